@@ -1,0 +1,46 @@
+# Includes under ROOT point one way: a folder uses itself and the folders listed for it here.
+cmake_minimum_required(VERSION 3.25)
+
+set(below_core "")
+set(below_cpu core)  # backends and data readers see no tape
+set(below_data core)
+set(below_autograd core)
+set(below_tensor ${below_autograd} autograd)
+set(below_ops ${below_tensor} tensor)
+set(below_nn ${below_ops} ops)
+set(below_optim ${below_ops} ops)
+set(below_models ${below_nn} nn optim)
+
+# Third-party headers, and the one folder that may include each.
+set(owner_Eigen cpu)
+set(owner_omp.h cpu)
+set(owner_oneapi cpu)
+set(owner_zlib.h data)
+
+file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/*.hpp")
+list(FILTER headers INCLUDE REGEX "/")  # the umbrellas join the layers
+if(NOT headers)
+  message(FATAL_ERROR "No headers under ${ROOT}")
+endif()
+
+foreach(header IN LISTS headers)
+  string(REGEX MATCH "^[^/]+" layer "${header}")
+  if(NOT DEFINED below_${layer})
+    message(SEND_ERROR "${header}: give ${layer}/ its place in ${CMAKE_CURRENT_LIST_FILE}")
+  endif()
+  file(STRINGS "${ROOT}/${header}" lines REGEX "^ *# *include")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "[<\"]retape/([^/>\"]+)")
+      if(NOT CMAKE_MATCH_1 STREQUAL layer AND NOT CMAKE_MATCH_1 IN_LIST below_${layer})
+        message(SEND_ERROR "${header}: ${layer}/ may not depend on ${CMAKE_MATCH_1}: ${line}")
+      endif()
+    elseif(line MATCHES "<([^/>]+)")
+      set(owner "${owner_${CMAKE_MATCH_1}}")
+      if(owner AND NOT owner STREQUAL layer)
+        message(SEND_ERROR "${header}: only ${owner}/ may have this include: ${line}")
+      endif()
+    else()
+      message(SEND_ERROR "${header}: write the path from retape/ on: ${line}")
+    endif()
+  endforeach()
+endforeach()
