@@ -8,6 +8,7 @@ add_library(retape_test_flags INTERFACE)
 target_include_directories(retape_test_flags INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(retape_test_flags INTERFACE
   RETAPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
+  RETAPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   RETAPE_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_compile_options(retape_test_flags INTERFACE $<$<CONFIG:Release>:-O2>)
 target_link_libraries(retape_test_flags INTERFACE
