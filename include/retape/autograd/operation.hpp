@@ -1,0 +1,77 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "retape/autograd/reads.hpp"
+#include "retape/autograd/variable.hpp"
+
+namespace retape::detail {
+
+/// What an op's backward sees. The sweep reuses one frame, so that its vectors stay allocated.
+struct BackwardFrame {
+  struct Port {
+    Array array;  ///< without storage unless the op declared that it reads it
+    GradientSum* gradient = nullptr;  ///< null for an input that needs none
+    bool served = false;
+  };
+
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// Added to the inputs' totals once the op has returned, and let go of its own references.
+  std::vector<std::pair<int, Array>> terms;
+  void* workspace = nullptr;
+
+  void give(int input, Array term) {
+    inputs[input].served = true;
+    terms.emplace_back(input, std::move(term));
+  }
+
+  const Array& running_total(int input) {
+    Port& port = inputs[input];
+    port.served = true;
+    return port.gradient->writable(port.array.shape());
+  }
+
+  /// Zeros for an output that the loss does not depend on.
+  const Array& output_gradient(int output) {
+    const Port& port = outputs[output];
+    if (!port.gradient->defined()) return port.gradient->writable(port.array.shape());
+    return port.gradient->total();
+  }
+};
+
+/// The untyped face of an op. Forward is a pure function of the op's members and its inputs.
+class Operation {
+ public:
+  Operation() = default;
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
+                       void* workspace) const = 0;
+  virtual void backward(BackwardFrame& frame) const = 0;
+  virtual Reads reads(Wanted /*wanted*/) const { return {}; }
+  virtual std::size_t workspace_bytes(std::span<const Operand> /*inputs*/) const { return 0; }
+
+  /// Operations in forward; by default, one per input element.
+  virtual double cost(std::span<const Operand> inputs) const {
+    double elements = 0;
+    for (const Operand& input : inputs) elements += static_cast<double>(input.shape().numel());
+    return elements;
+  }
+};
+
+/// The scratch memory that an op declared, on the device of its first input.
+inline std::unique_ptr<Storage> allocate_workspace(const Operation& operation,
+                                                   std::span<const Operand> inputs) {
+  const std::size_t bytes = operation.workspace_bytes(inputs);
+  if (bytes == 0) return nullptr;
+  return std::make_unique<Storage>(inputs.front().array.type->allocator(), bytes);
+}
+
+}  // namespace retape::detail

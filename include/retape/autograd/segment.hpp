@@ -1,0 +1,121 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <ranges>
+#include <string_view>
+#include <vector>
+
+#include "retape/autograd/entry.hpp"
+#include "retape/autograd/grad_mode.hpp"
+
+namespace retape {
+
+/// What a keep-policy knows about a value and the op that made it.
+struct OpInfo {
+  std::string_view name;
+  double cost;        ///< operations needed to compute it again
+  std::size_t bytes;  ///< memory needed to keep it
+};
+
+/// Says which values of a checkpointed segment to keep. It is asked during forward only.
+using KeepPolicy = std::function<bool(const OpInfo&)>;
+
+namespace detail {
+
+/// The identity of a stretch of the tape, which the values that it dropped point at.
+struct Segment {
+  std::shared_ptr<const Segment> enclosing;
+};
+
+/// A segment being recorded. Without `close()`, as on an exception, it drops nothing.
+class OpenSegment {
+ public:
+  explicit OpenSegment(KeepPolicy keep)
+      : outer_(innermost_),
+        segment_(std::make_shared<Segment>(Segment{outer_ != nullptr ? outer_->segment_ : nullptr})),
+        keep_(std::move(keep)),
+        first_sequence_(next_sequence.load(std::memory_order_relaxed)) {
+    innermost_ = this;
+  }
+  OpenSegment(const OpenSegment&) = delete;
+  OpenSegment& operator=(const OpenSegment&) = delete;
+
+  ~OpenSegment() {
+    innermost_ = outer_;
+    if (outer_ != nullptr) {
+      outer_->entries_.insert(outer_->entries_.end(), entries_.begin(), entries_.end());
+    }
+  }
+
+  static OpenSegment* innermost() { return innermost_; }
+
+  void add(const std::shared_ptr<Entry>& entry) {
+    entry->in_segment = true;
+    for (const Operand& input : entry->inputs) {
+      if (input.value) ++input.value->segment_readers;
+    }
+    entries_.push_back(entry);
+  }
+
+  /// Whether replay starts from this value, instead of recomputing it.
+  bool pins(const Value& value) const {
+    const Entry& producer = *value.producer;
+    return producer.sequence < first_sequence_ || !producer.in_segment || policy_keeps(value);
+  }
+
+  void close() {
+    for (const std::weak_ptr<Entry>& link : entries_ | std::views::reverse) {
+      const std::shared_ptr<Entry> entry = link.lock();
+      if (!entry) continue;
+      drop_outputs(*entry);
+      // Until the outermost segment ends, more may be dropped and so more replayed.
+      if (outer_ == nullptr) settle_pins(*entry);
+    }
+  }
+
+ private:
+  bool policy_keeps(const Value& value) const {
+    if (!keep_) return false;
+    const Entry& producer = *value.producer;
+    return keep_({producer.operation->name(), producer.operation->cost(producer.inputs),
+                  static_cast<std::size_t>(value.shape.numel()) * value.type->element_bytes});
+  }
+
+  void drop_outputs(Entry& entry) const {
+    if (!entry.in_segment) return;  // a backward inside the segment has released its inputs
+    for (Value& output : entry.outputs) {
+      const bool held_by_tape_alone = output.kept.use_count() == 1;
+      if (held_by_tape_alone && !policy_keeps(output)) {
+        output.kept.reset();
+        output.dropped_by = segment_;
+      }
+    }
+  }
+
+  /// Lets go of the pins of an entry that will never be replayed. Its readers are settled first.
+  static void settle_pins(Entry& entry) {
+    const bool replayable = std::ranges::any_of(entry.outputs, [](const Value& output) {
+      return output.replay_may_need || (output.dropped_by && output.holds > 0);
+    });
+    for (int i = 0; i < entry.input_count(); ++i) {
+      Operand& input = entry.inputs[i];
+      if (!input.value) continue;
+      if (replayable && !input.holds_value) input.value->replay_may_need = true;
+      if (!replayable && !entry.saved.has_input(i) && std::exchange(input.holds_value, false)) {
+        input.value->release();
+      }
+    }
+  }
+
+  static inline thread_local OpenSegment* innermost_ = nullptr;
+
+  OpenSegment* outer_;
+  std::shared_ptr<const Segment> segment_;
+  KeepPolicy keep_;
+  std::uint64_t first_sequence_;
+  std::vector<std::weak_ptr<Entry>> entries_;
+};
+
+}  // namespace detail
+}  // namespace retape

@@ -1,0 +1,183 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "retape/autograd/record.hpp"
+#include "retape/autograd/replay_planner.hpp"
+
+namespace retape {
+
+struct BackwardOptions {
+  /// Keeps the saved values, so that backward can go through the same entries again.
+  bool retain_graph = false;
+  /// Gradients of gradients are not supported: `true` throws.
+  bool create_graph = false;
+};
+
+namespace detail {
+
+/// Executes the Schedule of one backward pass, as written.
+class Sweep {
+ public:
+  /// With `targets`, their gradients are collected for `result()` and no leaf is touched.
+  Sweep(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets,
+        const BackwardOptions& options)
+      : graph_(roots, targets),
+        schedule_(graph_, ReplayPlanner(graph_).steps()),
+        bytes_(graph_.value_count()),
+        gradients_(graph_.value_count()),
+        into_leaves_(!targets),
+        retain_graph_(options.retain_graph) {
+    require(!options.create_graph, "backward", "gradients of gradients are not supported");
+    for (const Value* value : schedule_.borrowed()) bytes_[value->slot] = value->kept;
+    for (const std::shared_ptr<Entry>& entry : graph_.entries()) {
+      for (const Value& output : entry->outputs) {
+        gradients_[output.slot] = {*output.type, MemoryKind::activation};
+      }
+    }
+    for (const Edge& target : targets.value_or(std::span<const Edge>{})) expect(target);
+  }
+
+  void seed(const Edge& root, Array gradient) {
+    if (graph_.wants(root)) total_of(root).add(std::move(gradient));
+  }
+
+  void run() {
+    const NoGrad no_grad;
+    const bool detect = detecting_anomalies;
+    const ScopedValue quiet(detecting_anomalies, false);
+
+    for (std::size_t position = 0; position < schedule_.steps().size(); ++position) {
+      const auto [kind, entry] = schedule_.steps()[position];
+      if (kind == Step::Kind::recompute) {
+        recompute(*entry);
+      } else {
+        propagate(*entry, detect);
+        if (!retain_graph_) entry->finish();
+      }
+      for (const std::size_t slot : schedule_.freed_after(position)) bytes_[slot].reset();
+    }
+    // Outputs that are wanted for their own sake alone have no step.
+    for (const std::shared_ptr<Entry>& entry : graph_.entries()) hand_over_gradients(*entry);
+    if (into_leaves_) flag_unlisted_parameters();
+  }
+
+  /// A target's gradient; undefined if the roots do not depend on it.
+  const Array& result(const Edge& target) const { return results_.at(key_of(target)).total(); }
+
+ private:
+  static const void* key_of(const Edge& edge) {
+    const void* output = output_of(edge);
+    return output != nullptr ? output : edge.leaf();
+  }
+
+  void expect(const Edge& target) {
+    const Value* output = output_of(target);
+    const ArrayType& type =
+        output != nullptr ? output->type->widened() : target.leaf()->gradient.type();
+    results_.try_emplace(key_of(target), type, MemoryKind::gradient);
+  }
+
+  GradientSum& total_of(const Edge& edge) {
+    if (const Value* output = output_of(edge)) return gradients_[output->slot];
+    return into_leaves_ ? edge.leaf()->gradient : results_.at(edge.leaf());
+  }
+
+  void recompute(const Entry& entry) {
+    std::vector<Operand> inputs = entry.inputs;
+    for (Operand& input : inputs) {
+      if (input.value) input.array.storage = bytes_[input.value->slot];
+    }
+    std::vector<Array> outputs;
+    for (const Value& output : entry.outputs) {
+      outputs.push_back(Array::allocate(*output.type, output.shape));
+      bytes_[output.slot] = outputs.back().storage;
+    }
+    compute(*entry.operation, inputs, outputs);
+  }
+
+  void propagate(const Entry& entry, bool detect) {
+    const auto gradient_has_nan = [](const BackwardFrame::Port& port) {
+      return port.gradient != nullptr && holds_nan(port.gradient->total());
+    };
+    const std::unique_ptr<Storage> workspace = allocate_workspace(*entry.operation, entry.inputs);
+    frame_.workspace = workspace ? workspace->data() : nullptr;
+    open_frame(entry);
+    const bool inherited = detect && std::ranges::any_of(frame_.outputs, gradient_has_nan);
+
+    entry.operation->backward(frame_);
+    for (int i = 0; i < entry.input_count(); ++i) {
+      const BackwardFrame::Port& port = frame_.inputs[i];
+      require(port.served || port.gradient == nullptr, entry.operation->name(),
+              "backward gave no gradient to input ", i, ", which needs one");
+    }
+    hand_over_gradients(entry);
+    for (auto& [input, term] : frame_.terms) frame_.inputs[input].gradient->add(std::move(term));
+    if (detect && std::ranges::any_of(frame_.inputs, gradient_has_nan)) {
+      report_nan(entry.operation->name(), entry.origin, "backward", inherited);
+    }
+
+    frame_.inputs.clear();
+    frame_.outputs.clear();
+    frame_.terms.clear();
+  }
+
+  void open_frame(const Entry& entry) {
+    const Reads reads = graph_.reads(entry);
+    for (int i = 0; i < entry.input_count(); ++i) {
+      const Operand& input = entry.inputs[i];
+      const auto& bytes = input.value ? bytes_[input.value->slot] : input.array.storage;
+      frame_.inputs.push_back(
+          {{reads.has_input(i) ? bytes : nullptr, input.array.layout, input.array.type},
+           graph_.wants(input.edge) ? &total_of(input.edge) : nullptr});
+    }
+    for (int k = 0; k < entry.output_count(); ++k) {
+      const Value& output = entry.outputs[k];
+      frame_.outputs.push_back({{reads.has_output(k) ? bytes_[output.slot] : nullptr,
+                                 Layout::contiguous(output.shape), output.type},
+                                &gradients_[output.slot]});
+    }
+  }
+
+  /// Frees the gradients of an entry's outputs, or gives them to whoever asked for them.
+  void hand_over_gradients(const Entry& entry) {
+    for (const Value& output : entry.outputs) {
+      Array gradient = gradients_[output.slot].take();
+      if (!gradient.defined()) continue;
+      if (into_leaves_) {
+        if (output.retained) output.retained->add(std::move(gradient));
+      } else if (const auto found = results_.find(&output); found != results_.end()) {
+        found->second.add(std::move(gradient));
+      }
+    }
+  }
+
+  /// Lets an optimizer notice a parameter that trains beside its own, but that no list contains.
+  void flag_unlisted_parameters() const {
+    for (const std::shared_ptr<Entry>& entry : graph_.entries()) {
+      for (const Operand& input : entry->inputs) {
+        Leaf* suspect = input.edge.leaf();
+        if (suspect == nullptr || !suspect->unlisted || !suspect->trainable) continue;
+        const std::shared_ptr<Leaf> shared(input.edge.node, suspect);
+        for (Leaf* leaf : graph_.leaves()) leaf->unlisted_peer = shared;
+        return;
+      }
+    }
+  }
+
+  Graph graph_;
+  Schedule schedule_;
+  std::vector<std::shared_ptr<Storage>> bytes_;  // by Value::slot, as is the next
+  std::vector<GradientSum> gradients_;
+  std::unordered_map<const void*, GradientSum> results_;
+  bool into_leaves_;
+  bool retain_graph_;
+  BackwardFrame frame_;
+};
+
+}  // namespace detail
+}  // namespace retape

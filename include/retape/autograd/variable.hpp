@@ -1,0 +1,90 @@
+// The untyped handle behind every tensor, and the two things that it points at: where its gradient
+// goes (an Edge) and where its bytes come from (a Value). They differ for views.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "retape/autograd/gradient_sum.hpp"
+
+namespace retape::detail {
+
+struct Entry;
+struct Segment;
+
+/// A Leaf or an Entry.
+struct Node {
+  bool is_leaf;
+};
+
+/// Where gradients end up: a parameter, or a tensor after `requires_grad_()`.
+struct Leaf : Node {
+  Leaf(const ArrayType& type, const Shape& leaf_shape)
+      : Node{true}, shape(leaf_shape), gradient(type.widened(), MemoryKind::gradient) {}
+
+  Shape shape;
+  GradientSum gradient;
+  bool trainable = true;
+  std::uint64_t version = 0;                ///< counts updates in place
+  std::shared_ptr<const std::string> name;  ///< a parameter's path in its model
+  bool unlisted = false;                    ///< a parameter that no `visit` has shown yet
+  std::weak_ptr<Leaf> unlisted_peer;        ///< such a parameter, met in a sweep with this leaf
+
+  std::string description() const {
+    if (name && !name->empty()) return join("parameter '", *name, "'");
+    return join("a parameter of shape ", shape);
+  }
+};
+
+/// One output of an entry. Its bytes may be absent; the entry can make them again.
+struct Value {
+  Entry* producer = nullptr;
+  Shape shape;
+  const ArrayType* type = nullptr;
+
+  std::shared_ptr<Storage> kept;              ///< the tape's hold on the bytes
+  std::shared_ptr<const Segment> dropped_by;  ///< set once a segment has let go of them
+  int holds = 0;                              ///< saves for backward and pins for replay
+  int segment_readers = 0;                    ///< unfinished entries in segments that take it
+  bool replay_may_need = false;               ///< working state of Segment::close
+  std::size_t slot = 0;                       ///< its number in the sweep under way
+
+  std::unique_ptr<GradientSum> retained;  ///< after `retain_grad()`
+
+  void hold(const std::shared_ptr<Storage>& storage) {
+    ++holds;
+    kept = storage;
+  }
+
+  void release() {
+    if (--holds == 0) kept.reset();
+  }
+};
+
+struct Edge {
+  std::shared_ptr<Node> node;  ///< null if untracked
+  int output = 0;              ///< of an entry
+  std::uint64_t version = 0;   ///< of a leaf, when it was read
+
+  Leaf* leaf() const { return node && node->is_leaf ? static_cast<Leaf*>(node.get()) : nullptr; }
+};
+
+struct Variable {
+  Array array;
+  Edge edge;
+  std::shared_ptr<Value> value;  ///< shares ownership of its entry; null for constants and leaves
+
+  bool tracked() const { return edge.node != nullptr; }
+  const Shape& shape() const { return array.shape(); }
+};
+
+/// An input of an entry. If it has a Value, the bytes are reached through that alone; otherwise it
+/// is a pinned constant.
+struct Operand : Variable {
+  Operand(Variable variable) : Variable(std::move(variable)) {}
+
+  bool holds_value = false;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "retape/core/layout.hpp"
+#include "retape/core/storage.hpp"
+
+namespace retape::detail {
+
+struct Array;
+
+/// An element type on a device, with the few kernels that untyped code needs.
+struct ArrayType {
+  std::string_view element;
+  std::string_view device;
+  std::size_t element_bytes;
+  bool floating;
+  const ArrayType* wide;  ///< the fp32 type of a 16-bit one, else null
+  CachingAllocator& (*allocator)();
+  void (*zero)(const Array& array);
+  /// In both, one side may have the wide type.
+  void (*copy)(const Array& from, const Array& to);
+  void (*add)(const Array& from, const Array& to);
+  bool (*has_nan)(const Array& contiguous);
+
+  const ArrayType& widened() const { return wide != nullptr ? *wide : *this; }
+
+  // By name as well: each shared library may have its own copy of a table.
+  friend bool operator==(const ArrayType& a, const ArrayType& b) {
+    return &a == &b || (a.element == b.element && a.device == b.device);
+  }
+
+  friend std::ostream& operator<<(std::ostream& out, const ArrayType& type) {
+    return out << type.element << " on " << type.device;
+  }
+};
+
+/// Untyped elements: a window into shared storage. It knows nothing of gradients.
+struct Array {
+  std::shared_ptr<Storage> storage;
+  Layout layout;
+  const ArrayType* type = nullptr;
+
+  static Array allocate(const ArrayType& type, const Shape& shape,
+                        MemoryKind kind = MemoryKind::activation) {
+    const std::size_t bytes = static_cast<std::size_t>(shape.numel()) * type.element_bytes;
+    return {std::make_shared<Storage>(type.allocator(), bytes, kind), Layout::contiguous(shape),
+            &type};
+  }
+
+  static Array zeros(const ArrayType& type, const Shape& shape,
+                     MemoryKind kind = MemoryKind::activation) {
+    Array array = allocate(type, shape, kind);
+    type.zero(array);
+    return array;
+  }
+
+  bool defined() const { return storage != nullptr; }
+  const Shape& shape() const { return layout.shape; }
+  Array viewed(const Layout& window) const { return {storage, window, type}; }
+
+  /// The first element, or null if undefined.
+  template <class T>
+  T* data() const {
+    return defined() ? static_cast<T*>(storage->data()) + layout.offset : nullptr;
+  }
+
+  template <class T>
+  Strided<T> strided() const {
+    return {defined() ? static_cast<T*>(storage->data()) : nullptr, layout};
+  }
+
+  /// Whether this is all of a storage that nobody else sees, so that it may be written.
+  bool is_exclusive() const {
+    return storage.use_count() == 1 && layout.is_contiguous() &&
+           storage->bytes() == static_cast<std::size_t>(shape().numel()) * type->element_bytes;
+  }
+
+  void copy_to(const Array& target) const { narrower_type(target).copy(*this, target); }
+  void add_to(const Array& target) const { narrower_type(target).add(*this, target); }
+
+  Array copied(const ArrayType& as, MemoryKind kind = MemoryKind::activation) const {
+    Array copy = allocate(as, shape(), kind);
+    copy_to(copy);
+    return copy;
+  }
+
+  Array contiguous() const { return layout.is_contiguous() ? *this : copied(*type); }
+
+  /// Copy-on-write: afterwards this array may be written, and every other keeps its value.
+  void make_exclusive(MemoryKind kind) {
+    if (!is_exclusive()) *this = copied(*type, kind);
+    storage->count_as(kind);
+  }
+
+ private:
+  const ArrayType& narrower_type(const Array& other) const {
+    return type->wide != nullptr ? *type : *other.type;
+  }
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,105 @@
+// What ops hand to a backend, where a list of pointers and sizes would be too long to read.
+#pragma once
+
+#include <cstdint>
+
+#include "retape/core/dtype.hpp"
+#include "retape/core/layout.hpp"
+#include "retape/core/philox.hpp"
+
+namespace retape::detail {
+
+enum class Fold : std::uint8_t { sum, product, max, min };
+
+/// Contiguous rows of equal length.
+struct Rows {
+  Index count;
+  Index width;
+
+  static Rows of(const Shape& shape, int trailing_axes = 1) {
+    const AxisSplit split = split_around(shape, shape.rank() - trailing_axes, shape.rank());
+    return {split.outer, split.size};
+  }
+};
+
+/// LayerNorm, or RMSNorm when not `centered`. The weight and the bias may be null.
+template <class T>
+struct NormArguments {
+  Rows rows;
+  bool centered;
+  double eps;
+  const T* input;
+  const T* weight;
+};
+
+/// Gradients to write. Each may be null.
+template <class T>
+struct NormGradients {
+  T* input;
+  Wide<T>* weight;
+  Wide<T>* bias;
+};
+
+template <class T>
+struct CrossEntropyArguments {
+  Rows rows;
+  const T* logits;
+  const Index* labels;
+  const Wide<T>* class_weights;  ///< may be null
+  Index ignore_index;
+  double label_smoothing;
+};
+
+template <class T>
+struct AttentionArguments {
+  Strided<const T> query;      ///< [batch, queries, heads, width]
+  Strided<const T> key;        ///< [batch, keys, heads, width]
+  Strided<const T> value;      ///< [batch, keys, heads, value width]
+  Strided<const T> bias;       ///< [batch, heads, queries, keys], broadcast by strides; optional
+  Strided<const bool> padded;  ///< [batch, keys]; optional
+  double scale;
+  bool causal;
+  DropoutMask dropout;  ///< over [batch, heads, queries, keys]
+};
+
+/// The first three are contiguous and overwritten; the bias's is added to. Each may be null.
+template <class T>
+struct AttentionGradients {
+  T* query;
+  T* key;
+  T* value;
+  Strided<Wide<T>> bias;
+};
+
+/// One parameter's share of an optimizer step. `weights` is the fp32 master of a 16-bit parameter,
+/// and `rounded` then receives the result. All else has the wide type.
+struct UpdateTask {
+  Index count = 0;
+  void* weights = nullptr;
+  void* rounded = nullptr;
+  const void* gradient = nullptr;
+  void* first_moment = nullptr;
+  void* second_moment = nullptr;
+  double lr = 0;
+  double weight_decay = 0;
+  Index step = 0;  ///< from 1
+};
+
+struct AdamwRule {
+  double beta1;
+  double beta2;
+  double eps;
+};
+
+struct SgdRule {
+  double momentum;
+  bool nesterov;
+};
+
+/// A contiguous gradient of the wide type.
+struct GradientSpan {
+  void* data;
+  Index count;
+};
+
+}  // namespace retape::detail

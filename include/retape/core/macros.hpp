@@ -1,0 +1,19 @@
+#pragma once
+
+#ifdef __FAST_MATH__
+#error "retape needs IEEE arithmetic for masks, NaN checks and exact replay: drop -ffast-math"
+#endif
+
+/// Marks a function that both backends call, such as a functor's value and derivative.
+#ifdef __CUDACC__
+#define RETAPE_HOST_DEVICE __host__ __device__
+#else
+#define RETAPE_HOST_DEVICE
+#endif
+
+// One copy of the machine code: no inlining and, under GCC, no specialised clones.
+#if defined(__clang__) || defined(__CUDACC__)
+#define RETAPE_SINGLE_COPY [[gnu::noinline]]
+#else
+#define RETAPE_SINGLE_COPY [[gnu::noipa]]
+#endif

@@ -1,0 +1,57 @@
+// Philox4x32-10 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"). Any word of a draw
+// can be computed on its own, so masks are regenerated instead of stored, on any device.
+#pragma once
+
+#include <cstdint>
+
+#include "retape/core/macros.hpp"
+
+namespace retape {
+
+/// An opaque handle to one call's endless sequence of random words.
+struct RandomDraw {
+  std::uint64_t key = 0;
+  std::uint64_t call = 0;
+};
+
+namespace detail {
+
+struct PhiloxBlock {
+  std::uint32_t a, b, c, d;
+};
+
+/// Words 4 * block to 4 * block + 3 of a draw.
+RETAPE_HOST_DEVICE constexpr PhiloxBlock philox(RandomDraw draw, std::uint64_t block) {
+  constexpr auto low = [](std::uint64_t word) { return static_cast<std::uint32_t>(word); };
+  constexpr auto high = [](std::uint64_t word) { return static_cast<std::uint32_t>(word >> 32U); };
+  PhiloxBlock state{low(block), high(block), low(draw.call), high(draw.call)};
+#if !defined(__CUDACC__)
+#pragma GCC unroll 10
+#endif
+  for (std::uint32_t round = 0; round < 10; ++round) {
+    const std::uint64_t first = std::uint64_t{0xD2511F53U} * state.a;
+    const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * state.c;
+    state = {high(second) ^ state.b ^ (low(draw.key) + round * 0x9E3779B9U), low(second),
+             high(first) ^ state.d ^ (high(draw.key) + round * 0xBB67AE85U), low(first)};
+  }
+  return state;
+}
+
+/// An integer below `bound`, from one block. Its bias is under bound / 2^64.
+RETAPE_HOST_DEVICE constexpr std::uint64_t random_below(RandomDraw draw, std::uint64_t block,
+                                                        std::uint64_t bound) {
+  const PhiloxBlock words = philox(draw, block);
+  return ((std::uint64_t{words.a} << 32U) | words.b) % bound;
+}
+
+/// Dropout: element i survives, multiplied by `scale`, if word i of the draw reaches `threshold`.
+struct DropoutMask {
+  RandomDraw draw;
+  std::uint32_t threshold = 0;
+  double scale = 1;
+
+  bool drops() const { return threshold > 0; }
+};
+
+}  // namespace detail
+}  // namespace retape

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <ranges>
+
+#include "retape/core/error.hpp"
+
+namespace retape {
+
+using Index = std::int64_t;
+
+namespace detail {
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool>;
+}  // namespace detail
+
+/// Up to eight sizes, one per axis. Negative positions count from the end.
+class Shape {
+ public:
+  using value_type = Index;
+  static constexpr int max_rank = 8;
+
+  Shape() = default;
+
+  template <detail::Integer... Sizes>
+  Shape(Sizes... sizes) : sizes_{static_cast<Index>(sizes)...}, rank_(sizeof...(Sizes)) {
+    static_assert(sizeof...(Sizes) <= max_rank, "retape: a tensor has at most 8 axes");
+  }
+
+  template <std::ranges::input_range Sizes>
+    requires(!std::same_as<Sizes, Shape> && detail::Integer<std::ranges::range_value_t<Sizes>>)
+  Shape(const Sizes& sizes) {
+    for (const auto size : sizes) push_back(static_cast<Index>(size));
+  }
+
+  int rank() const { return rank_; }
+  std::size_t size() const { return static_cast<std::size_t>(rank_); }
+  bool empty() const { return rank_ == 0; }
+  const Index* begin() const { return sizes_.data(); }
+  const Index* end() const { return sizes_.data() + rank_; }
+  Index operator[](int dim) const { return sizes_[axis(dim, "Shape")]; }
+  Index& operator[](int dim) { return sizes_[axis(dim, "Shape")]; }
+
+  Index numel() const {
+    Index count = 1;
+    for (const Index size : *this) count *= size;
+    return count;
+  }
+
+  /// `dim` as a position from the front; throws in the name of `op` if there is no such axis.
+  int axis(Index dim, std::string_view op) const {
+    if (dim < -rank_ || dim >= rank_) [[unlikely]] {
+      detail::fail(op, "dim ", dim, " is out of range for shape ", *this, "; it must lie in [",
+                   -rank_, ", ", rank_, ")");
+    }
+    return static_cast<int>(dim < 0 ? dim + rank_ : dim);
+  }
+
+  /// The sizes of the axes in [first, last).
+  Shape slice(int first, int last) const {
+    Shape part;
+    for (int dim = first; dim < last; ++dim) part.push_back((*this)[dim]);
+    return part;
+  }
+
+  /// A copy in which axis `dim` has another size.
+  Shape with(int dim, Index size) const {
+    Shape changed = *this;
+    changed[dim] = size;
+    return changed;
+  }
+
+  void push_back(Index size) { insert(rank_, size); }
+
+  void insert(int position, Index size) {
+    require(rank_ < max_rank, "Shape", "cannot add an axis to ", *this, "; a tensor has at most 8");
+    require(position >= 0 && position <= rank_, "Shape", "cannot insert at ", position, " in ", *this);
+    for (int dim = rank_++; dim > position; --dim) sizes_[dim] = sizes_[dim - 1];
+    sizes_[position] = size;
+  }
+
+  void erase(int dim) {
+    for (int next = axis(dim, "Shape") + 1; next < rank_; ++next) sizes_[next - 1] = sizes_[next];
+    sizes_[--rank_] = 0;
+  }
+
+  friend bool operator==(const Shape&, const Shape&) = default;
+
+  friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {
+    out << '[';
+    for (int dim = 0; dim < shape.rank_; ++dim) out << (dim > 0 ? ", " : "") << shape.sizes_[dim];
+    return out << ']';
+  }
+
+ private:
+  std::array<Index, max_rank> sizes_{};  // zero beyond the rank, which equality relies on
+  int rank_ = 0;
+};
+
+/// A list of axes: `1`, `{0, -1}`.
+using Dims = Shape;
+
+/// Steps between neighbours along each axis, in elements.
+using Strides = Shape;
+
+namespace detail {
+
+inline constexpr Index max_elements = Index{1} << 48;
+
+constexpr Index ceil_div(Index count, Index step) { return (count + step - 1) / step; }
+constexpr Index round_up(Index count, Index step) { return ceil_div(count, step) * step; }
+
+/// Refuses a shape from the user that is negative, or so large that its strides could overflow.
+inline void check_sizes(const Shape& shape, std::string_view op) {
+  Index count = 1;
+  for (const Index size : shape) {
+    require(size >= 0, op, "shape ", shape, " has a negative size");
+    require(size <= max_elements / count, op, "shape ", shape, " exceeds 2^48 elements");
+    count *= std::max<Index>(size, 1);
+  }
+}
+
+/// NumPy's rule: aligned from the right, sizes are equal or one of them is 1.
+inline std::optional<Shape> try_broadcast(const Shape& a, const Shape& b) {
+  Shape result = a.rank() >= b.rank() ? a : b;
+  for (int dim = -std::min(a.rank(), b.rank()); dim < 0; ++dim) {
+    if (a[dim] != b[dim] && a[dim] != 1 && b[dim] != 1) return std::nullopt;
+    result[dim] = a[dim] == 1 ? b[dim] : a[dim];
+  }
+  return result;
+}
+
+inline Shape broadcast(const Shape& a, const Shape& b, std::string_view op) {
+  if (a == b) return a;
+  const std::optional<Shape> result = try_broadcast(a, b);
+  if (!result) {
+    fail(op, "shapes ", a, " and ", b,
+         " do not broadcast; aligned from the right, sizes must be equal or 1");
+  }
+  return *result;
+}
+
+/// A contiguous tensor seen as [outer, size, inner] around the axes in [first, last).
+struct AxisSplit {
+  Index outer;
+  Index size;
+  Index inner;
+};
+
+inline AxisSplit split_around(const Shape& shape, int first, int last) {
+  return {shape.slice(0, first).numel(), shape.slice(first, last).numel(),
+          shape.slice(last, shape.rank()).numel()};
+}
+
+inline AxisSplit split_around(const Shape& shape, int axis) {
+  return split_around(shape, axis, axis + 1);
+}
+
+}  // namespace detail
+}  // namespace retape

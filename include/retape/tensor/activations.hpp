@@ -1,0 +1,150 @@
+// Activation functions.
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include "retape/tensor/arithmetic.hpp"
+
+namespace retape {
+
+namespace detail {
+
+struct Relu {
+  static constexpr std::string_view name = "relu";
+  static constexpr bool selects = true;
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return pick(x < 0, T{0}, x); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { return pick(x > 0, T{1}, T{0}); }
+};
+
+struct LeakyRelu {
+  static constexpr std::string_view name = "leaky_relu";
+  double negative_slope;
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return x * derivative(x); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { return pick(x > 0, T{1}, static_cast<T>(negative_slope)); }
+};
+
+struct Elu {
+  static constexpr std::string_view name = "elu";
+  double alpha;
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return pick(x > 0, x, static_cast<T>(alpha) * math::expm1(x)); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { return pick(x > 0, T{1}, static_cast<T>(alpha) * math::exp(x)); }
+};
+
+struct Sigmoid {
+  static constexpr std::string_view name = "sigmoid";
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return math::sigmoid(x); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { return value(x) * (1 - value(x)); }
+};
+
+struct LogSigmoid {
+  static constexpr std::string_view name = "logsigmoid";
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return -math::softplus(-x); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { return math::sigmoid(-x); }
+};
+
+struct Softplus {
+  static constexpr std::string_view name = "softplus";
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return math::softplus(x); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { return math::sigmoid(x); }
+};
+
+struct Silu {
+  static constexpr std::string_view name = "silu";
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return x * math::sigmoid(x); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { return math::sigmoid(x) * (1 + x * (1 - math::sigmoid(x))); }
+};
+
+struct Gelu {
+  static constexpr std::string_view name = "gelu";
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return x * math::normal_cdf(x); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { constexpr T peak_density = std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
+ return math::normal_cdf(x) + x * peak_density * math::exp(T{-0.5} * x * x); }
+};
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and keeps its precision in the tail.
+struct GeluTanh {
+  static constexpr std::string_view name = "gelu_tanh";
+  template <class T>
+  static constexpr T slope = 2 * std::numbers::sqrt2_v<T> * std::numbers::inv_sqrtpi_v<T>;
+  template <class T>
+  static constexpr T cubic = static_cast<T>(0.044715);
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const { return x * math::sigmoid(slope<T> * x * (1 + cubic<T> * x * x)); }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const { const T gate = math::sigmoid(slope<T> * x * (1 + cubic<T> * x * x));
+ return gate + x * gate * (1 - gate) * slope<T> * (1 + 3 * cubic<T> * x * x); }
+};
+
+}  // namespace detail
+
+template <FloatingTensor X>
+auto relu(X&& x) {
+  return elementwise(detail::Relu{}, std::forward<X>(x));
+}
+
+/// Rebinds `x`. Every other handle, and the tape, keeps the old value.
+template <detail::Rebindable X>
+X& relu_(X& x) {
+  return x = relu(x);
+}
+
+template <FloatingTensor X>
+auto leaky_relu(X&& x, double negative_slope = 0.01) {
+  return elementwise(detail::LeakyRelu{negative_slope}, std::forward<X>(x));
+}
+
+template <FloatingTensor X>
+auto elu(X&& x, double alpha = 1) {
+  return elementwise(detail::Elu{alpha}, std::forward<X>(x));
+}
+
+template <FloatingTensor X>
+auto sigmoid(X&& x) {
+  return elementwise(detail::Sigmoid{}, std::forward<X>(x));
+}
+
+template <FloatingTensor X>
+auto logsigmoid(X&& x) {
+  return elementwise(detail::LogSigmoid{}, std::forward<X>(x));
+}
+
+template <FloatingTensor X>
+auto softplus(X&& x) {
+  return elementwise(detail::Softplus{}, std::forward<X>(x));
+}
+
+template <FloatingTensor X>
+auto silu(X&& x) {
+  return elementwise(detail::Silu{}, std::forward<X>(x));
+}
+
+/// The exact form, with erf.
+template <FloatingTensor X>
+auto gelu(X&& x) {
+  return elementwise(detail::Gelu{}, std::forward<X>(x));
+}
+
+/// The approximation with tanh.
+template <FloatingTensor X>
+auto gelu_tanh(X&& x) {
+  return elementwise(detail::GeluTanh{}, std::forward<X>(x));
+}
+
+}  // namespace retape

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <functional>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "retape/tensor/tensor.hpp"
+
+namespace retape {
+
+struct CheckpointOptions {
+  /// Values to keep instead of recomputing them; by default, none.
+  KeepPolicy keep;
+};
+
+/// A policy that keeps the results of the named ops: `keep_ops({"linear", "attention"})`.
+inline KeepPolicy keep_ops(std::vector<std::string> names) {
+  return [names = std::move(names)](const OpInfo& op) {
+    return std::ranges::find(names, op.name) != names.end();
+  };
+}
+
+/// A policy that keeps the results of matrix products.
+inline KeepPolicy keep_products() { return keep_ops({"linear", "matmul"}); }
+
+namespace detail {
+
+/// Evaluates every expression in a segment's result, so that none holds on to inner values.
+template <class Result>
+struct Evaluated {
+  static Result from(Result result) { return result; }
+};
+
+template <class Result>
+auto evaluated(Result&& result) {
+  if constexpr (TensorLike<Result>) {
+    return TensorOf<Result>(result);
+  } else {
+    return Evaluated<std::remove_cvref_t<Result>>::from(std::forward<Result>(result));
+  }
+}
+
+template <class... Items>
+struct Evaluated<std::tuple<Items...>> {
+  static auto from(std::tuple<Items...> items) {
+    return std::apply(
+        [](auto&... item) {
+          return std::tuple<decltype(evaluated(item))...>{evaluated(std::forward<Items>(item))...};
+        },
+        items);
+  }
+};
+
+template <class A, class B>
+struct Evaluated<std::pair<A, B>> {
+  static auto from(std::pair<A, B> items) {
+    return std::pair{evaluated(std::forward<A>(items.first)),
+                     evaluated(std::forward<B>(items.second))};
+  }
+};
+
+template <class Item>
+struct Evaluated<std::vector<Item>> {
+  static auto from(std::vector<Item> items) {
+    std::vector<decltype(evaluated(std::declval<Item>()))> results;
+    results.reserve(items.size());
+    for (Item& item : items) results.push_back(evaluated(std::move(item)));
+    return results;
+  }
+};
+
+}  // namespace detail
+
+/// Calls `function` once, then frees the values that it saved for backward. Backward recomputes
+/// them from the tape, bit for bit, and never calls `function` again.
+template <std::invocable Function>
+auto checkpoint(Function&& function, CheckpointOptions options = {}) {
+  detail::OpenSegment segment(std::move(options.keep));
+  if constexpr (std::is_void_v<std::invoke_result_t<Function>>) {
+    std::invoke(std::forward<Function>(function));
+    segment.close();
+  } else {
+    auto result = detail::evaluated(std::invoke(std::forward<Function>(function)));
+    segment.close();
+    return result;
+  }
+}
+
+}  // namespace retape

@@ -1,0 +1,143 @@
+// The compile-time tree behind an expression. A formula is plain data that any backend can copy
+// into a loop or a kernel; its leaves are numbered from left to right.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <utility>
+
+#include "retape/core/bits.hpp"
+
+namespace retape::detail {
+
+/// Sets of leaves are bit masks.
+using LeafSet = unsigned;
+
+constexpr LeafSet first_leaves(int count) { return (1U << static_cast<unsigned>(count)) - 1U; }
+constexpr bool contains(LeafSet set, int leaf) { return ((set >> leaf) & 1U) != 0; }
+
+template <bool is_mask>
+struct Argument {
+  static constexpr int leaves = 1;
+  static constexpr int calls = 0;
+  static constexpr LeafSet masks = is_mask ? 1 : 0;  ///< the leaves that hold bools
+  static constexpr LeafSet passed_through = 1;       ///< those whose derivative is 1
+
+  /// The leaves whose values the gradients of the `wanted` ones depend on.
+  static constexpr LeafSet reads(LeafSet /*wanted*/) { return 0; }
+  static void describe(std::string& /*names*/) {}
+
+  template <class C>
+  RETAPE_HOST_DEVICE C value(const C* x) const {
+    return *x;
+  }
+  template <class C>
+  RETAPE_HOST_DEVICE void backward(const C* /*x*/, C gradient, C* dx) const {
+    *dx = gradient;
+  }
+};
+
+template <class C>
+struct Constant {
+  static constexpr int leaves = 0;
+  static constexpr int calls = 0;
+  static constexpr LeafSet masks = 0;
+  static constexpr LeafSet passed_through = 0;
+
+  static constexpr LeafSet reads(LeafSet /*wanted*/) { return 0; }
+  static void describe(std::string& /*names*/) {}
+
+  RETAPE_HOST_DEVICE C value(const C* /*x*/) const { return number; }
+  RETAPE_HOST_DEVICE void backward(const C* /*x*/, C /*gradient*/, C* /*dx*/) const {}
+
+  C number;
+};
+
+/// The arguments that a functor's derivative by `argument` depends on: all, unless it says less.
+template <class Functor>
+constexpr unsigned derivative_reads([[maybe_unused]] int argument) {
+  if constexpr (requires { Functor::reads(0); }) return Functor::reads(argument);
+  return ~0U;
+}
+
+template <class Functor>
+concept Selecting = Functor::selects;
+
+/// The arguments by which a functor's derivative is always 1.
+template <class Functor>
+constexpr unsigned unit_derivatives() {
+  if constexpr (requires { Functor::unit_derivatives; }) return Functor::unit_derivatives;
+  return 0;
+}
+
+template <std::size_t position, class Formula>
+struct Branch {
+  Formula formula;
+};
+
+template <class Functor, class Positions, class... Formulas>
+struct CallNode;
+
+template <class Functor, std::size_t... i, class... Formulas>
+struct CallNode<Functor, std::index_sequence<i...>, Formulas...> : Branch<i, Formulas>... {
+  template <std::size_t position>
+  static constexpr int offset = ((i < position ? Formulas::leaves : 0) + ...);
+
+  static constexpr int leaves = (Formulas::leaves + ...);
+  static constexpr int calls = 1 + (Formulas::calls + ...);
+  static constexpr LeafSet masks = ((Formulas::masks << offset<i>) | ...);
+  static constexpr LeafSet passed_through =
+      ((contains(unit_derivatives<Functor>(), i) ? Formulas::passed_through << offset<i> : 0) | ...);
+
+  static constexpr LeafSet reads(LeafSet wanted) {
+    const std::array wanted_below{((wanted >> offset<i>)&first_leaves(Formulas::leaves))...};
+    const unsigned arguments = ((wanted_below[i] != 0 ? derivative_reads<Functor>(i) : 0) | ...);
+    return (((contains(arguments, i) ? first_leaves(Formulas::leaves)
+                                     : Formulas::reads(wanted_below[i]))
+             << offset<i>) |
+            ...);
+  }
+
+  /// The functors' names in the order of evaluation: "tanh+mul+add".
+  static void describe(std::string& names) {
+    (Formulas::describe(names), ...);
+    names.append(names.empty() ? "" : "+").append(Functor::name);
+  }
+
+  template <class C>
+  RETAPE_HOST_DEVICE C value(const C* x) const {
+    return static_cast<C>(functor.value(Branch<i, Formulas>::formula.value(x + offset<i>)...));
+  }
+
+  // Inner values are computed again instead of stored; the compiler shares the repeats.
+  template <class C>
+  RETAPE_HOST_DEVICE void backward(const C* x, C gradient, C* dx) const {
+    if constexpr (requires { functor.derivative((static_cast<void>(i), gradient)...); }) {
+      const std::array<C, sizeof...(i)> partials{
+          functor.derivative(Branch<i, Formulas>::formula.value(x + offset<i>)...)};
+      (Branch<i, Formulas>::formula.backward(x + offset<i>, chain(gradient, partials[i]),
+                                             dx + offset<i>),
+       ...);
+    } else {
+      // Construction has made sure that none of these leaves wants a gradient.
+      for (int leaf = 0; leaf < leaves; ++leaf) dx[leaf] = C{0};
+    }
+  }
+
+  Functor functor;
+
+ private:
+  // A branch that was not selected gets zero even from an infinite gradient, as in sqrt(relu(x)).
+  template <class C>
+  RETAPE_HOST_DEVICE static C chain(C gradient, C partial) {
+    if constexpr (Selecting<Functor>) return pick(partial == C{0}, C{0}, gradient * partial);
+    return gradient * partial;
+  }
+};
+
+template <class Functor, class... Formulas>
+using Call = CallNode<Functor, std::index_sequence_for<Formulas...>, Formulas...>;
+
+}  // namespace retape::detail

@@ -1,0 +1,260 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "retape/autograd/sweep.hpp"
+#include "retape/tensor/array_type.hpp"
+#include "retape/tensor/concepts.hpp"
+#include "retape/tensor/views.hpp"
+
+namespace retape::detail {
+
+/// The library's way in to the untyped handle of anything tensor-like.
+struct Access {
+  template <TensorLike X>
+  static decltype(auto) variable(const X& x) {
+    return x.variable();
+  }
+
+  template <Element T, DeviceTag Device>
+  static Tensor<T, Device> wrap(Variable variable) {
+    return Tensor<T, Device>(std::move(variable));
+  }
+
+  template <class Owner>
+  static auto& state(Owner& owner) {
+    return owner.state_;
+  }
+
+  template <class Pass>
+  static BackwardFrame& frame(const Pass& pass) {
+    return *pass.frame_;
+  }
+};
+
+/// The handle of `x`, which must be defined.
+template <TensorLike X>
+Variable variable_of(const X& x) {
+  Variable variable = Access::variable(x);
+  require(variable.array.defined(), "Tensor", "it is undefined: default-constructed or moved from");
+  return variable;
+}
+
+/// An untracked tensor over an array.
+template <Element T, DeviceTag Device>
+Tensor<T, Device> constant(Array array) {
+  return Access::wrap<T, Device>({std::move(array), {}, {}});
+}
+
+inline void backward(const Variable& root, const Array& seed, const BackwardOptions& options) {
+  require(root.tracked(), "backward", "the tensor of shape ", root.shape(),
+          " is not on the tape: nothing behind it needs a gradient, or it was made under NoGrad");
+  require(seed.shape() == root.shape(), "backward", "the seed has shape ", seed.shape(),
+          " and the tensor ", root.shape(), "; they must be equal");
+  Sweep sweep({&root.edge, 1}, std::nullopt, options);
+  sweep.seed(root.edge, seed);
+  sweep.run();
+}
+
+template <Floating T, DeviceTag Device>
+Array unit_seed(const Shape& shape, std::string_view op) {
+  require(shape.numel() == 1, op, "a tensor of shape ", shape,
+          " needs a seed; only one with a single element can do without");
+  Array seed = Array::allocate(array_type<T, Device>, shape);
+  Backend<Device>::fill(seed.strided<T>(), convert<T>(1));
+  return seed;
+}
+
+template <Floating T, DeviceTag Device>
+Variable expand(const Variable& x, const Shape& shape);
+
+template <Element T, DeviceTag From, DeviceTag To>
+Variable transfer(const Variable& x);
+
+/// What tensors, expressions, parameters and buffers all offer. `Self` supplies `shape()` and a
+/// private `variable()`.
+template <class Self, Element T, DeviceTag Device>
+class TensorMethods : public TensorLikeBase {
+  using Result = Tensor<T, Device>;
+
+ public:
+  using value_type = T;
+  using device_type = Device;
+
+  int dim() const { return sizes().rank(); }
+  Index size(Index dim) const { return sizes()[sizes().axis(dim, "size")]; }
+  Index numel() const { return sizes().numel(); }
+
+  /// The value as a Tensor, on the tape if this is.
+  Result eval() const { return wrap(handle()); }
+
+  /// The same value, cut off from the tape.
+  Result detach() const { return constant<T, Device>(handle().array); }
+
+  /// The elements in row-major order, on the host.
+  std::vector<T> to_vector() const {
+    const Array array = handle().array.contiguous();
+    const auto count = static_cast<std::size_t>(numel());
+    // Not straight into the vector, since that of bool has no data().
+    const auto host = std::make_unique_for_overwrite<T[]>(count);  // NOLINT(*-avoid-c-arrays)
+    Backend<Device>::download(array.data<const T>(), host.get(), count * sizeof(T));
+    return std::vector<T>(host.get(), host.get() + count);
+  }
+
+  T item() const {
+    require(numel() == 1, "item", "a tensor of shape ", sizes(), " is not a single element");
+    return to_vector().front();
+  }
+
+  template <DeviceTag To>
+  Tensor<T, To> to() const {
+    if constexpr (std::same_as<To, Device>) {
+      return eval();
+    } else {
+      return Access::wrap<T, To>(transfer<T, Device, To>(detail::contiguous(handle())));
+    }
+  }
+
+  Result contiguous() const { return wrap(detail::contiguous(handle())); }
+
+  /// A view where strides allow it, else a copy. One size may be -1.
+  Result reshape(const Shape& shape) const { return wrap(detail::reshape(handle(), shape)); }
+
+  Result flatten(Index start_dim = 0, Index end_dim = -1) const {
+    if (dim() == 0) return reshape({1});
+    const int first = sizes().axis(start_dim, "flatten");
+    const int last = sizes().axis(end_dim, "flatten");
+    require(first <= last, "flatten", "start_dim ", start_dim, " comes after end_dim ", end_dim,
+            " in shape ", sizes());
+    Shape shape = sizes().with(first, sizes().slice(first, last + 1).numel());
+    for (int axis = last; axis > first; --axis) shape.erase(axis);
+    return reshape(shape);
+  }
+
+  /// Removes axis `dim` if its size is 1.
+  Result squeeze(Index dim) const {
+    Shape shape = sizes();
+    const int axis = shape.axis(dim, "squeeze");
+    if (shape[axis] == 1) shape.erase(axis);
+    return reshape(shape);
+  }
+
+  Result unsqueeze(Index dim) const {
+    Shape shape = sizes();
+    const int places = shape.rank() + 1;
+    require(dim >= -places && dim < places, "unsqueeze", "dim ", dim, " is out of range for shape ",
+            shape, "; it must lie in [", -places, ", ", places, ")");
+    shape.insert(static_cast<int>(dim < 0 ? dim + places : dim), 1);
+    return reshape(shape);
+  }
+
+  Result permute(const Dims& dims) const { return wrap(detail::permute(handle(), dims)); }
+
+  Result transpose(Index dim0, Index dim1) const {
+    return wrap(detail::transpose(handle(), dim0, dim1));
+  }
+
+  /// Python's `[start:end:step]` along one axis.
+  Result slice(Index dim, Index start = 0, Index end = std::numeric_limits<Index>::max(),
+               Index step = 1) const {
+    return wrap(detail::slice(handle(), Window::slice(sizes(), dim, start, end, step, "slice")));
+  }
+
+  /// Like `slice`, but the range must lie inside the axis.
+  Result narrow(Index dim, Index start, Index length) const {
+    const int axis = sizes().axis(dim, "narrow");
+    const Index first = start < 0 ? start + sizes()[axis] : start;
+    require(first >= 0 && length >= 0 && length <= sizes()[axis] - first, "narrow", "start ", start,
+            " and length ", length, " must lie inside dim ", dim, " of shape ", sizes());
+    return wrap(detail::slice(handle(), {axis, first, length}));
+  }
+
+  /// One position of an axis, without that axis.
+  Result select(Index dim, Index index) const {
+    const Index count = sizes()[sizes().axis(dim, "select")];
+    require(index >= -count && index < count, "select", "index ", index, " is out of range for dim ",
+            dim, " of shape ", sizes(), "; it must lie in [", -count, ", ", count, ")");
+    return narrow(dim, index, 1).squeeze(dim);
+  }
+
+  Result operator[](Index index) const { return select(0, index); }
+
+  /// Broadcasts without copying. A size of -1 keeps that axis as it is.
+  Result expand(const Shape& shape) const {
+    Shape target = shape;
+    for (int dim = -std::min(shape.rank(), this->dim()); dim < 0; ++dim) {
+      if (target[dim] == -1) target[dim] = sizes()[dim];
+    }
+    check_sizes(target, "expand");
+    require(try_broadcast(sizes(), target) == target, "expand", "cannot expand ", sizes(), " to ",
+            shape, "; aligned from the right, only sizes of 1 can grow");
+    if constexpr (Floating<T>) {
+      return wrap(detail::expand<T, Device>(handle(), target));
+    } else {
+      const Array array = handle().array;
+      return constant<T, Device>(array.viewed(array.layout.expanded(target)));
+    }
+  }
+
+  /// Adds this single element's gradient to every trainable leaf behind it.
+  void backward(const BackwardOptions& options = {}) const
+    requires Floating<T>
+  {
+    detail::backward(handle(), unit_seed<T, Device>(sizes(), "backward"), options);
+  }
+
+  /// The same for any shape, starting from `seed` as this tensor's gradient.
+  template <FloatingTensor Seed>
+  void backward(const Seed& seed, const BackwardOptions& options = {}) const {
+    check_same_type<Result, Seed>();
+    detail::backward(handle(), variable_of(seed).array, options);
+  }
+
+  /// Makes `backward()` leave a gradient on this intermediate result too.
+  void retain_grad() const
+    requires Floating<T>
+  {
+    const Variable variable = handle();
+    require(variable.tracked(), "retain_grad", "the tensor is not on the tape");
+    if (Value* output = output_of(variable.edge); output != nullptr && !output->retained) {
+      output->retained =
+          std::make_unique<GradientSum>(output->type->widened(), MemoryKind::gradient);
+    }
+  }
+
+  bool has_grad() const {
+    const GradientSum* gradient = gradient_sum();
+    return gradient != nullptr && gradient->defined();
+  }
+
+  /// The gradient so far. Later sweeps and updates do not change the tensor that is returned.
+  Tensor<Wide<T>, Device> grad() const {
+    require(has_grad(), "grad", "the tensor of shape ", sizes(),
+            " has no gradient; check has_grad(), or call retain_grad() on an intermediate result");
+    return constant<Wide<T>, Device>(gradient_sum()->total());
+  }
+
+  /// Back to "no gradient".
+  void zero_grad() const {
+    if (GradientSum* gradient = gradient_sum()) gradient->take();
+  }
+
+ private:
+  friend Self;
+  TensorMethods() = default;
+
+  const Self& self() const { return static_cast<const Self&>(*this); }
+  const Shape& sizes() const { return self().shape(); }
+  Variable handle() const { return variable_of(self()); }
+  static Result wrap(Variable variable) { return Access::wrap<T, Device>(std::move(variable)); }
+
+  GradientSum* gradient_sum() const {
+    const Edge edge = Access::variable(self()).edge;
+    if (const Value* output = output_of(edge)) return output->retained.get();
+    return edge.node ? &edge.leaf()->gradient : nullptr;
+  }
+};
+
+}  // namespace retape::detail

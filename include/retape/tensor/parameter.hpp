@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+
+#include "retape/tensor/parameter_state.hpp"
+#include "retape/tensor/updates.hpp"
+
+namespace retape {
+
+/// A model's weight: a leaf that optimizers update in place. It reads as a Tensor anywhere.
+template <Floating T, DeviceTag Device = Cpu>
+class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
+                  public detail::InPlaceUpdates<Parameter<T, Device>, T, Device> {
+ public:
+  /// An absent parameter, such as a bias that is turned off.
+  Parameter() = default;
+
+  /// A trainable copy of `initial`. From a parameter, write `Parameter(other.detach())` or `tie`.
+  template <TensorLike X>
+    requires(!std::same_as<X, Parameter> && std::same_as<TensorOf<X>, Tensor<T, Device>>)
+  Parameter(const X& initial)
+      : state_(std::make_shared<detail::ParameterState>(detail::variable_of(initial).array,
+                                                        detail::update_kernels<T, Device>)) {}
+
+  Parameter(Parameter&&) noexcept = default;
+  Parameter& operator=(Parameter&&) & noexcept = default;
+  ~Parameter() = default;
+
+  bool defined() const { return state_ != nullptr; }
+  const Shape& shape() const { return state().shape; }
+  bool requires_grad() const { return state().trainable; }
+
+  /// Freezing frees the gradient and the fp32 master.
+  Parameter& requires_grad_(bool requires_grad = true) {
+    state().set_trainable(requires_grad);
+    return *this;
+  }
+
+  /// From now on both are one parameter, with `other`'s value, one gradient and one update.
+  void tie(const Parameter& other) {
+    require(other.defined(), "tie", "the other parameter is undefined");
+    if (defined()) {
+      require(shape() == other.shape(), "tie", "shapes ", shape(), " and ", other.shape(),
+              " must be equal");
+    }
+    state_ = other.state_;
+  }
+
+ private:
+  friend detail::Access;
+  friend detail::InPlaceUpdates<Parameter, T, Device>;
+
+  detail::ParameterState& state() const {
+    require(defined(), "Parameter", "it is undefined: default-constructed or moved from");
+    return *state_;
+  }
+
+  detail::Variable variable() const {
+    if (!defined()) return {};
+    detail::current_origin() = {state_->name, true};
+    if (!state_->trainable) return {state_->value, {}, {}};
+    return {state_->value, {.node = state_, .version = state_->version}, {}};
+  }
+
+  const detail::Array& precise() const { return state().precise(); }
+  void assign(const detail::Array& source) { state().assign(source); }
+
+  std::shared_ptr<detail::ParameterState> state_;
+};
+
+template <FloatingTensor X>
+Parameter(const X&) -> Parameter<ElementOf<X>, DeviceOf<X>>;
+
+}  // namespace retape

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <fnmatch.h>
+
+#include <concepts>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "retape/tensor/parameter.hpp"
+
+namespace retape {
+
+/// A handle to a parameter of any type on any device, with its name in the model.
+class AnyParameter {
+ public:
+  template <Floating T, DeviceTag Device>
+  AnyParameter(const Parameter<T, Device>& parameter, std::string name = {})
+      : AnyParameter(detail::Access::state(parameter), std::move(name)) {}
+
+  AnyParameter(std::shared_ptr<detail::ParameterState> state, std::string name)
+      : state_(std::move(state)), name_(std::move(name)) {
+    require(state_ != nullptr, "Parameter", "it is undefined: default-constructed or moved from");
+    state_->unlisted = false;
+  }
+
+  const std::string& name() const { return name_; }
+  const Shape& shape() const { return state_->shape; }
+  Index numel() const { return shape().numel(); }
+  bool requires_grad() const { return state_->trainable; }
+  void requires_grad_(bool requires_grad = true) const { state_->set_trainable(requires_grad); }
+  bool has_grad() const { return state_->gradient.defined(); }
+  void zero_grad() const { state_->gradient.take(); }
+
+  /// A typed Parameter that is tied to this one. Throws if the type is another.
+  template <Floating T, DeviceTag Device = Cpu>
+  Parameter<T, Device> as() const {
+    const detail::ArrayType& type = detail::array_type<T, Device>;
+    require(*state_->value.type == type, "as", state_->description(), " is ", *state_->value.type,
+            ", not ", type);
+    Parameter<T, Device> parameter;
+    detail::Access::state(parameter) = state_;
+    return parameter;
+  }
+
+  /// Tied parameters are equal.
+  friend bool operator==(const AnyParameter& a, const AnyParameter& b) {
+    return a.state_ == b.state_;
+  }
+
+ private:
+  friend detail::Access;
+
+  std::shared_ptr<detail::ParameterState> state_;
+  std::string name_;
+};
+
+namespace detail {
+inline ParameterState& state_of(const AnyParameter& parameter) { return *Access::state(parameter); }
+}  // namespace detail
+
+/// Parameters in order, each once however often it is tied or added.
+class ParameterList {
+ public:
+  ParameterList() = default;
+  ParameterList(std::initializer_list<AnyParameter> parameters) {
+    for (const AnyParameter& parameter : parameters) push_back(parameter);
+  }
+
+  void push_back(const AnyParameter& parameter) {
+    if (seen_.insert(&detail::state_of(parameter)).second) {
+      parameters_.push_back(parameter);
+    } else {
+      aliases_.push_back(parameter);
+    }
+  }
+
+  auto begin() const { return parameters_.begin(); }
+  auto end() const { return parameters_.end(); }
+  std::size_t size() const { return parameters_.size(); }
+  bool empty() const { return parameters_.empty(); }
+  const AnyParameter& operator[](std::size_t position) const { return parameters_.at(position); }
+
+  Index numel() const {
+    Index total = 0;
+    for (const AnyParameter& parameter : parameters_) total += parameter.numel();
+    return total;
+  }
+
+  /// A tied parameter is taken if the predicate holds under any of its names.
+  template <std::predicate<const AnyParameter&> Predicate>
+  ParameterList filter(const Predicate& predicate) const {
+    ParameterList chosen;
+    for (const auto* group : {&parameters_, &aliases_}) {
+      for (const AnyParameter& parameter : *group) {
+        if (predicate(parameter)) chosen.push_back(parameter);
+      }
+    }
+    return chosen;
+  }
+
+  /// Those whose whole name matches a shell pattern, such as `*.layer.[0-3].*`.
+  ParameterList matching(const std::string& glob) const {
+    return filter([&](const AnyParameter& parameter) {
+      return fnmatch(glob.c_str(), parameter.name().c_str(), 0) == 0;
+    });
+  }
+
+  friend ParameterList operator+(ParameterList first, const ParameterList& second) {
+    for (const auto* group : {&second.parameters_, &second.aliases_}) {
+      for (const AnyParameter& parameter : *group) first.push_back(parameter);
+    }
+    return first;
+  }
+
+ private:
+  std::vector<AnyParameter> parameters_;
+  std::vector<AnyParameter> aliases_;
+  std::unordered_set<const detail::ParameterState*> seen_;
+};
+
+}  // namespace retape

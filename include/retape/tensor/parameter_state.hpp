@@ -1,0 +1,68 @@
+#pragma once
+
+#include <span>
+
+#include "retape/core/kernel_arguments.hpp"
+#include "retape/tensor/array_type.hpp"
+#include "retape/autograd/variable.hpp"
+
+namespace retape::detail {
+
+/// What optimizers need for parameters of one type. Each call takes many parameters at once.
+struct UpdateKernels {
+  void (*adamw)(std::span<const UpdateTask> tasks, const AdamwRule& rule);
+  void (*sgd)(std::span<const UpdateTask> tasks, const SgdRule& rule);
+  double (*sum_of_squares)(std::span<const GradientSpan> gradients);
+  void (*scale)(std::span<const GradientSpan> gradients, double factor);
+};
+
+template <Floating T, DeviceTag Device>
+inline constexpr UpdateKernels update_kernels{
+    .adamw = &Backend<Device>::template adamw<T>,
+    .sgd = &Backend<Device>::template sgd<T>,
+    .sum_of_squares = &Backend<Device>::template sum_of_squares<Wide<T>>,
+    .scale = &Backend<Device>::template scale<Wide<T>>};
+
+/// Everything about one parameter. Tied parameters share it.
+struct ParameterState : Leaf {
+  ParameterState(const Array& initial, const UpdateKernels& updates)
+      : Leaf(*initial.type, initial.shape()),
+        value(initial.copied(*initial.type, MemoryKind::parameter)),
+        kernels(&updates) {
+    unlisted = true;
+    set_trainable(true);
+  }
+
+  Array value;
+  Array master;  ///< fp32, for a trainable 16-bit parameter alone
+  const UpdateKernels* kernels;
+
+  /// The most precise copy of the weights.
+  const Array& precise() const { return master.defined() ? master : value; }
+
+  void set_trainable(bool enabled) {
+    trainable = enabled;
+    if (!enabled) {
+      gradient.take();
+      master = {};
+    } else if (value.type->wide != nullptr && !master.defined()) {
+      master = value.copied(*value.type->wide, MemoryKind::parameter);
+    }
+  }
+
+  /// Comes before every write. Tensors that were read from the parameter keep their value.
+  void begin_update() {
+    ++version;
+    value.make_exclusive(MemoryKind::parameter);
+    if (master.defined()) master.make_exclusive(MemoryKind::parameter);
+  }
+
+  /// `source` has the parameter's shape, and its type or the wide one.
+  void assign(const Array& source) {
+    begin_update();
+    source.copy_to(value);
+    if (master.defined()) source.copy_to(master);
+  }
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,54 @@
+// Tensors of random numbers. Each call takes one draw from the generator, by default the thread's.
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "retape/core/random.hpp"
+#include "retape/tensor/creation.hpp"
+
+namespace retape {
+
+/// Uniform in [0, 1).
+template <Floating T, DeviceTag Device = Cpu>
+Tensor<T, Device> rand(const Shape& shape, Generator* generator = nullptr) {
+  return detail::make_tensor<T, Device>(shape, "rand", [&](T* data) {
+    detail::Backend<Device>::uniform(detail::draw_from(generator), shape.numel(), data);
+  });
+}
+
+/// Standard normal.
+template <Floating T, DeviceTag Device = Cpu>
+Tensor<T, Device> randn(const Shape& shape, Generator* generator = nullptr) {
+  return detail::make_tensor<T, Device>(shape, "randn", [&](T* data) {
+    detail::Backend<Device>::normal(detail::draw_from(generator), shape.numel(), data);
+  });
+}
+
+/// Uniform integers in [low, high).
+template <std::integral T = Index, DeviceTag Device = Cpu>
+Tensor<T, Device> randint(Index low, Index high, const Shape& shape,
+                          Generator* generator = nullptr) {
+  require(low < high, "randint", "low ", low, " must be below high ", high);
+  require(std::cmp_equal(+static_cast<T>(low), low) &&
+              std::cmp_equal(+static_cast<T>(high - 1), high - 1),
+          "randint", "[", low, ", ", high, ") does not fit ", detail::element_name<T>());
+  return detail::make_tensor<T, Device>(shape, "randint", [&](T* data) {
+    detail::Backend<Device>::integers(detail::draw_from(generator), low, high, shape.numel(), data);
+  });
+}
+
+/// 0 to count - 1, shuffled.
+template <DeviceTag Device = Cpu>
+Tensor<Index, Device> randperm(Index count, Generator* generator = nullptr) {
+  detail::check_sizes({count}, "randperm");
+  const RandomDraw draw = detail::draw_from(generator);
+  std::vector<Index> order(static_cast<std::size_t>(count));
+  std::iota(order.begin(), order.end(), Index{0});
+  for (std::size_t left = order.size(); left > 1; --left) {
+    std::swap(order[left - 1], order[detail::random_below(draw, left, left)]);
+  }
+  return tensor<Index, Device>({count}, order);
+}
+
+}  // namespace retape
