@@ -1,0 +1,223 @@
+// Tiled attention with an online softmax. Forward keeps two numbers per query; backward recomputes
+// each tile's probabilities from them.
+#pragma once
+
+#include "retape/cpu/attention_head.hpp"
+#include "retape/cpu/reduction.hpp"
+
+namespace retape::detail::cpu {
+
+template <class C>
+struct AttentionPanels {
+  Panel<C> query, key, key_t, value, key_mask, scores, sums;
+  Panel<C> output_grad, score_grads, key_grad, value_grad;
+
+  [[gnu::noinline]] static AttentionPanels& of_this_thread() {
+    thread_local AttentionPanels panels;
+    return panels;
+  }
+
+  template <class T>
+  void prepare(const AttentionHead<T>& head) {
+    head.pack(head.args.query, false, static_cast<C>(head.args.scale), query);
+    head.template pack<true>(head.args.key, true, 1, key_t);
+    head.pack_key_mask(key_mask);
+    scores.resize(tile_queries, std::min(tile_keys, head.keys));
+  }
+};
+
+struct Attention {
+  /// `output` is [batch, queries, heads, value width]. `normalisers` is [batch, heads, queries, 2]:
+  /// a probability is exp(score - first) * second.
+  template <class T>
+  static void attention(const AttentionArguments<T>& args, T* output, Wide<T>* normalisers) {
+    const Index heads = args.query.layout.shape[2];
+    parallel_for(args.query.layout.shape[0] * heads, work_per_head(args), [&](Index task) {
+      forward_head(AttentionHead<T>(args, task / heads, task % heads), output, normalisers);
+    });
+  }
+
+  template <class T>
+  static void attention_backward(const AttentionArguments<T>& args, const T* output,
+                                 const Wide<T>* normalisers, const Strided<const T>& output_grad,
+                                 const AttentionGradients<T>& grads) {
+    // Heads that add to the same part of a broadcast bias run in order, in one task.
+    const auto span = [&](int bias_axis, Index size) {
+      const bool shared = grads.bias.data != nullptr && grads.bias.layout.strides[bias_axis] == 0;
+      return shared ? std::max<Index>(size, 1) : 1;
+    };
+    const Shape& shape = args.query.layout.shape;
+    const Index batch_span = span(0, shape[0]);
+    const Index head_span = span(1, shape[2]);
+    const Index head_tasks = shape[2] / head_span;
+    parallel_for(shape[0] / batch_span * head_tasks, work_per_head(args), [&](Index task) {
+      for (Index k = 0; k < batch_span * head_span; ++k) {
+        const AttentionHead<T> head(args, task / head_tasks + k / head_span,
+                                    task % head_tasks + k % head_span);
+        backward_head(head, output, normalisers, output_grad, grads);
+      }
+    });
+  }
+
+ private:
+  template <class T>
+  static Index work_per_head(const AttentionArguments<T>& args) {
+    return 4 * args.query.layout.shape[1] * args.key.layout.shape[1];
+  }
+
+  template <class T, class C>
+  static void store(const C* from, C factor, Index count, T* to) {
+    for_lanes(count, [=](Index i) { to[i] = convert<T>(from[i] * factor); });
+  }
+
+  template <class T, class C>
+  static void forward_head(const AttentionHead<T>& head, T* output, C* normalisers) {
+    auto& p = AttentionPanels<C>::of_this_thread();
+    p.prepare(head);
+    head.pack(head.args.value, true, 1, p.value);
+
+    for (Index query = 0; query < head.queries; query += tile_queries) {
+      const Index rows = std::min(tile_queries, head.queries - query);
+      const Index keys = head.visible_keys(query + rows);
+      std::array<C, tile_queries> peak;
+      std::array<C, tile_queries> total{};
+      peak.fill(std::numeric_limits<C>::lowest());  // finite, so a masked row never meets inf - inf
+      p.sums.reset(rows, head.value_width);
+
+      for (Index key = 0; key < keys; key += tile_keys) {
+        const Tile tile{query, rows, key, std::min(tile_keys, keys - key)};
+        head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
+        for (Index row = 0; row < rows; ++row) {
+          C* s = p.scores[row];
+          const C top = fold_lanes(
+              tile.padded_columns(), peak[row], [s](Index i) { return s[i]; },
+              [](C a, C b) { return pick(a > b, a, b); });
+          if (key > 0) {
+            const C decay = math::exp(peak[row] - top);
+            total[row] *= decay;
+            store(p.sums[row], decay, p.sums.columns(), p.sums[row]);
+          }
+          peak[row] = top;
+          total[row] += sum_lanes<C>(tile.padded_columns(),
+                                     [=](Index i) { return s[i] = math::exp(s[i] - top); });
+          if (head.args.dropout.drops()) head.drop(tile, row, s);
+        }
+        TileProduct<C>{p.scores[0], p.scores.pitch(), 1,           p.value[key], p.value.pitch(),
+                       p.sums[0],   p.sums.pitch(),   tile.columns, true}
+            .run(tile.padded_rows(), p.sums.columns());
+      }
+
+      for (Index row = 0; row < rows; ++row) {
+        const C inverse = total[row] == 0 ? C{0} : 1 / total[row];
+        store(p.sums[row], inverse, head.value_width,
+              head.row_of(output, head.queries, head.value_width, query + row));
+        normalisers[2 * head.flat_row(query + row)] = peak[row];
+        normalisers[2 * head.flat_row(query + row) + 1] = inverse;
+      }
+    }
+  }
+
+  template <class T, class C>
+  static void backward_head(const AttentionHead<T>& head, const T* output, const C* normalisers,
+                            const Strided<const T>& output_grad,
+                            const AttentionGradients<T>& grads) {
+    auto& p = AttentionPanels<C>::of_this_thread();
+    p.prepare(head);
+    head.pack(head.args.key, true, 1, p.key);
+    head.template pack<true>(head.args.value, true, 1, p.value);
+    head.pack(output_grad, false, 1, p.output_grad);
+    p.score_grads.resize(tile_queries, std::min(tile_keys, head.keys));
+    p.key_grad.reset(head.keys, head.width);
+    p.value_grad.reset(head.keys, head.value_width);
+
+    for (Index query = 0; query < head.queries; query += tile_queries) {
+      const Index rows = std::min(tile_queries, head.queries - query);
+      const Index keys = head.visible_keys(query + rows);
+      std::array<C, tile_queries> along{};  // each row's sum of probability times its gradient
+      for (Index row = 0; row < rows; ++row) {
+        const T* y = head.row_of(output, head.queries, head.value_width, query + row);
+        along[row] = sum_lanes<C>(head.value_width, [y, dy = p.output_grad[query + row]](Index i) {
+          return convert<C>(y[i]) * dy[i];
+        });
+      }
+      p.sums.reset(rows, head.width);
+      for (Index key = 0; key < keys; key += tile_keys) {
+        const Tile tile{query, rows, key, std::min(tile_keys, keys - key)};
+        differentiate_scores(head, tile, normalisers, along.data(), grads.bias, p);
+        spread_tile_gradients(tile, grads, p);
+      }
+      for (Index row = 0; grads.query != nullptr && row < rows; ++row) {
+        store(p.sums[row], static_cast<C>(head.args.scale), head.width,
+              head.row_of(grads.query, head.queries, head.width, query + row));
+      }
+    }
+
+    for (Index key = 0; key < head.keys; ++key) {
+      if (grads.key != nullptr) {
+        store(p.key_grad[key], C{1}, head.width, head.row_of(grads.key, head.keys, head.width, key));
+      }
+      if (grads.value != nullptr) {
+        store(p.value_grad[key], C{1}, head.value_width,
+              head.row_of(grads.value, head.keys, head.value_width, key));
+      }
+    }
+  }
+
+  /// Leaves the tile's probabilities, after dropout, in `scores` and the scores' gradients in
+  /// `score_grads`.
+  template <class T, class C>
+  static void differentiate_scores(const AttentionHead<T>& head, const Tile& tile,
+                                   const C* normalisers, const C* along,
+                                   const Strided<C>& bias_grad, AttentionPanels<C>& p) {
+    head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
+    TileProduct<C>{p.output_grad[tile.query], p.output_grad.pitch(), 1,
+                   p.value[0] + tile.key,     p.value.pitch(),       p.score_grads[0],
+                   p.score_grads.pitch(),     head.value_width,      false}
+        .run(tile.padded_rows(), tile.padded_columns());
+
+    const bool drops = head.args.dropout.drops();
+    alignas(64) std::array<C, tile_keys> kept;
+    if (drops) kept.fill(1);
+    for (Index row = 0; row < tile.rows; ++row) {
+      C* s = p.scores[row];
+      C* ds = p.score_grads[row];
+      const C* normaliser = normalisers + 2 * head.flat_row(tile.query + row);
+      const auto apply_mask = [&](C* values) {
+        for_whole_blocks(tile.padded_columns(), [&](Index i) { values[i] *= kept[i]; });
+      };
+      if (drops) {
+        std::fill_n(kept.data(), tile.columns, C{1});
+        head.drop(tile, row, kept.data());
+        apply_mask(ds);
+      }
+      for_whole_blocks(tile.padded_columns(),
+                       [=, top = normaliser[0], inverse = normaliser[1], dot = along[row]](Index i) {
+                         s[i] = math::exp(s[i] - top) * inverse;
+                         ds[i] = s[i] * (ds[i] - dot);
+                       });
+      if (drops) apply_mask(s);
+      if (bias_grad.data == nullptr) continue;
+      C* db = head.bias_at(bias_grad, tile.query + row, tile.key);
+      const Index stride = bias_grad.layout.strides[3];
+      for (Index i = 0; i < tile.columns; ++i) db[i * stride] += ds[i];
+    }
+  }
+
+  template <class T, class C>
+  static void spread_tile_gradients(const Tile& tile, const AttentionGradients<T>& grads,
+                                    AttentionPanels<C>& p) {
+    const auto onto_keys = [&](const Panel<C>& weights, const Panel<C>& rows, Panel<C>& target) {
+      TileProduct<C>{weights[0],       1,              weights.pitch(), rows[tile.query], rows.pitch(),
+                     target[tile.key], target.pitch(), tile.rows,       true}
+          .run(round_up(tile.columns, tile_row_multiple), target.columns());
+    };
+    if (grads.value != nullptr) onto_keys(p.scores, p.output_grad, p.value_grad);
+    if (grads.key != nullptr) onto_keys(p.score_grads, p.query, p.key_grad);
+    if (grads.query == nullptr) return;
+    TileProduct<C>{p.score_grads[0], p.score_grads.pitch(), 1,            p.key[tile.key], p.key.pitch(),
+                   p.sums[0],        p.sums.pitch(),        tile.columns, true}
+        .run(tile.padded_rows(), p.sums.columns());
+  }
+};
+
+}  // namespace retape::detail::cpu

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numbers>
+
+#include "retape/core/dtype.hpp"
+#include "retape/core/math.hpp"
+#include "retape/core/philox.hpp"
+#include "retape/cpu/threads.hpp"
+
+namespace retape::detail::cpu {
+
+/// Up to `chunk_size` consecutive words of a draw.
+class RandomWords {
+ public:
+  [[gnu::noinline, gnu::flatten]] const std::uint32_t* generate(RandomDraw draw, Index first,
+                                                                Index count) {
+    const auto first_block = static_cast<std::uint64_t>(first / 4);
+    std::uint32_t* words = words_.data();
+    for_whole_blocks(round_up(ceil_div(first % 4 + count, 4), lanes), [=](Index i) {
+      const PhiloxBlock block = philox(draw, first_block + static_cast<std::uint64_t>(i));
+      words[4 * i] = block.a;
+      words[4 * i + 1] = block.b;
+      words[4 * i + 2] = block.c;
+      words[4 * i + 3] = block.d;
+    });
+    return words + first % 4;
+  }
+
+ private:
+  alignas(64) std::array<std::uint32_t, chunk_size + 4 * lanes> words_;
+};
+
+/// Applies elements [first, first + count) of a mask to at most `chunk_size` values.
+template <class T>
+void apply_dropout(const DropoutMask& mask, Index first, Index count, const T* x, T* out) {
+  using C = Wide<T>;
+  RandomWords random;
+  const std::uint32_t* words = random.generate(mask.draw, first, count);
+  for_lanes(count, [=, threshold = mask.threshold, scale = static_cast<C>(mask.scale)](Index i) {
+    out[i] = convert<T>(convert<C>(x[i]) * pick(words[i] >= threshold, scale, C{0}));
+  });
+}
+
+struct Random {
+  /// Multiples of T's spacing below 1, so that rounding cannot give 1.
+  template <class T>
+  static void uniform(RandomDraw draw, Index count, T* out) {
+    constexpr int digits = Half<T> ? (std::same_as<T, bf16> ? 8 : 11) : std::numeric_limits<T>::digits;
+    from_word_pairs(draw, count, out, [](std::uint32_t high, std::uint32_t low) {
+      const std::uint64_t word = (std::uint64_t{high} << 32U) | low;
+      return static_cast<double>(word >> (64 - digits)) / (std::uint64_t{1} << digits);
+    });
+  }
+
+  /// Box-Muller, in double, so that one seed gives every precision the same numbers.
+  template <class T>
+  static void normal(RandomDraw draw, Index count, T* out) {
+    from_word_pairs(draw, count, out, [](std::uint32_t radius, std::uint32_t angle) {
+      return std::sqrt(-2 * std::log((radius + 0.5) * 0x1p-32)) *
+             std::cos(angle * 0x1p-31 * std::numbers::pi);
+    });
+  }
+
+  template <class T>
+  static void integers(RandomDraw draw, Index low, Index high, Index count, T* out) {
+    const auto start = static_cast<std::uint64_t>(low);
+    const std::uint64_t range = static_cast<std::uint64_t>(high) - start;
+    parallel_for(count, lanes, [=](Index i) {
+      out[i] = static_cast<T>(start + random_below(draw, static_cast<std::uint64_t>(i), range));
+    });
+  }
+
+  template <class T>
+  static void dropout(const DropoutMask& mask, Index total, const T* x, T* out) {
+    parallel_chunks(total, [=](Index first, Index count) {
+      apply_dropout(mask, first, count, x + first, out + first);
+    });
+  }
+
+  /// Drops whole rows of `width` elements; row r follows element r of the mask.
+  template <class T>
+  static void drop_rows(const DropoutMask& mask, Index rows, Index width, const T* x, T* out) {
+    parallel_for(rows, width, [=](Index row) {
+      Wide<T> factor = 1;
+      apply_dropout(mask, row, 1, &factor, &factor);
+      for_lanes(width, [=, start = row * width](Index i) {
+        out[start + i] = convert<T>(convert<Wide<T>>(x[start + i]) * factor);
+      });
+    });
+  }
+
+ private:
+  template <class T, class Make>
+  static void from_word_pairs(RandomDraw draw, Index total, T* out, const Make& make) {
+    parallel_chunks(2 * total, [=](Index first, Index count) {
+      RandomWords random;
+      const std::uint32_t* words = random.generate(draw, first, count);
+      for (Index i = 0; i < count; i += 2) {
+        out[(first + i) / 2] = convert<T>(make(words[i], words[i + 1]));
+      }
+    });
+  }
+};
+
+}  // namespace retape::detail::cpu

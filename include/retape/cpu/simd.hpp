@@ -1,0 +1,75 @@
+// Loops in blocks of a fixed number of lanes. Compilers vectorise them at -O2, and the order of
+// every sum is the one written here.
+#pragma once
+
+#ifdef __CUDACC__
+#error "retape/cpu must not be compiled by nvcc, which strips Eigen of its SIMD; use a .cpp file"
+#endif
+
+#include <array>
+
+#include "retape/core/shape.hpp"
+
+// The next loop's iterations are independent. Unrolling it first would hide that from GCC.
+#ifdef __clang__
+#define RETAPE_LANES _Pragma("clang loop unroll(disable)")
+#else
+#define RETAPE_LANES _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
+#endif
+
+namespace retape::detail::cpu {
+
+inline constexpr Index lanes = 16;
+
+/// Calls `body(i)` for each i below `count`, a multiple of `lanes`.
+template <class Body>
+[[gnu::always_inline]] inline void for_whole_blocks(Index count, const Body& body) {
+  for (Index block = 0; block < count; block += lanes) {
+    RETAPE_LANES
+    for (Index lane = 0; lane < lanes; ++lane) body(block + lane);
+  }
+}
+
+template <class Body>
+[[gnu::always_inline]] inline void for_lanes(Index count, const Body& body) {
+  const Index whole = count / lanes * lanes;
+  for_whole_blocks(whole, body);
+  for (Index i = whole; i < count; ++i) body(i);
+}
+
+template <Index width, class C, class Combine>
+[[gnu::always_inline]] inline C fold_halves(std::array<C, lanes>& partial, const Combine& combine) {
+  if constexpr (width == 0) {
+    return partial[0];
+  } else {
+    RETAPE_LANES
+    for (Index lane = 0; lane < width; ++lane) {
+      partial[lane] = combine(partial[lane], partial[lane + width]);
+    }
+    return fold_halves<width / 2>(partial, combine);
+  }
+}
+
+template <class C, class Term, class Combine>
+[[gnu::always_inline]] inline C fold_lanes(Index count, C identity, const Term& term,
+                                           const Combine& combine) {
+  std::array<C, lanes> partial;
+  partial.fill(identity);
+  const Index whole = count / lanes * lanes;
+  for (Index block = 0; block < whole; block += lanes) {
+    RETAPE_LANES
+    for (Index lane = 0; lane < lanes; ++lane) {
+      partial[lane] = combine(partial[lane], term(block + lane));
+    }
+  }
+  C result = fold_halves<lanes / 2>(partial, combine);
+  for (Index i = whole; i < count; ++i) result = combine(result, term(i));
+  return result;
+}
+
+template <class C, class Term>
+[[gnu::always_inline]] inline C sum_lanes(Index count, const Term& term) {
+  return fold_lanes(count, C{0}, term, [](C a, C b) { return a + b; });
+}
+
+}  // namespace retape::detail::cpu

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <exception>
+
+#include "retape/cpu/simd.hpp"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace retape {
+
+/// How many threads the calling thread's CPU kernels use; 1 in a build without OpenMP.
+inline int get_num_threads() {
+#ifdef _OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
+
+inline void set_num_threads(int count) {
+  require(count > 0, "set_num_threads", "the count must be positive, not ", count);
+#ifdef _OPENMP
+  omp_set_num_threads(count);
+#endif
+}
+
+namespace detail::cpu {
+
+/// Less work than this, in elements, does not pay for waking another thread.
+inline constexpr Index parallel_grain = 16384;
+
+inline void run_ranges(Index count, [[maybe_unused]] Index work_each, const void* body,
+                       void (*call)(const void*, Index, Index)) {
+  if (count <= 0) return;
+#ifdef _OPENMP
+  if (count > 1 && count * work_each >= 2 * parallel_grain && omp_get_max_threads() > 1 &&
+      omp_in_parallel() == 0) {
+    std::exception_ptr failure;  // an exception must not leave the parallel region
+#pragma omp parallel
+    {
+      const Index threads = omp_get_num_threads();
+      const Index thread = omp_get_thread_num();
+      try {
+        call(body, count * thread / threads, count * (thread + 1) / threads);
+      } catch (...) {
+#pragma omp critical(retape_failure)
+        failure = std::current_exception();
+      }
+    }
+    if (failure) std::rethrow_exception(failure);
+    return;
+  }
+#endif
+  call(body, 0, count);
+}
+
+template <class Body>
+[[gnu::flatten]] void run_tasks(const void* body, Index begin, Index end) {
+  const Body local = *static_cast<const Body*>(body);  // a copy cannot alias what the loops write
+  for (Index task = begin; task < end; ++task) local(task);
+}
+
+/// Calls `body(task)` for each task, on all threads if the work is worth it. Everything that the
+/// body calls is inlined into it, so that its loops vectorise.
+template <class Body>
+void parallel_for(Index tasks, Index work_each, const Body& body) {
+  run_ranges(tasks, std::max<Index>(work_each, 1), &body, &run_tasks<Body>);
+}
+
+/// Elements that are handled together, through buffers that stay in the first-level cache.
+inline constexpr Index chunk_size = 512;
+
+/// Calls `body(first, count)` for consecutive chunks of `total` elements.
+template <class Body>
+void parallel_chunks(Index total, const Body& body) {
+  parallel_for(ceil_div(total, chunk_size), chunk_size, [total, body](Index chunk) {
+    body(chunk * chunk_size, std::min(chunk_size, total - chunk * chunk_size));
+  });
+}
+
+}  // namespace detail::cpu
+}  // namespace retape

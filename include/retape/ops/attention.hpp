@@ -1,0 +1,135 @@
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <tuple>
+
+#include "retape/core/kernel_arguments.hpp"
+#include "retape/core/random.hpp"
+#include "retape/tensor/apply.hpp"
+
+namespace retape {
+
+template <Floating T, DeviceTag Device = Cpu>
+struct AttentionOptions {
+  /// [batch, keys]; true marks padding, which no query sees.
+  Tensor<bool, Device> key_padding_mask{};
+  /// Added to the scores; broadcasts to [batch, heads, queries, keys]. -inf hides a key.
+  Tensor<T, Device> bias{};
+  double dropout_p = 0;
+  /// Query i sees keys 0 to i.
+  bool is_causal = false;
+  /// By default 1 / sqrt(width).
+  std::optional<double> scale{};
+  Generator* generator = nullptr;
+};
+
+namespace detail {
+
+/// Works on [batch, length, heads, width], the order in which projections write and read, so that
+/// the transposes around it move no data. Its second output is each row's softmax normaliser.
+template <Floating T, DeviceTag Device>
+struct AttentionOp {
+  static constexpr std::string_view name = "attention";
+  static constexpr bool accepts_strides = true;
+  static constexpr int query = 0, key = 1, value = 2, bias = 3, padded = 4;
+  double scale;
+  bool causal;
+  DropoutMask dropout;
+
+  std::tuple<Output<T>, Output<Wide<T>>> shape(InputShapes in) const {
+    return {{in[query].with(3, in[value][3])}, {score_shape(in[query], in[key]).with(3, 2)}};
+  }
+
+  double cost(InputShapes in) const {
+    return 2.0 * static_cast<double>(score_shape(in[query], in[key]).numel()) *
+           static_cast<double>(in[query][3] + in[value][3]);
+  }
+
+  void forward(const Forward<T, Device>& pass) const {
+    Backend<Device>::attention(arguments(pass), pass.output(0), pass.template output<Wide<T>>(1));
+  }
+
+  void backward(const Backward<T, Device>& pass) const {
+    AttentionGradients<T> gradients{
+        pass.input_grad(query), pass.input_grad(key), pass.input_grad(value), {}};
+    if (auto* bias_grad = pass.template input_grad<Wide<T>>(bias)) {
+      const Layout layout = Layout::contiguous(pass.input_shape(bias));
+      Backend<Device>::fill(Strided<Wide<T>>{bias_grad, layout}, Wide<T>{0});
+      gradients.bias = {bias_grad,
+                        layout.expanded(score_shape(pass.input_shape(query), pass.input_shape(key)))};
+    }
+    Backend<Device>::attention_backward(arguments(pass), pass.output(0).data(),
+                                        pass.template output<Wide<T>>(1).data(),
+                                        strided(pass.output_grad(0)), gradients);
+  }
+
+ private:
+  static Shape score_shape(const Shape& queries, const Shape& keys) {
+    return {queries[0], queries[2], queries[1], keys[1]};
+  }
+
+  AttentionArguments<T> arguments(const auto& pass) const {
+    Strided<const T> scores_bias = strided(pass.input(bias));
+    scores_bias.layout =
+        scores_bias.layout.expanded(score_shape(pass.input_shape(query), pass.input_shape(key)));
+    return {strided(pass.input(query)),
+            strided(pass.input(key)),
+            strided(pass.input(value)),
+            scores_bias,
+            strided(pass.template input<bool>(padded)),
+            scale,
+            causal,
+            dropout};
+  }
+};
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> attention(const Tensor<T, Device>& query, const Tensor<T, Device>& key,
+                            const Tensor<T, Device>& value,
+                            const AttentionOptions<T, Device>& options) {
+  using Op = AttentionOp<T, Device>;
+  const Shape& q = query.shape();
+  const Shape& k = key.shape();
+  const Shape& v = value.shape();
+  require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && q.with(2, 0) == k.with(2, 0) &&
+              k.with(3, 0) == v.with(3, 0),
+          Op::name, "query ", q, ", key ", k, " and value ", v,
+          " must be [batch, heads, queries, width], [batch, heads, keys, width] and "
+          "[batch, heads, keys, value width]");
+  const Shape scores = q.with(3, k[2]);
+  if (options.bias.defined()) {
+    require(try_broadcast(options.bias.shape(), scores) == scores, Op::name, "a bias of shape ",
+            options.bias.shape(), " must broadcast to the scores' ", scores);
+  }
+  if (options.key_padding_mask.defined()) {
+    require(options.key_padding_mask.shape() == Shape{k[0], k[2]}, Op::name,
+            "a key_padding_mask of shape ", options.key_padding_mask.shape(),
+            " must be [batch, keys], here ", Shape{k[0], k[2]});
+  }
+
+  const Op op{options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<Index>(q[3], 1)))),
+              options.is_causal, draw_dropout_mask(options.dropout_p, options.generator, Op::name)};
+  const Tensor<T, Device> queries = query.transpose(1, 2);
+  const Tensor<T, Device> keys = key.transpose(1, 2);
+  return std::get<0>(apply_op(op, queries, keys, value.transpose(1, 2), options.bias,
+                              options.key_padding_mask))
+      .transpose(1, 2);
+}
+
+}  // namespace detail
+
+/// softmax(query * transpose(key) * scale + bias) * value, over [batch, heads, length, width], in
+/// tiles: neither pass stores the queries x keys matrix. A query that sees no key gives zeros.
+template <FloatingTensor Q, FloatingTensor K, FloatingTensor V>
+TensorOf<Q> scaled_dot_product_attention(
+    const Q& query, const K& key, const V& value,
+    const AttentionOptions<ElementOf<Q>, DeviceOf<Q>>& options = {}) {
+  if constexpr (detail::check_same_type<Q, K, V>()) {
+    return detail::attention<ElementOf<Q>, DeviceOf<Q>>(query, key, value, options);
+  } else {
+    return {};
+  }
+}
+
+}  // namespace retape

@@ -1,0 +1,281 @@
+// Reading and writing by index. Every index is checked.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "retape/tensor/cast.hpp"
+#include "retape/tensor/comparison.hpp"
+#include "retape/tensor/creation.hpp"
+#include "retape/tensor/selection.hpp"
+
+namespace retape {
+
+namespace detail {
+
+/// Contiguous 64-bit indices into axis `axis` of `shape`.
+template <IndexTensor I>
+Tensor<Index, DeviceOf<I>> checked_indices(const I& indices, const Shape& shape, int axis,
+                                           std::string_view op,
+                                           std::optional<Index> ignored = std::nullopt) {
+  Tensor<Index, DeviceOf<I>> result = cast<Index>(indices).contiguous();
+  Backend<DeviceOf<I>>::check_indices(
+      result.data(), result.numel(), shape[axis], ignored, [shape, axis, op](Index bad) {
+        fail(op, "index ", bad, " is out of range for dim ", axis, " of shape ", shape,
+             "; it must lie in [0, ", shape[axis], ")");
+      });
+  return result;
+}
+
+inline void check_index_shape(const Shape& shape, const Shape& index, int axis, std::string_view op) {
+  require(index.rank() == shape.rank() && index.with(axis, 0) == shape.with(axis, 0), op,
+          "the index has shape ", index, " and the tensor ", shape,
+          "; they must be equal except in dim ", axis);
+}
+
+/// The gradient of an input so far, in the wide type, to add a few rows to. A table's gradient is
+/// reached in place; only a 16-bit intermediate needs a new one.
+template <Floating T, DeviceTag Device>
+Wide<T>* gradient_to_add_to(const Backward<T, Device>& pass, int input) {
+  BackwardFrame& frame = Access::frame(pass);
+  if (frame.inputs[input].gradient->type().wide == nullptr) {
+    return frame.running_total(input).data<Wide<T>>();
+  }
+  const Array term = Array::zeros(array_type<Wide<T>, Device>, pass.input_shape(input));
+  frame.give(input, term);
+  return term.data<Wide<T>>();
+}
+
+template <Element T, DeviceTag Device>
+struct GatherOp {
+  static constexpr std::string_view name = "gather";
+  int axis;
+
+  Shape shape(InputShapes in) const { return in[1]; }
+  Reads reads(Wanted /*wanted*/) const { return Reads{}.input(1); }
+
+  void forward(const Forward<T, Device>& pass) const {
+    Backend<Device>::gather(split_around(pass.input_shape(0), axis), pass.input_shape(1)[axis],
+                            pass.input(0).data(), pass.template input<Index>(1).data(),
+                            pass.output());
+  }
+
+  void backward(const Backward<T, Device>& pass) const
+    requires Floating<T>
+  {
+    Backend<Device>::template scatter<true>(
+        split_around(pass.input_shape(0), axis), pass.input_shape(1)[axis], pass.output_grad_data(),
+        pass.template input<Index>(1).data(), gradient_to_add_to(pass, 0));
+  }
+};
+
+template <Element T, DeviceTag Device, bool add>
+struct ScatterOp {
+  static constexpr std::string_view name = add ? "scatter_add" : "scatter";
+  int axis;
+
+  Shape shape(InputShapes in) const {
+    require(in[2] == in[1], name, "the source has shape ", in[2], " and the index ", in[1],
+            "; they must be equal");
+    return in[0];
+  }
+
+  Reads reads(Wanted /*wanted*/) const { return Reads{}.input(1); }
+
+  void forward(const Forward<T, Device>& pass) const {
+    pass.set_output(0, pass.input(0));
+    Backend<Device>::template scatter<add>(split_around(pass.input_shape(0), axis),
+                                           pass.input_shape(1)[axis], pass.input(2).data(),
+                                           pass.template input<Index>(1).data(), pass.output());
+  }
+
+  void backward(const Backward<T, Device>& pass) const
+    requires Floating<T>
+  {
+    const Tensor<T, Device> gradient = pass.output_grad();
+    const Tensor<Index, Device> index = pass.template input<Index>(1);
+    if constexpr (add) {
+      pass.add_input_grad(0, gradient);
+      if (pass.wants(2)) pass.add_input_grad(2, apply_op(GatherOp<T, Device>{axis}, gradient, index));
+    } else {
+      if (pass.wants(0)) {
+        pass.add_input_grad(0, apply_op(*this, gradient, index, zeros<T, Device>(index.shape())));
+      }
+      if (!pass.wants(2)) return;
+      // Of several writes to one place, only the last has any effect.
+      const auto writer = arange<Index, Device>(index.numel()).reshape(index.shape());
+      const auto last = apply_op(ScatterOp<Index, Device, false>{axis},
+                                 zeros<Index, Device>(gradient.shape()), index, writer);
+      pass.add_input_grad(2, where(apply_op(GatherOp<Index, Device>{axis}, last, index) == writer,
+                                   apply_op(GatherOp<T, Device>{axis}, gradient, index), 0));
+    }
+  }
+};
+
+/// Whole rows by index; the index's axes take the place of `axis`.
+template <Element T, DeviceTag Device>
+struct SelectRowsOp {
+  std::string_view name;
+  int axis;
+  std::optional<Index> without_gradient;
+
+  Shape shape(InputShapes in) const {
+    Shape result = in[0].slice(0, axis);
+    for (const Index size : in[1]) result.push_back(size);
+    for (const Index size : in[0].slice(axis + 1, in[0].rank())) result.push_back(size);
+    return result;
+  }
+
+  double cost(InputShapes in) const { return static_cast<double>(shape(in).numel()); }
+  Reads reads(Wanted /*wanted*/) const { return Reads{}.input(1); }
+
+  void forward(const Forward<T, Device>& pass) const {
+    Backend<Device>::select_rows(split_around(pass.input_shape(0), axis),
+                                 pass.input_shape(1).numel(), pass.input(0).data(),
+                                 pass.template input<Index>(1).data(), pass.output());
+  }
+
+  void backward(const Backward<T, Device>& pass) const
+    requires Floating<T>
+  {
+    Backend<Device>::add_rows(split_around(pass.input_shape(0), axis), pass.input_shape(1).numel(),
+                              pass.output_grad_data(), pass.template input<Index>(1).data(),
+                              without_gradient, gradient_to_add_to(pass, 0));
+  }
+};
+
+template <bool add, TensorLike X, IndexTensor I, TensorLike Source>
+TensorOf<X> scatter(const X& x, Index dim, const I& index, const Source& source) {
+  check_same_type<X, Source>();
+  using T = std::conditional_t<add, Wide<ElementOf<X>>, ElementOf<X>>;
+  using Op = ScatterOp<T, DeviceOf<X>, add>;
+  const int axis = x.shape().axis(dim, Op::name);
+  check_index_shape(x.shape(), index.shape(), axis, Op::name);
+  const auto base = cast<T>(x);
+  return cast<ElementOf<X>>(
+      apply_op(Op{axis}, base, checked_indices(index, x.shape(), axis, Op::name), cast<T>(source)));
+}
+
+}  // namespace detail
+
+/// For dim 1: `result[i][j] = x[i][index[i][j]]`. Other axes of `index` equal those of `x`.
+template <TensorLike X, IndexTensor I>
+TensorOf<X> gather(const X& x, Index dim, const I& index) {
+  const int axis = x.shape().axis(dim, "gather");
+  detail::check_index_shape(x.shape(), index.shape(), axis, "gather");
+  return apply_op(detail::GatherOp<ElementOf<X>, DeviceOf<X>>{axis}, x,
+                  detail::checked_indices(index, x.shape(), axis, "gather"));
+}
+
+/// For dim 1: `x` with `x[i][index[i][j]] = source[i][j]`. Of repeated indices the last wins.
+template <TensorLike X, IndexTensor I, TensorLike Source>
+TensorOf<X> scatter(const X& x, Index dim, const I& index, const Source& source) {
+  return detail::scatter<false>(x, dim, index, source);
+}
+
+template <TensorLike X, IndexTensor I, TensorLike Source>
+TensorOf<X> scatter_add(const X& x, Index dim, const I& index, const Source& source) {
+  return detail::scatter<true>(x, dim, index, source);
+}
+
+/// The positions of `dim` that a one-dimensional index names.
+template <TensorLike X, IndexTensor I>
+TensorOf<X> index_select(const X& x, Index dim, const I& index) {
+  constexpr std::string_view name = "index_select";
+  const int axis = x.shape().axis(dim, name);
+  require(index.dim() == 1, name, "the index must have one axis, but its shape is ", index.shape());
+  return apply_op(detail::SelectRowsOp<ElementOf<X>, DeviceOf<X>>{name, axis, {}}, x,
+                  detail::checked_indices(index, x.shape(), axis, name));
+}
+
+/// Rows of `weight` [count, width] for ids of any shape. Row `padding_idx` gets a zero gradient.
+template <IndexTensor I, FloatingTensor W>
+TensorOf<W> embedding(const I& ids, const W& weight, std::optional<Index> padding_idx = {}) {
+  constexpr std::string_view name = "embedding";
+  require(weight.dim() == 2, name, "the weight must be [count, width], but it is ", weight.shape());
+  require(!padding_idx || (*padding_idx >= 0 && *padding_idx < weight.size(0)), name, "padding_idx ",
+          padding_idx.value_or(0), " must be a row of ", weight.shape());
+  return apply_op(detail::SelectRowsOp<ElementOf<W>, DeviceOf<W>>{name, 0, padding_idx}, weight,
+                  detail::checked_indices(ids, weight.shape(), 0, name));
+}
+
+/// `x` with `x[indices[0], indices[1], ...] = values`, or `+=`. The indices address the leading
+/// axes; they broadcast together, and `values` broadcasts to what they select.
+template <TensorLike X, TensorLike Values>
+TensorOf<X> index_put(const X& x, const std::vector<Tensor<Index, DeviceOf<X>>>& indices,
+                      const Values& values, bool accumulate = false) {
+  constexpr std::string_view name = "index_put";
+  const auto axes = static_cast<int>(indices.size());
+  require(axes > 0 && axes <= x.dim(), name, axes, " index tensors do not fit shape ", x.shape(),
+          "; give one for each leading axis");
+  auto row = zeros<Index, DeviceOf<X>>({});
+  for (int axis = 0; axis < axes; ++axis) {
+    detail::broadcast(row.shape(), indices[axis].shape(), name);
+    row = row * x.size(axis) + detail::checked_indices(indices[axis], x.shape(), axis, name);
+  }
+  Shape selected = row.shape();
+  for (const Index size : x.shape().slice(axes, x.dim())) selected.push_back(size);
+  require(detail::try_broadcast(values.shape(), selected) == selected, name, "values of shape ",
+          values.shape(), " do not broadcast to the selected ", selected);
+
+  const detail::AxisSplit split = detail::split_around(x.shape(), 0, axes);
+  const Shape written{row.numel(), split.inner};
+  const auto rows = x.reshape({split.size, split.inner});
+  const auto index = row.reshape({row.numel(), 1}).expand(written);
+  const auto source = values.expand(selected).reshape(written);
+  if constexpr (!BoolTensor<X>) {
+    if (accumulate) return scatter_add(rows, 0, index, source).reshape(x.shape());
+  }
+  require(!accumulate, name, "bools cannot be accumulated");
+  return scatter(rows, 0, index, source).reshape(x.shape());
+}
+
+/// The given axes in reverse order.
+template <TensorLike X>
+TensorOf<X> flip(const X& x, const Dims& dims) {
+  TensorOf<X> result = x;
+  for (const Index axis : detail::distinct_axes(x.shape(), dims, "flip")) {
+    result = index_select(result, axis, arange<Index, DeviceOf<X>>(x.size(axis) - 1, -1, -1));
+  }
+  return result;
+}
+
+/// A new last axis with 1 at each label and 0 elsewhere.
+template <Element T = Index, IndexTensor I>
+Tensor<T, DeviceOf<I>> one_hot(const I& labels, Index num_classes) {
+  Shape shape = labels.shape();
+  shape.push_back(num_classes);
+  detail::check_sizes(shape, "one_hot");
+  const auto checked = detail::checked_indices(labels, shape, labels.dim(), "one_hot");
+  return cast<T>(checked.unsqueeze(-1) == arange<Index, DeviceOf<I>>(num_classes));
+}
+
+namespace detail {
+
+/// column - row, over the last two axes of `shape`.
+template <DeviceTag Device>
+Tensor<Index, Device> diagonal_numbers(const Shape& shape, std::string_view op) {
+  require(shape.rank() >= 2, op, "it needs at least two axes, but the shape is ", shape);
+  return arange<Index, Device>(shape[-1]) - arange<Index, Device>(shape[-2]).unsqueeze(1);
+}
+
+}  // namespace detail
+
+/// Zeros above the given diagonal of each matrix.
+template <TensorLike X>
+TensorOf<X> tril(const X& x, Index diagonal = 0) {
+  return where(detail::diagonal_numbers<DeviceOf<X>>(x.shape(), "tril") <= diagonal, x, 0);
+}
+
+/// Zeros below the given diagonal of each matrix.
+template <TensorLike X>
+TensorOf<X> triu(const X& x, Index diagonal = 0) {
+  return where(detail::diagonal_numbers<DeviceOf<X>>(x.shape(), "triu") >= diagonal, x, 0);
+}
+
+template <Element T, DeviceTag Device = Cpu>
+Tensor<T, Device> eye(Index size) {
+  return one_hot<T>(arange<Index, Device>(size), size);
+}
+
+}  // namespace retape

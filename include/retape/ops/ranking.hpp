@@ -1,0 +1,106 @@
+// Top-k, sorting and the positions of extremes. NaN counts as the largest number, and of equal
+// elements the first comes first. Values are gathered, which gives them their gradient.
+#pragma once
+
+#include "retape/ops/indexing.hpp"
+
+namespace retape {
+
+template <Element T, DeviceTag Device = Cpu>
+struct Ranked {
+  Tensor<T, Device> values;
+  Tensor<Index, Device> indices;
+};
+
+namespace detail {
+
+template <Element T, DeviceTag Device>
+struct RankOp {
+  std::string_view name;
+  int axis;
+  Index count;
+  bool largest;
+
+  Output<Index> shape(InputShapes in) const {
+    require(count >= 0 && count <= in[0][axis], name, "cannot take ", count, " from dim ", axis,
+            " of shape ", in[0], "; it must have at least that many");
+    return {in[0].with(axis, count)};
+  }
+
+  void forward(const Forward<T, Device>& pass) const {
+    Backend<Device>::rank(split_around(pass.input_shape(0), axis), count, largest,
+                          pass.input(0).data(), pass.template output<Index>());
+  }
+};
+
+template <TensorLike X>
+Tensor<Index, DeviceOf<X>> rank(const X& x, Index count, Index dim, bool largest,
+                                std::string_view op) {
+  return apply_op(RankOp<ElementOf<X>, DeviceOf<X>>{op, x.shape().axis(dim, op), count, largest},
+                  x.detach());
+}
+
+template <TensorLike X>
+auto ranked(const X& x, Index count, Index dim, bool largest, std::string_view op) {
+  const auto indices = rank(x, count, dim, largest, op);
+  return Ranked<ElementOf<X>, DeviceOf<X>>{gather(x, dim, indices), indices};
+}
+
+template <TensorLike X>
+auto extreme(const X& x, Index dim, bool keepdim, bool largest, std::string_view op) {
+  auto best = ranked(x, 1, dim, largest, op);
+  if (!keepdim) best = {best.values.squeeze(dim), best.indices.squeeze(dim)};
+  return best;
+}
+
+}  // namespace detail
+
+/// The `k` largest or smallest along `dim`, best first.
+template <TensorLike X>
+auto topk(const X& x, Index k, Index dim = -1, bool largest = true) {
+  return detail::ranked(x, k, dim, largest, "topk");
+}
+
+template <TensorLike X>
+auto sort(const X& x, Index dim = -1, bool descending = false) {
+  return detail::ranked(x, x.shape()[x.shape().axis(dim, "sort")], dim, descending, "sort");
+}
+
+template <TensorLike X>
+Tensor<Index, DeviceOf<X>> argsort(const X& x, Index dim = -1, bool descending = false) {
+  return detail::rank(x, x.shape()[x.shape().axis(dim, "argsort")], dim, descending, "argsort");
+}
+
+/// Values and indices. Only the chosen element gets a gradient; `amax` shares it among equals.
+template <TensorLike X>
+auto max(const X& x, Index dim, bool keepdim = false) {
+  return detail::extreme(x, dim, keepdim, true, "max");
+}
+
+template <TensorLike X>
+auto min(const X& x, Index dim, bool keepdim = false) {
+  return detail::extreme(x, dim, keepdim, false, "min");
+}
+
+template <TensorLike X>
+Tensor<Index, DeviceOf<X>> argmax(const X& x, Index dim, bool keepdim = false) {
+  return detail::extreme(x.detach(), dim, keepdim, true, "argmax").indices;
+}
+
+template <TensorLike X>
+Tensor<Index, DeviceOf<X>> argmin(const X& x, Index dim, bool keepdim = false) {
+  return detail::extreme(x.detach(), dim, keepdim, false, "argmin").indices;
+}
+
+/// The position among all elements, in row-major order.
+template <TensorLike X>
+Tensor<Index, DeviceOf<X>> argmax(const X& x) {
+  return argmax(x.detach().flatten(), 0);
+}
+
+template <TensorLike X>
+Tensor<Index, DeviceOf<X>> argmin(const X& x) {
+  return argmin(x.detach().flatten(), 0);
+}
+
+}  // namespace retape
