@@ -1,0 +1,127 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "retape/core/random.hpp"
+#include "retape/nn/members.hpp"
+
+namespace retape {
+
+namespace detail {
+
+/// Makes one module's visited members deep copies of another's.
+class Cloner {
+ public:
+  template <class X>
+  void copy(X& from, X& to) {
+    if constexpr (IsParameter<X>) {
+      Access::state(to) = copy_of(Access::state(from));
+    } else if constexpr (IsBuffer<X>) {
+      to = from.defined() ? X(from.eval()) : X();
+    } else if constexpr (nn::Module<X>) {
+      copy_module(from, to);
+    } else if constexpr (!holds_state<X>()) {
+      to = from;
+    } else if constexpr (Nullable<X>) {
+      if (!from) return static_cast<void>(to = X());
+      require(to || make_blank(to), "clone", mismatch);
+      require(&*from != &*to, "clone", "the copy points at a submodule of the original");
+      copy(*from, *to);
+    } else if constexpr (NamedItem<X>) {
+      if constexpr (!std::is_const_v<typename X::first_type>) copy(from.first, to.first);
+      copy(from.second, to.second);
+    } else {
+      copy_items(from, to);
+    }
+  }
+
+ private:
+  static constexpr std::string_view mismatch =
+      "the new module has other members than the original; pass its constructor's arguments";
+
+  std::shared_ptr<ParameterState> copy_of(const std::shared_ptr<ParameterState>& original) {
+    if (!original) return nullptr;
+    std::shared_ptr<ParameterState>& copy = copies_[original.get()];
+    if (!copy) {
+      copy = std::make_shared<ParameterState>(original->value, *original->kernels);
+      copy->set_trainable(original->trainable);
+      if (original->master.defined()) original->master.copy_to(copy->master);
+    }
+    return copy;
+  }
+
+  template <nn::Module M>
+  void copy_module(M& from, M& to) {
+    if constexpr (requires { to.training = true; }) to.training = from.training;
+    struct Member {
+      std::string name;
+      const std::type_info* type;
+      void* address;
+    };
+    std::vector<Member> sources;
+    auto note = [&](std::string_view name, auto& member) {
+      sources.push_back({std::string(name), &typeid(member), &member});
+    };
+    from.visit(note);
+
+    std::size_t next = 0;
+    auto fill = [&]<class X>(std::string_view name, X& member) {
+      require(next < sources.size() && sources[next].name == name &&
+                  *sources[next].type == typeid(member),
+              "clone", mismatch);
+      copy(*static_cast<X*>(sources[next++].address), member);
+    };
+    to.visit(fill);
+    require(next == sources.size(), "clone", mismatch);
+  }
+
+  template <class Range>
+  void copy_items(Range& from, Range& to) {
+    if constexpr (std::default_initializable<std::ranges::range_value_t<Range>> &&
+                  requires { to.resize(0); }) {
+      to.resize(std::ranges::size(from));
+    }
+    require(std::ranges::distance(from) == std::ranges::distance(to), "clone", mismatch);
+    for (auto target = std::ranges::begin(to); auto& item : from) copy(item, *target++);
+  }
+
+  template <class Holder>
+  static bool make_blank([[maybe_unused]] Holder& holder) {
+    using Item = std::remove_cvref_t<decltype(*holder)>;
+    if constexpr (std::default_initializable<Item> && !std::is_pointer_v<Holder>) {
+      if constexpr (requires { holder.emplace(); }) {
+        holder.emplace();
+      } else {
+        holder = std::make_unique<Item>();
+      }
+      return true;
+    }
+    return false;
+  }
+
+  std::unordered_map<const ParameterState*, std::shared_ptr<ParameterState>> copies_;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// A deep copy that keeps ties, frozen parameters and modes, but no gradients. It constructs
+/// `M(arguments...)` without disturbing the generator, then copies everything that `visit` names;
+/// a member that `visit` leaves out keeps what the constructor gave it.
+template <Module M, class... Arguments>
+  requires std::constructible_from<M, const Arguments&...>
+M clone(const M& module, const Arguments&... arguments) {
+  const detail::ScopedValue undisturbed(default_generator(), default_generator());
+  M copy = M(arguments...);
+  // `visit` is not const, but only reads here.
+  detail::Cloner().copy(const_cast<M&>(module), copy);  // NOLINT(*-const-cast)
+  return copy;
+}
+
+}  // namespace nn
+}  // namespace retape

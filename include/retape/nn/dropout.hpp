@@ -1,0 +1,31 @@
+#pragma once
+
+#include "retape/ops/dropout.hpp"
+
+namespace retape::nn {
+
+struct Dropout {
+  double p = 0.5;
+  bool training = true;
+
+  void visit(auto& member) { member("p", p); }
+
+  template <FloatingTensor X>
+  TensorOf<X> operator()(const X& x) const {
+    return dropout(x, p, training);
+  }
+};
+
+struct DropPath {
+  double p = 0;
+  bool training = true;
+
+  void visit(auto& member) { member("p", p); }
+
+  template <FloatingTensor X>
+  TensorOf<X> operator()(const X& x) const {
+    return drop_path(x, p, training);
+  }
+};
+
+}  // namespace retape::nn

@@ -1,0 +1,149 @@
+// A module is any struct with `void visit(auto& member)`, which calls `member("name", field)` for
+// its parameters, buffers, submodules and settings. This is the walk over all of them.
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <ranges>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "retape/tensor/buffer.hpp"
+#include "retape/tensor/parameter_list.hpp"
+
+namespace retape {
+
+namespace detail {
+struct IgnoreMembers {
+  void operator()(std::string_view /*name*/, auto& /*member*/) const {}
+};
+}  // namespace detail
+
+namespace nn {
+
+template <class M>
+concept Module = requires(M& module, detail::IgnoreMembers& member) { module.visit(member); };
+
+/// A row of a module's optional `static constexpr renames` table: parameters whose path in the
+/// module starts with `from` are named with `to` in its place.
+struct Rename {
+  std::string_view from;
+  std::string_view to;
+};
+
+}  // namespace nn
+
+namespace detail {
+
+template <class X>
+concept IsParameter = std::same_as<X, Parameter<ElementOf<X>, DeviceOf<X>>>;
+
+template <class X>
+concept IsBuffer = std::same_as<X, Buffer<ElementOf<X>, DeviceOf<X>>>;
+
+/// An optional or a pointer.
+template <class X>
+concept Nullable = !std::is_array_v<X> && requires(X& x) {
+  *x;
+  static_cast<bool>(x);
+};
+
+template <class X>
+concept NamedItem = requires(X& item) {
+  item.first;
+  item.second;
+};
+
+/// Whether parameters, buffers or modules lie inside. Anything else is a setting.
+template <class X>
+constexpr bool holds_state() {
+  if constexpr (nn::Module<X> || IsParameter<X> || IsBuffer<X>) {
+    return true;
+  } else if constexpr (Nullable<X>) {
+    return holds_state<std::remove_cvref_t<decltype(*std::declval<X&>())>>();
+  } else if constexpr (NamedItem<X>) {
+    return holds_state<typename X::second_type>();
+  } else if constexpr (std::ranges::range<X>) {
+    if constexpr (!std::same_as<std::ranges::range_value_t<X>, X>) {
+      return holds_state<std::ranges::range_value_t<X>>();
+    }
+  }
+  return false;
+}
+
+inline std::string child_path(const std::string& path, std::string_view name) {
+  return path + (path.empty() || name.empty() ? "" : ".") + std::string(name);
+}
+
+struct Members {
+  std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters;
+  std::vector<bool*> training_flags;
+
+  template <class X>
+  void collect(const std::string& path, X& x) {
+    if constexpr (IsParameter<X>) {
+      if (x.defined()) parameters.emplace_back(path, Access::state(x));
+    } else if constexpr (nn::Module<X>) {
+      collect_module(path, x);
+    } else if constexpr (!holds_state<X>()) {
+      static_assert(std::copyable<X>,
+                    "retape: a visited member must be a parameter, a buffer, a module with `visit`, "
+                    "a container of those, or a copyable setting");
+    } else if constexpr (Nullable<X>) {
+      if (x) collect(path, *x);
+    } else if constexpr (std::ranges::range<X>) {
+      for (int position = 0; auto& item : x) {
+        if constexpr (NamedItem<std::ranges::range_value_t<X>>) {
+          collect(child_path(path, join(item.first)), item.second);
+        } else {
+          collect(child_path(path, std::to_string(position++)), item);
+        }
+      }
+    } else if constexpr (NamedItem<X>) {
+      collect(child_path(path, "0"), x.first);
+      collect(child_path(path, "1"), x.second);
+    }
+  }
+
+ private:
+  template <nn::Module M>
+  void collect_module(const std::string& path, M& module) {
+    if constexpr (requires { training_flags.push_back(&module.training); }) {
+      training_flags.push_back(&module.training);
+    }
+    [[maybe_unused]] const std::size_t first = parameters.size();
+    auto member = [&](std::string_view name, auto& child) { collect(child_path(path, name), child); };
+    module.visit(member);
+    if constexpr (requires { M::renames; }) {
+      for (auto& [name, parameter] : parameters | std::views::drop(first)) {
+        rename(name, path, M::renames);
+      }
+    }
+  }
+
+  static void rename(std::string& name, const std::string& path, std::span<const nn::Rename> table) {
+    for (const auto& [from, to] : table) {
+      const std::string prefix = child_path(path, from);
+      if (name == prefix || name.starts_with(prefix + ".")) {
+        name.replace(0, prefix.size(), child_path(path, to));
+        return;
+      }
+    }
+  }
+};
+
+/// A module, a parameter, or a container of them.
+template <class X>
+concept Walkable = !std::is_const_v<X> && holds_state<X>();
+
+template <Walkable X>
+Members members_of(X& module) {
+  Members members;
+  members.collect({}, module);
+  return members;
+}
+
+}  // namespace detail
+}  // namespace retape

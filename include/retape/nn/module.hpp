@@ -1,0 +1,75 @@
+// What can be done to any module.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "retape/nn/members.hpp"
+
+namespace retape::nn {
+
+/// Every parameter, frozen ones too; a tied one comes once, under its first name. Error messages
+/// use these names from then on.
+template <detail::Walkable M>
+ParameterList parameters(M& module) {
+  ParameterList list;
+  for (const auto& [name, state] : detail::members_of(module).parameters) {
+    const std::size_t known = list.size();
+    list.push_back({state, name});
+    // A later walk over a part of the model must not shorten the name.
+    auto& label = state->name;
+    if (list.size() > known && (!label || !label->ends_with(name))) {
+      label = std::make_shared<const std::string>(name);
+    }
+  }
+  return list;
+}
+
+template <detail::Walkable M>
+std::vector<std::pair<std::string, AnyParameter>> named_parameters(M& module) {
+  std::vector<std::pair<std::string, AnyParameter>> named;
+  for (const AnyParameter& parameter : parameters(module)) {
+    named.emplace_back(parameter.name(), parameter);
+  }
+  return named;
+}
+
+/// Sets the `bool training` member of each module that has one.
+template <detail::Walkable M>
+void train(M& module, bool mode = true) {
+  for (bool* training : detail::members_of(module).training_flags) *training = mode;
+}
+
+template <detail::Walkable M>
+void eval(M& module) {
+  train(module, false);
+}
+
+/// Frozen parameters get no gradient, and give up the memory of theirs.
+inline void freeze(const ParameterList& parameters) {
+  for (const AnyParameter& parameter : parameters) parameter.requires_grad_(false);
+}
+
+inline void unfreeze(const ParameterList& parameters) {
+  for (const AnyParameter& parameter : parameters) parameter.requires_grad_(true);
+}
+
+template <detail::Walkable M>
+void freeze(M& module) {
+  freeze(parameters(module));
+}
+
+template <detail::Walkable M>
+void unfreeze(M& module) {
+  unfreeze(parameters(module));
+}
+
+template <detail::Walkable M>
+void zero_grad(M& module) {
+  for (const AnyParameter& parameter : parameters(module)) parameter.zero_grad();
+}
+
+}  // namespace retape::nn
