@@ -1,0 +1,113 @@
+// The command line that the trainers share.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include <cmath>
+#include <cstdlib>
+#include <string>
+
+#include "options.hpp"
+
+namespace trainer {
+
+/// Accepts the finite numbers for which `allowed` holds. CLI::Range would let NaN through.
+inline CLI::Validator number(const std::string& rule, auto allowed) {
+  const auto check = [=](const std::string& text) {
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    const bool good = !text.empty() && *end == '\0' && std::isfinite(value) && allowed(value);
+    return good ? std::string() : "must be " + rule + ", but it is '" + text + "'";
+  };
+  return {check, ""};
+}
+
+/// The default upper bound keeps the product of two counts inside 64 bits.
+inline CLI::Validator whole_number(Index low, Index high = 1'000'000'000) {
+  return number("a whole number from " + std::to_string(low) + " to " + std::to_string(high),
+                [=](double x) { return x >= low && x <= high && x == std::floor(x); });
+}
+
+inline void add_data_flags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Model and data");
+  app.add_option("--model", options.model, "A preset, such as vit-mnist or vit-tiny")->required();
+  app.add_option("--train-data", options.train_data, "The training set");
+  app.add_option("--val-data", options.val_data, "Evaluated after each epoch; alone: only that");
+  app.add_option("--output", options.output, "A folder for metrics.jsonl");
+  app.add_flag("--no-shuffle", options.no_shuffle, "Take the samples in the order of the file");
+  app.add_flag("--no-augment", options.no_augment, "No augmentation (IDX input never has any)");
+}
+
+inline void add_step_flags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Steps");
+  app.add_option("--epochs", options.epochs, "Default: 1, or as many as --max-steps needs")
+      ->check(whole_number(1));
+  app.add_option("--max-steps", options.max_steps, "Stop after this many optimizer steps")
+      ->check(whole_number(1));
+  app.add_option("--batch-size", options.batch_size, "Samples per forward pass")
+      ->check(whole_number(1));
+  app.add_option("--accum-steps", options.accum_steps, "Batches per optimizer step")
+      ->check(whole_number(1));
+  app.add_option("--seed", options.seed, "Decides the initial weights, the order and dropout")
+      ->check(whole_number(0, Index{1} << 53));
+}
+
+inline void add_optimizer_flags(CLI::App& app, Options& options) {
+  const CLI::Validator non_negative = number("0 or more", [](double x) { return x >= 0; });
+  app.option_defaults()->group("Optimizer");
+  app.add_option("--optimizer", options.optimizer)->check(CLI::IsMember({"adamw", "sgd"}));
+  app.add_option("--lr", options.lr, "The peak learning rate")->check(non_negative);
+  app.add_option("--momentum", options.momentum, "For sgd")
+      ->check(number("in [0, 1)", [](double x) { return x >= 0 && x < 1; }));
+  app.add_option("--weight-decay", options.weight_decay,
+                 "Not on biases and norms. Default: 0.01 for adamw, 0 for sgd")
+      ->check(non_negative);
+  app.add_option("--warmup", options.warmup, "Steps in which the learning rate rises to --lr")
+      ->check(whole_number(0));
+  app.add_option("--schedule", options.schedule, "How the learning rate falls after that")
+      ->check(CLI::IsMember({"constant", "linear", "cosine"}));
+  app.add_option("--clip-grad-norm", options.clip_grad_norm, "The largest gradient norm; 0 is off")
+      ->check(non_negative);
+  app.add_option("--freeze", options.freeze, "Do not train parameters that match; may be repeated")
+      ->type_name("GLOB")
+      ->default_str("")
+      ->take_all();
+  app.add_option("--layer-decay", options.layer_decay,
+                 "Each layer's learning rate, as a share of the next one's")
+      ->check(number("in (0, 1]", [](double x) { return x > 0 && x <= 1; }));
+}
+
+inline void add_execution_flags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Execution");
+  app.add_option("--device", options.device)->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_option("--precision", options.precision, "fp16 comes with loss scaling")
+      ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
+  app.add_option("--threads", options.threads, "Default: OMP_NUM_THREADS, or one per core")
+      ->check(whole_number(1, 1024));
+  app.add_flag("--grad-checkpointing,!--no-grad-checkpointing", options.grad_checkpointing,
+               "Recompute each block in the backward pass")
+      ->take_last();
+  app.add_flag("--detect-anomaly", options.detect_anomaly, "Name the first op that makes a NaN");
+}
+
+inline void add_flags(CLI::App& app, Options& options) {
+  app.set_config("--config", "", "Read flags from a TOML file; the command line overrides it");
+  app.allow_config_extras(CLI::config_extras_mode::error);
+  // The last value wins, so that a script can put its user's arguments after its own.
+  app.option_defaults()->take_last()->always_capture_default();
+  add_step_flags(app, options);
+  add_optimizer_flags(app, options);
+  add_execution_flags(app, options);
+  add_data_flags(app, options);  // last, so that a trainer's own flags join this group
+}
+
+/// The rules that no single flag can check.
+inline void check_flags(const Options& options) {
+  rt::require(!options.train_data.empty() || !options.val_data.empty(), "no data",
+              "give --train-data, --val-data or both");
+  rt::require(options.momentum == 0 || options.optimizer == "sgd", "--momentum",
+              "only --optimizer sgd takes it");
+  rt::require(options.device == "cpu", "--device", "this build has no CUDA backend; use cpu");
+}
+
+}  // namespace trainer

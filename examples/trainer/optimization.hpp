@@ -1,0 +1,78 @@
+// From the flags to what is trained, by which optimizer, at which rates.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <retape/retape.hpp>
+
+#include "options.hpp"
+
+namespace trainer {
+
+inline void freeze_matching(const rt::ParameterList& parameters, const Options& options) {
+  for (const std::string& glob : options.freeze) {
+    const rt::ParameterList matches = parameters.matching(glob);
+    rt::require(!matches.empty(), "--freeze", "'", glob, "' matches no parameter; names look like ",
+                parameters[0].name());
+    rt::nn::freeze(matches);
+  }
+}
+
+/// By Hugging Face's names: 0 for the embeddings, N + 1 for block N, none for what follows them.
+inline std::optional<int> depth_of(const rt::AnyParameter& parameter) {
+  const std::string& name = parameter.name();
+  const std::string block = ".layer.";
+  const std::size_t found = name.find(block);
+  if (found != std::string::npos) return std::stoi(name.substr(found + block.size())) + 1;
+  if (name.find("embeddings.") != std::string::npos) return 0;
+  return std::nullopt;
+}
+
+/// The head learns at the full rate, the last block at `decay` times that, and so on down.
+inline void set_layer_decay(rt::optim::Optimizer& optimizer, const rt::ParameterList& parameters,
+                            double decay) {
+  int head = 0;
+  for (const auto& parameter : parameters) {
+    head = std::max(head, depth_of(parameter).value_or(0) + 1);
+  }
+  for (int depth = 0; depth < head; ++depth) {
+    const auto in_layer = [&](const auto& parameter) { return depth_of(parameter) == depth; };
+    optimizer.set_lr_scale(parameters.filter(in_layer), std::pow(decay, head - depth));
+  }
+}
+
+inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(const rt::ParameterList& parameters,
+                                                            const Options& options) {
+  rt::require(std::ranges::any_of(parameters, &rt::AnyParameter::requires_grad), "--freeze",
+              "every parameter is frozen, so there is nothing to train");
+  std::unique_ptr<rt::optim::Optimizer> optimizer;
+  if (options.optimizer == "sgd") {
+    optimizer = std::make_unique<rt::optim::SGD>(
+        parameters, rt::optim::SGDOptions{.lr = options.lr,
+                                          .momentum = options.momentum,
+                                          .weight_decay = options.weight_decay.value_or(0)});
+  } else {
+    optimizer = std::make_unique<rt::optim::AdamW>(
+        parameters, rt::optim::AdamWOptions{.lr = options.lr,
+                                            .weight_decay = options.weight_decay.value_or(0.01)});
+  }
+  const auto is_bias_or_norm = [](const auto& parameter) { return parameter.shape().rank() < 2; };
+  optimizer->set_weight_decay(parameters.filter(is_bias_or_norm), 0);
+  set_layer_decay(*optimizer, parameters, options.layer_decay);
+  return optimizer;
+}
+
+inline rt::optim::LrSchedule make_schedule(Index total_steps, const Options& options) {
+  using rt::optim::Decay;
+  Decay decay = Decay::constant;
+  if (options.schedule == "linear") decay = Decay::linear;
+  if (options.schedule == "cosine") decay = Decay::cosine;
+  return {
+      .lr = options.lr, .warmup_steps = options.warmup, .total_steps = total_steps, .decay = decay};
+}
+
+}  // namespace trainer

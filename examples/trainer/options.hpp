@@ -1,0 +1,47 @@
+// What every trainer can be told. flags.hpp says what each setting means.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <retape/core/shape.hpp>
+
+namespace trainer {
+
+namespace rt = retape;
+using rt::Index;
+
+struct Options {
+  std::string model;
+  std::string train_data;
+  std::string val_data;
+  std::string output;
+
+  std::optional<Index> epochs;
+  std::optional<Index> max_steps;
+  Index batch_size = 32;
+  Index accum_steps = 1;
+  std::uint64_t seed = 0;
+  bool no_shuffle = false;
+  bool no_augment = false;
+
+  std::string optimizer = "adamw";
+  double lr = 1e-3;
+  double momentum = 0;
+  std::optional<double> weight_decay;
+  Index warmup = 0;
+  std::string schedule = "constant";
+  double clip_grad_norm = 0;
+  std::vector<std::string> freeze;
+  double layer_decay = 1;
+
+  std::string device = "cpu";
+  std::string precision = "fp32";
+  std::optional<int> threads;
+  bool grad_checkpointing = false;
+  bool detect_anomaly = false;
+};
+
+}  // namespace trainer

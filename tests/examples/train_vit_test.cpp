@@ -1,0 +1,372 @@
+// The real train_vit, on small generated IDX files.
+#include <doctest/doctest.h>
+#include <fcntl.h>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <random>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "support/files.hpp"
+#include "support/program.hpp"
+
+namespace {
+
+namespace rt = retape;
+using namespace rt::testing;
+using Numbers = std::vector<double>;
+
+struct Run : ProgramResult {
+  std::vector<nlohmann::ordered_json> records;
+
+  /// The values of `key` in metrics.jsonl, with NaN for null.
+  Numbers operator[](const std::string& key) const {
+    Numbers values;
+    for (const auto& record : records) {
+      if (!record.contains(key)) continue;
+      values.push_back(record[key].is_null() ? NAN : record[key].get<double>());
+    }
+    return values;
+  }
+};
+
+void check_close(const Numbers& actual, const Numbers& expected, double tolerance = 1e-4) {
+  REQUIRE(actual.size() == expected.size());
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    CAPTURE(i);
+    CHECK(std::abs(actual[i] - expected[i]) <= tolerance * std::abs(expected[i]));
+  }
+}
+
+void check_contains(const std::string& text, const std::string& part) {
+  CAPTURE(text);
+  CAPTURE(part);
+  CHECK(text.find(part) != std::string::npos);
+}
+
+/// A folder with 50 training and 21 validation images of 14 x 14 pixels, in three classes.
+struct Workspace {
+  ScratchFolder folder;
+
+  Workspace() {
+    write_images("train", {50, 14, 14});
+    write_images("val", {21, 14, 14});
+  }
+
+  /// Noise, with every (label + 2)th byte brighter. Each byte is then scaled and shifted.
+  void write_images(const std::string& name, const rt::Shape& shape, int scale = 1,
+                    int shift = 0) const {
+    std::minstd_rand random(shape[0]);
+    std::string images = idx_header(shape);
+    std::string labels = idx_header({shape[0]});
+    for (rt::Index sample = 0; sample < shape[0]; ++sample) {
+      const int label = static_cast<int>(random() % 3);
+      labels += static_cast<char>(label);
+      for (rt::Index i = 0; i < shape.numel() / shape[0]; ++i) {
+        const auto value = random() % 30 + (i % (label + 2) == 0 ? 70 : 0);
+        images += static_cast<char>(value * scale + shift);
+      }
+    }
+    write_gzip(folder / (name + "-images-idx3-ubyte.gz"), images);
+    write_gzip(folder / (name + "-labels-idx1-ubyte.gz"), labels);
+  }
+
+  static inline const std::string model = "--model vit-mnist --threads 1 --output out ";
+  static inline const std::string train_data = "--train-data train-images-idx3-ubyte.gz ";
+  static inline const std::string val_data = "--val-data val-images-idx3-ubyte.gz ";
+
+  Run run(const std::string& arguments) const {
+    CAPTURE(arguments);
+    Run result{run_program("train_vit", arguments, folder), {}};
+    CAPTURE(result.err);
+    REQUIRE(result.status == 0);
+    CHECK(result.err.empty());
+    std::istringstream lines(read_file(folder / "out/metrics.jsonl"));
+    for (std::string line; std::getline(lines, line);) {
+      result.records.push_back(nlohmann::ordered_json::parse(line));
+    }
+    return result;
+  }
+
+  Run train(const std::string& flags = "") const {
+    return run(model + train_data + val_data + "--batch-size 16 " + flags);
+  }
+
+  void check_fails(const std::string& arguments, const std::string& message) const {
+    CAPTURE(arguments);
+    const ProgramResult result = run_program("train_vit", arguments, folder);
+    CHECK(result.status == 1);
+    CHECK(result.err.starts_with("train_vit: "));
+    CHECK(std::ranges::count(result.err, '\n') == 1);
+    check_contains(result.err, message);
+  }
+
+  void check_refused(const std::string& flags, const std::string& message) const {
+    check_fails(model + train_data + val_data + flags, message);
+  }
+};
+
+TEST_CASE_FIXTURE(Workspace, "train_vit learns in every precision") {
+  const double fp32_norm = train("--max-steps 1")["grad_norm"].at(0);
+  for (const std::string precision : {"fp32", "bf16", "fp16"}) {
+    CAPTURE(precision);
+    const Run result = train("--epochs 8 --precision " + precision);
+    CHECK(result["loss"].at(0) == doctest::Approx(std::log(3)).epsilon(0.1));
+    CHECK(result["val_loss"].at(7) < 0.2);
+    CHECK(result["val_accuracy"].at(7) == 1);
+    CHECK((result["grad_norm"].at(0) == fp32_norm) == (precision == "fp32"));
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "fp16 skips the steps that overflow, and reports unscaled gradients") {
+  const std::string flags = "--max-steps 12 --batch-size 50 --no-shuffle ";
+  const Run half = train(flags + "--precision fp16");
+  const Numbers norms = half["grad_norm"];
+  const auto first = std::ranges::find_if(norms, [](double x) { return !std::isnan(x); });
+  REQUIRE(first != norms.end());
+  check_close({*first}, {train(flags)["grad_norm"].at(0)}, 0.02);
+
+  // One sample's gradient times the first scale, 65536, is beyond fp16.
+  const Run single = train("--max-steps 1 --batch-size 1 --precision fp16");
+  CHECK(std::isnan(single["grad_norm"].at(0)));
+  CHECK(single["val_loss"] ==
+        run(model + train_data + val_data +
+            "--batch-size 1 --max-steps 1 --lr 0 --precision fp16")["val_loss"]);
+}
+
+TEST_CASE_FIXTURE(Workspace, "metrics.jsonl has a line per step and per evaluation") {
+  const Run result = train("--epochs 2");
+  // 50 samples make three full steps and a short one.
+  CHECK(result["step"] == Numbers{1, 2, 3, 4, 4, 5, 6, 7, 8, 8});
+  CHECK(result["val_samples"] == Numbers{21, 21});
+  const auto keys = [&](int line) {
+    std::string names;
+    for (const auto& item : result.records.at(line).items()) names += item.key() + ' ';
+    return names;
+  };
+  CHECK(keys(0) == "step loss lr grad_norm step_seconds peak_activation_bytes ");
+  CHECK(keys(4) == "step val_samples val_loss val_accuracy ");
+  CHECK(std::ranges::min(result["step_seconds"]) > 0);
+  CHECK(result["peak_activation_bytes"].at(3) < result["peak_activation_bytes"].at(2));
+  CHECK(train("--lr 0.00012345678901234567")["lr"].at(0) == 0.00012345678901234567);
+}
+
+TEST_CASE_FIXTURE(Workspace, "--max-steps and --epochs: the first to run out ends the run") {
+  CHECK(train()["loss"].size() == 4);
+  CHECK(train("--max-steps 6")["step"] == Numbers{1, 2, 3, 4, 4, 5, 6, 6});
+  CHECK(train("--max-steps 6 --epochs 1")["loss"].size() == 4);
+  CHECK(train("--max-steps 2 --epochs 9")["loss"].size() == 2);
+  CHECK(run(model + train_data)["step"] == Numbers{1, 2});
+}
+
+TEST_CASE_FIXTURE(Workspace, "--grad-checkpointing saves memory and changes no bit") {
+  const Run plain = train("--threads 2");
+  const Run checkpointed = train("--threads 2 --grad-checkpointing");
+  for (const char* key : {"loss", "grad_norm", "val_loss"}) CHECK(checkpointed[key] == plain[key]);
+  const char* peak = "peak_activation_bytes";
+  CHECK(checkpointed[peak].at(0) < plain[peak].at(0));
+  CHECK(train("--threads 2 --grad-checkpointing --no-grad-checkpointing")[peak] == plain[peak]);
+}
+
+TEST_CASE_FIXTURE(Workspace, "--accum-steps equals the large batch, also in an uneven last step") {
+  const std::string sgd = "--optimizer sgd --lr 0.02 --epochs 2 ";
+  const Run whole = train(sgd + "--batch-size 18");
+  const Run split = train(sgd + "--batch-size 6 --accum-steps 3");  // ends with 6 + 6 + 2
+  for (const char* key : {"loss", "grad_norm", "val_loss", "val_accuracy"}) {
+    check_close(split[key], whole[key]);
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "--seed decides the run") {
+  const Numbers losses = train("--seed 7")["loss"];
+  CHECK(train("--seed 7 --no-augment")["loss"] == losses);
+  CHECK(train("--seed 8")["loss"] != losses);
+}
+
+TEST_CASE_FIXTURE(Workspace, "each epoch sees every sample once, in a new order") {
+  const auto epochs = [&](const std::string& flags) {
+    const Numbers losses = train("--lr 0 --epochs 2 --batch-size 1 " + flags)["loss"];
+    REQUIRE(losses.size() == 100);
+    return std::array{Numbers(losses.begin(), losses.begin() + 50),
+                      Numbers(losses.begin() + 50, losses.end())};
+  };
+  const auto ordered = epochs("--no-shuffle");
+  const auto shuffled = epochs("");
+  CHECK(ordered[0] == ordered[1]);
+  CHECK(shuffled[0] != shuffled[1]);
+  for (const Numbers& epoch : shuffled) {
+    CHECK(epoch != ordered[0]);
+    CHECK(std::ranges::is_permutation(epoch, ordered[0]));
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "--warmup and --schedule set each step's learning rate") {
+  const auto rates = [&](const std::string& schedule) {
+    return train("--lr 0.008 --max-steps 6 --warmup 2 --schedule " + schedule)["lr"];
+  };
+  check_close(rates("constant"), {0.004, 0.008, 0.008, 0.008, 0.008, 0.008});
+  check_close(rates("linear"), {0.004, 0.008, 0.008, 0.006, 0.004, 0.002});
+  check_close(rates("cosine"), {0.004, 0.008, 0.008, 0.0068284, 0.004, 0.0011716});
+}
+
+TEST_CASE_FIXTURE(Workspace, "--clip-grad-norm shortens the step, and the metric is from before") {
+  const std::string sgd = "--optimizer sgd --max-steps 1 ";
+  const Run halved = train(sgd + "--lr 0.05");
+  const double norm = halved["grad_norm"].at(0);
+  const Run clipped = train(sgd + "--lr 0.1 --clip-grad-norm " + std::to_string(norm / 2));
+  check_close(clipped["grad_norm"], {norm});
+  check_close(clipped["val_loss"], halved["val_loss"]);
+}
+
+TEST_CASE_FIXTURE(Workspace, "--momentum shows from the second update on") {
+  const Numbers plain = train("--optimizer sgd --lr 0.02")["loss"];
+  const Numbers heavy = train("--optimizer sgd --lr 0.02 --momentum 0.9")["loss"];
+  check_close({heavy.at(1)}, {plain.at(1)}, 1e-6);
+  CHECK(std::abs(heavy.at(2) - plain.at(2)) > 1e-3);
+}
+
+TEST_CASE_FIXTURE(Workspace, "--weight-decay spares biases and norms") {
+  const std::string vectors_only =
+      "--freeze 'vit.embeddings.*' '*.attention.*' '*.dense.weight' classifier.weight ";
+  for (const std::string optimizer : {"--optimizer adamw ", "--optimizer sgd "}) {
+    const auto loss = [&](const std::string& flags) { return train(optimizer + flags)["loss"]; };
+    CHECK(loss("--weight-decay 10") != loss("--weight-decay 0"));
+    CHECK(loss(vectors_only + "--weight-decay 10") == loss(vectors_only + "--weight-decay 0"));
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "--layer-decay multiplies the rate once per layer below the head") {
+  const auto check_rate = [&](const std::string& frozen, double share) {
+    CAPTURE(frozen);
+    const std::string flags = "--optimizer sgd --freeze " + frozen + " --lr ";
+    check_close(train(flags + "0.5 --layer-decay 0.5")["loss"],
+                train(flags + std::to_string(0.5 * share))["loss"], 1e-6);
+  };
+  check_rate("'vit.e*'", 1);
+  check_rate("'vit.em*' '*.0.*' '*.1.*' '*.2.*' 'vit.layernorm.*' 'classifier.*'", 0.5);
+  check_rate("'vit.encoder.*' 'vit.layernorm.*' 'classifier.*'", 1.0 / 32);
+}
+
+TEST_CASE_FIXTURE(Workspace, "--freeze takes parameters out of training") {
+  const Run head_only = train("--freeze 'vit.e*' --freeze 'vit.layernorm.*'");
+  check_contains(head_only.out, " 195 trainable");  // three classes of 64 weights and a bias
+  CHECK(head_only["grad_norm"].at(0) < train()["grad_norm"].at(0));
+  check_refused("--freeze 'vit.*' 'bert.*'", "--freeze: 'bert.*' matches no parameter");
+  check_refused("--freeze '*'", "nothing to train");
+}
+
+TEST_CASE_FIXTURE(Workspace, "pixels are standardised by the training set") {
+  const Run original = train("--lr 0");
+  write_images("train", {50, 14, 14}, 2, 40);
+  const Run brighter_training = train("--lr 0");
+  check_close(brighter_training["loss"], original["loss"]);
+  CHECK(std::abs(brighter_training["val_loss"].at(0) - original["val_loss"].at(0)) > 1e-3);
+  write_images("val", {21, 14, 14}, 2, 40);
+  check_close(train("--lr 0")["val_loss"], original["val_loss"]);
+
+  write_images("train", {50, 14, 14}, 0, 9);
+  CHECK(std::isfinite(train("--max-steps 1")["loss"].at(0)));  // flat images have no deviation
+}
+
+TEST_CASE_FIXTURE(Workspace, "the size and the channels of the model's input come from the data") {
+  write_images("train", {4, 16, 16, 3});
+  check_contains(run(model + train_data + "--model vit-tiny").out, " 5487555 trainable");
+  check_fails(model + train_data, "patches of 7 pixels do not tile images of 16");
+  CHECK(run(model + train_data + "--patch-size 4")["loss"].size() == 1);
+  check_refused("", "val-images-idx3-ubyte.gz: height, width and channels are [14, 14, 1]");
+  write_images("train", {4, 14, 28});
+  check_fails(model + train_data, "needs square images");
+}
+
+TEST_CASE_FIXTURE(Workspace, "--val-data alone evaluates") {
+  const Run result = run(model + val_data + "--batch-size 8");
+  CHECK(result["step"] == Numbers{0});
+  CHECK(result["val_samples"] == Numbers{21});
+  const Run trained = train("--train-data val-images-idx3-ubyte.gz --batch-size 21 --lr 0");
+  check_close(result["val_loss"], trained["loss"]);
+}
+
+TEST_CASE_FIXTURE(Workspace, "--config reads flags, and the command line overrides it") {
+  write_file(folder / "run.toml", "lr = 0.25\nmax-steps = 3\nfreeze = [\"vit.e*\", \"vit.l*\"]\n");
+  const Run result = train("--config run.toml --max-steps 9 --max-steps 2");
+  CHECK(result["lr"] == Numbers{0.25, 0.25});
+  check_contains(result.out, " 195 trainable");
+  write_file(folder / "run.toml", "learning-rate = 0.25\n");
+  check_refused("--config run.toml", "learning-rate");
+  write_file(folder / "run.toml", "lr = -1\n");
+  check_refused("--config run.toml", "--lr: must be 0 or more");
+  check_refused("--config absent.toml", "absent.toml");
+}
+
+TEST_CASE_FIXTURE(Workspace, "a bad flag or file gets one line and leaves earlier metrics alone") {
+  write_file(folder / "cut-images-idx3-ubyte", idx_header({5, 14, 14}) + "abc");
+  train("--max-steps 1");
+  const std::string metrics = read_file(folder / "out/metrics.jsonl");
+  for (const auto& [flags, message] : {
+           std::pair{"--batch-size 0", "--batch-size: must be a whole number from 1"},
+           {"--accum-steps 99999999999999999999", "--accum-steps: must be"},
+           {"--epochs 1.5", "--epochs: must be"},
+           {"--max-steps -1", "--max-steps: must be"},
+           {"--seed -1", "--seed: must be"},
+           {"--threads 0", "--threads: must be"},
+           {"--patch-size 0", "--patch-size: must be"},
+           {"--lr nan", "--lr: must be 0 or more, but it is 'nan'"},
+           {"--weight-decay fast", "--weight-decay: must be"},
+           {"--layer-decay 0", "--layer-decay: must be in (0, 1]"},
+           {"--momentum 0.9", "only --optimizer sgd"},
+           {"--precision fp8", "fp32,bf16,fp16"},
+           {"--device cuda", "no CUDA backend"},
+           {"--model vit-nano", "vit-nano"},
+           {"--freeze '*'", "nothing to train"},
+           {"--frobnicate", "--frobnicate"},
+           {"--train-data absent-images.gz", "absent-images.gz: No such file"},
+           {"--val-data cut-images-idx3-ubyte", "cut-images-idx3-ubyte: truncated"},
+           {"--output cut-images-idx3-ubyte/out", "--output: cannot create"},
+       }) {
+    check_refused(flags, message);
+  }
+  check_fails(model, "give --train-data, --val-data or both");
+  check_fails(train_data, "--model is required");
+  CHECK(read_file(folder / "out/metrics.jsonl") == metrics);
+}
+
+TEST_CASE_FIXTURE(Workspace, "a run that diverges stops, and --detect-anomaly names the op") {
+  const std::string diverge = "--optimizer sgd --lr 1e30 --batch-size 8 ";
+  check_refused(diverge, "of step 2 is");
+  check_refused(diverge + "--detect-anomaly", "DetectAnomaly: op '");
+}
+
+TEST_CASE_FIXTURE(Workspace, "--help lists the flags") {
+  const Run result = run("--help");
+  for (const char* flag : {"--model", "--accum-steps", "--layer-decay", "--patch-size"}) {
+    check_contains(result.out, flag);
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "a file gets the summary and plain progress lines") {
+  const std::string out = train().out;
+  for (const char* part : {" trainable, 0 frozen", "gradients 0.5 MiB, optimizer 1.1 MiB",
+                           "\nstep 4/4  loss ", " samples/s  0:00 left\n", "% of 21\n"}) {
+    check_contains(out, part);
+  }
+  CHECK(out.find_first_of("\r\033") == std::string::npos);
+}
+
+TEST_CASE_FIXTURE(Workspace, "a terminal gets a progress bar") {
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+  REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
+  train(std::string(">") + ptsname(terminal));
+  std::string out(4096, ' ');
+  out.resize(std::max<ssize_t>(0, read(terminal, out.data(), out.size())));
+  close(terminal);
+  check_contains(out, "\r[#####...............] step 1/4");
+  check_contains(out, "\r[####################] step 4/4");
+}
+
+}  // namespace
