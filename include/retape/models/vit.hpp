@@ -78,12 +78,14 @@ struct VitBlock : nn::TransformerBlock<T, Device> {
 };
 
 /// Normal weights and zero biases. Norms, whose weights have one axis, stay as they are.
+/// It makes no ParameterList, which would hide that an enclosing `visit` forgot the module.
 template <Floating T, DeviceTag Device>
-void initialize_normally(const ParameterList& parameters, double stddev) {
-  for (const AnyParameter& any : parameters) {
-    Parameter<T, Device> parameter = any.as<T, Device>();
+void initialize_normally(nn::Module auto& module, double stddev) {
+  for (const auto& [name, state] : members_of(module).parameters) {
+    Parameter<T, Device> parameter;
+    Access::state(parameter) = state;
     if (parameter.dim() > 1) nn::init::normal_(parameter, 0, stddev);
-    if (any.name().ends_with("bias")) nn::init::constant_(parameter, 0);
+    if (name.ends_with("bias")) nn::init::constant_(parameter, 0);
   }
 }
 
@@ -122,7 +124,7 @@ struct Vit {
                               .drop_path = config.drop_path_rate * static_cast<double>(layer) / last,
                               .layer_norm_eps = config.layer_norm_eps});
     }
-    detail::initialize_normally<T, Device>(nn::parameters(*this), config.initializer_range);
+    detail::initialize_normally<T, Device>(*this, config.initializer_range);
   }
 
   void visit(auto& member) {
@@ -160,7 +162,7 @@ struct VitForImageClassification {
   VitForImageClassification() = default;
   explicit VitForImageClassification(const VitConfig& config)
       : vit(config), classifier(config.hidden_size, config.num_labels) {
-    detail::initialize_normally<T, Device>(nn::parameters(classifier), config.initializer_range);
+    detail::initialize_normally<T, Device>(classifier, config.initializer_range);
   }
 
   void visit(auto& member) {
