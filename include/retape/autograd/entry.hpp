@@ -44,7 +44,8 @@ struct Entry : Node {
   std::uint64_t sequence = next_sequence.fetch_add(1, std::memory_order_relaxed);
   Reads saved;
   Origin origin;
-  bool in_segment = false;
+  /// The outermost segment that recorded it, for comparison only; null if it cannot be replayed.
+  const Segment* nest = nullptr;
   bool swept = false;    ///< its backward has run without `retain_graph`
   std::size_t slot = 0;  ///< its number in the sweep under way
 
@@ -54,8 +55,10 @@ struct Entry : Node {
   /// Frees what backward needed, unless a branch that was not swept may have to replay this entry.
   void finish() {
     swept = true;
-    for (const Value& output : outputs) {
-      if (in_segment && output.segment_readers > 0) return;
+    for (int k = 0; k < output_count(); ++k) {
+      const Value& output = outputs[k];
+      const int own_holds = saved.has_output(k) ? 1 : 0;
+      if (output.replay_claims > 0 || (output.dropped_by && output.holds > own_holds)) return;
     }
     release();
   }
@@ -65,14 +68,13 @@ struct Entry : Node {
   void release() {
     for (Operand& input : inputs) {
       input.array.storage.reset();
-      if (std::exchange(input.holds_value, false)) input.value->release();
-      if (in_segment && input.value) --input.value->segment_readers;
+      input.let_go();
     }
     for (int k = 0; k < output_count(); ++k) {
       if (saved.has_output(k)) outputs[k].release();
     }
     saved = {};
-    in_segment = false;
+    nest = nullptr;
   }
 };
 

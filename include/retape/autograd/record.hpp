@@ -8,6 +8,7 @@
 
 #include "retape/autograd/anomaly.hpp"
 #include "retape/autograd/segment.hpp"
+#include "retape/core/macros.hpp"
 
 namespace retape::detail {
 
@@ -57,7 +58,9 @@ inline void save_values(const std::shared_ptr<Entry>& entry, std::span<const Arr
     if (!input.value) continue;
     input.holds_value =
         entry->saved.has_input(i) || (segment != nullptr && segment->pins(*input.value));
+    input.claims_replay = segment != nullptr && !input.holds_value;
     if (input.holds_value) input.value->hold(input.array.storage);
+    if (input.claims_replay) ++input.value->replay_claims;
     input.array.storage.reset();
   }
 }
@@ -76,7 +79,8 @@ inline void run(std::unique_ptr<const Operation> operation, std::vector<Operand>
   for (std::size_t k = 0; k < outputs.size(); ++k) results[k].array = outputs[k];
   if (!will_record(inputs)) return;
 
-  const auto entry = make_entry(std::move(operation), std::move(inputs), outputs, std::move(origin));
+  const auto entry =
+      make_entry(std::move(operation), std::move(inputs), outputs, std::move(origin));
   save_values(entry, outputs);
   for (int k = 0; k < entry->output_count(); ++k) {
     if (!outputs[k].type->floating) continue;
@@ -101,8 +105,8 @@ Variable view(const Variable& base, const Layout& layout, const Settings&... set
   if (!grad_enabled || !base.tracked()) return result;
 
   const Variable link{{nullptr, base.array.layout, base.array.type}, base.edge, nullptr};
-  result.edge.node = make_entry(std::make_unique<View>(settings...), {link}, {&result.array, 1},
-                                current_origin());
+  result.edge.node =
+      make_entry(std::make_unique<View>(settings...), {link}, {&result.array, 1}, current_origin());
   result.value = base.value;
   return result;
 }

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <ranges>
-#include <unordered_map>
 #include <vector>
 
 #include "retape/autograd/schedule.hpp"
@@ -12,79 +13,73 @@ namespace retape::detail {
 
 /// Orders the steps of a sweep over checkpointed segments. When backward first misses a value, one
 /// pass restores all that the sweep needs of what that segment dropped. So an entry is replayed at
-/// most once per segment around it, and only if something needs its result.
+/// most once per segment around it, only if something needs its result, and before its backward.
 class ReplayPlanner {
  public:
-  explicit ReplayPlanner(const Graph& graph)
-      : graph_(&graph), restored_(graph.value_count()), queued_(graph.entries().size()) {}
+  explicit ReplayPlanner(const Graph& graph) : graph_(&graph), queued_(graph.entries().size()) {}
 
   std::vector<Step> steps() && {
-    find_missing_values();
+    for (const std::shared_ptr<Entry>& entry : graph_->entries()) {
+      graph_->for_each_read(*entry, [&](const Value& value) {
+        if (!value.kept) replays_[value.dropped_by.get()].push_back(value.producer);
+      });
+    }
+    for (auto& [segment, replay] : replays_) replay = with_prerequisites(replay, *segment);
+
     for (const std::shared_ptr<Entry>& entry : graph_->entries() | std::views::reverse) {
       if (!graph_->runs_backward(*entry)) continue;
-      graph_->for_each_read(*entry, [&](const Value& value) {
-        if (!available(value)) restore(value.dropped_by.get());
-      });
+      graph_->for_each_read(*entry, [&](const Value& value) { restore(value.dropped_by.get()); });
       steps_.push_back({Step::Kind::backward, entry.get()});
     }
     return std::move(steps_);
   }
 
  private:
-  bool available(const Value& value) const { return value.kept || restored_[value.slot]; }
+  struct DeepestFirst {
+    bool operator()(const Segment* a, const Segment* b) const {
+      return a->depth != b->depth ? a->depth > b->depth : std::less()(a, b);
+    }
+  };
 
-  void find_missing_values() {
-    std::vector<bool> needed(graph_->value_count());
-    const auto need = [&](const Value& value) { needed[value.slot] = true; };
-    for (const std::shared_ptr<Entry>& entry : graph_->entries() | std::views::reverse) {
-      graph_->for_each_read(*entry, need);
-      for (const Value& output : entry->outputs) {
-        if (!needed[output.slot] || output.kept) continue;
-        if (output.dropped_by) missing_[output.dropped_by.get()].push_back(&output);
-        for (const Operand& input : entry->inputs) {
-          if (input.value) need(*input.value);
+  /// All that one segment's pass runs, in order. What an enclosing segment dropped is left to that
+  /// segment's pass, which is planned after this one and runs before it.
+  std::vector<Entry*> with_prerequisites(const std::vector<Entry*>& producers,
+                                         const Segment& segment) {
+    std::vector<Entry*> pass;
+    const auto queue = [&](Entry* entry) {
+      if (queued_[entry->slot]) return;
+      queued_[entry->slot] = true;
+      pass.push_back(entry);
+    };
+    for (Entry* producer : producers) queue(producer);
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows while it is read
+    for (std::size_t next = 0; next < pass.size(); ++next) {
+      for (const Operand& input : pass[next]->inputs) {
+        if (!input.value || input.value->kept) continue;
+        if (const Segment* owner = input.value->dropped_by.get(); segment.lies_in(owner)) {
+          replays_[owner].push_back(input.value->producer);
+        } else {
+          queue(input.value->producer);
         }
       }
     }
+    for (const Entry* entry : pass) queued_[entry->slot] = false;
+    std::ranges::sort(pass, {}, &Entry::slot);
+    return pass;
   }
 
   /// Outermost first, since an inner segment's replay starts from what the outer ones dropped.
-  void restore(const Segment* innermost) {
-    std::vector<const Segment*> nest;
-    for (const Segment* next = innermost; next != nullptr; next = next->enclosing.get()) {
-      nest.push_back(next);
+  // NOLINTNEXTLINE(misc-no-recursion): as deep as the calls to `checkpoint` were
+  void restore(const Segment* segment) {
+    if (segment == nullptr) return;
+    restore(segment->enclosing.get());
+    if (const auto replay = replays_.extract(segment)) {
+      for (Entry* entry : replay.mapped()) steps_.push_back({Step::Kind::recompute, entry});
     }
-    for (const Segment* segment : nest | std::views::reverse) {
-      if (auto values = missing_.extract(segment)) recompute(values.mapped());
-    }
-  }
-
-  void recompute(const std::vector<const Value*>& values) {
-    std::vector<Entry*> batch;
-    const auto produce = [&](const Value& value) {
-      if (available(value) || queued_[value.producer->slot]) return;
-      queued_[value.producer->slot] = true;
-      batch.push_back(value.producer);
-    };
-    for (const Value* value : values) produce(*value);
-    // NOLINTNEXTLINE(modernize-loop-convert): the list grows while it is read
-    for (std::size_t next = 0; next < batch.size(); ++next) {
-      for (const Operand& input : batch[next]->inputs) {
-        if (input.value) produce(*input.value);
-      }
-    }
-
-    std::ranges::sort(batch, {}, &Entry::slot);
-    for (Entry* entry : batch) {
-      queued_[entry->slot] = false;
-      steps_.push_back({Step::Kind::recompute, entry});
-    }
-    for (const Value* value : values) restored_[value->slot] = true;
   }
 
   const Graph* graph_;
-  std::unordered_map<const Segment*, std::vector<const Value*>> missing_;
-  std::vector<bool> restored_;
+  std::map<const Segment*, std::vector<Entry*>, DeepestFirst> replays_;  // that have not run yet
   std::vector<bool> queued_;
   std::vector<Step> steps_;
 };

@@ -25,7 +25,18 @@ namespace detail {
 
 /// The identity of a stretch of the tape, which the values that it dropped point at.
 struct Segment {
+  explicit Segment(std::shared_ptr<const Segment> outer)
+      : enclosing(std::move(outer)), depth(enclosing ? enclosing->depth + 1 : 0) {}
+
+  bool lies_in(const Segment* other) const {
+    for (const Segment* next = enclosing.get(); next != nullptr; next = next->enclosing.get()) {
+      if (next == other) return true;
+    }
+    return false;
+  }
+
   std::shared_ptr<const Segment> enclosing;
+  int depth;
 };
 
 /// A segment being recorded. Without `close()`, as on an exception, it drops nothing.
@@ -33,7 +44,8 @@ class OpenSegment {
  public:
   explicit OpenSegment(KeepPolicy keep)
       : outer_(innermost_),
-        segment_(std::make_shared<Segment>(Segment{outer_ != nullptr ? outer_->segment_ : nullptr})),
+        segment_(std::make_shared<Segment>(outer_ != nullptr ? outer_->segment_ : nullptr)),
+        nest_(outer_ != nullptr ? outer_->nest_ : segment_.get()),
         keep_(std::move(keep)),
         first_sequence_(next_sequence.load(std::memory_order_relaxed)) {
     innermost_ = this;
@@ -51,17 +63,14 @@ class OpenSegment {
   static OpenSegment* innermost() { return innermost_; }
 
   void add(const std::shared_ptr<Entry>& entry) {
-    entry->in_segment = true;
-    for (const Operand& input : entry->inputs) {
-      if (input.value) ++input.value->segment_readers;
-    }
+    entry->nest = nest_;
     entries_.push_back(entry);
   }
 
   /// Whether replay starts from this value, instead of recomputing it.
   bool pins(const Value& value) const {
     const Entry& producer = *value.producer;
-    return producer.sequence < first_sequence_ || !producer.in_segment || policy_keeps(value);
+    return producer.sequence < first_sequence_ || producer.nest != nest_ || policy_keeps(value);
   }
 
   void close() {
@@ -83,7 +92,7 @@ class OpenSegment {
   }
 
   void drop_outputs(Entry& entry) const {
-    if (!entry.in_segment) return;  // a backward inside the segment has released its inputs
+    if (entry.nest == nullptr) return;  // a backward inside the segment has released its inputs
     for (Value& output : entry.outputs) {
       const bool held_by_tape_alone = output.kept.use_count() == 1;
       if (held_by_tape_alone && !policy_keeps(output)) {
@@ -96,15 +105,11 @@ class OpenSegment {
   /// Lets go of the pins of an entry that will never be replayed. Its readers are settled first.
   static void settle_pins(Entry& entry) {
     const bool replayable = std::ranges::any_of(entry.outputs, [](const Value& output) {
-      return output.replay_may_need || (output.dropped_by && output.holds > 0);
+      return output.replay_claims > 0 || (output.dropped_by && output.holds > 0);
     });
+    if (replayable) return;
     for (int i = 0; i < entry.input_count(); ++i) {
-      Operand& input = entry.inputs[i];
-      if (!input.value) continue;
-      if (replayable && !input.holds_value) input.value->replay_may_need = true;
-      if (!replayable && !entry.saved.has_input(i) && std::exchange(input.holds_value, false)) {
-        input.value->release();
-      }
+      if (!entry.saved.has_input(i)) entry.inputs[i].let_go();
     }
   }
 
@@ -112,6 +117,7 @@ class OpenSegment {
 
   OpenSegment* outer_;
   std::shared_ptr<const Segment> segment_;
+  const Segment* nest_;
   KeepPolicy keep_;
   std::uint64_t first_sequence_;
   std::vector<std::weak_ptr<Entry>> entries_;

@@ -33,7 +33,11 @@ class Sweep {
         into_leaves_(!targets),
         retain_graph_(options.retain_graph) {
     require(!options.create_graph, "backward", "gradients of gradients are not supported");
-    for (const Value* value : schedule_.borrowed()) bytes_[value->slot] = value->kept;
+    for (const Value* value : schedule_.borrowed()) {
+      require(value->kept != nullptr, value->producer->operation->name(),
+              "the schedule reads its result, which is neither kept nor recomputed");
+      bytes_[value->slot] = value->kept;
+    }
     for (const std::shared_ptr<Entry>& entry : graph_.entries()) {
       for (const Value& output : entry->outputs) {
         gradients_[output.slot] = {*output.type, MemoryKind::activation};
@@ -91,6 +95,9 @@ class Sweep {
     std::vector<Operand> inputs = entry.inputs;
     for (Operand& input : inputs) {
       if (input.value) input.array.storage = bytes_[input.value->slot];
+      // Kernels take a null input for an absent one, and would go on with wrong numbers.
+      require(input.array.defined() || input.array.type == nullptr, entry.operation->name(),
+              "the schedule replays it after one of its inputs was freed");
     }
     std::vector<Array> outputs;
     for (const Value& output : entry.outputs) {
@@ -107,7 +114,8 @@ class Sweep {
     const std::unique_ptr<Storage> workspace = allocate_workspace(*entry.operation, entry.inputs);
     frame_.workspace = workspace ? workspace->data() : nullptr;
     open_frame(entry);
-    const bool inherited = detect && std::ranges::any_of(frame_.outputs, gradient_has_nan);
+    const bool inherited = detect && (std::ranges::any_of(frame_.outputs, gradient_has_nan) ||
+                                      std::ranges::any_of(frame_.inputs, gradient_has_nan));
 
     entry.operation->backward(frame_);
     for (int i = 0; i < entry.input_count(); ++i) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "retape/autograd/gradient_sum.hpp"
 
@@ -46,8 +47,7 @@ struct Value {
   std::shared_ptr<Storage> kept;              ///< the tape's hold on the bytes
   std::shared_ptr<const Segment> dropped_by;  ///< set once a segment has let go of them
   int holds = 0;                              ///< saves for backward and pins for replay
-  int segment_readers = 0;                    ///< unfinished entries in segments that take it
-  bool replay_may_need = false;               ///< working state of Segment::close
+  int replay_claims = 0;                      ///< entries whose replay recomputes it first
   std::size_t slot = 0;                       ///< its number in the sweep under way
 
   std::unique_ptr<GradientSum> retained;  ///< after `retain_grad()`
@@ -84,7 +84,14 @@ struct Variable {
 struct Operand : Variable {
   Operand(Variable variable) : Variable(std::move(variable)) {}
 
+  /// Undoes its hold or its claim.
+  void let_go() {
+    if (std::exchange(holds_value, false)) value->release();
+    if (std::exchange(claims_replay, false)) --value->replay_claims;
+  }
+
   bool holds_value = false;
+  bool claims_replay = false;
 };
 
 }  // namespace retape::detail
