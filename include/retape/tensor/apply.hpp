@@ -14,17 +14,22 @@ namespace retape {
 /// An op: a name, a shape rule and a pure forward. It may also have `backward`, `reads`, `cost`,
 /// `workspace_bytes` and `accepts_strides`.
 template <class Op, class T, class Device = Cpu>
-concept OpFor =
-    std::move_constructible<Op> && requires(const Op op, InputShapes in, Forward<T, Device> pass) {
-      { op.name } -> std::convertible_to<std::string_view>;
-      op.shape(in);
-      op.forward(pass);
-    };
+concept OpFor = std::move_constructible<Op> &&
+    requires(const Op op, InputShapes in, Forward<T, Device> pass) {
+  { op.name } -> std::convertible_to<std::string_view>;
+  op.shape(in);
+  op.forward(pass);
+};
 
 namespace detail {
 
+template <class Op>
+concept AcceptsStrides = Op::accepts_strides;
+
 template <class Op, class T, class Device>
-concept HasBackward = requires(const Op op, Backward<T, Device> pass) { op.backward(pass); };
+concept HasBackward = requires(const Op op, Backward<T, Device> pass) {
+  op.backward(pass);
+};
 
 template <class Op, Element T, DeviceTag Device>
 class TypedOperation final : public Operation {
@@ -41,7 +46,7 @@ class TypedOperation final : public Operation {
 
   void backward([[maybe_unused]] BackwardFrame& frame) const override {
     if constexpr (HasBackward<Op, T, Device>) {
-      Backward<T, Device> pass(name(), frame);
+      Backward<T, Device> pass(name(), frame, AcceptsStrides<Op>);
       op_.backward(pass);
     }
   }
@@ -69,6 +74,13 @@ class TypedOperation final : public Operation {
   Op op_;
 };
 
+/// A tensor that was moved from still has its type and layout; an absent input must have neither.
+template <TensorLike X>
+Variable optional_variable_of(const X& x) {
+  Variable variable = Access::variable(x);
+  return variable.array.defined() ? std::move(variable) : Variable{};
+}
+
 template <Element T, DeviceTag Device>
 Array allocate_output(const Output<T>& output, std::string_view op) {
   check_sizes(output.shape, op);
@@ -93,7 +105,8 @@ std::tuple<Tensor<T, Device>...> run_for(const std::tuple<Output<T>...>& outputs
     std::array<Variable, sizeof...(T)> results;
     run(std::move(operation), std::move(inputs), arrays, results);
     return std::tuple{Access::wrap<T, Device>(std::move(results[k]))...};
-  }(std::index_sequence_for<T...>{});
+  }
+  (std::index_sequence_for<T...>{});
 }
 
 template <Element T, DeviceTag Device, class Op>
@@ -101,7 +114,7 @@ auto apply_to(Op op, std::vector<Operand> inputs) {
   const auto outputs = op.shape(InputShapes(op.name, inputs));
   require(HasBackward<Op, T, Device> || !will_record(inputs), op.name,
           "the op has no backward, but an input needs a gradient; detach it or use NoGrad");
-  if constexpr (!requires { requires Op::accepts_strides; }) {
+  if constexpr (!AcceptsStrides<Op>) {
     for (Operand& input : inputs) {
       if (!input.array.layout.is_contiguous()) input = copy(input);
     }
@@ -123,7 +136,7 @@ auto apply_op(Op op, const First& first, const Rest&... rest) {
   std::vector<detail::Operand> inputs;
   inputs.reserve(1 + sizeof...(Rest));
   inputs.emplace_back(detail::variable_of(first));
-  (inputs.emplace_back(detail::Access::variable(rest)), ...);
+  (inputs.emplace_back(detail::optional_variable_of(rest)), ...);
   return detail::apply_to<ElementOf<First>, DeviceOf<First>>(std::move(op), std::move(inputs));
 }
 

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <concepts>
 #include <functional>
-#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -51,7 +49,8 @@ struct Evaluated<std::tuple<Items...>> {
   static auto from(std::tuple<Items...> items) {
     return std::apply(
         [](auto&... item) {
-          return std::tuple<decltype(evaluated(item))...>{evaluated(std::forward<Items>(item))...};
+          return std::tuple<decltype(evaluated(std::declval<Items>()))...>{
+              evaluated(std::forward<Items>(item))...};
         },
         items);
   }
@@ -70,7 +69,7 @@ struct Evaluated<std::vector<Item>> {
   static auto from(std::vector<Item> items) {
     std::vector<decltype(evaluated(std::declval<Item>()))> results;
     results.reserve(items.size());
-    for (Item& item : items) results.push_back(evaluated(std::move(item)));
+    for (auto&& item : items) results.push_back(evaluated<Item>(std::move(item)));
     return results;
   }
 };

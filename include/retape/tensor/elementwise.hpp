@@ -26,7 +26,9 @@ inline constexpr int max_fused_calls = 16;
 
 /// Only a temporary expression fuses: nobody else can ask for its value.
 template <class X>
-concept TemporaryExpression = !std::is_const_v<X> && requires { typename X::formula_type; };
+concept TemporaryExpression = !std::is_const_v<X> && requires {
+  typename X::formula_type;
+};
 
 /// The first tensor among the arguments, passing over masks if there is another.
 template <class First, class... Rest>
@@ -90,6 +92,14 @@ struct Fusion {
     return leaves;
   }
 
+  /// A call may take one expression both by name and moved. The name wins, in either order.
+  template <class X>
+  static void evaluate_if_named([[maybe_unused]] const std::remove_reference_t<X>& x) {
+    if constexpr (TemporaryExpression<std::remove_cvref_t<X>> && !TemporaryExpression<X>) {
+      x.variable();
+    }
+  }
+
   /// A named expression that was evaluated and then moved: its leaves are gone.
   template <class X>
   static bool is_spent([[maybe_unused]] const std::remove_reference_t<X>& x) {
@@ -107,6 +117,7 @@ struct Fusion {
   template <bool fuse, Element T, class X>
   static void append_leaves(std::vector<Operand>& leaves, std::remove_reference_t<X>& x) {
     if constexpr (fuse && is_fusable<X, T>) {
+      require(!x.leaves_.empty(), "Tensor", "it is undefined: default-constructed or moved from");
       std::ranges::move(std::exchange(x.leaves_, {}), std::back_inserter(leaves));
     } else if constexpr (TensorLike<X>) {
       leaves.emplace_back(variable_of(x));
@@ -139,7 +150,8 @@ template <class Leading, class Functor, class... Args>
 constexpr bool check_arguments() {
   return []<std::size_t... i>(std::index_sequence<i...>) {
     return (check_argument<Leading, Args, takes_mask_at<Functor>(i)>() && ...);
-  }(std::index_sequence_for<Args...>{});
+  }
+  (std::index_sequence_for<Args...>{});
 }
 
 template <class C, class>
@@ -157,14 +169,17 @@ auto make_expression(const Functor& functor, Args&&... args) {
   const auto formula = Fusion::call<fuse, T, Args...>(functor, args...);
   using Result = Expression<std::remove_const_t<decltype(formula)>, T, Device>;
   const auto checked = [](std::vector<Operand> leaves) {
-    constexpr bool differentiable =
-        requires { functor.derivative(std::declval<Repeat<Wide<T>, Args>>()...); };
-    require(differentiable || !will_record(leaves), Functor::name,
-            "the functor has no derivative, but an input needs a gradient; detach it or use NoGrad");
+    constexpr bool differentiable = requires {
+      functor.derivative(std::declval<Repeat<Wide<T>, Args>>()...);
+    };
+    require(
+        differentiable || !will_record(leaves), Functor::name,
+        "the functor has no derivative, but an input needs a gradient; detach it or use NoGrad");
     return leaves;
   };
 
   if constexpr (fuse && (TemporaryExpression<Args> || ...)) {
+    (Fusion::evaluate_if_named<Args>(args), ...);
     if ((Fusion::is_spent<Args>(args) || ...)) {
       auto alone = Fusion::call<false, T, Args...>(functor, args...);
       return Result(formula,
@@ -198,8 +213,7 @@ auto predicate(const Functor& functor, Args&&... args) {
 /// Applies a functor to tensors and numbers, with broadcasting. The result is an expression, which
 /// fuses with the element-wise functions around it.
 template <ElementwiseFunctor Functor, TensorOrScalar... Args>
-  requires(TensorLike<Args> || ...)
-auto elementwise(const Functor& functor, Args&&... args) {
+requires(TensorLike<Args> || ...) auto elementwise(const Functor& functor, Args&&... args) {
   using Leading = detail::LeadingTensor<Args...>;
   if constexpr (detail::check_arguments<Leading, Functor, Args...>()) {
     return detail::make_expression<Leading>(functor, std::forward<Args>(args)...);

@@ -18,7 +18,7 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
   using formula_type = Formula;
 
   Expression(const Formula& formula, const Shape& shape, std::vector<Operand> leaves)
-      : formula_(formula), leaves_(std::move(leaves)) {
+      : formula_(formula), leaves_(std::move(leaves)), origin_(current_origin()) {
     result_.array.layout.shape = shape;
   }
   Expression(const Formula& formula, Variable result)
@@ -46,9 +46,7 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
   }
 
   /// The value as a leaf that collects gradients: `(randn<float>({3}) * 0.1).requires_grad_()`.
-  Tensor<T, Device> requires_grad_(bool requires_grad = true)
-    requires Floating<T>
-  {
+  Tensor<T, Device> requires_grad_(bool requires_grad = true) requires Floating<T> {
     Tensor<T, Device> leaf = this->eval().requires_grad_(requires_grad);
     rebind(variable_of(leaf));
     return leaf;
@@ -62,7 +60,9 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
     if (!leaves_.empty()) {
       // Grad mode was applied to the leaves at construction.
       const ScopedValue recording(grad_enabled, true);
+      Origin reader = std::exchange(current_origin(), origin_);
       result_ = MapOperation<Formula, T, Device>::run(formula_, shape(), leaves_);
+      if (reader.parameter != origin_.parameter) current_origin() = std::move(reader);
       leaves_.clear();
     }
     return result_;
@@ -75,6 +75,7 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
 
   Formula formula_;
   mutable std::vector<Operand> leaves_;  // empty once evaluated
+  Origin origin_;                        // where it was built
   mutable Variable result_;
 };
 
