@@ -14,12 +14,12 @@ namespace retape {
 /// An op: a name, a shape rule and a pure forward. It may also have `backward`, `reads`, `cost`,
 /// `workspace_bytes` and `accepts_strides`.
 template <class Op, class T, class Device = Cpu>
-concept OpFor = std::move_constructible<Op> &&
-    requires(const Op op, InputShapes in, Forward<T, Device> pass) {
-  { op.name } -> std::convertible_to<std::string_view>;
-  op.shape(in);
-  op.forward(pass);
-};
+concept OpFor =
+    std::move_constructible<Op> && requires(const Op op, InputShapes in, Forward<T, Device> pass) {
+      { op.name } -> std::convertible_to<std::string_view>;
+      op.shape(in);
+      op.forward(pass);
+    };
 
 namespace detail {
 
@@ -27,9 +27,7 @@ template <class Op>
 concept AcceptsStrides = Op::accepts_strides;
 
 template <class Op, class T, class Device>
-concept HasBackward = requires(const Op op, Backward<T, Device> pass) {
-  op.backward(pass);
-};
+concept HasBackward = requires(const Op op, Backward<T, Device> pass) { op.backward(pass); };
 
 template <class Op, Element T, DeviceTag Device>
 class TypedOperation final : public Operation {
@@ -105,8 +103,7 @@ std::tuple<Tensor<T, Device>...> run_for(const std::tuple<Output<T>...>& outputs
     std::array<Variable, sizeof...(T)> results;
     run(std::move(operation), std::move(inputs), arrays, results);
     return std::tuple{Access::wrap<T, Device>(std::move(results[k]))...};
-  }
-  (std::index_sequence_for<T...>{});
+  }(std::index_sequence_for<T...>{});
 }
 
 template <Element T, DeviceTag Device, class Op>

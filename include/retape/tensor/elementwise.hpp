@@ -26,9 +26,7 @@ inline constexpr int max_fused_calls = 16;
 
 /// Only a temporary expression fuses: nobody else can ask for its value.
 template <class X>
-concept TemporaryExpression = !std::is_const_v<X> && requires {
-  typename X::formula_type;
-};
+concept TemporaryExpression = !std::is_const_v<X> && requires { typename X::formula_type; };
 
 /// The first tensor among the arguments, passing over masks if there is another.
 template <class First, class... Rest>
@@ -150,8 +148,7 @@ template <class Leading, class Functor, class... Args>
 constexpr bool check_arguments() {
   return []<std::size_t... i>(std::index_sequence<i...>) {
     return (check_argument<Leading, Args, takes_mask_at<Functor>(i)>() && ...);
-  }
-  (std::index_sequence_for<Args...>{});
+  }(std::index_sequence_for<Args...>{});
 }
 
 template <class C, class>
@@ -169,9 +166,8 @@ auto make_expression(const Functor& functor, Args&&... args) {
   const auto formula = Fusion::call<fuse, T, Args...>(functor, args...);
   using Result = Expression<std::remove_const_t<decltype(formula)>, T, Device>;
   const auto checked = [](std::vector<Operand> leaves) {
-    constexpr bool differentiable = requires {
-      functor.derivative(std::declval<Repeat<Wide<T>, Args>>()...);
-    };
+    constexpr bool differentiable =
+        requires { functor.derivative(std::declval<Repeat<Wide<T>, Args>>()...); };
     require(
         differentiable || !will_record(leaves), Functor::name,
         "the functor has no derivative, but an input needs a gradient; detach it or use NoGrad");
@@ -213,7 +209,8 @@ auto predicate(const Functor& functor, Args&&... args) {
 /// Applies a functor to tensors and numbers, with broadcasting. The result is an expression, which
 /// fuses with the element-wise functions around it.
 template <ElementwiseFunctor Functor, TensorOrScalar... Args>
-requires(TensorLike<Args> || ...) auto elementwise(const Functor& functor, Args&&... args) {
+  requires(TensorLike<Args> || ...)
+auto elementwise(const Functor& functor, Args&&... args) {
   using Leading = detail::LeadingTensor<Args...>;
   if constexpr (detail::check_arguments<Leading, Functor, Args...>()) {
     return detail::make_expression<Leading>(functor, std::forward<Args>(args)...);

@@ -46,7 +46,9 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
   }
 
   /// The value as a leaf that collects gradients: `(randn<float>({3}) * 0.1).requires_grad_()`.
-  Tensor<T, Device> requires_grad_(bool requires_grad = true) requires Floating<T> {
+  Tensor<T, Device> requires_grad_(bool requires_grad = true)
+    requires Floating<T>
+  {
     Tensor<T, Device> leaf = this->eval().requires_grad_(requires_grad);
     rebind(variable_of(leaf));
     return leaf;
