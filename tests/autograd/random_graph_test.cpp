@@ -1,0 +1,41 @@
+#include "support/random_graph.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cstdint>
+
+#include <retape/retape.hpp>
+
+namespace rt = retape;
+using rt::testing::GraphOutcome;
+
+TEST_CASE_TEMPLATE("checkpointing changes no bit of a random graph", T, float, rt::bf16) {
+  constexpr int graphs = 1000;
+  int smaller = 0;
+  int replayed = 0;
+  int sweeps = 0;
+  int refused = 0;
+  for (std::uint32_t seed = 0; seed < graphs; ++seed) {
+    CAPTURE(seed);
+    const rt::testing::ActivationMeter meter;
+    const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, false);
+    const GraphOutcome checkpointed = rt::testing::RandomGraph<T>::run(seed, true);
+
+    REQUIRE(plain.finite);
+    REQUIRE(plain.replays == 0);
+    REQUIRE(checkpointed.observed == plain.observed);
+    REQUIRE(checkpointed.errors == plain.errors);
+    REQUIRE(meter.bytes() == 0);
+
+    smaller += checkpointed.forward_bytes < plain.forward_bytes ? 1 : 0;
+    replayed += checkpointed.replays > 0 ? 1 : 0;
+    sweeps += checkpointed.sweeps;
+    refused += static_cast<int>(checkpointed.errors.size());
+  }
+
+  // The comparison says nothing unless values were dropped and came back.
+  CHECK(smaller > graphs / 2);
+  CHECK(replayed > graphs / 4);
+  CHECK(sweeps > 2 * graphs);
+  CHECK(refused > 0);
+}

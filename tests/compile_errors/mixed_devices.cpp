@@ -1,0 +1,6 @@
+// error: retape: mixed element types or devices; convert with cast<T> or to<Device>
+#include <retape/retape.hpp>
+
+auto mixed(const retape::Tensor<float>& a, const retape::Tensor<float, retape::Cuda>& b) {
+  return matmul(a, b);
+}

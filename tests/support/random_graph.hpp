@@ -1,0 +1,241 @@
+// A seed stands for one program: ops, segments, and sweeps over several losses. The program is the
+// same whether or not its segments are checkpointed, so all that it observes must be too.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#include <retape/retape.hpp>
+
+#include "support/bits.hpp"
+
+namespace retape::testing {
+
+struct GraphOutcome {
+  std::vector<Bits> observed;       ///< losses, gradients and random draws, in order
+  std::vector<std::string> errors;  ///< of the sweeps that were refused
+  bool finite = true;
+  int sweeps = 0;                 ///< that were not refused
+  int replays = 0;                ///< of the one op that counts them
+  std::size_t forward_bytes = 0;  ///< activations alive between forward and backward
+};
+
+template <Floating T>
+class RandomGraph {
+ public:
+  static GraphOutcome run(std::uint32_t seed, bool checkpointed) {
+    manual_seed(seed);
+    return RandomGraph(seed, checkpointed).run();
+  }
+
+ private:
+  using Value = Tensor<T>;
+  static constexpr Index side = 4;  // every value is a square, so any two combine
+  static constexpr int max_depth = 3;
+
+  struct Abandoned {};
+
+  /// (a + b, a * b), counting its forward calls.
+  struct SumAndProduct {
+    static constexpr std::string_view name = "sum_and_product";
+    int* calls;
+
+    std::tuple<Output<T>, Output<T>> shape(InputShapes in) const { return {{in[0]}, {in[0]}}; }
+
+    void forward(const Forward<T>& pass) const {
+      ++*calls;
+      pass.set_output(0, pass.input(0) + pass.input(1));
+      pass.set_output(1, pass.input(0) * pass.input(1));
+    }
+
+    void backward(const Backward<T>& pass) const {
+      for (const int input : {0, 1}) {
+        pass.add_input_grad(input,
+                            pass.output_grad(1) * pass.input(1 - input) + pass.output_grad(0));
+      }
+    }
+  };
+
+  RandomGraph(std::uint32_t seed, bool checkpointed)
+      : choices_(seed), private_generator_(seed, 1), checkpointed_(checkpointed) {
+    for (int i = 0; i < 4; ++i) {
+      weights_.emplace_back(randn<T>({side, side}) * 0.5);
+      weights_.back().requires_grad_(!one_in(3));
+    }
+    pool_ = {randn<T>({side, side}), randn<T>({side, side}).requires_grad_(!one_in(3))};
+    watched_ = {pool_.back()};
+  }
+
+  GraphOutcome run() {
+    const ActivationMeter meter;
+    for (int count = 3 + below(8); count > 0; --count) step(0);
+    const std::vector<Value> losses{loss(), loss()};
+    while (pool_.size() > 2 && !one_in(4)) forget_one();
+    outcome_.forward_bytes = meter.bytes();
+
+    for (int count = below(3); count > 0; --count) sweep(losses[below(2)], !one_in(3));
+    sweep(losses[0] + losses[1], false);
+    return outcome_;
+  }
+
+  int below(std::size_t limit) { return static_cast<int>(choices_() % limit); }
+  bool one_in(std::size_t odds) { return below(odds) == 0; }
+  const Parameter<T>& weight() { return weights_[below(weights_.size())]; }
+  Value any_value() { return pool_[below(pool_.size())]; }
+  Value recent_value() { return one_in(4) ? any_value() : pool_.back(); }
+  void forget_one() { pool_.erase(pool_.begin() + below(pool_.size() - 1)); }
+
+  void step(int depth) {
+    if (depth < max_depth && one_in(depth == 0 ? 2 : 5)) return segment(depth);
+    if (one_in(12) && pool_.size() > 2) return forget_one();
+    if (one_in(30)) return sweep(loss(), !one_in(6));
+    pool_.push_back(apply_some_op());
+    if (one_in(20) && pool_.back().requires_grad()) {
+      pool_.back().retain_grad();
+      watched_.push_back(pool_.back());
+    }
+  }
+
+  void segment(int depth) {
+    const std::vector<KeepPolicy> policies{
+        {}, {}, keep_products(), keep_ops({"layer_norm", "attention", "tanh", "dropout"})};
+    const KeepPolicy& keep = policies[below(policies.size())];
+    const auto body = [&] {
+      const std::size_t outside = pool_.size();
+      for (int count = 2 + below(7); count > 0; --count) step(depth + 1);
+      if (one_in(25)) throw Abandoned{};
+      // The last value is the result; a few others escape.
+      for (std::size_t i = pool_.size() - 1; i-- > outside;) {
+        if (!one_in(6)) pool_.erase(pool_.begin() + static_cast<std::ptrdiff_t>(i));
+      }
+    };
+    const auto call = [&] {
+      try {
+        checkpointed_ ? checkpoint(body, {.keep = keep}) : body();
+      } catch (const Abandoned&) {  // NOLINT(bugprone-empty-catch): its values stay in use
+      }
+    };
+    one_in(15) ? std::thread(call).join() : call();
+  }
+
+  Value apply_some_op() {
+    const Value a = recent_value();
+    const Value b = any_value();
+    const Parameter<T>& w = weight();
+    switch (below(17)) {
+      case 0:
+        return a + b;
+      case 1:
+        return tanh(a * b + w);
+      case 2:
+        return tanh(a);
+      case 3:
+        return matmul(a, w);
+      case 4:
+        return linear(a, w, b[1]);
+      case 5:
+        return dropout(a, 0.25, true, one_in(2) ? &private_generator_ : nullptr);
+      case 6:
+        return a.transpose(0, 1);
+      case 7:
+        return a.select(1, below(side)).expand({side, side});
+      case 8:
+        return concat(std::vector{a.slice(0, 0, side, 2), b.narrow(0, 1, side / 2)});
+      case 9: {
+        const Value scale = w[0];
+        return layer_norm(a, {side}, scale, b[2]);
+      }
+      case 10:
+        return attend(a, b);
+      case 11:
+        return softmax(a, below(2));
+      case 12:
+        return a + b.detach();
+      case 13: {
+        const NoGrad no_grad;
+        return a + w;
+      }
+      case 14:
+        return a * sum(softmax(b), {0}, true);
+      default: {
+        --outcome_.replays;
+        const auto [total, product] = apply_op(SumAndProduct{&outcome_.replays}, a, tanh(b));
+        if (one_in(2)) pool_.push_back(total);
+        return one_in(3) ? total : product;
+      }
+    }
+  }
+
+  Value attend(const Value& a, const Value& b) {
+    const auto heads = [](const Value& x) { return x.reshape({1, side, 2, -1}).transpose(1, 2); };
+    const Value queries = heads(a);
+    const Value keys = heads(b);
+    const Value values = heads(recent_value());
+    const AttentionOptions<T> options{.dropout_p = 0.2 * below(2), .is_causal = one_in(2)};
+    return scaled_dot_product_attention(queries, keys, values, options)
+        .transpose(1, 2)
+        .reshape({side, side});
+  }
+
+  Value loss() {
+    Value total = recent_value() * weight();
+    for (int count = below(3); count > 0; --count) total += any_value();
+    return mean(total * randn<T>({side, side}));
+  }
+
+  void sweep(const Value& loss, bool retain_graph) {
+    observe(loss);
+    try {
+      if (one_in(3)) {
+        for (const auto& gradient :
+             grad(loss, some_inputs(), {.retain_graph = retain_graph, .allow_unused = true})) {
+          observe(gradient);
+        }
+      } else {
+        loss.backward({.retain_graph = retain_graph});
+      }
+      ++outcome_.sweeps;
+    } catch (const Error& error) {
+      outcome_.errors.emplace_back(error.what());
+    }
+    for (const Parameter<T>& w : weights_) observe(w.has_grad() ? w.grad() : Tensor<Wide<T>>());
+    for (const Value& x : watched_) outcome_.observed.push_back(gradient_bits(x));
+    observe(rand<T>({2}));
+    observe(rand<T>({2}, &private_generator_));
+  }
+
+  std::vector<Value> some_inputs() {
+    std::vector<Value> inputs;
+    for (int count = 1 + below(3); count > 0; --count) {
+      const Value input = one_in(2) ? weight().eval() : any_value();
+      if (input.requires_grad()) inputs.push_back(input);
+    }
+    return inputs;
+  }
+
+  template <class U>
+  void observe(const Tensor<U>& x) {
+    outcome_.observed.push_back(bits(x));
+    if (!x.defined()) return;
+    for (const U element : x.to_vector()) {
+      outcome_.finite = outcome_.finite && std::isfinite(static_cast<Wide<U>>(element));
+    }
+  }
+
+  std::mt19937 choices_;
+  Generator private_generator_;
+  bool checkpointed_;
+  std::vector<Parameter<T>> weights_;
+  std::vector<Value> pool_;     // the handles that the program holds
+  std::vector<Value> watched_;  // those that collect a gradient
+  GraphOutcome outcome_;
+};
+
+}  // namespace retape::testing
