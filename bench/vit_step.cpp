@@ -5,9 +5,10 @@
 #include <chrono>
 #include <fstream>
 #include <iostream>
-#include <retape/retape.hpp>
 #include <string>
 #include <vector>
+
+#include <retape/retape.hpp>
 
 namespace rt = retape;
 
@@ -27,7 +28,8 @@ void serve(const std::string& preset, rt::Index batch, const std::string& path) 
   const auto labels = rt::randint(0, config.num_labels, {batch});
 
   std::ofstream file(path, std::ios::binary);
-  for (const rt::AnyParameter& parameter : optimizer.parameters()) append(file, parameter.as<float>());
+  for (const rt::AnyParameter& parameter : optimizer.parameters())
+    append(file, parameter.as<float>());
   append(file, images);
   append(file, rt::cast<float>(labels));
   file.close();

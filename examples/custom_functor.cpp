@@ -1,6 +1,7 @@
 // An element-wise function of your own: one functor, which fuses like the built-in ones.
 #include <cmath>
 #include <iostream>
+
 #include <retape/retape.hpp>
 
 namespace rt = retape;

@@ -1,5 +1,6 @@
 // An op of your own: one struct. It can be checkpointed like any other.
 #include <iostream>
+
 #include <retape/retape.hpp>
 
 namespace rt = retape;
@@ -26,7 +27,9 @@ struct Scan {
   }
 
   // Optional: without it, every input and output is saved.
-  rt::Reads reads(rt::Wanted wanted) const { return rt::Reads{}.input(gate).output(0, wanted[gate]); }
+  rt::Reads reads(rt::Wanted wanted) const {
+    return rt::Reads{}.input(gate).output(0, wanted[gate]);
+  }
 
   void backward(const rt::Backward<T>& pass) const {
     const T* gates = pass.input(gate).data();
@@ -48,7 +51,8 @@ int main() {
   const auto logits = rt::randn<double>({5}).requires_grad_();
   const auto x = rt::randn<double>({5}).requires_grad_();
   const auto function = [](const auto& in) {
-    return rt::checkpoint([&] { return rt::apply_op(Scan<double>{}, rt::sigmoid(in[0]), in[1]) * 2; });
+    return rt::checkpoint(
+        [&] { return rt::apply_op(Scan<double>{}, rt::sigmoid(in[0]), in[1]) * 2; });
   };
 
   std::cout << function(std::vector{logits, x}) << '\n';

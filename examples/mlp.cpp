@@ -1,5 +1,6 @@
 // A checkpointed MLP learns which of four quadrants a point lies in.
 #include <iostream>
+
 #include <retape/retape.hpp>
 
 namespace rt = retape;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -13,9 +14,10 @@ namespace retape::detail {
 /// What an op's backward sees. The sweep reuses one frame, so that its vectors stay allocated.
 struct BackwardFrame {
   struct Port {
-    Array array;  ///< without storage unless the op declared that it reads it
+    Array array;                      ///< without storage unless the op declared that it reads it
     GradientSum* gradient = nullptr;  ///< null for an input that needs none
     bool served = false;
+    std::optional<std::size_t> open_term{};  ///< the term that the op was handed to write
   };
 
   std::vector<Port> inputs;

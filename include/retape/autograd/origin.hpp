@@ -16,7 +16,8 @@ struct Origin {
   std::string description() const {
     if (!parameter || parameter->empty()) return "outside any named module";
     const std::size_t dot = parameter->rfind('.');
-    if (dot == std::string::npos) return join(own ? "at" : "after", " parameter '", *parameter, "'");
+    if (dot == std::string::npos)
+      return join(own ? "at" : "after", " parameter '", *parameter, "'");
     return join(own ? "in" : "after", " module '", parameter->substr(0, dot), "'");
   }
 };

@@ -79,7 +79,8 @@ class Shape {
 
   void insert(int position, Index size) {
     require(rank_ < max_rank, "Shape", "cannot add an axis to ", *this, "; a tensor has at most 8");
-    require(position >= 0 && position <= rank_, "Shape", "cannot insert at ", position, " in ", *this);
+    require(position >= 0 && position <= rank_, "Shape", "cannot insert at ", position, " in ",
+            *this);
     for (int dim = rank_++; dim > position; --dim) sizes_[dim] = sizes_[dim - 1];
     sizes_[position] = size;
   }

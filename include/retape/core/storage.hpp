@@ -10,7 +10,10 @@ namespace retape::detail {
 class Storage {
  public:
   Storage(CachingAllocator& allocator, std::size_t bytes, MemoryKind kind = MemoryKind::activation)
-      : allocator_(&allocator), data_(allocator.allocate(bytes, kind)), bytes_(bytes), kind_(kind) {}
+      : allocator_(&allocator),
+        data_(allocator.allocate(bytes, kind)),
+        bytes_(bytes),
+        kind_(kind) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage() { allocator_->free(data_, bytes_, kind_); }

@@ -102,8 +102,9 @@ struct Attention {
                                      [=](Index i) { return s[i] = math::exp(s[i] - top); });
           if (head.args.dropout.drops()) head.drop(tile, row, s);
         }
-        TileProduct<C>{p.scores[0], p.scores.pitch(), 1,           p.value[key], p.value.pitch(),
-                       p.sums[0],   p.sums.pitch(),   tile.columns, true}
+        TileProduct<C>{p.scores[0],    p.scores.pitch(), 1,
+                       p.value[key],   p.value.pitch(),  p.sums[0],
+                       p.sums.pitch(), tile.columns,     true}
             .run(tile.padded_rows(), p.sums.columns());
       }
 
@@ -154,7 +155,8 @@ struct Attention {
 
     for (Index key = 0; key < head.keys; ++key) {
       if (grads.key != nullptr) {
-        store(p.key_grad[key], C{1}, head.width, head.row_of(grads.key, head.keys, head.width, key));
+        store(p.key_grad[key], C{1}, head.width,
+              head.row_of(grads.key, head.keys, head.width, key));
       }
       if (grads.value != nullptr) {
         store(p.value_grad[key], C{1}, head.value_width,
@@ -190,11 +192,11 @@ struct Attention {
         head.drop(tile, row, kept.data());
         apply_mask(ds);
       }
-      for_whole_blocks(tile.padded_columns(),
-                       [=, top = normaliser[0], inverse = normaliser[1], dot = along[row]](Index i) {
-                         s[i] = math::exp(s[i] - top) * inverse;
-                         ds[i] = s[i] * (ds[i] - dot);
-                       });
+      for_whole_blocks(tile.padded_columns(), [=, top = normaliser[0], inverse = normaliser[1],
+                                               dot = along[row]](Index i) {
+        s[i] = math::exp(s[i] - top) * inverse;
+        ds[i] = s[i] * (ds[i] - dot);
+      });
       if (drops) apply_mask(s);
       if (bias_grad.data == nullptr) continue;
       C* db = head.bias_at(bias_grad, tile.query + row, tile.key);
@@ -207,15 +209,23 @@ struct Attention {
   static void spread_tile_gradients(const Tile& tile, const AttentionGradients<T>& grads,
                                     AttentionPanels<C>& p) {
     const auto onto_keys = [&](const Panel<C>& weights, const Panel<C>& rows, Panel<C>& target) {
-      TileProduct<C>{weights[0],       1,              weights.pitch(), rows[tile.query], rows.pitch(),
-                     target[tile.key], target.pitch(), tile.rows,       true}
+      TileProduct<C>{weights[0],
+                     1,
+                     weights.pitch(),
+                     rows[tile.query],
+                     rows.pitch(),
+                     target[tile.key],
+                     target.pitch(),
+                     tile.rows,
+                     true}
           .run(round_up(tile.columns, tile_row_multiple), target.columns());
     };
     if (grads.value != nullptr) onto_keys(p.scores, p.output_grad, p.value_grad);
     if (grads.key != nullptr) onto_keys(p.score_grads, p.query, p.key_grad);
     if (grads.query == nullptr) return;
-    TileProduct<C>{p.score_grads[0], p.score_grads.pitch(), 1,            p.key[tile.key], p.key.pitch(),
-                   p.sums[0],        p.sums.pitch(),        tile.columns, true}
+    TileProduct<C>{p.score_grads[0], p.score_grads.pitch(), 1,
+                   p.key[tile.key],  p.key.pitch(),         p.sums[0],
+                   p.sums.pitch(),   tile.columns,          true}
         .run(tile.padded_rows(), p.sums.columns());
   }
 };

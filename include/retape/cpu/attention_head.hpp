@@ -26,7 +26,8 @@ class Panel {
     columns_ = round_up(columns, lanes);
     pitch_ = columns_ > 4 * lanes ? columns_ | lanes : columns_;
     count_ = round_up(rows, lanes) * pitch_;
-    if (std::ssize(memory_) < count_ + lanes) memory_.resize(static_cast<std::size_t>(count_ + lanes));
+    if (std::ssize(memory_) < count_ + lanes)
+      memory_.resize(static_cast<std::size_t>(count_ + lanes));
     void* start = memory_.data();
     std::size_t space = memory_.size() * sizeof(C);
     data_ = static_cast<C*>(std::align(64, 0, start, space));
@@ -95,7 +96,9 @@ class AttentionHead {
   }
 
   /// Keys beyond this are hidden from all of the tile's queries.
-  Index visible_keys(Index query_end) const { return args.causal ? std::min(keys, query_end) : keys; }
+  Index visible_keys(Index query_end) const {
+    return args.causal ? std::min(keys, query_end) : keys;
+  }
 
   /// Padded keys are left as zeros, so that not even a NaN in them has any effect.
   template <bool transposed = false>
@@ -130,8 +133,9 @@ class AttentionHead {
   /// The tile's masked and biased scores, from scaled queries and transposed keys.
   void score(const Tile& tile, const Panel<C>& query, const Panel<C>& key_t,
              const Panel<C>& key_mask, Panel<C>& scores) const {
-    TileProduct<C>{query[tile.query], query.pitch(), 1,     key_t[0] + tile.key, key_t.pitch(),
-                   scores[0],         scores.pitch(), width, false}
+    TileProduct<C>{query[tile.query],   query.pitch(), 1,
+                   key_t[0] + tile.key, key_t.pitch(), scores[0],
+                   scores.pitch(),      width,         false}
         .run(tile.padded_rows(), tile.padded_columns());
 
     const C* mask = key_mask[0] + tile.key;

@@ -66,7 +66,8 @@ template <class C, class Out>
 }
 
 template <class Formula, class C, std::size_t... leaf>
-[[gnu::flatten]] void value_loop(const void* state, const C* const* in, C* const* out, Index count) {
+[[gnu::flatten]] void value_loop(const void* state, const C* const* in, C* const* out,
+                                 Index count) {
   const Formula formula = *static_cast<const Formula*>(state);
   const std::array from{in[leaf]...};
   C* to = out[0];

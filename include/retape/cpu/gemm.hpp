@@ -19,7 +19,8 @@
 
 namespace retape::detail::cpu {
 
-/// A row-major matrix, or the transpose of one, with `pitch` elements from one stored row to the next.
+/// A row-major matrix, or the transpose of one, with `pitch` elements from one stored row to the
+/// next.
 template <class C>
 struct GemmOperand {
   const C* data;
@@ -41,7 +42,8 @@ template <class C>
   const auto with_matrix = [](GemmOperand<C> operand, Index rows, Index columns, const auto& use) {
     using Pitch = Eigen::OuterStride<>;
     if (operand.transposed) {
-      use(Eigen::Map<const ColumnMajor, 0, Pitch>(operand.data, rows, columns, Pitch(operand.pitch)));
+      use(Eigen::Map<const ColumnMajor, 0, Pitch>(operand.data, rows, columns,
+                                                  Pitch(operand.pitch)));
     } else {
       use(Eigen::Map<const RowMajor, 0, Pitch>(operand.data, rows, columns, Pitch(operand.pitch)));
     }
@@ -57,10 +59,9 @@ template <class C>
 #ifdef RETAPE_USE_ONEDNN
 [[gnu::noinline]] inline void gemm(GemmSize size, GemmOperand<float> a, GemmOperand<float> b,
                                    bool add, float* out) {
-  const dnnl_status_t status =
-      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns,
-                 size.depth, 1.0F, a.data, a.pitch, b.data, b.pitch, add ? 1.0F : 0.0F, out,
-                 size.columns);
+  const dnnl_status_t status = dnnl_sgemm(
+      a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns, size.depth, 1.0F,
+      a.data, a.pitch, b.data, b.pitch, add ? 1.0F : 0.0F, out, size.columns);
   require(status == dnnl_success, "matmul", "oneDNN failed with status ", static_cast<int>(status));
 }
 #endif

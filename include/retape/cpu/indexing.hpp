@@ -16,7 +16,8 @@ namespace retape::detail::cpu {
 struct Indexing {
   /// Calls `refuse`, which throws, with the first index outside [0, limit) that is not `ignored`.
   static void check_indices(const Index* indices, Index count, Index limit,
-                            std::optional<Index> ignored, const std::function<void(Index)>& refuse) {
+                            std::optional<Index> ignored,
+                            const std::function<void(Index)>& refuse) {
     for (Index i = 0; i < count; ++i) {
       if ((indices[i] < 0 || indices[i] >= limit) && indices[i] != ignored) refuse(indices[i]);
     }

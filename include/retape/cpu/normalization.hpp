@@ -80,7 +80,8 @@ struct Normalization {
     });
 
     const AxisSplit split{1, blocks, width};
-    if (grads.weight != nullptr) Reductions::fold<Fold::sum>(split, weight_sums.data(), grads.weight);
+    if (grads.weight != nullptr)
+      Reductions::fold<Fold::sum>(split, weight_sums.data(), grads.weight);
     if (grads.bias != nullptr) Reductions::fold<Fold::sum>(split, bias_sums.data(), grads.bias);
   }
 };

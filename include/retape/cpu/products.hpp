@@ -59,7 +59,8 @@ struct Products {
   /// out = a * b + bias, for a [..., rows, depth] and b [..., depth, columns] with equal batch
   /// axes. `out` is contiguous, of type T or the wide type; `bias` is one row, or null.
   template <class T, class Out>
-  static void matmul(const Strided<const T>& a, const Strided<const T>& b, const T* bias, Out* out) {
+  static void matmul(const Strided<const T>& a, const Strided<const T>& b, const T* bias,
+                     Out* out) {
     using C = Wide<T>;
     const Layout result = Layout::contiguous(a.layout.shape.with(-1, b.layout.shape[-1]));
     if (result.shape.numel() == 0) return;

@@ -49,7 +49,8 @@ struct Random {
   /// Multiples of T's spacing below 1, so that rounding cannot give 1.
   template <class T>
   static void uniform(RandomDraw draw, Index count, T* out) {
-    constexpr int digits = Half<T> ? (std::same_as<T, bf16> ? 8 : 11) : std::numeric_limits<T>::digits;
+    constexpr int digits =
+        Half<T> ? (std::same_as<T, bf16> ? 8 : 11) : std::numeric_limits<T>::digits;
     from_word_pairs(draw, count, out, [](std::uint32_t high, std::uint32_t low) {
       const std::uint64_t word = (std::uint64_t{high} << 32U) | low;
       return static_cast<double>(word >> (64 - digits)) / (std::uint64_t{1} << digits);

@@ -22,10 +22,14 @@ struct Folder {
   }
 
   C operator()(C a, C b) const {
-    if constexpr (kind == Fold::max) return larger(a, b);
-    else if constexpr (kind == Fold::min) return smaller(a, b);
-    else if constexpr (kind == Fold::product) return a * b;
-    else return a + b;
+    if constexpr (kind == Fold::max)
+      return larger(a, b);
+    else if constexpr (kind == Fold::min)
+      return smaller(a, b);
+    else if constexpr (kind == Fold::product)
+      return a * b;
+    else
+      return a + b;
   }
 };
 

@@ -55,7 +55,8 @@ struct Softmax {
       T* dx = input_grad + row * rows.width;
       if (logarithm) {
         const C total = sum_lanes<C>(rows.width, dy);
-        for_lanes(rows.width, [=](Index i) { dx[i] = convert<T>(dy(i) - math::exp(y(i)) * total); });
+        for_lanes(rows.width,
+                  [=](Index i) { dx[i] = convert<T>(dy(i) - math::exp(y(i)) * total); });
       } else {
         const C dot = sum_lanes<C>(rows.width, [=](Index i) { return dy(i) * y(i); });
         for_lanes(rows.width, [=](Index i) { dx[i] = convert<T>(y(i) * (dy(i) - dot)); });
@@ -80,7 +81,8 @@ struct Softmax {
       };
       const auto smoothing = static_cast<C>(args.label_smoothing);
       losses[row] = (1 - smoothing) * term(label);
-      if (smoothing > 0) losses[row] += smoothing / static_cast<C>(width) * sum_lanes<C>(width, term);
+      if (smoothing > 0)
+        losses[row] += smoothing / static_cast<C>(width) * sum_lanes<C>(width, term);
       normalisers[2 * row] = normaliser.shift;
       normalisers[2 * row + 1] = normaliser.inverse();
     });

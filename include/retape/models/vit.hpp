@@ -114,15 +114,18 @@ struct Vit {
     const Index side = config.image_size / config.patch_size;
     require(side > 0, "Vit", "images of size ", config.image_size, " are smaller than a patch of ",
             config.patch_size);
+    require(config.num_hidden_layers >= 0, "Vit",
+            "num_hidden_layers must not be negative, but it is ", config.num_hidden_layers);
     positions = zeros<T, Device>({1, 1 + side * side, config.hidden_size});
     const auto last = static_cast<double>(std::max<Index>(config.num_hidden_layers - 1, 1));
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
-      blocks.emplace_back(config.hidden_size, config.num_attention_heads, config.intermediate_size,
-                          nn::TransformerBlockOptions{
-                              .dropout = config.hidden_dropout_prob,
-                              .attention_dropout = config.attention_probs_dropout_prob,
-                              .drop_path = config.drop_path_rate * static_cast<double>(layer) / last,
-                              .layer_norm_eps = config.layer_norm_eps});
+      blocks.emplace_back(
+          config.hidden_size, config.num_attention_heads, config.intermediate_size,
+          nn::TransformerBlockOptions{
+              .dropout = config.hidden_dropout_prob,
+              .attention_dropout = config.attention_probs_dropout_prob,
+              .drop_path = config.drop_path_rate * static_cast<double>(layer) / last,
+              .layer_norm_eps = config.layer_norm_eps});
     }
     detail::initialize_normally<T, Device>(*this, config.initializer_range);
   }
@@ -137,7 +140,9 @@ struct Vit {
     member("layernorm", norm);
   }
 
-  Tensor<T, Device> operator()(const Tensor<T, Device>& images) const { return norm(encode(images)); }
+  Tensor<T, Device> operator()(const Tensor<T, Device>& images) const {
+    return norm(encode(images));
+  }
 
   /// The tokens before the final norm.
   Tensor<T, Device> encode(const Tensor<T, Device>& images) const {

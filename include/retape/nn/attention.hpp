@@ -30,7 +30,7 @@ struct MultiheadAttention {
   bool training = true;
 
   MultiheadAttention() = default;
-  MultiheadAttention(Index embed_dim, Index heads, const MultiheadAttentionOptions& options = {})
+  MultiheadAttention(Index embed_dim, Index heads, MultiheadAttentionOptions options = {})
       : query(embed_dim, embed_dim, options.bias),
         key(options.context_dim != 0 ? options.context_dim : embed_dim, embed_dim, options.bias),
         value(key.weight.size(1), embed_dim, options.bias),

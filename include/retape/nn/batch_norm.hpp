@@ -24,7 +24,7 @@ struct BatchNorm {
   bool training = true;
 
   BatchNorm() = default;
-  BatchNorm(Index channels, const BatchNormOptions& settings = {})
+  BatchNorm(Index channels, BatchNormOptions settings = {})
       : weight(ones<T, Device>({channels})),
         bias(zeros<T, Device>({channels})),
         running_mean(zeros<Wide<T>, Device>({channels})),
@@ -64,8 +64,10 @@ struct BatchNorm {
 
   Statistics track_batch(const Wides& x) const {
     const auto count = static_cast<double>(x.size(0) * x.size(2));
-    require(count > 1, "BatchNorm", "training needs more than one value per channel, but [batch, "
-            "channels, positions] is ", x.shape());
+    require(count > 1, "BatchNorm",
+            "training needs more than one value per channel, but [batch, "
+            "channels, positions] is ",
+            x.shape());
     Statistics batch{mean(x, {0, 2}), var(x, {0, 2}, {.correction = 0})};
     running_mean.lerp_(batch.mean, options.momentum);
     running_var.lerp_(batch.variance.detach() * (count / (count - 1)), options.momentum);

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <concepts>
+#include <map>
 #include <memory>
 #include <string>
+#include <typeindex>
 #include <unordered_map>
 #include <vector>
 
@@ -27,13 +29,12 @@ class Cloner {
     } else if constexpr (!holds_state<X>()) {
       to = from;
     } else if constexpr (Nullable<X>) {
-      if (!from) return static_cast<void>(to = X());
-      require(to || make_blank(to), "clone", mismatch);
-      require(&*from != &*to, "clone", "the copy points at a submodule of the original");
-      copy(*from, *to);
-    } else if constexpr (NamedItem<X>) {
-      if constexpr (!std::is_const_v<typename X::first_type>) copy(from.first, to.first);
+      copy_pointee(from, to);
+    } else if constexpr (Pair<X>) {
+      copy(from.first, to.first);
       copy(from.second, to.second);
+    } else if constexpr (requires { typename X::mapped_type; }) {
+      copy_by_key(from, to);
     } else {
       copy_items(from, to);
     }
@@ -79,6 +80,29 @@ class Cloner {
     require(next == sources.size(), "clone", mismatch);
   }
 
+  template <class Holder>
+  void copy_pointee(Holder& from, Holder& to) {
+    if (!from) return static_cast<void>(to = Holder());
+    require(to || make_blank(to), "clone", mismatch);
+    require(&*from != &*to, "clone", "the copy points at a submodule of the original");
+    if constexpr (requires { typename Holder::weak_type; }) {
+      const auto [earlier, is_first] = shared_.try_emplace({from.get(), typeid(*from)}, to);
+      to = std::static_pointer_cast<typename Holder::element_type>(earlier->second);
+      if (!is_first) return;
+    }
+    copy(*from, *to);
+  }
+
+  template <class Map>
+  void copy_by_key(Map& from, Map& to) {
+    erase_if(to, [&](const auto& item) { return !from.contains(item.first); });
+    for (auto& [key, item] : from) {
+      if constexpr (std::default_initializable<typename Map::mapped_type>) to.try_emplace(key);
+      require(to.contains(key), "clone", mismatch);
+      copy(item, to.at(key));
+    }
+  }
+
   template <class Range>
   void copy_items(Range& from, Range& to) {
     if constexpr (std::default_initializable<std::ranges::range_value_t<Range>> &&
@@ -104,6 +128,8 @@ class Cloner {
   }
 
   std::unordered_map<const ParameterState*, std::shared_ptr<ParameterState>> copies_;
+  /// The copies of what shared pointers hold. A module may lie at its first member's address.
+  std::map<std::pair<const void*, std::type_index>, std::shared_ptr<void>> shared_;
 };
 
 }  // namespace detail

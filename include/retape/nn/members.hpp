@@ -3,8 +3,10 @@
 #pragma once
 
 #include <concepts>
+#include <map>
 #include <memory>
 #include <ranges>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -45,16 +47,13 @@ concept IsBuffer = std::same_as<X, Buffer<ElementOf<X>, DeviceOf<X>>>;
 
 /// An optional or a pointer.
 template <class X>
-concept Nullable = !std::is_array_v<X> && requires(X& x) {
+concept Nullable = !std::is_array_v<X> && !std::is_function_v<X> && requires(X& x) {
   *x;
   static_cast<bool>(x);
 };
 
 template <class X>
-concept NamedItem = requires(X& item) {
-  item.first;
-  item.second;
-};
+concept Pair = std::same_as<X, std::pair<typename X::first_type, typename X::second_type>>;
 
 /// Whether parameters, buffers or modules lie inside. Anything else is a setting.
 template <class X>
@@ -63,8 +62,8 @@ constexpr bool holds_state() {
     return true;
   } else if constexpr (Nullable<X>) {
     return holds_state<std::remove_cvref_t<decltype(*std::declval<X&>())>>();
-  } else if constexpr (NamedItem<X>) {
-    return holds_state<typename X::second_type>();
+  } else if constexpr (Pair<X>) {
+    return holds_state<typename X::first_type>() || holds_state<typename X::second_type>();
   } else if constexpr (std::ranges::range<X>) {
     if constexpr (!std::same_as<std::ranges::range_value_t<X>, X>) {
       return holds_state<std::ranges::range_value_t<X>>();
@@ -72,6 +71,10 @@ constexpr bool holds_state() {
   }
   return false;
 }
+
+/// A key and what it names, as in a map.
+template <class X>
+concept NamedItem = Pair<X> && !holds_state<typename X::first_type>();
 
 inline std::string child_path(const std::string& path, std::string_view name) {
   return path + (path.empty() || name.empty() ? "" : ".") + std::string(name);
@@ -87,12 +90,21 @@ struct Members {
       if (x.defined()) parameters.emplace_back(path, Access::state(x));
     } else if constexpr (nn::Module<X>) {
       collect_module(path, x);
+    } else if constexpr (TensorLike<X>) {
+      require(Access::variable(x).edge.leaf() == nullptr, "visit", "'", path,
+              "' is a Tensor that needs a gradient, and would never train; make it a Parameter");
     } else if constexpr (!holds_state<X>()) {
-      static_assert(std::copyable<X>,
-                    "retape: a visited member must be a parameter, a buffer, a module with `visit`, "
-                    "a container of those, or a copyable setting");
+      static_assert(
+          std::copyable<X>,
+          "retape: a visited member must be a parameter, a buffer, a module with `visit`, "
+          "a container of those, or a copyable setting");
     } else if constexpr (Nullable<X>) {
       if (x) collect(path, *x);
+    } else if constexpr (requires { typename X::hasher; }) {
+      // By name, so that equal models list their parameters in one order.
+      std::map<std::string, typename X::mapped_type*> sorted;
+      for (auto& [key, item] : x) sorted.emplace(join(key), &item);
+      for (const auto& [name, item] : sorted) collect(child_path(path, name), *item);
     } else if constexpr (std::ranges::range<X>) {
       for (int position = 0; auto& item : x) {
         if constexpr (NamedItem<std::ranges::range_value_t<X>>) {
@@ -101,7 +113,7 @@ struct Members {
           collect(child_path(path, std::to_string(position++)), item);
         }
       }
-    } else if constexpr (NamedItem<X>) {
+    } else if constexpr (Pair<X>) {
       collect(child_path(path, "0"), x.first);
       collect(child_path(path, "1"), x.second);
     }
@@ -114,7 +126,9 @@ struct Members {
       training_flags.push_back(&module.training);
     }
     [[maybe_unused]] const std::size_t first = parameters.size();
-    auto member = [&](std::string_view name, auto& child) { collect(child_path(path, name), child); };
+    auto member = [&](std::string_view name, auto& child) {
+      collect(child_path(path, name), child);
+    };
     module.visit(member);
     if constexpr (requires { M::renames; }) {
       for (auto& [name, parameter] : parameters | std::views::drop(first)) {
@@ -123,7 +137,8 @@ struct Members {
     }
   }
 
-  static void rename(std::string& name, const std::string& path, std::span<const nn::Rename> table) {
+  static void rename(std::string& name, const std::string& path,
+                     std::span<const nn::Rename> table) {
     for (const auto& [from, to] : table) {
       const std::string prefix = child_path(path, from);
       if (name == prefix || name.starts_with(prefix + ".")) {
@@ -138,6 +153,8 @@ struct Members {
 template <class X>
 concept Walkable = !std::is_const_v<X> && holds_state<X>();
 
+/// Unlike `nn::parameters`, this does not count as listing them: should a larger model's `visit`
+/// forget this module, the optimizer still reports it.
 template <Walkable X>
 Members members_of(X& module) {
   Members members;

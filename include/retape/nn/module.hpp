@@ -21,7 +21,7 @@ ParameterList parameters(M& module) {
     list.push_back({state, name});
     // A later walk over a part of the model must not shorten the name.
     auto& label = state->name;
-    if (list.size() > known && (!label || !label->ends_with(name))) {
+    if (list.size() > known && (!label || name.size() >= label->size())) {
       label = std::make_shared<const std::string>(name);
     }
   }
@@ -59,17 +59,21 @@ inline void unfreeze(const ParameterList& parameters) {
 
 template <detail::Walkable M>
 void freeze(M& module) {
-  freeze(parameters(module));
+  for (const auto& [name, state] : detail::members_of(module).parameters) {
+    state->set_trainable(false);
+  }
 }
 
 template <detail::Walkable M>
 void unfreeze(M& module) {
-  unfreeze(parameters(module));
+  for (const auto& [name, state] : detail::members_of(module).parameters) {
+    state->set_trainable(true);
+  }
 }
 
 template <detail::Walkable M>
 void zero_grad(M& module) {
-  for (const AnyParameter& parameter : parameters(module)) parameter.zero_grad();
+  for (const auto& [name, state] : detail::members_of(module).parameters) state->gradient.take();
 }
 
 }  // namespace retape::nn

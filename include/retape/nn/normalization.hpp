@@ -1,10 +1,14 @@
 #pragma once
 
+#include <concepts>
+
 #include "retape/ops/normalization.hpp"
 #include "retape/tensor/creation.hpp"
 #include "retape/tensor/parameter.hpp"
 
 namespace retape::nn {
+
+// An epsilon must be a floating-point number, so that `LayerNorm({4, 5})` can only mean a shape.
 
 template <Floating T, DeviceTag Device = Cpu>
 struct LayerNorm {
@@ -13,11 +17,13 @@ struct LayerNorm {
   double eps = 1e-5;
 
   LayerNorm() = default;
-  LayerNorm(const Shape& normalized_shape, double epsilon = 1e-5)
+  template <std::floating_point Epsilon = double>
+  LayerNorm(const Shape& normalized_shape, Epsilon epsilon = 1e-5)
       : weight(ones<T, Device>(normalized_shape)),
         bias(zeros<T, Device>(normalized_shape)),
         eps(epsilon) {}
-  LayerNorm(Index width, double epsilon = 1e-5) : LayerNorm(Shape{width}, epsilon) {}
+  template <std::floating_point Epsilon = double>
+  LayerNorm(Index width, Epsilon epsilon = 1e-5) : LayerNorm(Shape{width}, epsilon) {}
 
   void visit(auto& member) {
     member("weight", weight);
@@ -36,9 +42,11 @@ struct RMSNorm {
   double eps = 1e-6;
 
   RMSNorm() = default;
-  RMSNorm(const Shape& normalized_shape, double epsilon = 1e-6)
+  template <std::floating_point Epsilon = double>
+  RMSNorm(const Shape& normalized_shape, Epsilon epsilon = 1e-6)
       : weight(ones<T, Device>(normalized_shape)), eps(epsilon) {}
-  RMSNorm(Index width, double epsilon = 1e-6) : RMSNorm(Shape{width}, epsilon) {}
+  template <std::floating_point Epsilon = double>
+  RMSNorm(Index width, Epsilon epsilon = 1e-6) : RMSNorm(Shape{width}, epsilon) {}
 
   void visit(auto& member) {
     member("weight", weight);

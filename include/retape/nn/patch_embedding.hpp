@@ -19,7 +19,8 @@ struct PatchEmbedding {
   PatchEmbedding(Index channels, Index embed_dim, Index patch_size)
       : weight(zeros<T, Device>({embed_dim, channels, patch_size, patch_size})),
         bias(zeros<T, Device>({embed_dim})) {
-    require(weight.numel() > 0, "PatchEmbedding", "every size of ", weight.shape(), " must be positive");
+    require(weight.numel() > 0, "PatchEmbedding", "every size of ", weight.shape(),
+            " must be positive");
     const double bound = 1 / std::sqrt(static_cast<double>(channels * patch_size * patch_size));
     init::uniform_(weight, -bound, bound);
     init::uniform_(bias, -bound, bound);

@@ -30,8 +30,7 @@ struct TransformerBlock {
   bool norm_first = true;
 
   TransformerBlock() = default;
-  TransformerBlock(Index width, Index heads, Index mlp_width,
-                   const TransformerBlockOptions& options = {})
+  TransformerBlock(Index width, Index heads, Index mlp_width, TransformerBlockOptions options = {})
       : attention_norm(width, options.layer_norm_eps),
         attention(width, heads, {.dropout = options.attention_dropout}),
         mlp_norm(width, options.layer_norm_eps),

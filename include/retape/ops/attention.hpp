@@ -56,8 +56,8 @@ struct AttentionOp {
     if (auto* bias_grad = pass.template input_grad<Wide<T>>(bias)) {
       const Layout layout = Layout::contiguous(pass.input_shape(bias));
       Backend<Device>::fill(Strided<Wide<T>>{bias_grad, layout}, Wide<T>{0});
-      gradients.bias = {bias_grad,
-                        layout.expanded(score_shape(pass.input_shape(query), pass.input_shape(key)))};
+      gradients.bias = {
+          bias_grad, layout.expanded(score_shape(pass.input_shape(query), pass.input_shape(key)))};
     }
     Backend<Device>::attention_backward(arguments(pass), pass.output(0).data(),
                                         pass.template output<Wide<T>>(1).data(),

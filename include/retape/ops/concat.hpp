@@ -90,8 +90,8 @@ struct SliceScatterOp {
 
   Shape shape(InputShapes in) const {
     const Shape slice = in[0].with(window.axis, window.count);
-    require(in[1] == slice, name, "the source has shape ", in[1], " and the slice of ", in[0], " has ",
-            slice, "; they must be equal");
+    require(in[1] == slice, name, "the source has shape ", in[1], " and the slice of ", in[0],
+            " has ", slice, "; they must be equal");
     return in[0];
   }
 
@@ -122,7 +122,8 @@ struct SliceScatterOp {
 };
 
 template <class Range>
-concept TensorRange = std::ranges::input_range<Range> && TensorLike<std::ranges::range_value_t<Range>>;
+concept TensorRange =
+    std::ranges::input_range<Range> && TensorLike<std::ranges::range_value_t<Range>>;
 
 template <TensorRange Range>
 auto tensors_of(const Range& range) {
@@ -133,8 +134,7 @@ auto tensors_of(const Range& range) {
 
 }  // namespace detail
 
-/// Joins tensors along an existing axis. In a braced list of mixed kinds, `.eval()` those that are
-/// not yet a Tensor.
+/// Joins tensors along an existing axis.
 template <detail::TensorRange Range>
 auto concat(const Range& tensors, Index dim = 0) {
   using Item = std::ranges::range_value_t<Range>;
@@ -150,25 +150,44 @@ auto stack(const Range& tensors, Index dim = 0) {
   auto parts = detail::tensors_of(tensors);
   require(!parts.empty(), "stack", "it needs at least one tensor");
   const Shape shape = parts.front().shape();
-  require(dim >= -shape.rank() - 1 && dim <= shape.rank(), "stack", "dim ", dim,
-          " is out of range for tensors of shape ", shape);
+  const int places = shape.rank() + 1;
+  require(dim >= -places && dim < places, "stack", "dim ", dim,
+          " is out of range for tensors of shape ", shape, "; it must lie in [", -places, ", ",
+          places, ")");
   for (auto& part : parts) {
-    require(part.shape() == shape, "stack", "shapes ", shape, " and ", part.shape(), " must be equal");
+    require(part.shape() == shape, "stack", "shapes ", shape, " and ", part.shape(),
+            " must be equal");
     part = part.unsqueeze(dim);
   }
   return concat(parts, dim);
 }
 
 template <TensorLike X>
+  requires(!std::same_as<X, Tensor<float>>)
 TensorOf<X> concat(std::initializer_list<X> tensors, Index dim = 0) {
   return concat(detail::tensors_of(tensors), dim);
 }
 
 template <TensorLike X>
+  requires(!std::same_as<X, Tensor<float>>)
 TensorOf<X> stack(std::initializer_list<X> tensors, Index dim = 0) {
   return stack(detail::tensors_of(tensors), dim);
 }
 
+// A list that mixes tensors, expressions and parameters has no type to deduce, so any other than
+// float is named: `concat<T, Device>({-b, a}, -1)`.
+
+template <Element T = float, DeviceTag Device = Cpu>
+Tensor<T, Device> concat(std::initializer_list<std::type_identity_t<Tensor<T, Device>>> tensors,
+                         Index dim = 0) {
+  return concat(detail::tensors_of(tensors), dim);
+}
+
+template <Element T = float, DeviceTag Device = Cpu>
+Tensor<T, Device> stack(std::initializer_list<std::type_identity_t<Tensor<T, Device>>> tensors,
+                        Index dim = 0) {
+  return stack(detail::tensors_of(tensors), dim);
+}
 
 /// Adds `value` around `x`. `widths` are pairs of (before, after), starting from the last axis.
 template <TensorLike X>

@@ -98,7 +98,8 @@ Tensor<Wide<T>, Device> cross_entropy(const Tensor<T, Device>& logits,
 
 }  // namespace detail
 
-/// Softmax cross-entropy in the wide type, for logits [batch, classes, ...] and labels [batch, ...].
+/// Softmax cross-entropy in the wide type, for logits [batch, classes, ...] and labels [batch,
+/// ...].
 template <FloatingTensor X, IndexTensor Labels>
 Tensor<Wide<ElementOf<X>>, DeviceOf<X>> cross_entropy(
     const X& logits, const Labels& labels,

@@ -44,7 +44,8 @@ std::vector<std::vector<double>> jacobians(const Tensor<double, Device>& output,
       if (!inputs[k].requires_grad()) continue;
       const Array& gradient = sweep.result(variable_of(inputs[k]).edge);
       const std::vector<double> values =
-          (gradient.defined() ? constant<double, Device>(gradient) : zeros_like(inputs[k])).to_vector();
+          (gradient.defined() ? constant<double, Device>(gradient) : zeros_like(inputs[k]))
+              .to_vector();
       result[k].insert(result[k].end(), values.begin(), values.end());
     }
   }
@@ -55,7 +56,8 @@ std::vector<std::vector<double>> jacobians(const Tensor<double, Device>& output,
 
 /// Compares the whole Jacobian of `function(inputs)` with central differences, for each input that
 /// needs a gradient. Every call starts from the same state of the default generator.
-template <DeviceTag Device = Cpu, std::invocable<const std::vector<Tensor<double, Device>>&> Function>
+template <DeviceTag Device = Cpu,
+          std::invocable<const std::vector<Tensor<double, Device>>&> Function>
 bool gradcheck(const Function& function, std::vector<Tensor<double, Device>> inputs,
                const GradcheckOptions& options = {}) {
   const auto evaluate = [&, start = default_generator()](const auto& arguments) {
@@ -81,7 +83,8 @@ bool gradcheck(const Function& function, std::vector<Tensor<double, Device>> inp
       for (Index row = 0; row < std::ssize(above); ++row) {
         const double expected = (above[row] - below[row]) / (2 * options.eps);
         const double actual = analytic[k][row * inputs[k].numel() + element];
-        if (std::abs(actual - expected) <= options.atol + options.rtol * std::abs(expected)) continue;
+        if (std::abs(actual - expected) <= options.atol + options.rtol * std::abs(expected))
+          continue;
         require(!options.raise_exception, "gradcheck", "the derivative of output element ", row,
                 " by element ", element, " of input ", k, " is ", actual,
                 ", but finite differences give ", expected);

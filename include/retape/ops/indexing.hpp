@@ -27,7 +27,8 @@ Tensor<Index, DeviceOf<I>> checked_indices(const I& indices, const Shape& shape,
   return result;
 }
 
-inline void check_index_shape(const Shape& shape, const Shape& index, int axis, std::string_view op) {
+inline void check_index_shape(const Shape& shape, const Shape& index, int axis,
+                              std::string_view op) {
   require(index.rank() == shape.rank() && index.with(axis, 0) == shape.with(axis, 0), op,
           "the index has shape ", index, " and the tensor ", shape,
           "; they must be equal except in dim ", axis);
@@ -96,7 +97,8 @@ struct ScatterOp {
     const Tensor<Index, Device> index = pass.template input<Index>(1);
     if constexpr (add) {
       pass.add_input_grad(0, gradient);
-      if (pass.wants(2)) pass.add_input_grad(2, apply_op(GatherOp<T, Device>{axis}, gradient, index));
+      if (pass.wants(2))
+        pass.add_input_grad(2, apply_op(GatherOp<T, Device>{axis}, gradient, index));
     } else {
       if (pass.wants(0)) {
         pass.add_input_grad(0, apply_op(*this, gradient, index, zeros<T, Device>(index.shape())));
@@ -193,8 +195,8 @@ template <IndexTensor I, FloatingTensor W>
 TensorOf<W> embedding(const I& ids, const W& weight, std::optional<Index> padding_idx = {}) {
   constexpr std::string_view name = "embedding";
   require(weight.dim() == 2, name, "the weight must be [count, width], but it is ", weight.shape());
-  require(!padding_idx || (*padding_idx >= 0 && *padding_idx < weight.size(0)), name, "padding_idx ",
-          padding_idx.value_or(0), " must be a row of ", weight.shape());
+  require(!padding_idx || (*padding_idx >= 0 && *padding_idx < weight.size(0)), name,
+          "padding_idx ", padding_idx.value_or(0), " must be a row of ", weight.shape());
   return apply_op(detail::SelectRowsOp<ElementOf<W>, DeviceOf<W>>{name, 0, padding_idx}, weight,
                   detail::checked_indices(ids, weight.shape(), 0, name));
 }

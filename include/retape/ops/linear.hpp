@@ -37,7 +37,7 @@ struct LinearOp {
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    const Tensor<T, Device> gradient = as_matrix(pass.output_grad().contiguous());
+    const Tensor<T, Device> gradient = as_matrix(pass.output_grad());
     if (auto* target = pass.template input_grad<Wide<T>>(bias)) {
       Backend<Device>::template fold<Fold::sum>(split_around(gradient.shape(), 0), gradient.data(),
                                                 target);

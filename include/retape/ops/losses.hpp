@@ -82,7 +82,9 @@ struct BinaryCrossEntropy {
 struct KlDivergence {
   static constexpr std::string_view name = "kl_div";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x, T y) const { return pick(y == 0, T{0}, y * (math::log(y) - x)); }
+  RETAPE_HOST_DEVICE T value(T x, T y) const {
+    return pick(y == 0, T{0}, y * (math::log(y) - x));
+  }
   template <class T>
   RETAPE_HOST_DEVICE std::array<T, 2> derivative(T x, T y) const {
     return {-y, pick(y == 0, T{0}, math::log(y) + 1 - x)};
@@ -105,7 +107,8 @@ auto l1_loss(const X& input, const Y& target, const LossOptions& options = {}) {
 
 template <FloatingTensor X, FloatingTensor Y>
 auto smooth_l1_loss(const X& input, const Y& target, const SmoothL1Options& options = {}) {
-  require(options.beta >= 0, "smooth_l1_loss", "beta must not be negative, but it is ", options.beta);
+  require(options.beta >= 0, "smooth_l1_loss", "beta must not be negative, but it is ",
+          options.beta);
   const auto [x, y] = detail::wide_pair(input, target, "smooth_l1_loss");
   return detail::reduce_loss(elementwise(detail::SmoothL1{options.beta}, x - y), options.reduction);
 }
@@ -116,8 +119,8 @@ auto binary_cross_entropy_with_logits(
     const BinaryCrossEntropyOptions<ElementOf<X>, DeviceOf<X>>& options = {}) {
   constexpr detail::BinaryCrossEntropy functor;
   const auto [x, y] = detail::wide_pair(logits, target, functor.name);
-  const auto weight = options.pos_weight.defined() ? options.pos_weight
-                                                   : ones<Wide<ElementOf<X>>, DeviceOf<X>>({});
+  const auto weight =
+      options.pos_weight.defined() ? options.pos_weight : ones<Wide<ElementOf<X>>, DeviceOf<X>>({});
   require(detail::try_broadcast(weight.shape(), x.shape()) == x.shape(), functor.name,
           "a pos_weight of shape ", weight.shape(), " must broadcast to ", x.shape());
   return detail::reduce_loss(elementwise(functor, x, y, weight), options.reduction);
@@ -136,9 +139,10 @@ template <FloatingTensor A, FloatingTensor B, TensorLike Y>
 auto cosine_embedding_loss(const A& a, const B& b, const Y& target,
                            const CosineEmbeddingOptions& options = {}) {
   constexpr std::string_view name = "cosine_embedding_loss";
-  require(a.dim() > 0 && a.shape() == b.shape() && target.shape() == a.shape().slice(0, a.dim() - 1),
-          name, "inputs ", a.shape(), " and ", b.shape(), " and target ", target.shape(),
-          " must be [..., width], [..., width] and [...]");
+  require(
+      a.dim() > 0 && a.shape() == b.shape() && target.shape() == a.shape().slice(0, a.dim() - 1),
+      name, "inputs ", a.shape(), " and ", b.shape(), " and target ", target.shape(),
+      " must be [..., width], [..., width] and [...]");
   const auto similar = target == 1;
   require(all(similar | (target == -1)).item(), name, "every target must be 1 or -1");
   const auto cosine = cosine_similarity(a, b, -1);

@@ -69,9 +69,10 @@ Tensor<T, Device> matmul(const Tensor<T, Device>& a, const Tensor<T, Device>& b)
     return matmul(as_matrix(a), b).reshape(a.shape().with(-1, b.size(1)));
   }
   if (a.dim() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
-  require(try_broadcast(a.shape().slice(0, a.dim() - 2), b.shape().slice(0, b.dim() - 2)).has_value(),
-          "matmul", "cannot multiply ", a.shape(), " by ", b.shape(),
-          "; the axes before the last two must broadcast");
+  require(
+      try_broadcast(a.shape().slice(0, a.dim() - 2), b.shape().slice(0, b.dim() - 2)).has_value(),
+      "matmul", "cannot multiply ", a.shape(), " by ", b.shape(),
+      "; the axes before the last two must broadcast");
   return apply_op(MatmulOp<T, Device>{}, a, b);
 }
 

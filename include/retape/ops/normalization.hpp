@@ -25,8 +25,8 @@ struct NormOp {
             name, "an input of shape ", in[x], " must end in the normalized shape ", normalized);
     for (const int affine : {weight, bias}) {
       if (!in.has(affine)) continue;
-      require(in[affine] == normalized, name, affine == weight ? "a weight" : "a bias", " of shape ",
-              in[affine], " must have the normalized shape ", normalized);
+      require(in[affine] == normalized, name, affine == weight ? "a weight" : "a bias",
+              " of shape ", in[affine], " must have the normalized shape ", normalized);
     }
     require(eps >= 0, name, "eps must not be negative, but it is ", eps);
     return {{in[x]}, {{Rows::of(in[x], normalized.rank()).count, 2}}};
@@ -71,7 +71,8 @@ TensorOf<X> rms_norm(const X& x, const Shape& normalized_shape, const W& weight 
                      double eps = 1e-6) {
   detail::check_same_type<X, W>();
   using Op = detail::NormOp<ElementOf<X>, DeviceOf<X>>;
-  return std::get<0>(apply_op(Op{"rms_norm", false, normalized_shape, eps}, x, weight, TensorOf<X>()));
+  return std::get<0>(
+      apply_op(Op{"rms_norm", false, normalized_shape, eps}, x, weight, TensorOf<X>()));
 }
 
 }  // namespace retape

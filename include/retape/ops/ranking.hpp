@@ -1,6 +1,9 @@
-// Top-k, sorting and the positions of extremes. NaN counts as the largest number, and of equal
-// elements the first comes first. Values are gathered, which gives them their gradient.
+// Top-k, sorting and the positions of extremes. NaN sorts as the largest number, but is both the
+// maximum and the minimum. Of equal elements the first comes first. Values are gathered, which
+// gives them their gradient.
 #pragma once
+
+#include <utility>
 
 #include "retape/ops/indexing.hpp"
 
@@ -48,7 +51,13 @@ auto ranked(const X& x, Index count, Index dim, bool largest, std::string_view o
 
 template <TensorLike X>
 auto extreme(const X& x, Index dim, bool keepdim, bool largest, std::string_view op) {
-  auto best = ranked(x, 1, dim, largest, op);
+  TensorOf<X> keys = x.detach();
+  if constexpr (FloatingTensor<X>) {
+    // The minimum is found as the maximum of -x, so that it does not pass over a NaN.
+    if (!std::exchange(largest, true)) keys = -keys;
+  }
+  const auto indices = rank(keys, 1, dim, largest, op);
+  Ranked<ElementOf<X>, DeviceOf<X>> best{gather(x, dim, indices), indices};
   if (!keepdim) best = {best.values.squeeze(dim), best.indices.squeeze(dim)};
   return best;
 }

@@ -50,7 +50,8 @@ struct FoldOp {
         const auto zero = x == 0;
         const Tensor<Out, Device> factor = where(zero, 1, x);
         const auto product = apply_op(FoldOp<kind, Out, Device>{name}, factor);
-        pass.add_input_grad(0, where(count(zero) == cast<Out>(zero), gradient * product / factor, 0));
+        pass.add_input_grad(0,
+                            where(count(zero) == cast<Out>(zero), gradient * product / factor, 0));
       } else {
         const auto chosen = (x == pass.template output<Out>()) | isnan(x);
         pass.add_input_grad(0, where(chosen, (gradient / count(chosen)).eval(), 0));
@@ -161,12 +162,12 @@ TensorOf<X> amin(const X& x, const Dims& dims = {}, bool keepdim = false) {
 
 template <TensorLike X>
 TensorOf<X> max(const X& x) {
-  return amax(x);
+  return cast<ElementOf<X>>(detail::reduce<detail::Fold::max>(x.eval(), {}, false, "max"));
 }
 
 template <TensorLike X>
 TensorOf<X> min(const X& x) {
-  return amin(x);
+  return cast<ElementOf<X>>(detail::reduce<detail::Fold::min>(x.eval(), {}, false, "min"));
 }
 
 template <BoolTensor X>
@@ -181,7 +182,8 @@ TensorOf<X> all(const X& x, const Dims& dims = {}, bool keepdim = false) {
 
 template <TensorLike X>
 detail::TotalOf<X> cumsum(const X& x, Index dim) {
-  return apply_op(detail::CumulativeSumOp<ElementOf<X>, DeviceOf<X>>{x.shape().axis(dim, "cumsum")}, x);
+  return apply_op(detail::CumulativeSumOp<ElementOf<X>, DeviceOf<X>>{x.shape().axis(dim, "cumsum")},
+                  x);
 }
 
 }  // namespace retape

@@ -21,8 +21,9 @@ struct SoftmaxOp {
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    Backend<Device>::softmax_backward(Rows::of(pass.input_shape(0)), logarithm, pass.output().data(),
-                                      pass.output_grad_data(), pass.input_grad(0));
+    Backend<Device>::softmax_backward(Rows::of(pass.input_shape(0)), logarithm,
+                                      pass.output().data(), pass.output_grad_data(),
+                                      pass.input_grad(0));
   }
 
   Tensor<T, Device> along(const Tensor<T, Device>& x, Index dim) const {

@@ -59,13 +59,13 @@ TensorOf<X> stddev(const X& x, const Dims& dims = {}, const VarianceOptions& opt
       elementwise(detail::Length{}, detail::wide_variance(x, dims, options, "stddev")));
 }
 
-/// The Euclidean length.
+/// The Euclidean length. It is not called `norm`, whose second argument in PyTorch is the order.
 template <FloatingTensor X>
-TensorOf<X> norm(const X& x, const Dims& dims = {}, bool keepdim = false) {
-  return cast<ElementOf<X>>(detail::length(cast<Wide<ElementOf<X>>>(x), dims, keepdim, "norm"));
+TensorOf<X> l2_norm(const X& x, const Dims& dims = {}, bool keepdim = false) {
+  return cast<ElementOf<X>>(detail::length(cast<Wide<ElementOf<X>>>(x), dims, keepdim, "l2_norm"));
 }
 
-/// `x / max(norm(x, dim), eps)`
+/// `x / max(l2_norm(x, dim), eps)`
 template <FloatingTensor X>
 TensorOf<X> normalize(const X& x, Index dim = 1, double eps = 1e-12) {
   return cast<ElementOf<X>>(detail::wide_unit_vectors(x, dim, eps, "normalize"));
@@ -82,6 +82,7 @@ auto cosine_similarity(const A& a, const B& b, Index dim = 1, double eps = 1e-8)
   return sum(first * second, {dim});
 }
 
+/// A row that is -inf throughout gives -inf, and gets a zero gradient.
 template <FloatingTensor X>
 TensorOf<X> logsumexp(const X& x, const Dims& dims = {}, bool keepdim = false) {
   constexpr std::string_view name = "logsumexp";
@@ -93,7 +94,8 @@ TensorOf<X> logsumexp(const X& x, const Dims& dims = {}, bool keepdim = false) {
     shift = where(isfinite(peak), peak, 0);
   }
   const auto total = sum(exp(wide - shift), dims, keepdim);
-  return cast<ElementOf<X>>(log(total) + shift.reshape(total.shape()));
+  // The selection keeps log's infinite slope at 0 from turning a masked row's gradient into NaN.
+  return cast<ElementOf<X>>(log(where(total == 0, 0, total)) + shift.reshape(total.shape()));
 }
 
 }  // namespace retape

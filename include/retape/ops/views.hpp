@@ -49,7 +49,8 @@ TensorOf<X> transpose(const X& x, Index dim0, Index dim1) {
 }
 
 template <TensorLike X>
-TensorOf<X> slice(const X& x, Index dim, Index start = 0, Index end = std::numeric_limits<Index>::max(), Index step = 1) {
+TensorOf<X> slice(const X& x, Index dim, Index start = 0,
+                  Index end = std::numeric_limits<Index>::max(), Index step = 1) {
   return x.slice(dim, start, end, step);
 }
 
@@ -99,7 +100,8 @@ std::vector<TensorOf<X>> split(const X& x, Size size, Index dim = 0) {
 template <TensorLike X>
 std::vector<TensorOf<X>> chunk(const X& x, Index chunks, Index dim = 0) {
   const Index total = x.shape()[x.shape().axis(dim, "chunk")];
-  require(chunks > 0, "chunk", "the number of chunks of ", x.shape(), " must be positive, not ", chunks);
+  require(chunks > 0, "chunk", "the number of chunks of ", x.shape(), " must be positive, not ",
+          chunks);
   if (total == 0) return split(x, std::vector<Index>(static_cast<std::size_t>(chunks), 0), dim);
   return split(x, detail::ceil_div(total, chunks), dim);
 }

@@ -16,7 +16,7 @@ struct AdamWOptions {
 /// Adam with decoupled weight decay, in one pass over each parameter.
 class AdamW final : public Optimizer {
  public:
-  explicit AdamW(ParameterList parameters, const AdamWOptions& options = {})
+  explicit AdamW(ParameterList parameters, AdamWOptions options = {})
       : Optimizer("AdamW", std::move(parameters), options.lr, options.weight_decay, 2),
         rule_{options.betas[0], options.betas[1], checked(options.eps, "eps")} {
     for (const double beta : options.betas) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <unordered_map>
+#include <utility>
 
 #include "retape/optim/optimizer.hpp"
 
@@ -22,12 +24,13 @@ struct GradScalerOptions {
 /// `scaler.scale(loss).backward(); scaler.step(optimizer); scaler.update();`
 class GradScaler {
  public:
-  explicit GradScaler(const GradScalerOptions& options = {})
+  explicit GradScaler(GradScalerOptions options = {})
       : options_(options), scale_(options.enabled ? options.init_scale : 1) {
-    require(options.init_scale > 0 && options.growth_factor >= 1 && options.backoff_factor > 0 &&
+    require(options.init_scale > 0 && std::isfinite(options.init_scale) &&
+                options.growth_factor >= 1 && options.backoff_factor > 0 &&
                 options.backoff_factor <= 1 && options.growth_interval > 0,
             "GradScaler",
-            "it needs init_scale > 0, growth_factor >= 1, backoff_factor in (0, 1] and "
+            "it needs a finite init_scale > 0, growth_factor >= 1, backoff_factor in (0, 1] and "
             "growth_interval > 0");
   }
 
@@ -65,7 +68,9 @@ class GradScaler {
     if (!options_.enabled) return;
     require(!rounds_.empty(), "GradScaler", "update() needs a step() before it");
     if (!std::ranges::all_of(rounds_, [](const auto& round) { return round.second.finite; })) {
-      scale_ *= options_.backoff_factor;
+      // Gradients are divided by the scale in float, so its reciprocal must stay finite there.
+      scale_ =
+          std::max<double>(scale_ * options_.backoff_factor, std::numeric_limits<float>::min());
       calm_steps_ = 0;
     } else if (++calm_steps_ == options_.growth_interval) {
       if (scale_ * options_.growth_factor <= std::numeric_limits<float>::max()) {

@@ -32,8 +32,9 @@ struct LrSchedule {
     const double done = step >= total_steps ? 1
                                             : static_cast<double>(step - warmup_steps) /
                                                   static_cast<double>(total_steps - warmup_steps);
-    return std::lerp(final_lr, lr,
-                     decay == Decay::linear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2);
+    return std::lerp(
+        final_lr, lr,
+        decay == Decay::linear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2);
   }
 };
 

@@ -18,7 +18,7 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   void step() {
-    refuse_unlisted_parameters();
+    refuse_parameters_that_would_not_train();
     detail::KernelBatches<detail::UpdateTask> tasks;
     for (std::size_t k = 0; k < slots_.size(); ++k) {
       if (!parameters_[k].has_grad()) continue;
@@ -83,7 +83,8 @@ class Optimizer {
   Slot& slot_of(const AnyParameter& parameter) {
     const auto found = std::ranges::find(parameters_, parameter);
     if (found == parameters_.end()) {
-      detail::fail(name_, detail::state_of(parameter).description(), " is not one of its parameters");
+      detail::fail(name_, detail::state_of(parameter).description(),
+                   " is not one of its parameters");
     }
     return slots_[found - parameters_.begin()];
   }
@@ -91,7 +92,8 @@ class Optimizer {
   detail::UpdateTask prepare(detail::ParameterState& state, Slot& slot) const {
     for (detail::Array& moment : std::span(slot.moments).first(moments_)) {
       if (moment.defined()) continue;
-      moment = detail::Array::zeros(state.gradient.type(), state.shape, detail::MemoryKind::optimizer);
+      moment =
+          detail::Array::zeros(state.gradient.type(), state.shape, detail::MemoryKind::optimizer);
     }
     state.begin_update();
     const auto data = [](const detail::Array& array) { return array.strided<void>().data; };
@@ -106,9 +108,15 @@ class Optimizer {
             .step = ++slot.steps};
   }
 
-  void refuse_unlisted_parameters() const {
+  void refuse_parameters_that_would_not_train() const {
     for (const AnyParameter& parameter : parameters_) {
-      const auto peer = detail::state_of(parameter).unlisted_peer.lock();
+      const detail::ParameterState& state = detail::state_of(parameter);
+      if (state.owners == 0 && state.trainable) {
+        detail::fail(name_, state.description(),
+                     " was replaced, tied away or destroyed after the optimizer was made; set "
+                     "values with copy_, or make a new optimizer");
+      }
+      const auto peer = state.unlisted_peer.lock();
       if (!peer || !peer->unlisted || !peer->trainable) continue;
       detail::fail(name_, peer->description(),
                    " got a gradient, but no list of parameters has ever contained it, so it would "

@@ -14,7 +14,7 @@ struct SGDOptions {
 
 class SGD final : public Optimizer {
  public:
-  explicit SGD(ParameterList parameters, const SGDOptions& options = {})
+  explicit SGD(ParameterList parameters, SGDOptions options = {})
       : Optimizer("SGD", std::move(parameters), options.lr, options.weight_decay,
                   options.momentum != 0 ? 1 : 0),
         rule_{checked(options.momentum, "momentum"), options.nesterov} {

@@ -14,68 +14,100 @@ struct Relu {
   static constexpr std::string_view name = "relu";
   static constexpr bool selects = true;
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return pick(x < 0, T{0}, x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return pick(x < 0, T{0}, x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return pick(x > 0, T{1}, T{0}); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return pick(x > 0, T{1}, T{0});
+  }
 };
 
 struct LeakyRelu {
   static constexpr std::string_view name = "leaky_relu";
   double negative_slope;
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return x * derivative(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return x * derivative(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return pick(x > 0, T{1}, static_cast<T>(negative_slope)); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return pick(x > 0, T{1}, static_cast<T>(negative_slope));
+  }
 };
 
 struct Elu {
   static constexpr std::string_view name = "elu";
   double alpha;
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return pick(x > 0, x, static_cast<T>(alpha) * math::expm1(x)); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return pick(x > 0, x, static_cast<T>(alpha) * math::expm1(x));
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return pick(x > 0, T{1}, static_cast<T>(alpha) * math::exp(x)); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return pick(x > 0, T{1}, static_cast<T>(alpha) * math::exp(x));
+  }
 };
 
 struct Sigmoid {
   static constexpr std::string_view name = "sigmoid";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::sigmoid(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::sigmoid(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return value(x) * (1 - value(x)); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return value(x) * (1 - value(x));
+  }
 };
 
 struct LogSigmoid {
   static constexpr std::string_view name = "logsigmoid";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return -math::softplus(-x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return -math::softplus(-x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return math::sigmoid(-x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return math::sigmoid(-x);
+  }
 };
 
 struct Softplus {
   static constexpr std::string_view name = "softplus";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::softplus(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::softplus(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return math::sigmoid(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return math::sigmoid(x);
+  }
 };
 
 struct Silu {
   static constexpr std::string_view name = "silu";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return x * math::sigmoid(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return x * math::sigmoid(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return math::sigmoid(x) * (1 + x * (1 - math::sigmoid(x))); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return math::sigmoid(x) * (1 + x * (1 - math::sigmoid(x)));
+  }
 };
 
 struct Gelu {
   static constexpr std::string_view name = "gelu";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return x * math::normal_cdf(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return x * math::normal_cdf(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { constexpr T peak_density = std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
- return math::normal_cdf(x) + x * peak_density * math::exp(T{-0.5} * x * x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    constexpr T peak_density = std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
+    return math::normal_cdf(x) + x * peak_density * math::exp(T{-0.5} * x * x);
+  }
 };
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and keeps its precision in the tail.
@@ -86,10 +118,16 @@ struct GeluTanh {
   template <class T>
   static constexpr T cubic = static_cast<T>(0.044715);
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return x * math::sigmoid(slope<T> * x * (1 + cubic<T> * x * x)); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return x * math::sigmoid(slope<T> * x * (1 + cubic<T> * x * x));
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { const T gate = math::sigmoid(slope<T> * x * (1 + cubic<T> * x * x));
- return gate + x * gate * (1 - gate) * slope<T> * (1 + 3 * cubic<T> * x * x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    const T gate = math::sigmoid(slope<T> * x * (1 + cubic<T> * x * x));
+    // Where the gate is flat, its zero comes first, so that an overflow of x * x cannot meet it.
+    const T bend = x * gate * (1 - gate) * slope<T>;
+    return gate + bend + 3 * cubic<T> * bend * x * x;
+  }
 };
 
 }  // namespace detail

@@ -23,8 +23,7 @@ concept FloatingOperands = Operands<A, B> && (FloatingTensor<A> || FloatingTenso
 
 /// A name that `x += y` can rebind: a Tensor or an expression.
 template <class X>
-concept Rebindable =
-    TensorLike<X> && (std::same_as<X, TensorOf<X>> || TemporaryExpression<X>);
+concept Rebindable = TensorLike<X> && (std::same_as<X, TensorOf<X>> || TemporaryExpression<X>);
 
 struct Add {
   static constexpr std::string_view name = "add";
@@ -32,7 +31,9 @@ struct Add {
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   RETAPE_HOST_DEVICE auto value(auto a, auto b) const { return a + b; }
   template <class T>
-  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T /*a*/, T /*b*/) const { return {1, 1}; }
+  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T /*a*/, T /*b*/) const {
+    return {1, 1};
+  }
 };
 
 struct Subtract {
@@ -41,7 +42,9 @@ struct Subtract {
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   RETAPE_HOST_DEVICE auto value(auto a, auto b) const { return a - b; }
   template <class T>
-  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T /*a*/, T /*b*/) const { return {1, -1}; }
+  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T /*a*/, T /*b*/) const {
+    return {1, -1};
+  }
 };
 
 struct Multiply {
@@ -49,7 +52,9 @@ struct Multiply {
   static constexpr unsigned reads(int argument) { return argument == 0 ? 0b10 : 0b01; }
   RETAPE_HOST_DEVICE auto value(auto a, auto b) const { return a * b; }
   template <class T>
-  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T a, T b) const { return {b, a}; }
+  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T a, T b) const {
+    return {b, a};
+  }
 };
 
 struct Divide {
@@ -57,7 +62,9 @@ struct Divide {
   static constexpr unsigned reads(int argument) { return argument == 0 ? 0b10 : 0b11; }
   RETAPE_HOST_DEVICE auto value(auto a, auto b) const { return a / b; }
   template <class T>
-  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T a, T b) const { return {1 / b, -(a / b) / b}; }
+  RETAPE_HOST_DEVICE std::array<T, 2> derivative(T a, T b) const {
+    return {1 / b, -(a / b) / b};
+  }
 };
 
 struct Negate {
@@ -65,7 +72,9 @@ struct Negate {
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   RETAPE_HOST_DEVICE auto value(auto x) const { return -x; }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T /*x*/) const { return -1; }
+  RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
+    return -1;
+  }
 };
 
 struct Power {
@@ -87,7 +96,9 @@ struct Lerp {
     return pick(w < T{0.5}, a + w * (b - a), b - (1 - w) * (b - a));
   }
   template <class T>
-  RETAPE_HOST_DEVICE std::array<T, 3> derivative(T a, T b, T w) const { return {1 - w, w, b - a}; }
+  RETAPE_HOST_DEVICE std::array<T, 3> derivative(T a, T b, T w) const {
+    return {1 - w, w, b - a};
+  }
 };
 
 struct FloorDivide {

@@ -4,7 +4,8 @@
 
 namespace retape {
 
-/// Converts the elements. Gradients flow between floating-point types; integers and bools have none.
+/// Converts the elements. Gradients flow between floating-point types; integers and bools have
+/// none.
 template <Element To, TensorLike X>
 Tensor<To, DeviceOf<X>> cast(const X& x);
 

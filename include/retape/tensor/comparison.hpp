@@ -47,6 +47,10 @@ struct Or {
   RETAPE_HOST_DEVICE bool value(auto a, auto b) const { return a || b; }
 };
 
+struct Xor : NotEqual {
+  static constexpr std::string_view name = "logical_xor";
+};
+
 }  // namespace detail
 
 template <class A, class B>
@@ -97,7 +101,7 @@ auto operator|(const A& a, const B& b) {
 
 template <BoolTensor A, BoolTensor B>
 auto operator^(const A& a, const B& b) {
-  return detail::predicate(detail::NotEqual{}, a, b);
+  return detail::predicate(detail::Xor{}, a, b);
 }
 
 template <BoolTensor X>
@@ -122,7 +126,7 @@ Tensor<bool, DeviceOf<X>> isinf(const X& x) {
 
 template <FloatingTensor X>
 Tensor<bool, DeviceOf<X>> isfinite(const X& x) {
-  return (x < detail::math::infinity<double>) & (x > -detail::math::infinity<double>);
+  return (x < detail::math::infinity<double>)&(x > -detail::math::infinity<double>);
 }
 
 }  // namespace retape

@@ -89,7 +89,8 @@ struct CallNode<Functor, std::index_sequence<i...>, Formulas...> : Branch<i, For
   static constexpr int calls = 1 + (Formulas::calls + ...);
   static constexpr LeafSet masks = ((Formulas::masks << offset<i>) | ...);
   static constexpr LeafSet passed_through =
-      ((contains(unit_derivatives<Functor>(), i) ? Formulas::passed_through << offset<i> : 0) | ...);
+      ((contains(unit_derivatives<Functor>(), i) ? Formulas::passed_through << offset<i> : 0) |
+       ...);
 
   static constexpr LeafSet reads(LeafSet wanted) {
     const std::array wanted_below{((wanted >> offset<i>)&first_leaves(Formulas::leaves))...};
@@ -115,6 +116,9 @@ struct CallNode<Functor, std::index_sequence<i...>, Formulas...> : Branch<i, For
   template <class C>
   RETAPE_HOST_DEVICE void backward(const C* x, C gradient, C* dx) const {
     if constexpr (requires { functor.derivative((static_cast<void>(i), gradient)...); }) {
+      using Partials = decltype(functor.derivative((static_cast<void>(i), gradient)...));
+      static_assert(sizeof...(i) == 1 || std::same_as<Partials, std::array<C, sizeof...(i)>>,
+                    "retape: `derivative` must return a std::array with one entry per argument");
       const std::array<C, sizeof...(i)> partials{
           functor.derivative(Branch<i, Formulas>::formula.value(x + offset<i>)...)};
       (Branch<i, Formulas>::formula.backward(x + offset<i>, chain(gradient, partials[i]),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <vector>
 
 #include "retape/tensor/tensor.hpp"
@@ -39,6 +40,14 @@ std::vector<Tensor<Wide<T>, Device>> grad(const Loss& loss,
     gradients.push_back(detail::constant<Wide<T>, Device>(sweep.result(target)));
   }
   return gradients;
+}
+
+/// A braced list of 16-bit tensors, whose loss is fp32.
+template <FloatingTensor Loss, detail::Half T, DeviceTag Device>
+std::vector<Tensor<float, Device>> grad(const Loss& loss,
+                                        std::initializer_list<Tensor<T, Device>> inputs,
+                                        const GradOptions& options = {}) {
+  return grad(loss, std::vector(inputs), options);
 }
 
 }  // namespace retape

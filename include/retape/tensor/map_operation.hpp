@@ -55,8 +55,9 @@ class MapOperation final : public Operation {
       for (int leaf = 0; leaf < Formula::leaves; ++leaf) {
         const BackwardFrame::Port& port = frame.inputs[leaf];
         if (port.gradient == nullptr) continue;
-        frame.give(leaf, sum_to<T, Device>(terms[leaf].defined() ? std::move(terms[leaf]) : gradient,
-                                           port.array.shape()));
+        frame.give(leaf,
+                   sum_to<T, Device>(terms[leaf].defined() ? std::move(terms[leaf]) : gradient,
+                                     port.array.shape()));
       }
     }
   }
@@ -78,7 +79,8 @@ class MapOperation final : public Operation {
     std::array<Wide<T>*, Formula::leaves> targets{};
     bool any = false;
     for (int leaf = 0; leaf < Formula::leaves; ++leaf) {
-      if (frame.inputs[leaf].gradient == nullptr || contains(Formula::passed_through, leaf)) continue;
+      if (frame.inputs[leaf].gradient == nullptr || contains(Formula::passed_through, leaf))
+        continue;
       terms[leaf] = Array::allocate(array_type<Wide<T>, Device>, gradient.shape());
       targets[leaf] = terms[leaf].template data<Wide<T>>();
       any = true;

@@ -174,8 +174,9 @@ class TensorMethods : public TensorLikeBase {
   /// One position of an axis, without that axis.
   Result select(Index dim, Index index) const {
     const Index count = sizes()[sizes().axis(dim, "select")];
-    require(index >= -count && index < count, "select", "index ", index, " is out of range for dim ",
-            dim, " of shape ", sizes(), "; it must lie in [", -count, ", ", count, ")");
+    require(index >= -count && index < count, "select", "index ", index,
+            " is out of range for dim ", dim, " of shape ", sizes(), "; it must lie in [", -count,
+            ", ", count, ")");
     return narrow(dim, index, 1).squeeze(dim);
   }
 

@@ -111,7 +111,8 @@ class Forward {
 template <Element T, DeviceTag Device = Cpu>
 class Backward {
  public:
-  Backward(std::string_view op, detail::BackwardFrame& frame) : op_(op), frame_(&frame) {}
+  Backward(std::string_view op, detail::BackwardFrame& frame, bool accepts_strides)
+      : op_(op), frame_(&frame), accepts_strides_(accepts_strides) {}
 
   int input_count() const { return static_cast<int>(frame_->inputs.size()); }
   const Shape& input_shape(int input) const { return input_port(input).array.shape(); }
@@ -129,32 +130,32 @@ class Backward {
     return saved<U>(output_port(output).array, "output", output);
   }
 
-  /// Zeros if the loss does not depend on that output. It may be a strided view.
+  /// Zeros if the loss does not depend on that output. Contiguous, unless the op `accepts_strides`.
   template <Floating U = T>
   Tensor<U, Device> output_grad(int output = 0) const {
-    detail::checked<U, Device>(output_port(output).array, op_);
-    return detail::constant<U, Device>(frame_->output_gradient(output));
+    return incoming<U>(output, accepts_strides_);
   }
 
   /// The same as contiguous elements, which last until backward returns.
   template <Floating U = T>
   const U* output_grad_data(int output = 0) const {
-    if (!output_grad<U>(output).is_contiguous()) {
-      output_port(output).gradient->writable(output_port(output).array.shape());
-    }
-    return output_grad<U>(output).data();
+    return incoming<U>(output, false).data();
   }
 
-  /// Contiguous memory to write an input's gradient to, or null if it wants none. U is the input's
-  /// type or its wide type.
+  /// Contiguous, uninitialised memory to write an input's gradient to, or null if it wants none.
+  /// Every call gives the same memory. U is the input's type or its wide type.
   template <Floating U = T>
   U* input_grad(int input) const {
     if (!wants(input)) return nullptr;
-    check_gradient_type<U>(input);
-    const detail::Array gradient = detail::Array::allocate(
-        detail::array_type<U, Device>, input_shape(input), input_port(input).gradient->kind());
-    frame_->give(input, gradient);
-    return gradient.data<U>();
+    Port& port = input_port(input);
+    if (!port.open_term) {
+      check_gradient_type<U>(input);
+      port.open_term = frame_->terms.size();
+      frame_->give(input, detail::Array::allocate(detail::array_type<U, Device>, input_shape(input),
+                                                  port.gradient->kind()));
+    }
+    return detail::checked<U, Device>(frame_->terms[*port.open_term].second, op_)
+        .template data<U>();
   }
 
   /// Gives an input a gradient that other ops computed; ignored if it wants none.
@@ -189,6 +190,16 @@ class Backward {
   }
 
   template <Floating U>
+  Tensor<U, Device> incoming(int output, bool may_be_strided) const {
+    const Port& port = output_port(output);
+    detail::checked<U, Device>(port.array, op_);
+    if (!may_be_strided && !frame_->output_gradient(output).layout.is_contiguous()) {
+      port.gradient->writable(port.array.shape());
+    }
+    return detail::constant<U, Device>(frame_->output_gradient(output));
+  }
+
+  template <Floating U>
   void check_gradient_type(int input) const {
     const detail::ArrayType& type = *input_port(input).array.type;
     const detail::ArrayType& given = detail::array_type<U, Device>;
@@ -198,6 +209,7 @@ class Backward {
 
   std::string_view op_;
   detail::BackwardFrame* frame_;
+  bool accepts_strides_;
 };
 
 }  // namespace retape

@@ -26,7 +26,7 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
   Parameter& operator=(Parameter&&) & noexcept = default;
   ~Parameter() = default;
 
-  bool defined() const { return state_ != nullptr; }
+  bool defined() const { return state_.get() != nullptr; }
   const Shape& shape() const { return state().shape; }
   bool requires_grad() const { return state().trainable; }
 
@@ -52,20 +52,20 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
 
   detail::ParameterState& state() const {
     require(defined(), "Parameter", "it is undefined: default-constructed or moved from");
-    return *state_;
+    return *state_.get();
   }
 
   detail::Variable variable() const {
     if (!defined()) return {};
     detail::current_origin() = {state_->name, true};
     if (!state_->trainable) return {state_->value, {}, {}};
-    return {state_->value, {.node = state_, .version = state_->version}, {}};
+    return {state_->value, {.node = state_.get(), .version = state_->version}, {}};
   }
 
   const detail::Array& precise() const { return state().precise(); }
   void assign(const detail::Array& source) { state().assign(source); }
 
-  std::shared_ptr<detail::ParameterState> state_;
+  detail::OwnedState state_;
 };
 
 template <FloatingTensor X>

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <span>
+#include <utility>
 
+#include "retape/autograd/variable.hpp"
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/tensor/array_type.hpp"
-#include "retape/autograd/variable.hpp"
 
 namespace retape::detail {
 
@@ -36,6 +38,7 @@ struct ParameterState : Leaf {
   Array value;
   Array master;  ///< fp32, for a trainable 16-bit parameter alone
   const UpdateKernels* kernels;
+  int owners = 0;  ///< the Parameters that stand for it; lists and the tape do not count
 
   /// The most precise copy of the weights.
   const Array& precise() const { return master.defined() ? master : value; }
@@ -63,6 +66,31 @@ struct ParameterState : Leaf {
     source.copy_to(value);
     if (master.defined()) source.copy_to(master);
   }
+};
+
+/// A Parameter's pointer to its state, which keeps the count of owners.
+class OwnedState {
+ public:
+  OwnedState() = default;
+  OwnedState(std::shared_ptr<ParameterState> state) : state_(std::move(state)) {
+    if (state_) ++state_->owners;
+  }
+  OwnedState(const OwnedState& other) : OwnedState(other.state_) {}
+  OwnedState(OwnedState&&) noexcept = default;
+  OwnedState& operator=(OwnedState other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+  ~OwnedState() {
+    if (state_) --state_->owners;
+  }
+
+  operator const std::shared_ptr<ParameterState>&() const { return state_; }
+  const std::shared_ptr<ParameterState>& get() const { return state_; }
+  ParameterState* operator->() const { return state_.get(); }
+
+ private:
+  std::shared_ptr<ParameterState> state_;
 };
 
 }  // namespace retape::detail

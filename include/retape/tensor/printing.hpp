@@ -35,7 +35,8 @@ void print_elements(std::ostream& out, const Tensor<T, Device>& x, bool abridge,
 
 }  // namespace detail
 
-/// Prints the type, the shape and the elements; beyond 1000 of them, the first and last of each axis.
+/// Prints the type, the shape and the elements; beyond 1000 of them, the first and last of each
+/// axis.
 template <TensorLike X>
 std::ostream& operator<<(std::ostream& out, const X& x) {
   if (!TensorOf<X>(x).defined()) return out << "Tensor(undefined)";

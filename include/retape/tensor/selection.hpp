@@ -2,6 +2,7 @@
 #pragma once
 
 #include "retape/tensor/arithmetic.hpp"
+#include "retape/tensor/creation.hpp"
 
 namespace retape {
 
@@ -13,7 +14,9 @@ struct Where {
   static constexpr bool selects = true;
   static constexpr unsigned reads(int /*argument*/) { return 0b001; }
   template <class T>
-  RETAPE_HOST_DEVICE T value(T mask, T a, T b) const { return pick(mask != T{0}, a, b); }
+  RETAPE_HOST_DEVICE T value(T mask, T a, T b) const {
+    return pick(mask != T{0}, a, b);
+  }
   template <class T>
   RETAPE_HOST_DEVICE std::array<T, 3> derivative(T mask, T /*a*/, T /*b*/) const {
     return {0, mask, 1 - mask};
@@ -26,7 +29,9 @@ struct Extreme {
   static constexpr std::string_view name = largest ? "maximum" : "minimum";
   static constexpr bool selects = true;
   template <class T>
-  RETAPE_HOST_DEVICE T value(T a, T b) const { return largest ? larger(a, b) : smaller(a, b); }
+  RETAPE_HOST_DEVICE T value(T a, T b) const {
+    return largest ? larger(a, b) : smaller(a, b);
+  }
   template <class T>
   RETAPE_HOST_DEVICE std::array<T, 2> derivative(T a, T b) const {
     const T share = pick(a == b, T{0.5}, pick((a > b) == largest, T{1}, T{0}));
@@ -38,7 +43,9 @@ struct Clamp {
   static constexpr std::string_view name = "clamp";
   static constexpr bool selects = true;
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x, T low, T high) const { return smaller(larger(x, low), high); }
+  RETAPE_HOST_DEVICE T value(T x, T low, T high) const {
+    return smaller(larger(x, low), high);
+  }
   template <class T>
   RETAPE_HOST_DEVICE std::array<T, 3> derivative(T x, T low, T high) const {
     const T above = pick(larger(x, low) > high, T{1}, T{0});
@@ -56,11 +63,21 @@ auto where(const Condition& condition, A&& a, B&& b) {
   return elementwise(detail::Where{}, condition, std::forward<A>(a), std::forward<B>(b));
 }
 
+/// The same for two numbers, as a tensor of T: `where(visible, 0, -INFINITY)`.
+template <Element T = float, BoolTensor Condition, Element A, Element B>
+auto where(const Condition& condition, A a, B b) {
+  return where(condition, full<T, DeviceOf<Condition>>({}, detail::to_constant<T>(a, "where")), b);
+}
+
 /// `x` with `value` wherever the mask is true.
 template <TensorLike X, BoolTensor Mask, TensorOrScalar Fill>
 auto masked_fill(X&& x, const Mask& mask, Fill&& value) {
   require(detail::try_broadcast(x.shape(), mask.shape()) == x.shape(), "masked_fill",
           "a mask of shape ", mask.shape(), " does not broadcast to ", x.shape());
+  if constexpr (TensorLike<Fill>) {
+    require(detail::try_broadcast(x.shape(), value.shape()) == x.shape(), "masked_fill",
+            "a value of shape ", value.shape(), " does not broadcast to ", x.shape());
+  }
   return where(mask, std::forward<Fill>(value), std::forward<X>(x));
 }
 

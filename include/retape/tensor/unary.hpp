@@ -15,9 +15,13 @@ struct Sign {
   static constexpr bool selects = true;
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return pick(x > 0, T{1}, pick(x < 0, static_cast<T>(-1), x)); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return pick(x > 0, T{1}, pick(x < 0, static_cast<T>(-1), x));
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T /*x*/) const { return 0; }
+  RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
+    return 0;
+  }
 };
 
 struct Floor {
@@ -25,9 +29,13 @@ struct Floor {
   static constexpr bool selects = true;
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::floor(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::floor(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T /*x*/) const { return 0; }
+  RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
+    return 0;
+  }
 };
 
 struct Ceil {
@@ -35,9 +43,13 @@ struct Ceil {
   static constexpr bool selects = true;
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::ceil(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::ceil(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T /*x*/) const { return 0; }
+  RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
+    return 0;
+  }
 };
 
 struct Round {
@@ -45,145 +57,217 @@ struct Round {
   static constexpr bool selects = true;
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::nearbyint(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::nearbyint(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T /*x*/) const { return 0; }
+  RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
+    return 0;
+  }
 };
 
 struct Abs {
   static constexpr std::string_view name = "abs";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return pick(x > 0, x, static_cast<T>(0 - x)); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return pick(x > 0, x, static_cast<T>(0 - x));
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return Sign{}.value(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return Sign{}.value(x);
+  }
 };
 
 struct Square {
   static constexpr std::string_view name = "square";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return static_cast<T>(x * x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return static_cast<T>(x * x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 2 * x; }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 2 * x;
+  }
 };
 
 struct Sqrt {
   static constexpr std::string_view name = "sqrt";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::sqrt(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::sqrt(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return T{0.5} / std::sqrt(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return T{0.5} / std::sqrt(x);
+  }
 };
 
 struct Rsqrt {
   static constexpr std::string_view name = "rsqrt";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return 1 / std::sqrt(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return 1 / std::sqrt(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return T{-0.5} * value(x) / x; }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return T{-0.5} * value(x) / x;
+  }
 };
 
 struct Reciprocal {
   static constexpr std::string_view name = "reciprocal";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return 1 / x; }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return 1 / x;
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return -value(x) * value(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return -value(x) * value(x);
+  }
 };
 
 struct Exp {
   static constexpr std::string_view name = "exp";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::exp(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::exp(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return math::exp(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return math::exp(x);
+  }
 };
 
 struct Expm1 {
   static constexpr std::string_view name = "expm1";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::expm1(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::expm1(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return math::exp(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return math::exp(x);
+  }
 };
 
 struct Log {
   static constexpr std::string_view name = "log";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::log(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::log(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 1 / x; }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 1 / x;
+  }
 };
 
 struct Log1p {
   static constexpr std::string_view name = "log1p";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::log1p(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::log1p(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 1 / (1 + x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 1 / (1 + x);
+  }
 };
 
 struct Sin {
   static constexpr std::string_view name = "sin";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::sin(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::sin(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return std::cos(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return std::cos(x);
+  }
 };
 
 struct Cos {
   static constexpr std::string_view name = "cos";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::cos(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::cos(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return -std::sin(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return -std::sin(x);
+  }
 };
 
 struct Tan {
   static constexpr std::string_view name = "tan";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::tan(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::tan(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 1 + value(x) * value(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 1 + value(x) * value(x);
+  }
 };
 
 struct Asin {
   static constexpr std::string_view name = "asin";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::asin(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::asin(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 1 / std::sqrt(1 - x * x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 1 / std::sqrt(1 - x * x);
+  }
 };
 
 struct Acos {
   static constexpr std::string_view name = "acos";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::acos(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::acos(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return -1 / std::sqrt(1 - x * x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return -1 / std::sqrt(1 - x * x);
+  }
 };
 
 struct Atan {
   static constexpr std::string_view name = "atan";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return std::atan(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return std::atan(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 1 / (1 + x * x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 1 / (1 + x * x);
+  }
 };
 
 struct Tanh {
   static constexpr std::string_view name = "tanh";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::tanh(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::tanh(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 1 - value(x) * value(x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 1 - value(x) * value(x);
+  }
 };
 
 struct Erf {
   static constexpr std::string_view name = "erf";
   template <class T>
-  RETAPE_HOST_DEVICE T value(T x) const { return math::erf(x); }
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return math::erf(x);
+  }
   template <class T>
-  RETAPE_HOST_DEVICE T derivative(T x) const { return 2 * std::numbers::inv_sqrtpi_v<T> * math::exp(-x * x); }
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    return 2 * std::numbers::inv_sqrtpi_v<T> * math::exp(-x * x);
+  }
 };
 
 }  // namespace detail

@@ -14,7 +14,7 @@ class InPlaceUpdates {
   /// `source` is broadcast. It may have the wide type, which a master takes without rounding.
   template <TensorLike X>
   Self& copy_(const X& source) {
-    if constexpr (!std::same_as<TensorOf<X>, Tensor<Wide<T>, Device>>) check_same_type<Self, X>();
+    check_source<X>();
     const Array array = variable_of(source).array;
     require(try_broadcast(array.shape(), self().shape()) == self().shape(), "copy_", "shape ",
             array.shape(), " does not broadcast to ", self().shape());
@@ -22,10 +22,18 @@ class InPlaceUpdates {
     return self();
   }
 
+  /// Adds `alpha * other`. Like the next two, it starts from the master, so small steps add up.
+  template <FloatingTensor X>
+  Self& add_(const X& other, double alpha = 1) {
+    check_source<X>();
+    const NoGrad no_grad;
+    return copy_(widened() + cast<Wide<T>>(other) * alpha);
+  }
+
   /// Moves the fraction `weight` of the way to `end`, as a moving average does.
   template <FloatingTensor X>
   Self& lerp_(const X& end, double weight) {
-    if constexpr (!std::same_as<TensorOf<X>, Tensor<Wide<T>, Device>>) check_same_type<Self, X>();
+    check_source<X>();
     const NoGrad no_grad;
     return copy_(lerp(widened(), cast<Wide<T>>(end), weight));
   }
@@ -39,6 +47,11 @@ class InPlaceUpdates {
  private:
   friend Self;
   InPlaceUpdates() = default;
+
+  template <TensorLike X>
+  static void check_source() {
+    if constexpr (!std::same_as<TensorOf<X>, Tensor<Wide<T>, Device>>) check_same_type<Self, X>();
+  }
 
   Self& self() { return static_cast<Self&>(*this); }
 

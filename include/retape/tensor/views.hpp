@@ -44,6 +44,8 @@ class ReshapeView final : public ViewOperation {
 
 /// `shape` with its one -1, if any, replaced by the size that fits.
 inline Shape infer_shape(const Shape& from, const Shape& shape) {
+  require(std::ranges::count(shape, -1) <= 1, "reshape", "cannot reshape ", from, " to ", shape,
+          "; only one size may be -1");
   Shape known = shape;
   const auto free_axis = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
   if (free_axis < shape.rank()) known[free_axis] = 1;
@@ -119,7 +121,8 @@ struct Window {
   static Window slice(const Shape& shape, Index dim, Index start, Index end, Index step,
                       std::string_view op) {
     const int axis = shape.axis(dim, op);
-    require(step > 0, op, "the step along dim ", dim, " of ", shape, " must be positive, not ", step);
+    require(step > 0, op, "the step along dim ", dim, " of ", shape, " must be positive, not ",
+            step);
     const auto bound = [size = shape[axis]](Index at) {
       return std::clamp<Index>(at < 0 ? at + size : at, 0, size);
     };
