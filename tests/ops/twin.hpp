@@ -1,0 +1,52 @@
+// Compares a fused op with the same function composed of simple ops, in double.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <concepts>
+
+#include <retape/retape.hpp>
+
+#include "ops/outcome.hpp"
+
+namespace op_tests {
+
+/// A thread count for one scope.
+class Threads {
+ public:
+  explicit Threads(int count) { rt::set_num_threads(count); }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+  ~Threads() { rt::set_num_threads(before_); }
+
+ private:
+  int before_ = rt::get_num_threads();
+};
+
+template <class T>
+Tensors<T> normal_inputs(const op_table::Shapes& shapes) {
+  rt::Generator generator(11);
+  Tensors<T> inputs;
+  for (const rt::Shape& shape : shapes) inputs.push_back(rt::randn<T>(shape, &generator));
+  return inputs;
+}
+
+/// On one thread and on three, which divide few sizes evenly.
+template <class T, class Fused, class Composed>
+void check_twins(const op_table::Shapes& shapes, const Fused& fused, const Composed& composed,
+                 double floor = 1e-3) {
+  INFO("inputs of", describe(shapes));
+  const Tensors<T> inputs = normal_inputs<T>(shapes);
+  const Outcome expected = [&] {
+    const Threads one(1);
+    return run(composed, cast_all<double>(inputs));
+  }();
+  REQUIRE(expected.gradients.size() == shapes.size());
+  for (const int count : {1, 3}) {
+    CAPTURE(count);
+    const Threads threads(count);
+    check_close(run(fused, inputs), expected, std::same_as<T, double> ? 1e-12 : 1e-5, floor);
+  }
+}
+
+}  // namespace op_tests

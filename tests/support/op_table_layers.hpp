@@ -1,0 +1,121 @@
+// The op table's products, fused transformer ops and losses.
+#pragma once
+
+#include "support/op_table_row.hpp"
+
+namespace op_table {
+
+template <class T, class D>
+void add_products(Table<T, D>& t) {
+  using X = const rt::Tensor<T, D>&;
+
+  t.add("matmul", "2x3 3x4 | 1x3 3x1 | 3x1 1x2 | 0x3 3x2 | 2x0 0x3 | 2x3 3x0",
+        [](X a, X b) { return rt::matmul(a, b); });
+  t.add("matmul/batched", "2x1x2x3 2x3x2 | 2x2x3 3x2 | 2x3 2x3x2 | 0x2x3 1x3x2 | 2x2x0 2x0x2",
+        [](X a, X b) { return rt::matmul(a, b); });
+  t.add("matmul/vectors", "3 2x3x2 | 3 3 | 2x3 3 | 3 3x2 | 2x2x3 3 | 0 0",
+        [](X a, X b) { return rt::matmul(a, b); });
+  t.add("matmul/itself", "3x3 | 2x2x2", [](X x) { return rt::matmul(x, x); });
+  t.add("linear", "2x2x3 4x3 4 | 3 2x3 2 | 0x3 2x3 2 | 2x0 3x0 3 | 2x3 0x3 0",
+        [](X x, X w, X b) { return rt::linear(x, w, b); });
+  t.add("linear/no_bias", "2x3 4x3 | 2x0 3x0", [](X x, X w) { return rt::linear(x, w); });
+  t.add("linear/itself", "3x3", [](X x) { return rt::linear(x, x, x[0]); });
+}
+
+template <class T, class D>
+void add_row_ops(Table<T, D>& t) {
+  using X = const rt::Tensor<T, D>&;
+  constexpr auto rows = "2x3x4 | 0x2x3 | 2x2x0";
+
+  t.add("softmax", rows, [](X x) { return rt::softmax(x); });
+  t.add("softmax/first", rows, [](X x) { return rt::softmax(x, 0); });
+  t.add("log_softmax", rows, [](X x) { return rt::log_softmax(x); });
+  t.add("log_softmax/middle", rows, [](X x) { return rt::log_softmax(x, 1); });
+  t.add("layer_norm", "2x2x4 4 4 | 2x2x3 2x3 2x3 | 0x4 4 4 | 2x0 0 0",
+        [](X x, X w, X b) { return rt::layer_norm(x, w.shape(), w, b); });
+  t.add("layer_norm/plain", "2x4", [](X x) { return rt::layer_norm(x, {4}); });
+  t.add("layer_norm/itself", "4", [](X x) { return rt::layer_norm(x, {4}, x, x, 0.1); });
+  t.add("rms_norm", "2x2x4 4 | 2x2x3 2x3 | 0x4 4",
+        [](X x, X w) { return rt::rms_norm(x, w.shape(), w); });
+  t.add("rms_norm/plain", "2x4", [](X x) { return rt::rms_norm(x, {4}); });
+  t.map("dropout", [](X x) { return rt::dropout(x, 0.4); });
+  t.add("drop_path", "6x2 | 6 | 0x2 | 2x0", [](X x) { return rt::drop_path(x, 0.4); });
+}
+
+template <class T, class D>
+void add_attention(Table<T, D>& t) {
+  using X = const rt::Tensor<T, D>&;
+  constexpr auto heads =
+      "2x2x2x2 2x2x3x2 2x2x3x1 | 1x1x4x3 1x1x2x3 1x1x2x2 | 0x1x2x2 0x1x2x2 0x1x2x2 | "
+      "1x2x0x2 1x2x2x2 1x2x2x2 | 1x2x2x2 1x2x0x2 1x2x0x2 | 1x1x2x0 1x1x2x0 1x1x2x2";
+  constexpr auto biased =
+      "2x2x2x2 2x2x3x2 2x2x3x1 2x1x3 | 2x2x2x1 2x2x2x1 2x2x2x1 2x1x2x2 | "
+      "1x2x2x1 1x2x2x1 1x2x2x1 1x2x2x2 | 2x1x2x1 2x1x2x1 2x1x2x1 2 | 0x1x2x1 0x1x2x1 0x1x2x1 2x2";
+
+  t.add("attention", heads,
+        [](X q, X k, X v) { return rt::scaled_dot_product_attention(q, k, v); });
+  t.add("attention/itself", "1x2x3x2",
+        [](X x) { return rt::scaled_dot_product_attention(x, x, x, {.scale = 0.3}); });
+  t.add("attention/causal", heads, [](X q, X k, X v) {
+    return rt::scaled_dot_product_attention(q, k, v, {.is_causal = true});
+  });
+  t.add("attention/padded", heads, [](X q, X k, X v) {
+    const auto padding = mask<D>({k.size(0), k.size(2)});
+    return rt::scaled_dot_product_attention(q, k, v, {.key_padding_mask = padding});
+  });
+  t.add("attention/biased", biased, [](X q, X k, X v, X bias) {
+    return rt::scaled_dot_product_attention(q, k, v, {.bias = bias});
+  });
+  t.add("attention/dropout", biased, [](X q, X k, X v, X bias) {
+    return rt::scaled_dot_product_attention(q, k, v, {.bias = bias, .dropout_p = 0.3});
+  });
+}
+
+template <class T, class D>
+void add_losses(Table<T, D>& t) {
+  using X = const rt::Tensor<T, D>&;
+  using C = rt::Wide<T>;
+  using enum rt::Reduction;
+  constexpr auto logits = "5x4 | 2x4x3 | 0x4";
+  constexpr auto pairs = "2x3 2x3 | scalar scalar | 0x3 0x3";
+  using Labels = decltype([](X x) { return indices<D>(x.select(1, 0).shape(), 4); });
+
+  t.add("cross_entropy", logits, [](X x) { return rt::cross_entropy(x, Labels{}(x)); });
+  t.add("cross_entropy/unbatched", "4",
+        [](X x) { return rt::cross_entropy(x, indices<D>({}, 4)); });
+  t.add("cross_entropy/ignored", logits, [](X x) {
+    return rt::cross_entropy(x, Labels{}(x), {.ignore_index = 2, .reduction = none});
+  });
+  t.add("cross_entropy/smoothed", logits, [](X x) {
+    return rt::cross_entropy(x, Labels{}(x), {.reduction = sum, .label_smoothing = 0.2});
+  });
+  t.add("cross_entropy/weighted", logits, [](X x) {
+    const auto weight = numbers<C, D>({4}, 1, positive);
+    return rt::cross_entropy(x, Labels{}(x),
+                             {.weight = weight, .ignore_index = 2, .label_smoothing = 0.2});
+  });
+  t.add("mse_loss", pairs, [](X x, X y) { return rt::mse_loss(x, y); });
+  t.add("l1_loss", pairs, [](X x, X y) { return rt::l1_loss(x, y, {sum}); });
+  t.add("smooth_l1_loss", pairs, [](X x, X y) { return rt::smooth_l1_loss(x, y, {none, 1.5}); });
+  t.add(
+      "kl_div", pairs, [](X x, X y) { return rt::kl_div(x, y, {sum}); }, positive);
+  t.add("binary_cross_entropy", pairs,
+        [](X x, X y) { return rt::binary_cross_entropy_with_logits(x, y); });
+  t.add("binary_cross_entropy/pos_weight", "2x3 2x3 3 | 0x3 0x3 3", [](X x, X y, X w) {
+    return rt::binary_cross_entropy_with_logits(x, y, {none, rt::cast<C>(w)});
+  });
+  t.add("cosine_embedding_loss", "5x3 5x3 | 0x3 0x3", [](X a, X b) {
+    const auto target = indices<D>({a.size(0)}, 2) * 2 - 1;
+    return rt::cosine_embedding_loss(a, b, target, {.margin = -0.2});
+  });
+}
+
+template <class T, class D>
+void add_layers(Table<T, D>& t) {
+  add_products(t);
+  add_row_ops(t);
+  add_attention(t);
+  add_losses(t);
+}
+
+}  // namespace op_table
