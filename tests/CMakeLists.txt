@@ -21,7 +21,10 @@ target_link_libraries(retape_test_main PRIVATE doctest::doctest retape_build_fla
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 add_library(retape_test_pch OBJECT "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
 target_link_libraries(retape_test_pch PRIVATE retape_test_flags)
-target_precompile_headers(retape_test_pch PRIVATE <retape/retape.hpp> <doctest/doctest.h>)
+# Without the backend: GCC forgets the pragmas that silence Eigen when it loads a precompiled header.
+file(GLOB frontend CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/retape/*/*.hpp")
+list(FILTER frontend INCLUDE REGEX "/(ops|nn|optim|models)/[^/]*$")
+target_precompile_headers(retape_test_pch PRIVATE ${frontend} <doctest/doctest.h>)
 
 # tests/AREA/*_test.cpp make one program, AREA_tests.
 set(areas ${RETAPE_TEST_AREAS})

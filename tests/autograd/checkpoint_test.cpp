@@ -83,9 +83,8 @@ TEST_CASE("checkpoint evaluates the expressions in its result") {
     result = y;
   }
   SUBCASE("a tuple, with items that are no tensors") {
-    auto [y, number] = rt::checkpoint([&] {
-      return std::tuple{inner() * x, std::make_unique<int>(7)};
-    });
+    auto [y, number] =
+        rt::checkpoint([&] { return std::tuple{inner() * x, std::make_unique<int>(7)}; });
     static_assert(std::is_same_v<decltype(y), Tensor>);
     CHECK(*number == 7);
     result = y;

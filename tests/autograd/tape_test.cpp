@@ -180,7 +180,9 @@ TEST_CASE("NoGrad nests, and holds for its own thread alone") {
   Tensor from_thread;
   {
     const rt::NoGrad outer;
-    { const rt::NoGrad inner; }
+    {
+      const rt::NoGrad inner;
+    }
     CHECK_FALSE((x * x).requires_grad());
     CHECK_FALSE(x.unsqueeze(0).requires_grad());
     std::thread([&] { from_thread = x * x; }).join();

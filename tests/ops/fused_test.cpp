@@ -222,9 +222,7 @@ TEST_CASE("dropout that drops nothing takes no draw, and p = 1 drops everything"
 TEST_CASE_TEMPLATE("drop_path equals one dropout decision per sample", T, float, double) {
   check_twins<T>(
       {{1100, 3, 11}}, [](const Tensors<T>& x) { return rt::drop_path(x[0], 0.25); },
-      [](const Doubles& x) {
-        return x[0] * rt::dropout(rt::ones<double>({1100, 1, 1}), 0.25);
-      });
+      [](const Doubles& x) { return x[0] * rt::dropout(rt::ones<double>({1100, 1, 1}), 0.25); });
 }
 
 }  // namespace

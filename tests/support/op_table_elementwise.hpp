@@ -12,11 +12,9 @@ void add_elementwise(Table<T, D>& t) {
   t.map("add", [](X a, X b) { return a + b; });
   t.map("sub", [](X a, X b) { return a - b; });
   t.map("mul", [](X a, X b) { return a * b; });
-  t.map(
-      "div", [](X a, X b) { return a / b; }, positive);
+  t.map("div", [](X a, X b) { return a / b; }, positive);
   t.map("neg", [](X x) { return -x; });
-  t.map(
-      "pow", [](X a, X b) { return rt::pow(a, b); }, positive);
+  t.map("pow", [](X a, X b) { return rt::pow(a, b); }, positive);
   t.map("pow/cube", [](X x) { return rt::pow(x, 3); });
   t.map("pow/of_two", [](X x) { return rt::pow(2, x); });
   t.map("lerp", [](X a, X b, X w) { return rt::lerp(a, b, w); });
@@ -27,26 +25,18 @@ void add_elementwise(Table<T, D>& t) {
   t.map("round", [](X x) { return rt::round(x); });
   t.map("abs", [](X x) { return rt::abs(x); });
   t.map("square", [](X x) { return rt::square(x); });
-  t.map(
-      "sqrt", [](X x) { return rt::sqrt(x); }, positive);
-  t.map(
-      "rsqrt", [](X x) { return rt::rsqrt(x); }, positive);
-  t.map(
-      "reciprocal", [](X x) { return rt::reciprocal(x); }, positive);
+  t.map("sqrt", [](X x) { return rt::sqrt(x); }, positive);
+  t.map("rsqrt", [](X x) { return rt::rsqrt(x); }, positive);
+  t.map("reciprocal", [](X x) { return rt::reciprocal(x); }, positive);
   t.map("exp", [](X x) { return rt::exp(x); });
   t.map("expm1", [](X x) { return rt::expm1(x); });
-  t.map(
-      "log", [](X x) { return rt::log(x); }, positive);
-  t.map(
-      "log1p", [](X x) { return rt::log1p(x); }, within_one);
+  t.map("log", [](X x) { return rt::log(x); }, positive);
+  t.map("log1p", [](X x) { return rt::log1p(x); }, within_one);
   t.map("sin", [](X x) { return rt::sin(x); });
   t.map("cos", [](X x) { return rt::cos(x); });
-  t.map(
-      "tan", [](X x) { return rt::tan(x); }, within_one);
-  t.map(
-      "asin", [](X x) { return rt::asin(x); }, within_one);
-  t.map(
-      "acos", [](X x) { return rt::acos(x); }, within_one);
+  t.map("tan", [](X x) { return rt::tan(x); }, within_one);
+  t.map("asin", [](X x) { return rt::asin(x); }, within_one);
+  t.map("acos", [](X x) { return rt::acos(x); }, within_one);
   t.map("atan", [](X x) { return rt::atan(x); });
   t.map("tanh", [](X x) { return rt::tanh(x); });
   t.map("erf", [](X x) { return rt::erf(x); });

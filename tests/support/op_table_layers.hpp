@@ -97,8 +97,7 @@ void add_losses(Table<T, D>& t) {
   t.add("mse_loss", pairs, [](X x, X y) { return rt::mse_loss(x, y); });
   t.add("l1_loss", pairs, [](X x, X y) { return rt::l1_loss(x, y, {sum}); });
   t.add("smooth_l1_loss", pairs, [](X x, X y) { return rt::smooth_l1_loss(x, y, {none, 1.5}); });
-  t.add(
-      "kl_div", pairs, [](X x, X y) { return rt::kl_div(x, y, {sum}); }, positive);
+  t.add("kl_div", pairs, [](X x, X y) { return rt::kl_div(x, y, {sum}); }, positive);
   t.add("binary_cross_entropy", pairs,
         [](X x, X y) { return rt::binary_cross_entropy_with_logits(x, y); });
   t.add("binary_cross_entropy/pos_weight", "2x3 2x3 3 | 0x3 0x3 3", [](X x, X y, X w) {

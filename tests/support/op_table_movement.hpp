@@ -65,9 +65,8 @@ void add_indexing(Table<T, D>& t) {
 
   t.add("gather", "2x3x2 | 2x3 | 0x3",
         [](X x) { return rt::gather(x, 1, indices<D>(x.shape().with(1, 4), 3)); });
-  t.add("scatter", "2x3 2x2", [](X x, X s) {
-    return rt::scatter(x, 1, rt::tensor<int, D>({2, 2}, {2, 0, 1, 2}), s);
-  });
+  t.add("scatter", "2x3 2x2",
+        [](X x, X s) { return rt::scatter(x, 1, rt::tensor<int, D>({2, 2}, {2, 0, 1, 2}), s); });
   t.add("scatter/repeated", scattered,
         [](X x, X s) { return rt::scatter(x, 1, indices<D>(s.shape(), 3), s); });
   t.add("scatter_add", scattered,
@@ -89,8 +88,7 @@ void add_indexing(Table<T, D>& t) {
     const auto picked = rt::gather(a, 1, indices<D>({3, 3}, 3));
     return picked + rt::index_select(a, 0, indices<D>({3}, 3)) + a.slice(0, 2) + a + b;
   });
-  t.map(
-      "one_hot", [](X x) { return rt::one_hot(rt::cast<rt::Index>(x), 3); }, positive);
+  t.map("one_hot", [](X x) { return rt::one_hot(rt::cast<rt::Index>(x), 3); }, positive);
   t.add("eye", "3x3 | 0x0", [](X x) { return x * rt::eye<T, D>(x.size(0)); });
 }
 

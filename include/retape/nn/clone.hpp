@@ -65,7 +65,7 @@ class Cloner {
     };
     std::vector<Member> sources;
     auto note = [&](std::string_view name, auto& member) {
-      sources.push_back({std::string(name), &typeid(member), &member});
+      sources.push_back({std::string(name), &typeid(member), static_cast<void*>(&member)});
     };
     from.visit(note);
 

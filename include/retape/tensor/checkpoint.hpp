@@ -66,6 +66,7 @@ struct Evaluated<std::pair<A, B>> {
 
 template <class Item>
 struct Evaluated<std::vector<Item>> {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): its items are moved
   static auto from(std::vector<Item> items) {
     std::vector<decltype(evaluated(std::declval<Item>()))> results;
     results.reserve(items.size());

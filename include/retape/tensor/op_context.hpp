@@ -51,7 +51,7 @@ const Array& checked(const Array& array, std::string_view op) {
   if (array.type != nullptr && *array.type != expected) {
     fail(op, "a tensor of ", *array.type, " was accessed as ", expected);
   }
-  return array;
+  return array;  // NOLINT(bugprone-return-const-ref-from-parameter): the pass owns every array
 }
 
 }  // namespace detail
