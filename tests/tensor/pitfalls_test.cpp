@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -86,4 +87,9 @@ TEST_CASE("a braced list may mix tensors and expressions") {
 TEST_CASE("where chooses between two numbers") {
   const auto visible = rt::tensor<bool>({2}, {true, false});
   CHECK(rt::where(visible, 0, -INFINITY).to_vector() == Floats{0, -INFINITY});
+}
+
+TEST_CASE("unsigned 64-bit values above the signed range keep their order") {
+  const std::uint64_t huge = ~std::uint64_t{0};
+  CHECK(rt::amax(rt::tensor<std::uint64_t>({2}, {1, huge})).item() == huge);
 }

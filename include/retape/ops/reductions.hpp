@@ -15,7 +15,7 @@ namespace detail {
 
 /// The type that a sum of T accumulates in, and the one that it is returned in.
 template <Element T>
-using Accumulator = std::conditional_t<Floating<T>, Wide<T>, Index>;
+using Accumulator = std::conditional_t<Floating<T> || sizeof(T) == sizeof(Index), Wide<T>, Index>;
 
 template <TensorLike X>
 using TotalOf = Tensor<std::conditional_t<FloatingTensor<X>, ElementOf<X>, Index>, DeviceOf<X>>;
