@@ -119,7 +119,7 @@ TEST_CASE("a named expression is evaluated once") {
   // NOLINTEND(bugprone-use-after-move)
   SUBCASE("reassigned") {
     square = square * square;
-    y = std::move(square) * 1;
+    y = square;
   }
 
   CHECK(entries.count() == 2);
