@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <utility>
 
 #include "retape/core/array.hpp"
@@ -9,6 +10,13 @@ namespace retape::detail {
 /// The running total of one tensor's gradient. Undefined means "no gradient", which is not zero.
 class GradientSum {
  public:
+  /// What a parameter's total is to the other ranks. Optimizers take only a whole one.
+  enum class Share : std::uint8_t {
+    whole,
+    pending,  ///< this rank's weighted terms, which a DataParallel is going to reduce
+    stray,    ///< this rank's terms, which nothing is going to reduce
+  };
+
   GradientSum() = default;
   GradientSum(const ArrayType& type, MemoryKind kind) : type_(&type), kind_(kind) {}
 
@@ -16,10 +24,30 @@ class GradientSum {
   const Array& total() const { return total_; }
   const ArrayType& type() const { return *type_; }
   MemoryKind kind() const { return kind_; }
-  Array take() { return std::exchange(total_, {}); }
+
+  Share share() const { return share_; }
+  void set_share(Share share) { share_ = share; }
+
+  /// Where the total must live, such as a window of a bucket; undefined if it may live anywhere.
+  const Array& home() const { return home_; }
+
+  /// Moves the total to `home`, which is contiguous. An undefined home sets the total free.
+  void set_home(Array home) {
+    home_ = std::move(home);
+    if (home_.defined() && defined()) add(std::exchange(total_, {}));
+  }
+
+  /// The total as a value that later sweeps and updates leave alone.
+  Array snapshot() const { return home_.defined() ? total_.copied(*type_, kind_) : total_; }
+
+  Array take() {
+    share_ = Share::whole;
+    return std::exchange(total_, {});
+  }
 
   /// Reuses the memory of either side where nobody else sees it; the bits are the same either way.
   void add(Array term) {
+    if (home_.defined()) return add_at_home(term);
     const bool same_type = *term.type == *type_;
     if (!defined()) {
       total_ = same_type ? std::move(term) : term.copied(*type_, kind_);
@@ -33,15 +61,26 @@ class GradientSum {
 
   /// The total, contiguous and safe to change in place. It starts as zeros.
   const Array& writable(const Shape& shape) {
-    if (!defined()) total_ = Array::zeros(*type_, shape, kind_);
-    total_.make_exclusive(kind_);
+    if (!defined()) {
+      total_ = home_.defined() ? home_ : Array::allocate(*type_, shape, kind_);
+      type_->zero(total_);
+    }
+    if (!home_.defined()) total_.make_exclusive(kind_);
     return total_;
   }
 
  private:
+  void add_at_home(const Array& term) {
+    if (defined()) return term.add_to(total_);
+    total_ = home_;
+    if (term.address() != home_.address()) term.copy_to(home_);
+  }
+
   Array total_;
+  Array home_;
   const ArrayType* type_ = nullptr;
   MemoryKind kind_ = MemoryKind::activation;
+  Share share_ = Share::whole;
 };
 
 }  // namespace retape::detail

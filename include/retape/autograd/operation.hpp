@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -31,6 +32,19 @@ struct BackwardFrame {
     terms.emplace_back(input, std::move(term));
   }
 
+  /// Memory for a term that the op writes. A gradient's first term is written straight to its home.
+  const Array& open_term(int input, const ArrayType& type) {
+    Port& port = inputs[input];
+    if (!port.open_term) {
+      const GradientSum& total = *port.gradient;
+      const bool at_home = total.home().defined() && !total.defined() && total.type() == type &&
+                           !port.served && std::ranges::count(inputs, &total, &Port::gradient) == 1;
+      port.open_term = terms.size();
+      give(input, at_home ? total.home() : Array::allocate(type, port.array.shape(), total.kind()));
+    }
+    return terms[*port.open_term].second;
+  }
+
   const Array& running_total(int input) {
     Port& port = inputs[input];
     port.served = true;
@@ -59,6 +73,11 @@ class Operation {
   virtual void backward(BackwardFrame& frame) const = 0;
   virtual Reads reads(Wanted /*wanted*/) const { return {}; }
   virtual std::size_t workspace_bytes(std::span<const Operand> /*inputs*/) const { return 0; }
+
+  /// A collective involves other ranks, so it runs once and is never replayed.
+  virtual bool is_collective() const { return false; }
+  /// Whether its input's gradient is its output's, element for element, under another shape.
+  virtual bool only_reshapes() const { return false; }
 
   /// Operations in forward; by default, one per input element.
   virtual double cost(std::span<const Operand> inputs) const {

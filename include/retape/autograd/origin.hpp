@@ -13,12 +13,16 @@ struct Origin {
   std::shared_ptr<const std::string> parameter;
   bool own = false;  ///< no other op has run since the parameter was read
 
+  /// The parameter's path without its last part; empty if there is none.
+  std::string module() const {
+    const std::size_t dot = parameter ? parameter->rfind('.') : std::string::npos;
+    return dot == std::string::npos ? std::string() : parameter->substr(0, dot);
+  }
+
   std::string description() const {
     if (!parameter || parameter->empty()) return "outside any named module";
-    const std::size_t dot = parameter->rfind('.');
-    if (dot == std::string::npos)
-      return join(own ? "at" : "after", " parameter '", *parameter, "'");
-    return join(own ? "in" : "after", " module '", parameter->substr(0, dot), "'");
+    if (module().empty()) return join(own ? "at" : "after", " parameter '", *parameter, "'");
+    return join(own ? "in" : "after", " module '", module(), "'");
   }
 };
 

@@ -8,12 +8,17 @@
 
 #include "retape/autograd/anomaly.hpp"
 #include "retape/autograd/segment.hpp"
+#include "retape/autograd/trace.hpp"
 #include "retape/core/macros.hpp"
 
 namespace retape::detail {
 
 inline bool will_record(std::span<const Operand> inputs) {
   return grad_enabled && std::ranges::any_of(inputs, &Operand::tracked);
+}
+
+inline TracedOp traced(const Operation& operation, std::string_view pass, const Origin& origin) {
+  return {operation.name(), operation.is_collective() ? "communication" : pass, origin};
 }
 
 /// Forward and replay both come through here, so they run the same machine code.
@@ -51,7 +56,7 @@ inline void save_values(const std::shared_ptr<Entry>& entry, std::span<const Arr
     if (entry->saved.has_output(k)) entry->outputs[k].hold(outputs[k].storage);
   }
 
-  OpenSegment* segment = OpenSegment::innermost();
+  OpenSegment* segment = entry->operation->is_collective() ? nullptr : OpenSegment::innermost();
   if (segment != nullptr) segment->add(entry);
   for (int i = 0; i < entry->input_count(); ++i) {
     Operand& input = entry->inputs[i];
@@ -69,7 +74,10 @@ inline void save_values(const std::shared_ptr<Entry>& entry, std::span<const Arr
 inline void run(std::unique_ptr<const Operation> operation, std::vector<Operand> inputs,
                 std::span<const Array> outputs, std::span<Variable> results) {
   Origin origin = current_origin();
-  compute(*operation, inputs, outputs);
+  {
+    const TracedOp event = traced(*operation, "forward", origin);
+    compute(*operation, inputs, outputs);
+  }
   current_origin() = {origin.parameter, false};
   if (detecting_anomalies && std::ranges::any_of(outputs, holds_nan)) {
     report_nan(operation->name(), origin, "forward",

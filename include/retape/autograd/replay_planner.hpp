@@ -6,8 +6,9 @@
 #include <ranges>
 #include <vector>
 
-#include "retape/autograd/schedule.hpp"
+#include "retape/autograd/graph.hpp"
 #include "retape/autograd/segment.hpp"
+#include "retape/autograd/step.hpp"
 
 namespace retape::detail {
 

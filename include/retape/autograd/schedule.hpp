@@ -1,69 +1,96 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <ranges>
+#include <iomanip>
+#include <optional>
+#include <ostream>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "retape/autograd/graph.hpp"
+#include "retape/core/bytes.hpp"
 
-namespace retape::detail {
+namespace retape {
 
-struct Step {
-  enum class Kind : std::uint8_t {
-    recompute,  ///< run the entry's forward again
-    backward,   ///< its outputs' gradients are complete: pass them to its inputs
+/// A backward pass as it was planned before it began, and then run. It prints as a table.
+struct Schedule {
+  enum class Action : std::uint8_t {
+    compute,      ///< an op's backward
+    recompute,    ///< an op's forward, again
+    communicate,  ///< a bucket's launch, or the backward of a collective
   };
 
-  Kind kind;
-  Entry* entry;
+  struct Step {
+    Action action;
+    std::string op;
+    std::string module;                   ///< empty if unknown
+    std::optional<std::size_t> bucket{};  ///< a position in `buckets`
+  };
+
+  struct Bucket {
+    std::vector<std::string> parameters;
+    std::size_t bytes = 0;
+    std::size_t launch = 0;  ///< a position in `steps`
+  };
+
+  std::vector<Step> steps;
+  std::vector<Bucket> buckets;
 };
 
-/// A whole backward pass, fixed before it starts: its steps, and after which each value is freed.
-/// Any order of steps will do in which a value is kept by the tape, or recomputed, before its use.
-class Schedule {
- public:
-  Schedule(const Graph& graph, std::vector<Step> steps)
-      : steps_(std::move(steps)), frees_end_(steps_.size() + 1) {
-    // Going back from the end, the first use met is a value's last.
-    std::vector<const Value*> live(graph.value_count());
-    for (std::size_t position = steps_.size(); position-- > 0;) {
-      const auto use = [&](const Value& value) {
-        if (std::exchange(live[value.slot], &value) == nullptr) frees_.push_back(value.slot);
-      };
-      const Entry& entry = *steps_[position].entry;
-      if (steps_[position].kind == Step::Kind::backward) {
-        graph.for_each_read(entry, use);
-      } else {
-        for (const Value& output : entry.outputs) {
-          use(output);
-          live[output.slot] = nullptr;
-        }
-        for (const Operand& input : entry.inputs) {
-          if (input.value) use(*input.value);
-        }
-      }
-      frees_end_[position] = frees_.size();
+namespace detail {
+
+inline std::string counted(std::size_t count, std::string_view noun) {
+  return join(count, ' ', noun, count == 1 ? "" : "s");
+}
+
+inline std::string describe_ops(std::span<const Schedule::Step> run) {
+  const auto describe = [](const Schedule::Step& step) {
+    return step.module.empty() ? step.op : join(step.op, " (", step.module, ")");
+  };
+  if (run.size() == 1) return describe(run.front());
+  return join(run.size(), " ops, from ", describe(run.front()), " to ", describe(run.back()));
+}
+
+inline void print_schedule_row(std::ostream& out, const std::string& steps, std::string_view action,
+                               const std::string& what) {
+  out << join(std::left, std::setw(11), steps, ' ', std::setw(12), action, ' ', what, '\n');
+}
+
+}  // namespace detail
+
+/// A run of computation takes one row; a bucket has a line for each of its parameters.
+inline std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
+  using Action = Schedule::Action;
+  const std::span<const Schedule::Step> steps = schedule.steps;
+  detail::print_schedule_row(out, "step", "action", "what");
+  for (std::size_t first = 0, end = 1; first < steps.size(); first = end++) {
+    const Schedule::Step& step = steps[first];
+    if (step.action != Action::communicate) {
+      while (end < steps.size() && steps[end].action == step.action) ++end;
     }
-    std::erase(live, nullptr);
-    borrowed_ = std::move(live);
+    const std::string range =
+        end - first > 1 ? detail::join(first, '-', end - 1) : std::to_string(first);
+    const std::string_view action = step.action == Action::compute     ? "compute"
+                                    : step.action == Action::recompute ? "recompute"
+                                                                       : "communicate";
+    if (!step.bucket) {
+      detail::print_schedule_row(out, range, action,
+                                 detail::describe_ops(steps.subspan(first, end - first)));
+      continue;
+    }
+    const Schedule::Bucket& bucket = schedule.buckets.at(*step.bucket);
+    detail::print_schedule_row(
+        out, range, action,
+        detail::join("bucket ", *step.bucket, ": all-reduce of ",
+                     detail::readable_bytes(bucket.bytes), ", ",
+                     detail::counted(bucket.parameters.size(), "parameter")));
+    for (const std::string& name : bucket.parameters) {
+      detail::print_schedule_row(out, "", "", "  " + name);
+    }
   }
+  return out;
+}
 
-  const std::vector<Step>& steps() const { return steps_; }
-
-  /// The values that the sweep takes from the tape, instead of recomputing them.
-  const std::vector<const Value*>& borrowed() const { return borrowed_; }
-
-  /// The slots of the values that no step after this one uses.
-  std::span<const std::size_t> freed_after(std::size_t position) const {
-    return {frees_.data() + frees_end_[position + 1], frees_.data() + frees_end_[position]};
-  }
-
- private:
-  std::vector<Step> steps_;
-  std::vector<const Value*> borrowed_;
-  std::vector<std::size_t> frees_;  // from the last step to the first
-  std::vector<std::size_t> frees_end_;
-};
-
-}  // namespace retape::detail
+}  // namespace retape

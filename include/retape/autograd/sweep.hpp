@@ -1,11 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "retape/autograd/lifetimes.hpp"
 #include "retape/autograd/record.hpp"
 #include "retape/autograd/replay_planner.hpp"
 
@@ -20,20 +24,38 @@ struct BackwardOptions {
 
 namespace detail {
 
-/// Executes the Schedule of one backward pass, as written.
+inline void check_options(const BackwardOptions& options) {
+  require(!options.create_graph, "backward", "gradients of gradients are not supported");
+}
+
+/// What one backward pass is going to do. Making it changes nothing.
+struct SweepPlan {
+  SweepPlan(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets)
+      : graph(roots, targets), steps(ReplayPlanner(graph).steps()) {}
+
+  Graph graph;
+  std::vector<Step> steps;
+};
+
+/// Executes the steps of one backward pass, as written.
 class Sweep {
  public:
   /// With `targets`, their gradients are collected for `result()` and no leaf is touched.
   Sweep(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets,
         const BackwardOptions& options)
-      : graph_(roots, targets),
-        schedule_(graph_, ReplayPlanner(graph_).steps()),
+      : Sweep(SweepPlan(roots, targets), targets, options) {}
+
+  Sweep(SweepPlan plan, std::optional<std::span<const Edge>> targets,
+        const BackwardOptions& options)
+      : graph_(std::move(plan.graph)),
+        steps_(std::move(plan.steps)),
+        lifetimes_(graph_, steps_),
         bytes_(graph_.value_count()),
         gradients_(graph_.value_count()),
         into_leaves_(!targets),
         retain_graph_(options.retain_graph) {
-    require(!options.create_graph, "backward", "gradients of gradients are not supported");
-    for (const Value* value : schedule_.borrowed()) {
+    check_options(options);
+    for (const Value* value : lifetimes_.borrowed()) {
       require(value->kept != nullptr, value->producer->operation->name(),
               "the schedule reads its result, which is neither kept nor recomputed");
       bytes_[value->slot] = value->kept;
@@ -46,24 +68,29 @@ class Sweep {
     for (const Edge& target : targets.value_or(std::span<const Edge>{})) expect(target);
   }
 
+  const Graph& graph() const { return graph_; }
+
   void seed(const Edge& root, Array gradient) {
     if (graph_.wants(root)) total_of(root).add(std::move(gradient));
   }
 
-  void run() {
+  /// `after_step` is called after every step, and is all that a bucket step does.
+  void run(const std::function<void(const Step&)>& after_step = {}) {
     const NoGrad no_grad;
     const bool detect = detecting_anomalies;
     const ScopedValue quiet(detecting_anomalies, false);
 
-    for (std::size_t position = 0; position < schedule_.steps().size(); ++position) {
-      const auto [kind, entry] = schedule_.steps()[position];
-      if (kind == Step::Kind::recompute) {
-        recompute(*entry);
-      } else {
-        propagate(*entry, detect);
-        if (!retain_graph_) entry->finish();
+    if (into_leaves_) prepare_replicated_leaves();
+    for (std::size_t position = 0; position < steps_.size(); ++position) {
+      const Step& step = steps_[position];
+      if (step.kind == Step::Kind::recompute) {
+        recompute(*step.entry);
+      } else if (step.kind == Step::Kind::backward) {
+        propagate(*step.entry, detect);
+        if (!retain_graph_) step.entry->finish();
       }
-      for (const std::size_t slot : schedule_.freed_after(position)) bytes_[slot].reset();
+      for (const std::size_t slot : lifetimes_.freed_after(position)) bytes_[slot].reset();
+      if (after_step) after_step(step);
     }
     // Outputs that are wanted for their own sake alone have no step.
     for (const std::shared_ptr<Entry>& entry : graph_.entries()) hand_over_gradients(*entry);
@@ -91,7 +118,33 @@ class Sweep {
     return into_leaves_ ? edge.leaf()->gradient : results_.at(edge.leaf());
   }
 
+  void prepare_replicated_leaves() {
+    std::unordered_set<const Leaf*> untouched;
+    for (Leaf* leaf : graph_.leaves()) {
+      if (!leaf->replicated || !leaf->trainable) continue;
+      leaf->gradient.set_share(GradientSum::Share::stray);  // until a DataParallel says otherwise
+      if (leaf->gradient.home().defined() && !leaf->gradient.defined()) untouched.insert(leaf);
+    }
+    for (const std::shared_ptr<Entry>& entry : graph_.entries() | std::views::reverse) {
+      if (untouched.empty()) break;
+      for (const Operand& input : entry->inputs) {
+        if (untouched.erase(input.edge.leaf()) > 0) share_home(*input.edge.leaf(), *entry);
+      }
+    }
+  }
+
+  /// If a leaf's first term comes through a reshape, as a 1x1 convolution's does, that view's
+  /// gradient is summed in the leaf's home, so that it needs no copy either.
+  void share_home(const Leaf& leaf, const Entry& first_use) {
+    if (!first_use.operation->only_reshapes()) return;
+    const Value& view = first_use.outputs.front();
+    if (view.retained || *view.type != leaf.gradient.type()) return;
+    const Array& home = leaf.gradient.home();
+    gradients_[view.slot].set_home(home.viewed(Layout::contiguous(view.shape, home.layout.offset)));
+  }
+
   void recompute(const Entry& entry) {
+    const TracedOp event = traced(*entry.operation, "recompute", entry.origin);
     std::vector<Operand> inputs = entry.inputs;
     for (Operand& input : inputs) {
       if (input.value) input.array.storage = bytes_[input.value->slot];
@@ -108,6 +161,7 @@ class Sweep {
   }
 
   void propagate(const Entry& entry, bool detect) {
+    const TracedOp event = traced(*entry.operation, "backward", entry.origin);
     const auto gradient_has_nan = [](const BackwardFrame::Port& port) {
       return port.gradient != nullptr && holds_nan(port.gradient->total());
     };
@@ -178,7 +232,8 @@ class Sweep {
   }
 
   Graph graph_;
-  Schedule schedule_;
+  std::vector<Step> steps_;
+  Lifetimes lifetimes_;
   std::vector<std::shared_ptr<Storage>> bytes_;  // by Value::slot, as is the next
   std::vector<GradientSum> gradients_;
   std::unordered_map<const void*, GradientSum> results_;

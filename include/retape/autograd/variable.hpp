@@ -29,6 +29,7 @@ struct Leaf : Node {
   bool trainable = true;
   std::uint64_t version = 0;                ///< counts updates in place
   std::shared_ptr<const std::string> name;  ///< a parameter's path in its model
+  bool replicated = false;                  ///< a DataParallel keeps it equal on all ranks
   bool unlisted = false;                    ///< a parameter that no `visit` has shown yet
   std::weak_ptr<Leaf> unlisted_peer;        ///< such a parameter, met in a sweep with this leaf
 

@@ -66,6 +66,12 @@ struct Array {
     return defined() ? static_cast<T*>(storage->data()) + layout.offset : nullptr;
   }
 
+  /// The same, untyped.
+  void* address() const {
+    if (!defined()) return nullptr;
+    return static_cast<char*>(storage->data()) + layout.offset * type->element_bytes;
+  }
+
   template <class T>
   Strided<T> strided() const {
     return {defined() ? static_cast<T*>(storage->data()) : nullptr, layout};

@@ -41,7 +41,10 @@ inline Generator& default_generator() {
   return generator;
 }
 
-inline void manual_seed(std::uint64_t seed) { default_generator() = Generator(seed); }
+/// Restarts the default generator. Its stream stays, so ranks keep drawing different numbers.
+inline void manual_seed(std::uint64_t seed) {
+  default_generator() = Generator(seed, default_generator().stream());
+}
 
 namespace detail {
 

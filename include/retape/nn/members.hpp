@@ -82,12 +82,15 @@ inline std::string child_path(const std::string& path, std::string_view name) {
 
 struct Members {
   std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters;
+  NamedBuffers buffers;
   std::vector<bool*> training_flags;
 
   template <class X>
   void collect(const std::string& path, X& x) {
     if constexpr (IsParameter<X>) {
       if (x.defined()) parameters.emplace_back(path, Access::state(x));
+    } else if constexpr (IsBuffer<X>) {
+      if (x.defined()) buffers.emplace_back(path, Access::state(x));
     } else if constexpr (nn::Module<X>) {
       collect_module(path, x);
     } else if constexpr (TensorLike<X>) {
@@ -126,12 +129,16 @@ struct Members {
       training_flags.push_back(&module.training);
     }
     [[maybe_unused]] const std::size_t first = parameters.size();
+    [[maybe_unused]] const std::size_t first_buffer = buffers.size();
     auto member = [&](std::string_view name, auto& child) {
       collect(child_path(path, name), child);
     };
     module.visit(member);
     if constexpr (requires { M::renames; }) {
       for (auto& [name, parameter] : parameters | std::views::drop(first)) {
+        rename(name, path, M::renames);
+      }
+      for (auto& [name, buffer] : buffers | std::views::drop(first_buffer)) {
         rename(name, path, M::renames);
       }
     }

@@ -15,8 +15,10 @@ namespace retape::nn {
 /// use these names from then on.
 template <detail::Walkable M>
 ParameterList parameters(M& module) {
+  detail::Members members = detail::members_of(module);
   ParameterList list;
-  for (const auto& [name, state] : detail::members_of(module).parameters) {
+  detail::Access::buffers(list) = std::move(members.buffers);
+  for (const auto& [name, state] : members.parameters) {
     const std::size_t known = list.size();
     list.push_back({state, name});
     // A later walk over a part of the model must not shorten the name.

@@ -45,8 +45,11 @@ struct MatmulOp {
  private:
   static void give(const Backward<T, Device>& pass, int input, const Tensor<T, Device>& a,
                    const Tensor<T, Device>& b) {
-    const Array product =
-        Array::allocate(array_type<Wide<T>, Device>, product_shape(a.shape(), b.shape()));
+    const Shape shape = product_shape(a.shape(), b.shape());
+    if (shape == pass.input_shape(input)) {
+      return multiply_into(pass.template input_grad<Wide<T>>(input), a, b);
+    }
+    const Array product = Array::allocate(array_type<Wide<T>, Device>, shape);
     multiply_into(product.data<Wide<T>>(), a, b);
     pass.add_input_grad(
         input, constant<Wide<T>, Device>(sum_to<T, Device>(product, pass.input_shape(input))));

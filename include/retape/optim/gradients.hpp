@@ -35,8 +35,7 @@ inline KernelBatches<GradientSpan> gradient_spans(const ParameterList& parameter
   for (const AnyParameter& parameter : parameters) {
     if (!parameter.has_grad()) continue;
     ParameterState& state = state_of(parameter);
-    spans.add(state.kernels,
-              {state.gradient.writable(state.shape).storage->data(), parameter.numel()});
+    spans.add(state.kernels, {state.gradient.writable(state.shape).address(), parameter.numel()});
   }
   return spans;
 }

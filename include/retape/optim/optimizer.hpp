@@ -18,7 +18,9 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   void step() {
+    const detail::Traced event(name_, "optimizer");
     refuse_parameters_that_would_not_train();
+    refuse_gradients_of_one_rank();
     detail::KernelBatches<detail::UpdateTask> tasks;
     for (std::size_t k = 0; k < slots_.size(); ++k) {
       if (!parameters_[k].has_grad()) continue;
@@ -96,13 +98,12 @@ class Optimizer {
           detail::Array::zeros(state.gradient.type(), state.shape, detail::MemoryKind::optimizer);
     }
     state.begin_update();
-    const auto data = [](const detail::Array& array) { return array.strided<void>().data; };
     return {.count = state.shape.numel(),
-            .weights = data(state.precise()),
-            .rounded = data(state.value),
-            .gradient = data(state.gradient.total()),
-            .first_moment = data(slot.moments[0]),
-            .second_moment = data(slot.moments[1]),
+            .weights = state.precise().address(),
+            .rounded = state.value.address(),
+            .gradient = state.gradient.total().address(),
+            .first_moment = slot.moments[0].address(),
+            .second_moment = slot.moments[1].address(),
             .lr = lr_ * slot.lr_scale,
             .weight_decay = slot.weight_decay,
             .step = ++slot.steps};
@@ -121,6 +122,18 @@ class Optimizer {
       detail::fail(name_, peer->description(),
                    " got a gradient, but no list of parameters has ever contained it, so it would "
                    "never train; name it in its module's `visit`, or freeze it");
+    }
+  }
+
+  void refuse_gradients_of_one_rank() const {
+    using Share = detail::GradientSum::Share;
+    for (const AnyParameter& parameter : parameters_) {
+      const detail::ParameterState& state = detail::state_of(parameter);
+      if (!parameter.has_grad() || state.gradient.share() == Share::whole) continue;
+      detail::fail(name_, "the gradient of ", state.description(),
+                   " was not reduced over the ranks; ",
+                   state.replicated ? "end the step with its DataParallel's backward()"
+                                    : "give it to the DataParallel, or freeze it");
     }
   }
 

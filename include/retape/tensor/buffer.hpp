@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "retape/tensor/updates.hpp"
 
 namespace retape {
@@ -15,18 +17,18 @@ class Buffer : public detail::TensorMethods<Buffer<T, Device>, T, Device>,
   template <TensorLike X>
     requires(!std::same_as<X, Buffer> && std::same_as<TensorOf<X>, Tensor<T, Device>>)
   Buffer(const X& initial)
-      : state_(detail::variable_of(initial).array.copied(detail::array_type<T, Device>,
-                                                         detail::MemoryKind::parameter)) {}
+      : state_(std::make_shared<detail::Array>(detail::variable_of(initial).array.copied(
+            detail::array_type<T, Device>, detail::MemoryKind::parameter))) {}
 
   Buffer(Buffer&&) noexcept = default;
   Buffer& operator=(Buffer&&) & noexcept = default;
   ~Buffer() = default;
 
-  bool defined() const { return state_.defined(); }
+  bool defined() const { return state_ != nullptr; }
 
   const Shape& shape() const {
     require(defined(), "Buffer", "it is undefined: default-constructed or moved from");
-    return state_.shape();
+    return state_->shape();
   }
 
  private:
@@ -34,17 +36,17 @@ class Buffer : public detail::TensorMethods<Buffer<T, Device>, T, Device>,
   friend detail::InPlaceUpdates<Buffer, T, Device>;
 
   detail::Variable variable() const {
-    return defined() ? detail::Variable{state_, {}, {}} : detail::Variable{};
+    return defined() ? detail::Variable{*state_, {}, {}} : detail::Variable{};
   }
 
-  const detail::Array& precise() const { return state_; }
+  const detail::Array& precise() const { return *state_; }
 
   void assign(const detail::Array& source) {
-    state_.make_exclusive(detail::MemoryKind::parameter);
-    source.copy_to(state_);
+    state_->make_exclusive(detail::MemoryKind::parameter);
+    source.copy_to(*state_);
   }
 
-  detail::Array state_;
+  std::shared_ptr<detail::Array> state_;  // a DataParallel reaches it too
 };
 
 template <TensorLike X>

@@ -30,7 +30,7 @@ std::vector<Tensor<Wide<T>, Device>> grad(const Loss& loss,
   }
 
   detail::Sweep sweep({&root.edge, 1}, targets, {options.retain_graph, options.create_graph});
-  sweep.seed(root.edge, detail::unit_seed<ElementOf<Loss>, DeviceOf<Loss>>(root.shape(), "grad"));
+  sweep.seed(root.edge, detail::scalar_seed<ElementOf<Loss>, DeviceOf<Loss>>(root.shape(), "grad"));
   sweep.run();
 
   std::vector<Tensor<Wide<T>, Device>> gradients;

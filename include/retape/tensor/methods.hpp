@@ -28,6 +28,11 @@ struct Access {
     return owner.state_;
   }
 
+  template <class List>
+  static auto& buffers(List& list) {
+    return list.buffers_;
+  }
+
   template <class Pass>
   static BackwardFrame& frame(const Pass& pass) {
     return *pass.frame_;
@@ -59,11 +64,11 @@ inline void backward(const Variable& root, const Array& seed, const BackwardOpti
 }
 
 template <Floating T, DeviceTag Device>
-Array unit_seed(const Shape& shape, std::string_view op) {
+Array scalar_seed(const Shape& shape, std::string_view op, double value = 1) {
   require(shape.numel() == 1, op, "a tensor of shape ", shape,
           " needs a seed; only one with a single element can do without");
   Array seed = Array::allocate(array_type<T, Device>, shape);
-  Backend<Device>::fill(seed.strided<T>(), convert<T>(1));
+  Backend<Device>::fill(seed.strided<T>(), convert<T>(value));
   return seed;
 }
 
@@ -203,7 +208,7 @@ class TensorMethods : public TensorLikeBase {
   void backward(const BackwardOptions& options = {}) const
     requires Floating<T>
   {
-    detail::backward(handle(), unit_seed<T, Device>(sizes(), "backward"), options);
+    detail::backward(handle(), scalar_seed<T, Device>(sizes(), "backward"), options);
   }
 
   /// The same for any shape, starting from `seed` as this tensor's gradient.
@@ -234,7 +239,7 @@ class TensorMethods : public TensorLikeBase {
   Tensor<Wide<T>, Device> grad() const {
     require(has_grad(), "grad", "the tensor of shape ", sizes(),
             " has no gradient; check has_grad(), or call retain_grad() on an intermediate result");
-    return constant<Wide<T>, Device>(gradient_sum()->total());
+    return constant<Wide<T>, Device>(gradient_sum()->snapshot());
   }
 
   /// Back to "no gradient".

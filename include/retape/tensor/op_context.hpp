@@ -147,15 +147,9 @@ class Backward {
   template <Floating U = T>
   U* input_grad(int input) const {
     if (!wants(input)) return nullptr;
-    Port& port = input_port(input);
-    if (!port.open_term) {
-      check_gradient_type<U>(input);
-      port.open_term = frame_->terms.size();
-      frame_->give(input, detail::Array::allocate(detail::array_type<U, Device>, input_shape(input),
-                                                  port.gradient->kind()));
-    }
-    return detail::checked<U, Device>(frame_->terms[*port.open_term].second, op_)
-        .template data<U>();
+    check_gradient_type<U>(input);
+    const detail::Array& term = frame_->open_term(input, detail::array_type<U, Device>);
+    return detail::checked<U, Device>(term, op_).template data<U>();
   }
 
   /// Gives an input a gradient that other ops computed; ignored if it wants none.

@@ -2,11 +2,13 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <concepts>
 #include <initializer_list>
 #include <memory>
 #include <string>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "retape/tensor/parameter.hpp"
@@ -59,9 +61,12 @@ class AnyParameter {
 
 namespace detail {
 inline ParameterState& state_of(const AnyParameter& parameter) { return *Access::state(parameter); }
+
+using NamedBuffers = std::vector<std::pair<std::string, std::shared_ptr<Array>>>;
 }  // namespace detail
 
-/// Parameters in order, each once however often it is tied or added.
+/// Parameters in order, each once however often it is tied or added. A module's list also knows the
+/// module's buffers, for a DataParallel to broadcast.
 class ParameterList {
  public:
   ParameterList() = default;
@@ -93,6 +98,7 @@ class ParameterList {
   template <std::predicate<const AnyParameter&> Predicate>
   ParameterList filter(const Predicate& predicate) const {
     ParameterList chosen;
+    chosen.buffers_ = buffers_;
     for (const auto* group : {&parameters_, &aliases_}) {
       for (const AnyParameter& parameter : *group) {
         if (predicate(parameter)) chosen.push_back(parameter);
@@ -112,13 +118,19 @@ class ParameterList {
     for (const auto* group : {&second.parameters_, &second.aliases_}) {
       for (const AnyParameter& parameter : *group) first.push_back(parameter);
     }
+    for (const auto& buffer : second.buffers_) {
+      if (std::ranges::count(first.buffers_, buffer) == 0) first.buffers_.push_back(buffer);
+    }
     return first;
   }
 
  private:
+  friend detail::Access;
+
   std::vector<AnyParameter> parameters_;
   std::vector<AnyParameter> aliases_;
   std::unordered_set<const detail::ParameterState*> seen_;
+  detail::NamedBuffers buffers_;
 };
 
 }  // namespace retape

@@ -9,6 +9,17 @@
 
 namespace retape {
 
+namespace detail {
+inline std::vector<Index> random_order(Index count, const RandomDraw& draw) {
+  std::vector<Index> order(static_cast<std::size_t>(count));
+  std::iota(order.begin(), order.end(), Index{0});
+  for (std::size_t left = order.size(); left > 1; --left) {
+    std::swap(order[left - 1], order[random_below(draw, left, left)]);
+  }
+  return order;
+}
+}  // namespace detail
+
 /// Uniform in [0, 1).
 template <Floating T, DeviceTag Device = Cpu>
 Tensor<T, Device> rand(const Shape& shape, Generator* generator = nullptr) {
@@ -42,13 +53,7 @@ Tensor<T, Device> randint(Index low, Index high, const Shape& shape,
 template <DeviceTag Device = Cpu>
 Tensor<Index, Device> randperm(Index count, Generator* generator = nullptr) {
   detail::check_sizes({count}, "randperm");
-  const RandomDraw draw = detail::draw_from(generator);
-  std::vector<Index> order(static_cast<std::size_t>(count));
-  std::iota(order.begin(), order.end(), Index{0});
-  for (std::size_t left = order.size(); left > 1; --left) {
-    std::swap(order[left - 1], order[detail::random_below(draw, left, left)]);
-  }
-  return tensor<Index, Device>({count}, order);
+  return tensor<Index, Device>({count}, detail::random_order(count, detail::draw_from(generator)));
 }
 
 }  // namespace retape

@@ -34,6 +34,7 @@ inline Variable contiguous(const Variable& x) {
 class ReshapeView final : public ViewOperation {
  public:
   std::string_view name() const override { return "reshape"; }
+  bool only_reshapes() const override { return true; }
   void backward(BackwardFrame& frame) const override {
     const Shape& shape = frame.inputs[0].array.shape();
     Array gradient = frame.output_gradient(0);
