@@ -10,9 +10,13 @@ set(below_ops ${below_tensor} tensor)
 set(below_nn ${below_ops} ops)
 set(below_optim ${below_ops} ops)
 set(below_models ${below_nn} nn optim)
+set(below_dist ${below_tensor} tensor)
+set(below_io ${below_dist} dist)
 
 # Third-party headers, and the one folder that may include each.
 set(owner_Eigen cpu)
+set(owner_mpi.h dist)
+set(owner_nlohmann io)
 set(owner_omp.h cpu)
 set(owner_oneapi cpu)
 set(owner_zlib.h data)

@@ -1,7 +1,16 @@
 // Everything for training on the CPU. It needs only Eigen.
 #pragma once
 
+#include "retape/autograd/schedule.hpp"
+#include "retape/autograd/trace.hpp"
+#include "retape/core/bytes.hpp"
 #include "retape/cpu/backend.hpp"
+#include "retape/dist/all_gather.hpp"
+#include "retape/dist/collectives.hpp"
+#include "retape/dist/data_parallel.hpp"
+#include "retape/dist/launch.hpp"
+#include "retape/dist/local.hpp"
+#include "retape/dist/sampler.hpp"
 #include "retape/models/vit.hpp"
 #include "retape/nn/attention.hpp"
 #include "retape/nn/batch_norm.hpp"

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "retape/core/device.hpp"
+
+namespace retape::dist {
+
+enum class ReduceOp : std::uint8_t { sum, min, max };
+
+using Seconds = std::chrono::duration<double>;
+
+/// Collectives over raw memory: all that retape needs from MPI or NCCL. Each works in place and
+/// returns at once; its memory belongs to the communicator until `test` or `wait` reports its end.
+/// Every rank starts the same collectives in the same order.
+class Communicator {
+ public:
+  enum class Type : std::uint8_t { byte, int64, float32, float64 };
+
+  /// Contiguous elements in the memory of the named device.
+  struct Region {
+    void* data = nullptr;
+    std::size_t count = 0;
+    Type type = Type::byte;
+    std::string_view device = Cpu::name;
+  };
+
+  using Ticket = std::uint64_t;
+
+  Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  /// Leaves the same bits on every rank.
+  virtual Ticket all_reduce(const Region& region, ReduceOp op) = 0;
+  /// The region is one part per rank, of `counts` elements. Each rank brings its own and gets all.
+  virtual Ticket all_gather(const Region& region, std::span<const std::size_t> counts) = 0;
+  /// With the same parts, each rank gets the sum of its own. The others' become undefined.
+  virtual Ticket reduce_scatter(const Region& region, std::span<const std::size_t> counts) = 0;
+  virtual Ticket broadcast(const Region& region, int root) = 0;
+
+  /// Moves the traffic along, and says whether this collective has ended.
+  virtual bool test(Ticket ticket) = 0;
+  /// Aborts after the time-out, with `what` in the message.
+  virtual void wait(Ticket ticket, std::string_view what) = 0;
+  virtual void set_timeout(Seconds timeout) = 0;
+
+  /// Prints the message, and ends every rank's process with a non-zero status.
+  [[noreturn]] virtual void abort(std::string_view message) = 0;
+};
+
+}  // namespace retape::dist

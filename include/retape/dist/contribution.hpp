@@ -1,0 +1,120 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "retape/dist/completions.hpp"
+
+namespace retape::detail {
+
+/// What the micro-batches of a step amount to, on one rank or on all.
+struct StepHeader {
+  double weight = 0;
+  bool tracked = false;  ///< some loss with a weight was on the tape
+  std::vector<bool> used;
+};
+
+/// This rank's part of the step under way. Anything else in the gradients would be averaged as if
+/// it belonged, so it is refused.
+class Contribution {
+ public:
+  explicit Contribution(const Replicas& replicas) : replicas_(&replicas) { restart(); }
+
+  /// Checks what happened to the gradients since the last sweep. True if the step starts afresh.
+  bool resume() {
+    std::optional<std::size_t> cleared;
+    bool any_left = false;
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      const ParameterState& state = (*replicas_)[k];
+      if (state.gradient.defined()) {
+        refuse_foreign_gradient(k);
+        any_left = true;
+      } else if (own_.used[k]) {
+        if (state.trainable) cleared = k;
+        own_.used[k] = state.trainable;
+      }
+    }
+    if (cleared && any_left) {
+      fail("DataParallel", "the gradient of ", replicas_->description(*cleared),
+           " was cleared in the middle of a step; clear all gradients, or none");
+    }
+    if (cleared) restart();
+    return own_.weight == 0 && !any_left;
+  }
+
+  void add(double weight, bool tracked, std::span<const Completion> completions) {
+    own_.weight += weight;
+    own_.tracked = own_.tracked || tracked;
+    for (const Completion& completion : completions) {
+      if (completion.subject != Completion::collective) own_.used[completion.subject] = true;
+    }
+  }
+
+  /// The sum over all ranks.
+  StepHeader exchange(Group& group, std::string_view call) const {
+    StepHeader all{.used = std::vector<bool>(replicas_->size())};
+    std::vector<bool> trainable_on_first;
+    int rank = 0;
+    for (const std::string& packet :
+         group.exchange(call, pack(own_.weight, own_.tracked, own_.used, replicas_->trainable()))) {
+      StepHeader header;
+      std::vector<bool> trainable;
+      unpack(packet, header.weight, header.tracked, header.used, trainable);
+      if (rank == 0) trainable_on_first = trainable;
+      for (std::size_t k = 0; k < replicas_->size(); ++k) {
+        if (header.used[k]) all.used[k] = true;
+        if (trainable[k] == trainable_on_first[k]) continue;
+        throw dist::GroupError(join("DataParallel: ", replicas_->description(k), " is ",
+                                    trainable[k] ? "trainable" : "frozen", " on rank ", rank,
+                                    ", but not on rank 0"));
+      }
+      all.weight += header.weight;
+      all.tracked = all.tracked || header.tracked;
+      ++rank;
+    }
+    if (all.weight > 0 && !all.tracked) {
+      throw dist::GroupError(
+          "DataParallel: no rank's loss is on the tape: nothing behind it needs a gradient, or it "
+          "was made under NoGrad");
+    }
+    return all;
+  }
+
+  void mark_gradients(GradientSum::Share share) const {
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      GradientSum& gradient = (*replicas_)[k].gradient;
+      if (gradient.defined()) gradient.set_share(share);
+    }
+  }
+
+  /// Whatever this step has accumulated will never be reduced.
+  void abandon() {
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      GradientSum& gradient = (*replicas_)[k].gradient;
+      if (own_.used[k] && gradient.defined()) gradient.set_share(GradientSum::Share::stray);
+    }
+    restart();
+  }
+
+  void restart() { own_ = {.used = std::vector<bool>(replicas_->size())}; }
+
+ private:
+  void refuse_foreign_gradient(std::size_t k) const {
+    const GradientSum::Share share = (*replicas_)[k].gradient.share();
+    if (share == GradientSum::Share::pending && own_.used[k]) return;
+    fail("DataParallel", replicas_->description(k),
+         share == GradientSum::Share::whole
+             ? " still has the gradient of an earlier step; call zero_grad() between steps, and "
+               "accumulate() for all micro-batches but the last"
+             : " has a gradient from a failed step, or from a backward pass that was not this "
+               "DataParallel's; call zero_grad() first");
+  }
+
+  const Replicas* replicas_;
+  StepHeader own_;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "retape/autograd/graph.hpp"
+
+namespace retape::detail {
+
+/// The recorded gathers whose backward has not run: the same ones on every rank. A rank keeps one
+/// even if it has dropped the result, since another rank's loss may send a gradient through it.
+class OpenGathers {
+ public:
+  /// Ranks know a gather by its place among all of their world's, from 1.
+  using Number = std::uint64_t;
+
+  Number next_number() { return ++started_; }
+  void add(Number number, const Edge& result) { results_.emplace(number, result); }
+  bool empty() const { return results_.empty(); }
+
+  const Edge& operator[](Number number) const {
+    require(results_.contains(number), "backward", "another rank goes through all_gather number ",
+            number, " again; all ranks must pass the same retain_graph");
+    return results_.at(number);
+  }
+
+  /// Those that this rank could still make a loss from.
+  std::vector<Number> in_use() const {
+    return where([](const Edge& result) { return result.node.use_count() > 1; });
+  }
+
+  std::vector<Number> reached_by(const Graph& graph) const {
+    return where([&](const Edge& result) { return graph.contains(*entry_of(result)); });
+  }
+
+  void keep_only(const std::set<Number>& in_use_anywhere) {
+    std::erase_if(results_,
+                  [&](const auto& item) { return !in_use_anywhere.contains(item.first); });
+  }
+
+  void forget_swept() {
+    std::erase_if(results_, [](const auto& item) { return entry_of(item.second)->swept; });
+  }
+
+ private:
+  std::vector<Number> where(const auto& predicate) const {
+    std::vector<Number> numbers;
+    for (const auto& [number, result] : results_) {
+      if (predicate(result)) numbers.push_back(number);
+    }
+    return numbers;
+  }
+
+  std::map<Number, Edge> results_;
+  Number started_ = 0;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,160 @@
+// One step of data parallelism: plan, agree in a header, then run the plan as written.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "retape/dist/bucket_schedule.hpp"
+#include "retape/dist/bucket_traffic.hpp"
+#include "retape/dist/contribution.hpp"
+#include "retape/dist/joint_plan.hpp"
+#include "retape/dist/static_graph.hpp"
+
+namespace retape::detail {
+
+struct MicroBatch {
+  Variable loss;
+  double weight;
+  BackwardOptions options;
+  Array (*make_seed)(const Shape& shape, std::string_view op, double value);
+
+  bool seeded() const { return weight > 0 && loss.tracked(); }
+
+  void check() const {
+    check_options(options);
+    require(weight >= 0 && std::isfinite(weight), "DataParallel",
+            "a loss's weight must be finite and not negative, but it is ", weight);
+    if (weight == 0) return;
+    require(loss.array.defined(), "DataParallel", "an undefined loss needs weight 0");
+    require(loss.shape().numel() == 1, "DataParallel", "a loss must be a single element, not ",
+            loss.shape());
+  }
+};
+
+class Reducer {
+ public:
+  Reducer(const dist::World& world, const Replicas& replicas, bool static_graph,
+          std::size_t bucket_bytes)
+      : world_(world),
+        group_(&group_of(world)),
+        replicas_(&replicas),
+        contribution_(replicas),
+        buckets_(replicas, bucket_bytes),
+        number_(++Access::state(world)->reducers) {
+    if (static_graph) static_graph_.emplace(replicas);
+  }
+
+  const Schedule& schedule() const { return schedule_; }
+  bool ever_used(std::size_t parameter) const { return buckets_.ever_used(parameter); }
+
+  void accumulate(const MicroBatch& batch) {
+    OpenGathers& gathers = gathers_of(world_);
+    gathers.forget_swept();
+    const auto work = [&] {
+      Pass pass = prepare(batch);
+      sweep(std::move(pass.plan), batch, {});
+      contribution_.mark_gradients(GradientSum::Share::pending);
+    };
+    // Without a gather this is no collective, and the other ranks are not listening.
+    abandoning_on_failure([&] { gathers.empty() ? work() : group_->sharing_failure(work); });
+  }
+
+  double backward(const MicroBatch& batch) {
+    gathers_of(world_).forget_swept();
+    double total_weight = 0;
+    abandoning_on_failure([&] {
+      Pass pass = group_->sharing_failure([&] {
+        Pass prepared = prepare(batch);
+        if (static_graph_) static_graph_->refuse_difference();
+        return prepared;
+      });
+      const StepHeader all = contribution_.exchange(
+          *group_, join("step ", steps_ + 1, " of DataParallel number ", number_));
+      if (static_graph_) static_graph_->agree(*group_);
+      group_->transfer([&] { reduce(std::move(pass), batch, all); });
+      total_weight = all.weight;
+    });
+    contribution_.mark_gradients(GradientSum::Share::whole);
+    contribution_.restart();
+    ++steps_;
+    return total_weight;
+  }
+
+ private:
+  struct Pass {
+    SweepPlan plan;
+    std::vector<Completion> completions;
+  };
+
+  void abandoning_on_failure(const auto& work) {
+    try {
+      work();
+    } catch (...) {
+      contribution_.abandon();
+      throw;
+    }
+  }
+
+  /// Changes no gradient.
+  Pass prepare(const MicroBatch& batch) {
+    batch.check();
+    if (contribution_.resume() && static_graph_) static_graph_->restart_step();
+    std::vector<Edge> roots;
+    if (batch.seeded()) roots.push_back(batch.loss.edge);
+    Pass pass{plan_jointly(world_, std::move(roots)), {}};
+
+    const Traced event("completions", "schedule");
+    pass.completions = completions_of(pass.plan, *replicas_);
+    if (static_graph_ && batch.weight > 0) static_graph_->observe(pass.completions);
+    contribution_.add(batch.weight, batch.seeded(), pass.completions);
+    return pass;
+  }
+
+  void reduce(Pass pass, const MicroBatch& batch, const StepHeader& all) {
+    buckets_.make_room(*group_, all.used, pass.completions);
+    {
+      const Traced event("launch points", "schedule");
+      pass.plan.steps = with_launches(pass.plan.steps, pass.completions, buckets_.all(), all.used);
+      schedule_ = describe(pass.plan.steps, buckets_.all(), *replicas_);
+    }
+    BucketTraffic traffic(group_->communicator(), *replicas_, all.used, all.weight);
+    sweep(std::move(pass.plan), batch, [&](const Step& step) {
+      if (step.kind == Step::Kind::bucket) traffic.launch(buckets_.all()[step.bucket]);
+      traffic.poll();
+    });
+    traffic.finish();
+  }
+
+  void sweep(SweepPlan plan, const MicroBatch& batch,
+             const std::function<void(const Step&)>& after_step) {
+    Sweep sweep = [&] {
+      const Traced event("lifetimes", "schedule");
+      return Sweep(std::move(plan), std::nullopt, batch.options);
+    }();
+    // A leaf outside the replicas gets this rank's gradient alone, which no optimizer may take.
+    for (Leaf* leaf : sweep.graph().leaves()) {
+      if (leaf->trainable) leaf->gradient.set_share(GradientSum::Share::stray);
+    }
+    if (batch.seeded()) {
+      sweep.seed(batch.loss.edge, batch.make_seed(batch.loss.shape(), "backward", batch.weight));
+    }
+    sweep.run(after_step);
+    gathers_of(world_).forget_swept();
+  }
+
+  dist::World world_;
+  Group* group_;
+  const Replicas* replicas_;
+  Contribution contribution_;
+  Buckets buckets_;
+  std::optional<StaticGraph> static_graph_;
+  Schedule schedule_;
+  std::uint64_t number_;
+  std::uint64_t steps_ = 0;
+};
+
+}  // namespace retape::detail

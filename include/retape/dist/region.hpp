@@ -1,0 +1,29 @@
+// Arrays as a Communicator takes them.
+#pragma once
+
+#include <cstdint>
+
+#include "retape/core/array.hpp"
+#include "retape/core/dtype.hpp"
+#include "retape/dist/communicator.hpp"
+
+namespace retape::detail {
+
+/// A contiguous array of any type, to be moved.
+inline dist::Communicator::Region bytes_of(const Array& array) {
+  return {array.address(),
+          static_cast<std::size_t>(array.shape().numel()) * array.type->element_bytes,
+          dist::Communicator::Type::byte, array.type->device};
+}
+
+/// A contiguous array of float, double or int64, to be reduced.
+inline dist::Communicator::Region numbers_of(const Array& array) {
+  using Type = dist::Communicator::Type;
+  const Type type = !array.type->floating                          ? Type::int64
+                    : array.type->element == element_name<float>() ? Type::float32
+                                                                   : Type::float64;
+  return {array.address(), static_cast<std::size_t>(array.shape().numel()), type,
+          array.type->device};
+}
+
+}  // namespace retape::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "retape/dist/world.hpp"
+#include "retape/tensor/random.hpp"
+
+namespace retape::dist {
+
+struct SamplerOptions {
+  /// The most samples in one forward pass of one rank.
+  Index batch_size = 1;
+  /// Micro-batches per rank and step.
+  Index accum_steps = 1;
+  bool shuffle = true;
+  std::uint64_t seed = 0;
+};
+
+/// One rank's part of a step.
+struct StepSamples {
+  /// As many on every rank, and at least one. In an epoch's last step, the last may be empty.
+  std::vector<std::vector<Index>> batches;
+  /// The samples of this step on all ranks together.
+  Index total = 0;
+};
+
+/// Gives each sample of an epoch to exactly one rank, with no padding. A step takes the next
+/// `batch_size * accum_steps * ranks` samples of an order that depends on the seed and the epoch
+/// alone, so it has the same samples however they are split.
+class Sampler {
+ public:
+  /// A collective, which checks that all ranks have the same settings.
+  Sampler(const World& world, Index samples, SamplerOptions options = {})
+      : rank_(world.rank()), ranks_(world.size()), samples_(samples), options_(options) {
+    detail::Group& group = detail::group_of(world);
+    group.sharing_failure([&] {
+      require(samples > 0 && options.batch_size > 0 && options.accum_steps > 0, "Sampler",
+              "samples, batch_size and accum_steps must be positive, but they are ", samples, ", ",
+              options.batch_size, " and ", options.accum_steps);
+    });
+    detail::require_agreement(
+        group, "Sampler",
+        {detail::join(samples, " samples"), detail::join("batch_size ", options.batch_size),
+         detail::join("accum_steps ", options.accum_steps),
+         options.shuffle ? detail::join("a shuffle with seed ", options.seed) : "no shuffle"});
+  }
+
+  /// On all ranks together. An epoch's last step may have fewer.
+  Index samples_per_step() const {
+    return capped_product(samples_per_round(), options_.accum_steps);
+  }
+  Index steps_per_epoch() const { return (samples_ - 1) / samples_per_step() + 1; }
+
+  /// Steps count from 0, on through the epochs, and may be asked for in any order.
+  StepSamples step(Index step) {
+    require(step >= 0, "Sampler", "a step must not be negative, but it is ", step);
+    const std::vector<Index>& order = order_of(step / steps_per_epoch());
+    const Index first = step % steps_per_epoch() * samples_per_step();
+    const Index end = std::min(first + samples_per_step(), samples_);
+
+    StepSamples result{.batches = {}, .total = end - first};
+    for (Index start = first; start < end; start += samples_per_round()) {
+      const Index count = std::min(samples_per_round(), end - start);
+      const auto part = [&](Index rank) {
+        return order.begin() + start + rank * (count / ranks_) + std::min(rank, count % ranks_);
+      };
+      result.batches.emplace_back(part(rank_), part(rank_ + 1));
+    }
+    return result;
+  }
+
+ private:
+  /// No rank has this stream, so the order has nothing in common with any dropout mask.
+  static constexpr std::uint64_t shuffle_stream = ~std::uint64_t{0};
+
+  Index capped_product(Index a, Index b) const { return a > samples_ / b ? samples_ : a * b; }
+  Index samples_per_round() const { return capped_product(options_.batch_size, ranks_); }
+
+  const std::vector<Index>& order_of(Index epoch) {
+    if (epoch_ == epoch) return order_;
+    if (options_.shuffle) {
+      Generator generator(options_.seed, shuffle_stream);
+      generator.discard(static_cast<std::uint64_t>(epoch));
+      order_ = detail::random_order(samples_, generator.draw());
+    } else {
+      order_.resize(static_cast<std::size_t>(samples_));
+      std::iota(order_.begin(), order_.end(), Index{0});
+    }
+    epoch_ = epoch;
+    return order_;
+  }
+
+  Index rank_;
+  Index ranks_;
+  Index samples_;
+  SamplerOptions options_;
+  std::optional<Index> epoch_;
+  std::vector<Index> order_;
+};
+
+}  // namespace retape::dist
