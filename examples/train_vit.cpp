@@ -65,9 +65,10 @@ int main(int argc, char** argv) {
       .add_option("--patch-size", patch_size, "In pixels. Default: the preset's")
       ->check(trainer::whole_number(1));
 
-  return program.run(argc, argv, [&]<class T>(const trainer::Options& options) {
-    const trainer::Images images(options);
-    Classification<T> task(configure(options, images, patch_size), images);
-    trainer::fit(task, options);
-  });
+  return program.run(argc, argv,
+                     [&]<class T>(const trainer::Options& options, const rt::dist::World& world) {
+                       const trainer::Images images(options);
+                       Classification<T> task(configure(options, images, patch_size), images);
+                       trainer::fit(task, options, world);
+                     });
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <string>
+#include <vector>
 
 #include "options.hpp"
 
@@ -44,7 +45,7 @@ inline void add_step_flags(CLI::App& app, Options& options) {
       ->check(whole_number(1));
   app.add_option("--max-steps", options.max_steps, "Stop after this many optimizer steps")
       ->check(whole_number(1));
-  app.add_option("--batch-size", options.batch_size, "Samples per forward pass")
+  app.add_option("--batch-size", options.batch_size, "Samples per forward pass of each rank")
       ->check(whole_number(1));
   app.add_option("--accum-steps", options.accum_steps, "Batches per optimizer step")
       ->check(whole_number(1));
@@ -82,12 +83,30 @@ inline void add_execution_flags(CLI::App& app, Options& options) {
   app.add_option("--device", options.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--precision", options.precision, "fp16 comes with loss scaling")
       ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
-  app.add_option("--threads", options.threads, "Default: OMP_NUM_THREADS, or one per core")
+  app.add_option("--threads", options.threads,
+                 "Default: OMP_NUM_THREADS, or the rank's share of the cores")
       ->check(whole_number(1, 1024));
   app.add_flag("--grad-checkpointing,!--no-grad-checkpointing", options.grad_checkpointing,
                "Recompute each block in the backward pass")
       ->take_last();
   app.add_flag("--detect-anomaly", options.detect_anomaly, "Name the first op that makes a NaN");
+  app.add_option("--trace", options.trace, "Write the first 20 steps as a trace for Perfetto")
+      ->type_name("FILE");
+}
+
+inline void add_parallel_flags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Data parallel, under mpirun -n N");
+  app.add_flag("--static-graph", options.static_graph,
+               "Fail if steps or ranks differ in their graphs")
+      ->take_last();
+  app.add_option("--bucket-size", options.bucket_bytes, "The most in one all-reduce, such as 25MiB")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->check(whole_number(1, Index{1} << 40))
+      ->type_name("SIZE");
+  app.add_flag("--print-schedule", options.print_schedule, "Show the first backward pass of rank 0")
+      ->take_last();
+  app.add_option("--timeout", options.timeout, "Seconds to wait for another rank before aborting")
+      ->check(number("above 0", [](double x) { return x > 0; }));
 }
 
 inline void add_flags(CLI::App& app, Options& options) {
@@ -98,6 +117,7 @@ inline void add_flags(CLI::App& app, Options& options) {
   add_step_flags(app, options);
   add_optimizer_flags(app, options);
   add_execution_flags(app, options);
+  add_parallel_flags(app, options);
   add_data_flags(app, options);  // last, so that a trainer's own flags join this group
 }
 
@@ -108,6 +128,23 @@ inline void check_flags(const Options& options) {
   rt::require(options.momentum == 0 || options.optimizer == "sgd", "--momentum",
               "only --optimizer sgd takes it");
   rt::require(options.device == "cpu", "--device", "this build has no CUDA backend; use cpu");
+}
+
+/// Ranks that read different --config files would otherwise drift apart unnoticed.
+inline void check_flags_agree(const CLI::App& app, const rt::dist::World& world) {
+  for (const CLI::Option* flag : app.get_options()) {
+    if (flag->get_group() != "Steps" && flag->get_group() != "Optimizer") continue;
+    std::string own;
+    for (const std::string& value : flag->reduced_results())
+      own += (own.empty() ? "" : " ") + value;
+    const std::vector<std::string> values =
+        rt::dist::all_gather(world, own.empty() ? "not given" : own);
+    for (std::size_t rank = 1; rank < values.size(); ++rank) {
+      if (values[rank] == values[0]) continue;
+      throw rt::dist::GroupError(flag->get_name() + ": it is " + values[rank] + " on rank " +
+                                 std::to_string(rank) + ", but " + values[0] + " on rank 0");
+    }
+  }
 }
 
 }  // namespace trainer

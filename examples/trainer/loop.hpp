@@ -1,13 +1,15 @@
-// The training and evaluation loops that the trainers share.
+// The training loop that the trainers share. One process is the case of one rank.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <iostream>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include <retape/retape.hpp>
 
+#include "evaluation.hpp"
 #include "metrics.hpp"
 #include "optimization.hpp"
 #include "plan.hpp"
@@ -15,62 +17,53 @@
 #include "stopwatch.hpp"
 #include "summary.hpp"
 #include "task.hpp"
+#include "trace_file.hpp"
 
 namespace trainer {
 
-inline void evaluate(Task& task, const Options& options, Index step, MetricsFile& file) {
-  const rt::NoGrad no_grad;
-  const Index count = task.size(Split::val);
-  const std::vector<Index> samples = rt::arange(count).to_vector();
-  double loss = 0;
-  double correct = 0;
-  for (const auto batch : chunks(samples, options.batch_size)) {
-    const BatchSums sums = task.forward(Split::val, batch);
-    loss += sums.loss.item();
-    correct += static_cast<double>(sums.correct);
-  }
-  rt::require(std::isfinite(loss), "validation", "the loss after step ", step, " is ", loss);
-  const ValMetrics metrics{step, count, loss / count, correct / count};
-  file.write(metrics);
-  print_validation(metrics);
-}
-
 class Training {
  public:
-  Training(Task& task, const Options& options)
+  Training(Task& task, const Options& options, const rt::dist::World& world)
       : task_(task),
         options_(options),
-        plan_(task.size(Split::train), options),
+        world_(world),
+        plan_(world, task.size(Split::train), options),
         parameters_(task.parameters()),
+        parallel_(world, parameters_,
+                  {.static_graph = options.static_graph, .bucket_bytes = options.bucket_bytes}),
         optimizer_(make_optimizer(parameters_, options)),
-        schedule_(make_schedule(plan_.total_steps(), options)),
-        scaler_({.enabled = options.precision == "fp16"}) {}
+        schedule_(make_schedule(plan_.total_steps, options)),
+        scaler_({.enabled = options.precision == "fp16"}),
+        trace_(options.trace, world) {}
 
   void run(MetricsFile& file) {
     print_plan(plan_, options_);
-    Progress progress(plan_.total_steps());
-    for (Index epoch = 0; step_ < plan_.total_steps(); ++epoch) {
-      const std::vector<Index> order = plan_.order(epoch);
-      for (const auto samples : chunks(order, plan_.samples_per_step())) {
-        const StepMetrics metrics = take_step(samples);
-        file.write(metrics);
-        if (step_ == 1) print_memory();
-        progress.update(metrics);
-        if (step_ == plan_.total_steps()) break;
-      }
+    Progress progress(plan_.total_steps);
+    while (step_ < plan_.total_steps) {
+      const StepMetrics metrics = take_step();
+      file.write(metrics);
+      trace_.end_step(step_, plan_.total_steps);
+      if (step_ == 1) print_memory();
+      if (step_ == 1 && options_.print_schedule) std::cout << '\n' << parallel_.schedule() << '\n';
+      progress.update(metrics);
+      if (!plan_.ends_epoch(step_)) continue;
       progress.end_line();
-      if (task_.size(Split::val) > 0) evaluate(task_, options_, step_, file);
+      if (task_.size(Split::val) == 0) continue;
+      parallel_.broadcast_buffers();
+      evaluate(task_, options_, world_, step_, file);
     }
   }
 
  private:
-  StepMetrics take_step(std::span<const Index> samples) {
+  StepMetrics take_step() {
+    const rt::TraceSpan span("step");
     const Stopwatch stopwatch;
+    const rt::dist::StepSamples samples = plan_.sampler.step(step_);
     optimizer_->zero_grad();
     optimizer_->set_lr(schedule_(step_++));
     rt::reset_peak_memory_stats();
 
-    const double loss = accumulate_gradients(samples);
+    const double loss = compute_gradients(samples);
     require_finite(loss, "loss");
     scaler_.unscale_(*optimizer_);
     const double norm = options_.clip_grad_norm > 0
@@ -82,7 +75,7 @@ class Training {
     scaler_.update();
 
     return {.step = step_,
-            .samples = std::ssize(samples),
+            .samples = samples.total,
             .loss = loss,
             .lr = optimizer_->lr(),
             .grad_norm = norm,
@@ -91,16 +84,22 @@ class Training {
   }
 
   /// Every sample has the same weight, however the batches fall. Returns the mean loss.
-  double accumulate_gradients(std::span<const Index> samples) {
-    const auto count = static_cast<double>(samples.size());
+  double compute_gradients(const rt::dist::StepSamples& samples) {
+    const auto total = static_cast<double>(samples.total);
     double loss = 0;
-    for (const auto batch : chunks(samples, options_.batch_size)) {
+    for (const std::vector<Index>& batch : samples.batches) {
+      const auto count = static_cast<double>(batch.size());
       const rt::Tensor<float> sum = task_.forward(Split::train, batch).loss;
-      const rt::Tensor<float> share = sum / count;
-      scaler_.scale(share).backward();
+      const rt::Tensor<float> mean = scaler_.scale(sum / std::max(count, 1.0));
+      // Shares, not counts: a weight multiplies the loss scale, and fp16 has little room.
+      if (&batch == &samples.batches.back()) {
+        parallel_.backward(mean, count / total);
+      } else {
+        parallel_.accumulate(mean, count / total);
+      }
       loss += sum.item();
     }
-    return loss / count;
+    return rt::dist::all_reduce(world_, loss) / total;
   }
 
   void require_finite(double value, const char* what) const {
@@ -110,25 +109,30 @@ class Training {
 
   Task& task_;
   Options options_;
+  rt::dist::World world_;
   Plan plan_;
   rt::ParameterList parameters_;
+  rt::dist::DataParallel parallel_;
   std::unique_ptr<rt::optim::Optimizer> optimizer_;
   rt::optim::LrSchedule schedule_;
   rt::optim::GradScaler scaler_;
+  TraceFile trace_;
   Index step_ = 0;
 };
 
 /// Trains, evaluating after each epoch and at the end. With no training set, only evaluates.
-inline void fit(Task& task, const Options& options) {
+inline void fit(Task& task, const Options& options, const rt::dist::World& world) {
   freeze_matching(task.parameters(), options);
-  print_setup(task, options);
+  print_setup(task, options, world);
+  const std::string output = world.rank() == 0 ? options.output : "";
   if (task.size(Split::train) == 0) {
-    MetricsFile file(options.output);
-    return evaluate(task, options, 0, file);
+    MetricsFile file(output);
+    return evaluate(task, options, world, 0, file);
   }
   // A mistake in the flags must not cost the metrics of an earlier run, so they are opened last.
-  Training training(task, options);
-  MetricsFile file(options.output);
+  Training training(task, options, world);
+  rt::dist::barrier(world);
+  MetricsFile file(output);
   training.run(file);
 }
 

@@ -1,12 +1,13 @@
 // What every trainer can be told. flags.hpp says what each setting means.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <retape/core/shape.hpp>
+#include <retape/mpi.hpp>
 
 namespace trainer {
 
@@ -42,6 +43,12 @@ struct Options {
   std::optional<int> threads;
   bool grad_checkpointing = false;
   bool detect_anomaly = false;
+  std::string trace;
+
+  bool static_graph = false;
+  std::size_t bucket_bytes = rt::dist::DataParallelOptions{}.bucket_bytes;
+  bool print_schedule = false;
+  double timeout = rt::dist::MpiOptions{}.timeout.count();
 };
 
 }  // namespace trainer

@@ -8,7 +8,7 @@
 #include <iostream>
 #include <string>
 
-#include <retape/retape.hpp>
+#include <retape/mpi.hpp>
 
 #include "flags.hpp"
 #include "options.hpp"
@@ -24,27 +24,57 @@ class Program {
   /// Where a trainer adds flags of its own.
   CLI::App& flags() { return app_; }
 
-  /// Parses the flags and calls `body.operator()<T>(options)`, with T as --precision asks.
+  /// Parses the flags and calls `body.operator()<T>(options, world)`, with T as --precision asks.
   int run(int argc, char** argv, const auto& body) {
+    // A bad flag is held back until the ranks have met, so that only one of them reports it.
+    const std::exception_ptr bad_flags = parse(argc, argv);
+    int rank = 0;
     try {
-      app_.parse(argc, argv);
-      check_flags(options_);
-      if (options_.threads) rt::set_num_threads(*options_.threads);
-      rt::manual_seed(options_.seed);
-      const rt::DetectAnomaly anomalies(options_.detect_anomaly);
-      if (options_.precision == "fp32") body.template operator()<float>(options_);
-      if (options_.precision == "bf16") body.template operator()<rt::bf16>(options_);
-      if (options_.precision == "fp16") body.template operator()<rt::fp16>(options_);
+      const rt::dist::World world =
+          rt::dist::launched()
+              ? rt::dist::mpi_world({.timeout = rt::dist::Seconds(options_.timeout)})
+              : rt::dist::local_world();
+      rank = world.rank();
+      if (rank != 0) std::cout.setstate(std::ios::failbit);  // rank 0 alone prints
+      rt::dist::fail_together(world, [&] {
+        if (bad_flags) std::rethrow_exception(bad_flags);
+        if (wants_help_) {
+          std::cout << app_.help();
+        } else {
+          start(world, body);
+        }
+      });
       return EXIT_SUCCESS;
-    } catch (const CLI::Success& help) {
-      return app_.exit(help);
     } catch (const std::exception& error) {
-      std::cerr << app_.get_name() << ": " << error.what() << '\n';
+      if (rank == 0) std::cerr << app_.get_name() + ": " + error.what() + '\n';
       return EXIT_FAILURE;
     }
   }
 
  private:
+  std::exception_ptr parse(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+      check_flags(options_);
+    } catch (const CLI::Success&) {
+      wants_help_ = true;
+    } catch (const std::exception&) {
+      return std::current_exception();
+    }
+    return nullptr;
+  }
+
+  void start(const rt::dist::World& world, const auto& body) const {
+    check_flags_agree(app_, world);
+    if (options_.threads) rt::set_num_threads(*options_.threads);
+    rt::manual_seed(options_.seed);
+    const rt::DetectAnomaly anomalies(options_.detect_anomaly);
+    if (options_.precision == "fp32") body.template operator()<float>(options_, world);
+    if (options_.precision == "bf16") body.template operator()<rt::bf16>(options_, world);
+    if (options_.precision == "fp16") body.template operator()<rt::fp16>(options_, world);
+  }
+
+  bool wants_help_ = false;
   Options options_;
   CLI::App app_;
 };

@@ -67,7 +67,8 @@ class Progress {
 
   static constexpr std::size_t bar_width = 20;
   Index total_steps_;
-  bool on_terminal_ = isatty(STDOUT_FILENO) != 0;
+  // mpirun gives its ranks a terminal even when its own output goes to a file.
+  bool on_terminal_ = isatty(STDOUT_FILENO) != 0 && !rt::dist::launched();
   bool line_open_ = false;
   Stopwatch since_shown_;
   double loss_sum_ = 0;

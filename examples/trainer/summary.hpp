@@ -12,7 +12,7 @@
 
 namespace trainer {
 
-inline void print_setup(Task& task, const Options& options) {
+inline void print_setup(Task& task, const Options& options, const rt::dist::World& world) {
   Index trainable = 0;
   Index frozen = 0;
   for (const auto& parameter : task.parameters()) {
@@ -23,13 +23,14 @@ inline void print_setup(Task& task, const Options& options) {
             << trainable << " trainable, " << frozen << " frozen\n"
             << "samples     " << task.size(Split::train) << " for training, "
             << task.size(Split::val) << " for validation\n"
-            << "device      " << options.device << ", threads: " << rt::get_num_threads() << '\n';
+            << "device      " << options.device << ", ranks: " << world.size()
+            << ", threads: " << rt::get_num_threads() << '\n';
 }
 
 inline void print_plan(const Plan& plan, const Options& options) {
-  std::cout << "steps       " << plan.total_steps() << " of " << options.optimizer << ", "
-            << plan.steps_per_epoch() << " per epoch, up to " << plan.samples_per_step()
-            << " samples each\n"
+  std::cout << "steps       " << plan.total_steps << " of " << options.optimizer << ", "
+            << plan.sampler.steps_per_epoch() << " per epoch, up to "
+            << plan.sampler.samples_per_step() << " samples each\n"
             << std::flush;
 }
 

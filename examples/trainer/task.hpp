@@ -26,7 +26,8 @@ class Task {
   /// The number of samples; 0 for a split that was not given.
   virtual Index size(Split split) const = 0;
 
-  /// Runs the model on these samples, in training mode only for the training split.
+  /// Runs the model on these samples, in training mode only for the training split. At the end of
+  /// an epoch, a rank may get none.
   virtual BatchSums forward(Split split, std::span<const Index> samples) = 0;
 };
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cmath>
+
+#include <retape/retape.hpp>
+
+#include "metrics.hpp"
+#include "summary.hpp"
+#include "task.hpp"
+
+namespace trainer {
+
+/// The ranks share the validation set, and each sample counts once.
+inline void evaluate(Task& task, const Options& options, const rt::dist::World& world, Index step,
+                     MetricsFile& file) {
+  const rt::NoGrad no_grad;
+  const Index count = task.size(Split::val);
+  rt::dist::Sampler sampler(world, count, {.batch_size = options.batch_size, .shuffle = false});
+  double loss = 0;
+  double correct = 0;
+  for (Index round = 0; round < sampler.steps_per_epoch(); ++round) {
+    const BatchSums sums = task.forward(Split::val, sampler.step(round).batches.front());
+    loss += sums.loss.item();
+    correct += static_cast<double>(sums.correct);
+  }
+  loss = rt::dist::all_reduce(world, loss);
+  correct = rt::dist::all_reduce(world, correct);
+  rt::require(std::isfinite(loss), "validation", "the loss after step ", step, " is ", loss);
+  const ValMetrics metrics{step, count, loss / count, correct / count};
+  file.write(metrics);
+  print_validation(metrics);
+}
+
+}  // namespace trainer
