@@ -65,15 +65,12 @@ class DataParallel {
           require(options.bucket_bytes > 0, "DataParallel", "bucket_bytes must be positive");
           return detail::Replicas(parameters);
         })),
-        reducer_(world, replicas_, options.static_graph, options.bucket_bytes),
+        reducer_(world, agreed_number(options), replicas_, options.static_graph,
+                 options.bucket_bytes),
         stream_(world.rank()),
         warn_(std::move(options.warn)),
         reported_(replicas_.size()) {
-    std::vector<std::string> facts{options.static_graph ? "static_graph on" : "static_graph off",
-                                   detail::join("buckets of ", options.bucket_bytes, " bytes")};
-    std::ranges::move(replicas_.facts(), std::back_inserter(facts));
     detail::Group& group = detail::group_of(world_);
-    detail::require_agreement(group, "DataParallel", facts);
     replicas_.broadcast_parameters(group);
     replicas_.broadcast_buffers(group);
   }
@@ -116,6 +113,15 @@ class DataParallel {
   const World& world() const { return world_; }
 
  private:
+  /// Counted only once all ranks agree, so that a refusal leaves their counts equal.
+  std::uint64_t agreed_number(const DataParallelOptions& options) const {
+    std::vector<std::string> facts{options.static_graph ? "static_graph on" : "static_graph off",
+                                   detail::join("buckets of ", options.bucket_bytes, " bytes")};
+    std::ranges::move(replicas_.facts(), std::back_inserter(facts));
+    detail::require_agreement(detail::group_of(world_), "DataParallel", facts);
+    return ++detail::Access::state(world_)->reducers;
+  }
+
   template <FloatingTensor Loss>
   static detail::MicroBatch micro_batch(const Loss& loss, double weight,
                                         const BackwardOptions& options) {

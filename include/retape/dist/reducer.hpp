@@ -37,14 +37,15 @@ struct MicroBatch {
 
 class Reducer {
  public:
-  Reducer(const dist::World& world, const Replicas& replicas, bool static_graph,
-          std::size_t bucket_bytes)
+  /// `number` tells its headers from those of the world's other reducers.
+  Reducer(const dist::World& world, std::uint64_t number, const Replicas& replicas,
+          bool static_graph, std::size_t bucket_bytes)
       : world_(world),
         group_(&group_of(world)),
         replicas_(&replicas),
         contribution_(replicas),
         buckets_(replicas, bucket_bytes),
-        number_(++Access::state(world)->reducers) {
+        number_(number) {
     if (static_graph) static_graph_.emplace(replicas);
   }
 

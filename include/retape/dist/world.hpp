@@ -21,7 +21,7 @@ struct WorldState {
 
   Group group;
   OpenGathers gathers;
-  std::uint64_t reducers = 0;  ///< made so far; their numbers tell their headers apart
+  std::uint64_t reducers = 0;  ///< that all ranks have agreed on so far
 };
 }  // namespace detail
 

@@ -73,6 +73,10 @@ void unfreeze(M& module) {
   }
 }
 
+inline void zero_grad(const ParameterList& parameters) {
+  for (const AnyParameter& parameter : parameters) parameter.zero_grad();
+}
+
 template <detail::Walkable M>
 void zero_grad(M& module) {
   for (const auto& [name, state] : detail::members_of(module).parameters) state->gradient.take();
