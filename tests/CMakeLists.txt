@@ -1,6 +1,7 @@
 set(RETAPE_TEST_AREAS "" CACHE STRING "Build only these folders of tests/; empty for every test")
 
 find_package(doctest REQUIRED)
+find_package(MPI 3 REQUIRED COMPONENTS CXX)
 find_package(nlohmann_json 3 REQUIRED)
 find_package(ZLIB REQUIRED)
 
@@ -8,11 +9,12 @@ add_library(retape_test_flags INTERFACE)
 target_include_directories(retape_test_flags INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(retape_test_flags INTERFACE
   RETAPE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
+  RETAPE_MPIRUN="'${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh'"
   RETAPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   RETAPE_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_compile_options(retape_test_flags INTERFACE $<$<CONFIG:Release>:-O2>)
 target_link_libraries(retape_test_flags INTERFACE
-  retape::data retape_build_flags doctest::doctest nlohmann_json::nlohmann_json)
+  retape::data retape::io retape::mpi retape_build_flags doctest::doctest)
 
 add_library(retape_test_main OBJECT main.cpp)
 target_link_libraries(retape_test_main PRIVATE doctest::doctest retape_build_flags)
@@ -41,11 +43,23 @@ foreach(area IN LISTS areas)
   add_executable(${area}_tests ${sources})
   target_link_libraries(${area}_tests PRIVATE retape_test_flags retape_test_main)
   target_precompile_headers(${area}_tests REUSE_FROM retape_test_pch)
-  add_test(NAME ${area} COMMAND ${area}_tests)
+  if(area MATCHES "^(dist|ops)$")  # their files instantiate the same templates
+    set_target_properties(${area}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+  if(area STREQUAL dist)
+    foreach(ranks 1 2 3)
+      add_test(NAME dist/${ranks}_ranks COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
+        --bind-to none -n ${ranks} $<TARGET_FILE:dist_tests>)
+    endforeach()
+  else()
+    add_test(NAME ${area} COMMAND ${area}_tests)
+  endif()
 endforeach()
-if(TARGET ops_tests)
-  # These files instantiate the same ops.
-  set_target_properties(ops_tests PROPERTIES UNITY_BUILD ON)
+if(TARGET launch_tests)
+  add_executable(faulty_job launch/faulty_job.cpp)
+  target_link_libraries(faulty_job PRIVATE retape_test_flags)
+  target_precompile_headers(faulty_job REUSE_FROM retape_test_pch)
+  add_dependencies(launch_tests faulty_job)
 endif()
 if(TARGET examples_tests AND TARGET train_vit)
   add_dependencies(examples_tests train_vit)
@@ -81,4 +95,6 @@ if(RETAPE_BUILD_EXAMPLES)
   foreach(name mlp custom_functor custom_op)
     add_test(NAME examples/${name} COMMAND ${name})
   endforeach()
+  add_test(NAME examples/data_parallel COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
+    --bind-to none -n 2 $<TARGET_FILE:data_parallel>)
 endif()

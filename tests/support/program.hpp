@@ -1,6 +1,7 @@
-// Runs one of the built programs, as a user would.
+// Runs the built programs, as a user would.
 #pragma once
 
+#include <doctest/doctest.h>
 #include <sys/wait.h>
 
 #include <cstdlib>
@@ -16,14 +17,30 @@ struct ProgramResult {
   std::string err;
 };
 
-/// Runs `name` in `folder`. The shell reads `arguments`, so they may quote and redirect.
-inline ProgramResult run_program(const std::string& name, const std::string& arguments,
-                                 const ScratchFolder& folder) {
-  const std::string command = "cd '" + folder / "" + "' && '" RETAPE_PROGRAMS "/" + name +
-                              "' >stdout 2>stderr " + arguments;
-  const int status = std::system(command.c_str());
+inline std::string program(const std::string& name) {
+  return "'" RETAPE_PROGRAMS "/" + name + "' ";
+}
+
+/// The status of a job that hung.
+inline constexpr int timed_out = 124;
+
+/// What goes before a program to run it on several ranks of this machine, for a minute at most.
+inline std::string mpirun(int ranks, const std::string& binding = "--bind-to none") {
+  return "timeout 60 " RETAPE_MPIRUN " " + binding + " -n " + std::to_string(ranks) + ' ';
+}
+
+/// The shell reads `command`, in `folder`.
+inline ProgramResult run_command(const std::string& command, const ScratchFolder& folder) {
+  const int status =
+      std::system(("cd '" + folder / "" + "' && exec >stdout 2>stderr && " + command).c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           read_file(folder / "stdout"), read_file(folder / "stderr")};
+}
+
+inline void check_contains(const std::string& text, const std::string& part) {
+  CAPTURE(text);
+  CAPTURE(part);
+  CHECK(text.find(part) != std::string::npos);
 }
 
 }  // namespace retape::testing

@@ -1,0 +1,110 @@
+// Runs the real train_vit on small generated IDX files.
+#pragma once
+
+#include <doctest/doctest.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "support/files.hpp"
+#include "support/program.hpp"
+
+namespace retape::testing {
+
+using Numbers = std::vector<double>;
+
+struct Run : ProgramResult {
+  std::vector<nlohmann::ordered_json> records;
+
+  /// The values of `key` in metrics.jsonl, with NaN for null.
+  Numbers operator[](const std::string& key) const {
+    Numbers values;
+    for (const auto& record : records) {
+      if (!record.contains(key)) continue;
+      values.push_back(record[key].is_null() ? NAN : record[key].get<double>());
+    }
+    return values;
+  }
+};
+
+inline void check_close(const Numbers& actual, const Numbers& expected, double tolerance = 1e-4) {
+  REQUIRE(actual.size() == expected.size());
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    CAPTURE(i);
+    CHECK(std::abs(actual[i] - expected[i]) <= tolerance * std::abs(expected[i]));
+  }
+}
+
+/// A folder with 50 training and 21 validation images of 14 x 14 pixels, in three classes.
+struct Workspace {
+  ScratchFolder folder;
+  std::string launcher;  ///< what goes before the program
+
+  Workspace() {
+    write_images("train", {50, 14, 14});
+    write_images("val", {21, 14, 14});
+  }
+
+  /// Noise, with every (label + 2)th byte brighter. Each byte is then scaled and shifted.
+  void write_images(const std::string& name, const Shape& shape, int scale = 1,
+                    int shift = 0) const {
+    std::minstd_rand random(shape[0]);
+    std::string images = idx_header(shape);
+    std::string labels = idx_header({shape[0]});
+    for (Index sample = 0; sample < shape[0]; ++sample) {
+      const int label = static_cast<int>(random() % 3);
+      labels += static_cast<char>(label);
+      for (Index i = 0; i < shape.numel() / shape[0]; ++i) {
+        const auto value = random() % 30 + (i % (label + 2) == 0 ? 70 : 0);
+        images += static_cast<char>(value * scale + shift);
+      }
+    }
+    write_gzip(folder / (name + "-images-idx3-ubyte.gz"), images);
+    write_gzip(folder / (name + "-labels-idx1-ubyte.gz"), labels);
+  }
+
+  static inline const std::string model = "--model vit-mnist --threads 1 --output out ";
+  static inline const std::string train_data = "--train-data train-images-idx3-ubyte.gz ";
+  static inline const std::string val_data = "--val-data val-images-idx3-ubyte.gz ";
+
+  ProgramResult launch(const std::string& arguments) const {
+    return run_command(launcher + program("train_vit") + arguments, folder);
+  }
+
+  Run run(const std::string& arguments) const {
+    CAPTURE(arguments);
+    Run result{launch(arguments), {}};
+    CAPTURE(result.err);
+    REQUIRE(result.status == 0);
+    CHECK(result.err.empty());
+    std::istringstream lines(read_file(folder / "out/metrics.jsonl"));
+    for (std::string line; std::getline(lines, line);) {
+      result.records.push_back(nlohmann::ordered_json::parse(line));
+    }
+    return result;
+  }
+
+  Run train(const std::string& flags = "") const {
+    return run(model + train_data + val_data + "--batch-size 16 " + flags);
+  }
+
+  void check_fails(const std::string& arguments, const std::string& message) const {
+    CAPTURE(arguments);
+    const ProgramResult result = launch(arguments);
+    CHECK(result.status == 1);
+    CHECK(result.err.starts_with("train_vit: "));
+    CHECK(std::ranges::count(result.err, '\n') == 1);
+    check_contains(result.err, message);
+  }
+
+  void check_refused(const std::string& flags, const std::string& message) const {
+    check_fails(model + train_data + val_data + flags, message);
+  }
+};
+
+}  // namespace retape::testing
