@@ -1,2 +1,6 @@
-add_executable(vit_step vit_step.cpp)
-target_link_libraries(vit_step PRIVATE retape::retape retape_build_flags)
+find_package(MPI 3 REQUIRED COMPONENTS CXX)
+
+foreach(name all_reduce vit_step)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE retape::mpi retape_build_flags)
+endforeach()

@@ -1,99 +1,49 @@
 """Times a ViT training step in retape and in PyTorch, in interleaved rounds."""
 
 import argparse
-import math
 import statistics
-import subprocess
 import tempfile
-import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
-from torch.nn import functional
-from torch_vit import PRESETS, Vit
+from rounds import interleave, ratio
+from step_server import StepServer, step_server
+from torch_training import TorchTraining, require_same_loss
 
 # Preset, batch size and steps per round.
 WORKLOADS = [("vit-mnist", 128, 21), ("vit-tiny", 16, 1)]
-# Long enough for the other side's OpenMP threads to stop spinning.
-SETTLE_SECONDS = 0.3
+MODES = ("plain", "checkpointed")
 
 
-class RetapeSide:
-    def __init__(self, process: subprocess.Popen[str]) -> None:
-        assert process.stdin and process.stdout
-        self.requests, self.replies = process.stdin, process.stdout
-        self.first_loss = float(self.replies.readline())
-        self.peak_bytes: dict[bool, int] = {}
-
-    def seconds_per_step(self, checkpointing: bool, steps: int) -> float:
-        print(int(checkpointing), steps, file=self.requests, flush=True)
-        seconds, peak = self.replies.readline().split()
-        self.peak_bytes[checkpointing] = int(peak)
-        return float(seconds)
+def torch_seconds_per_step(training: TorchTraining, mode: str, steps: int) -> float:
+    return statistics.median(training.step(mode == "checkpointed")["seconds"] for _ in range(steps))
 
 
-class TorchSide:
-    """Starts from the weights and the batch that retape wrote."""
-
-    def __init__(self, preset: str, batch: int, start: Path) -> None:
-        config = PRESETS[preset]
-        self.model = Vit(config)
-        parameters = list(self.model.parameters())
-        image_shape = (batch, config.channels, config.image_size, config.image_size)
-        sizes = [parameter.numel() for parameter in parameters] + [math.prod(image_shape), batch]
-        numbers = torch.frombuffer(bytearray(start.read_bytes()), dtype=torch.float32)
-        *weights, images, labels = numbers.split(sizes)
-        with torch.no_grad():
-            for parameter, values in zip(parameters, weights, strict=True):
-                parameter.copy_(values.view_as(parameter))
-        self.images, self.labels = images.view(image_shape).clone(), labels.long()
-        self.optimizer = torch.optim.AdamW(parameters, lr=1e-4, fused=True)
-        self.first_loss = self.loss(checkpointing=False).item()
-
-    def loss(self, checkpointing: bool) -> torch.Tensor:
-        return functional.cross_entropy(self.model(self.images, checkpointing), self.labels)
-
-    def seconds_per_step(self, checkpointing: bool, steps: int) -> float:
-        seconds = []
-        for _ in range(steps):
-            start = time.perf_counter()
-            self.loss(checkpointing).backward()
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            seconds.append(time.perf_counter() - start)
-        return statistics.median(seconds)
-
-
-def ratio(numerators: list[float], denominators: list[float]) -> str:
-    ratios = [a / b for a, b in zip(numerators, denominators, strict=True)]
-    low, median, high = statistics.quantiles(ratios, n=4)
-    return f"{median:.2f}x (quartiles {low:.2f} to {high:.2f})"
-
-
-def compare(ours: RetapeSide, theirs: TorchSide, steps: int, rounds: int) -> None:
-    if not math.isclose(ours.first_loss, theirs.first_loss, rel_tol=1e-5):
-        raise SystemExit(f"the losses differ: {ours.first_loss} and {theirs.first_loss}")
-    sides: tuple[RetapeSide | TorchSide, ...] = (ours, theirs)
-    times: dict[tuple[RetapeSide | TorchSide, bool], list[float]] = {
-        (side, checkpointing): [] for side in sides for checkpointing in (False, True)
+def compare(ours: StepServer, theirs: TorchTraining, steps: int, rounds: int) -> None:
+    require_same_loss(ours.step("plain")[0], theirs.step())
+    sides: dict[str, Callable[[str, int], float]] = {
+        "retape": ours.seconds_per_step,
+        "PyTorch": partial(torch_seconds_per_step, theirs),
     }
-    for side, checkpointing in times:
-        side.seconds_per_step(checkpointing, steps)  # warm-up
-    for _ in range(rounds):
-        for (side, checkpointing), seconds in times.items():
-            time.sleep(SETTLE_SECONDS)
-            seconds.append(side.seconds_per_step(checkpointing, steps))
+    times = interleave(
+        {(side, mode): partial(sides[side], mode, steps) for side in sides for mode in MODES},
+        rounds,
+    )
+    peak_bytes = {mode: ours.step(mode)[0]["peak_bytes"] for mode in MODES}
 
-    for checkpointing, label in ((False, "plain"), (True, "checkpointed")):
-        own, peer = times[ours, checkpointing], times[theirs, checkpointing]
+    for mode in MODES:
+        own, peer = times["retape", mode], times["PyTorch", mode]
         print(
-            f"  {label}: retape {1000 * statistics.median(own):.1f} ms,"
+            f"  {mode}: retape {1000 * statistics.median(own):.1f} ms,"
             f" PyTorch {1000 * statistics.median(peer):.1f} ms, speed-up {ratio(peer, own)};"
-            f" retape's peak activations {ours.peak_bytes[checkpointing] / 2**20:.1f} MiB"
+            f" retape's peak activations {peak_bytes[mode] / 2**20:.1f} MiB"
         )
     print(
-        f"  retape checkpointed against plain: time {ratio(times[ours, True], times[ours, False])},"
-        f" memory {ours.peak_bytes[True] / ours.peak_bytes[False]:.3f}x"
+        "  retape checkpointed against plain:"
+        f" time {ratio(times['retape', 'checkpointed'], times['retape', 'plain'])},"
+        f" memory {peak_bytes['checkpointed'] / peak_bytes['plain']:.3f}x"
     )
 
 
@@ -107,13 +57,11 @@ def main() -> None:
 
     for preset, batch, steps in WORKLOADS:
         print(f"{preset}, batch {batch}, {args.threads} threads, PyTorch {torch.__version__}")
-        with tempfile.TemporaryDirectory() as folder:
-            start = Path(folder) / "start.f32"
-            command = [args.program, preset, str(batch), str(args.threads), str(start)]
-            pipe = subprocess.PIPE
-            with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
-                ours = RetapeSide(process)
-                compare(ours, TorchSide(preset, batch, start), steps, args.rounds)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            step_server(args.program, preset, batch, args.threads, folder) as ours,
+        ):
+            compare(ours, TorchTraining(preset, batch, Path(folder)), steps, args.rounds)
 
 
 if __name__ == "__main__":

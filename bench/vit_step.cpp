@@ -1,64 +1,179 @@
-// retape's side of compare_vit.py: `vit_step PRESET BATCH THREADS FILE`. It writes its initial
-// weights and its batch to FILE, prints its first loss, and then answers each input line
-// "CHECKPOINTING STEPS" with the median seconds per step and the peak activation bytes.
-#include <algorithm>
-#include <chrono>
+// retape's side of compare_vit.py and compare_ddp.py: `vit_step PRESET BATCH THREADS FOLDER`, alone
+// or under `mpirun --stdin all`. Each rank writes its initial weights and its batch into FOLDER,
+// and then serves the requests that step_server.py describes.
 #include <fstream>
+#include <functional>
+#include <iomanip>
 #include <iostream>
+#include <map>
+#include <memory>
+#include <optional>
+#include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <retape/retape.hpp>
+#include <retape/mpi.hpp>
+
+#include "stopwatch.hpp"
+#include "sum_over_ranks.hpp"
+#include "traced_communicator.hpp"
 
 namespace rt = retape;
 
 namespace {
 
-void append(std::ofstream& file, const rt::Tensor<float>& tensor) {
-  file.write(reinterpret_cast<const char*>(tensor.data()),
-             static_cast<std::streamsize>(tensor.numel() * sizeof(float)));
+using Figures = std::map<std::string, double>;
+
+struct Batch {
+  rt::Tensor<float> images;
+  rt::Tensor<rt::Index> labels;
+};
+
+Batch batch_of_rank(const rt::models::VitConfig& config, rt::Index size, int rank) {
+  rt::manual_seed(1 + rank);
+  return {rt::randn<float>({size, config.num_channels, config.image_size, config.image_size}),
+          rt::randint(0, config.num_labels, {size})};
 }
 
-void serve(const std::string& preset, rt::Index batch, const std::string& path) {
-  const rt::models::VitConfig config = rt::models::vit_preset(preset);
-  rt::models::VitForImageClassification<float> model(config);
-  rt::optim::AdamW optimizer(rt::nn::parameters(model), {.lr = 1e-4});
-  const auto images =
-      rt::randn<float>({batch, config.num_channels, config.image_size, config.image_size});
-  const auto labels = rt::randint(0, config.num_labels, {batch});
+/// Every instance starts from the same weights.
+class Training {
+ public:
+  Training(const rt::models::VitConfig& config, Batch batch)
+      : model_(seeded_model(config)),
+        optimizer_(rt::nn::parameters(model_), {.lr = 1e-4}),
+        batch_(std::move(batch)) {}
 
-  std::ofstream file(path, std::ios::binary);
-  for (const rt::AnyParameter& parameter : optimizer.parameters())
-    append(file, parameter.as<float>());
-  append(file, images);
-  append(file, rt::cast<float>(labels));
-  file.close();
-  rt::require(file.good(), path, "cannot be written");
-  std::cout.precision(9);
-  std::cout << rt::cross_entropy(model(images), labels).item() << '\n' << std::flush;
+  void write_start(const std::string& path) const {
+    std::ofstream file(path, std::ios::binary);
+    const auto append = [&](const rt::Tensor<float>& tensor) {
+      file.write(reinterpret_cast<const char*>(tensor.data()),
+                 static_cast<std::streamsize>(tensor.numel() * sizeof(float)));
+    };
+    for (const rt::AnyParameter& parameter : optimizer_.parameters()) append(parameter.as<float>());
+    append(batch_.images);
+    append(rt::cast<float>(batch_.labels));
+    file.close();
+    rt::require(file.good(), path, "cannot be written");
+  }
 
-  for (std::size_t steps = 0; std::cin >> model.vit.config.gradient_checkpointing >> steps;) {
+  void join(const rt::dist::World& world) { parallel_.emplace(world, rt::nn::parameters(model_)); }
+  const rt::Schedule& schedule() const { return parallel_.value().schedule(); }
+
+  Figures step(bool checkpointing = false) {
+    model_.vit.config.gradient_checkpointing = checkpointing;
     rt::reset_peak_memory_stats();
-    std::vector<double> seconds(steps);
-    for (double& elapsed : seconds) {
-      const auto start = std::chrono::steady_clock::now();
-      rt::cross_entropy(model(images), labels).backward();
-      optimizer.step();
-      optimizer.zero_grad();
-      elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    float value = 0;
+    const double seconds = bench::seconds_of([&] {
+      const auto loss = rt::cross_entropy(model_(batch_.images), batch_.labels);
+      value = loss.item();
+      if (parallel_) {
+        parallel_->backward(loss);
+      } else {
+        loss.backward();
+      }
+      optimizer_.step();
+      optimizer_.zero_grad();
+    });
+    return {{"seconds", seconds},
+            {"loss", value},
+            {"peak_bytes", static_cast<double>(rt::memory_stats().peak_activation_bytes)}};
+  }
+
+ private:
+  using Model = rt::models::VitForImageClassification<float>;
+
+  static Model seeded_model(const rt::models::VitConfig& config) {
+    rt::manual_seed(0);
+    return Model(config);
+  }
+
+  Model model_;
+  rt::optim::AdamW optimizer_;
+  Batch batch_;
+  std::optional<rt::dist::DataParallel> parallel_;
+};
+
+Figures traced_step(Training& training) {
+  const rt::Trace trace;
+  Figures figures = training.step();
+  for (const rt::TraceEvent& event : trace.events()) {
+    if (event.category == "schedule") figures["schedule"] += event.seconds;
+    if (event.name == "header") figures["header"] += event.seconds;
+    if (event.name == "wait for buckets") figures["wait"] += event.seconds;
+    if (event.name == bench::TracedCommunicator::event) figures["polls"] += event.seconds;
+  }
+  return figures;
+}
+
+/// The all-reduces of a step, one after another, with no computation beside them.
+Figures buckets_alone(const rt::dist::World& world, const rt::Schedule& schedule) {
+  std::vector<std::vector<float>> buckets;
+  double bytes = 0;
+  for (const rt::Schedule::Bucket& bucket : schedule.buckets) {
+    buckets.emplace_back(bucket.bytes / sizeof(float), 1.0F);
+    bytes += static_cast<double>(bucket.bytes);
+  }
+  rt::dist::barrier(world);
+  const double seconds = bench::seconds_of([&] {
+    for (std::vector<float>& bucket : buckets) bench::sum_over_ranks(world.communicator(), bucket);
+  });
+  return {{"seconds", seconds}, {"buckets", static_cast<double>(buckets.size())}, {"bytes", bytes}};
+}
+
+std::string json_of(const Figures& figures) {
+  std::ostringstream out;
+  out.precision(12);
+  const char* separator = "{";
+  for (const auto& [name, value] : figures) {
+    out << std::exchange(separator, ",") << std::quoted(name) << ':' << value;
+  }
+  return out.str() + '}';
+}
+
+std::string json_of(const std::vector<std::string>& items) {
+  std::string list = "[";
+  for (const std::string& item : items) list += (list.size() > 1 ? "," : "") + item;
+  return list + ']';
+}
+
+void serve(const rt::dist::World& world, const rt::models::VitConfig& config, rt::Index batch_size,
+           const std::string& folder) {
+  const Batch batch = batch_of_rank(config, batch_size, world.rank());
+  // Two models, so that plain steps neither use buckets nor make the replicas drift apart.
+  Training plain(config, batch);
+  Training replica(config, batch);
+  replica.join(rt::dist::World(std::make_unique<bench::TracedCommunicator>(world.communicator())));
+  plain.write_start(folder + "/start" + std::to_string(world.rank()) + ".f32");
+  const std::map<std::string, std::function<Figures()>> modes{
+      {"plain", [&] { return plain.step(); }},
+      {"checkpointed", [&] { return plain.step(true); }},
+      {"parallel", [&] { return replica.step(); }},
+      {"traced", [&] { return traced_step(replica); }},
+      {"buckets", [&] { return buckets_alone(world, replica.schedule()); }}};
+
+  rt::dist::barrier(world);
+  if (world.rank() == 0) std::cout << "ready\n" << std::flush;
+  std::string mode;
+  for (std::size_t steps = 0; std::cin >> mode >> steps;) {
+    rt::require(modes.contains(mode), "vit_step", "there is no mode ", mode);
+    std::vector<std::string> reply(steps);
+    for (std::string& step : reply) {
+      rt::dist::barrier(world);
+      step = json_of(rt::dist::all_gather(world, json_of(modes.at(mode)())));
     }
-    std::ranges::sort(seconds);
-    std::cout << seconds.at(steps / 2) << ' ' << rt::memory_stats().peak_activation_bytes << '\n'
-              << std::flush;
+    if (world.rank() == 0) std::cout << json_of(reply) << '\n' << std::flush;
   }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  rt::require(argc == 5, "usage", "vit_step PRESET BATCH THREADS FILE");
+  rt::require(argc == 5, "usage", "vit_step PRESET BATCH THREADS FOLDER");
+  const rt::dist::World world =
+      rt::dist::launched() ? rt::dist::mpi_world() : rt::dist::local_world();
   rt::set_num_threads(std::stoi(argv[3]));
-  serve(argv[1], std::stoll(argv[2]), argv[4]);
+  serve(world, rt::models::vit_preset(argv[1]), std::stoll(argv[2]), argv[4]);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
