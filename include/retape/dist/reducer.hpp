@@ -55,21 +55,24 @@ class Reducer {
   void accumulate(const MicroBatch& batch) {
     OpenGathers& gathers = gathers_of(world_);
     gathers.forget_swept();
-    const auto work = [&] {
-      Pass pass = prepare(batch);
-      sweep(std::move(pass.plan), batch, {});
-      contribution_.mark_gradients(GradientSum::Share::pending);
-    };
+    const auto work = [&] { sweep_locally(prepare(batch, false), batch); };
     // Without a gather this is no collective, and the other ranks are not listening.
     abandoning_on_failure([&] { gathers.empty() ? work() : group_->sharing_failure(work); });
   }
 
-  double backward(const MicroBatch& batch) {
+  double backward(MicroBatch batch) {
     gathers_of(world_).forget_swept();
     double total_weight = 0;
     abandoning_on_failure([&] {
       Pass pass = group_->sharing_failure([&] {
-        Pass prepared = prepare(batch);
+        Pass prepared = prepare(batch, true);
+        // An open gather makes every pass a collective, so a rank with fewer goes on with idle
+        // ones.
+        while (prepared.plan.more_follow) {
+          sweep_locally(std::move(prepared), batch);
+          batch.weight = 0;
+          prepared = prepare(batch, true);
+        }
         if (static_graph_) static_graph_->refuse_difference();
         return prepared;
       });
@@ -87,7 +90,7 @@ class Reducer {
 
  private:
   struct Pass {
-    SweepPlan plan;
+    JointPlan plan;
     std::vector<Completion> completions;
   };
 
@@ -101,29 +104,35 @@ class Reducer {
   }
 
   /// Changes no gradient.
-  Pass prepare(const MicroBatch& batch) {
+  Pass prepare(const MicroBatch& batch, bool last) {
     batch.check();
     if (contribution_.resume() && static_graph_) static_graph_->restart_step();
     std::vector<Edge> roots;
     if (batch.seeded()) roots.push_back(batch.loss.edge);
-    Pass pass{plan_jointly(world_, std::move(roots)), {}};
+    Pass pass{plan_jointly(world_, std::move(roots), last), {}};
 
     const Traced event("completions", "schedule");
-    pass.completions = completions_of(pass.plan, *replicas_);
+    pass.completions = completions_of(pass.plan.sweep, *replicas_);
     if (static_graph_ && batch.weight > 0) static_graph_->observe(pass.completions);
     contribution_.add(batch.weight, batch.seeded(), pass.completions);
     return pass;
   }
 
+  void sweep_locally(Pass pass, const MicroBatch& batch) {
+    sweep(std::move(pass.plan.sweep), batch, {});
+    contribution_.mark_gradients(GradientSum::Share::pending);
+  }
+
   void reduce(Pass pass, const MicroBatch& batch, const StepHeader& all) {
+    SweepPlan& plan = pass.plan.sweep;
     buckets_.make_room(*group_, all.used, pass.completions);
     {
       const Traced event("launch points", "schedule");
-      pass.plan.steps = with_launches(pass.plan.steps, pass.completions, buckets_.all(), all.used);
-      schedule_ = describe(pass.plan.steps, buckets_.all(), *replicas_);
+      plan.steps = with_launches(plan.steps, pass.completions, buckets_.all(), all.used);
+      schedule_ = describe(plan.steps, buckets_.all(), *replicas_);
     }
     BucketTraffic traffic(group_->communicator(), *replicas_, all.used, all.weight);
-    sweep(std::move(pass.plan), batch, [&](const Step& step) {
+    sweep(std::move(plan), batch, [&](const Step& step) {
       if (step.kind == Step::Kind::bucket) traffic.launch(buckets_.all()[step.bucket]);
       traffic.poll();
     });
