@@ -1,0 +1,210 @@
+// A seed stands for a job in which each rank and step has its own graph, micro-batches and weights.
+// The plain run plays all ranks in one process, with a concat for each gather.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include <retape/mpi.hpp>
+
+#include "dist/twins.hpp"
+
+namespace random_graph_test {
+
+namespace rt = retape;
+using namespace rt::testing;
+using rt::Index;
+using Value = rt::Tensor<double>;
+
+constexpr Index side = 6;
+
+struct Weights {
+  using Element = double;
+  std::vector<rt::Parameter<double>> all;
+
+  Weights() {
+    for (int k = 0; k < 12; ++k) all.emplace_back(rt::randn<double>({side, side}) * 0.4);
+  }
+  void visit(auto& member) { member("all", all); }
+};
+
+class Dice {
+ public:
+  explicit Dice(std::uint32_t seed) : engine_(seed) {}
+  int below(std::size_t limit) { return static_cast<int>(engine_() % limit); }
+  bool one_in(std::size_t odds) { return below(odds) == 0; }
+
+ private:
+  std::mt19937 engine_;
+};
+
+/// One rank's micro-batch. Its values all have its number of rows, which may be 0.
+class Program {
+ public:
+  Program(const Weights& weights, std::uint32_t seed, bool checkpointed)
+      : weights_(&weights), dice_(seed), generator_(seed), checkpointed_(checkpointed) {
+    pool_.push_back(rt::randn<double>({dice_.below(4), side}, &generator_));
+  }
+
+  /// What it brings to the next gather.
+  Value advance() {
+    for (int count = dice_.below(4); count > 0; --count) step(0);
+    return pool_.back();
+  }
+
+  void receive(const Value& gathered) {
+    if (dice_.one_in(3)) return;
+    pool_.push_back(rt::tanh(rt::matmul(rt::linear(any_value(), gathered), gathered) * 0.1));
+  }
+
+  double weight() const { return 0.7 * static_cast<double>(pool_.front().shape()[0]); }
+
+  Value loss() {
+    const Value last = rt::matmul(advance(), any_weight());
+    return rt::mse_loss(last, rt::randn<double>(last.shape(), &generator_));
+  }
+
+ private:
+  const rt::Parameter<double>& any_weight() { return weights_->all[dice_.below(12)]; }
+  Value any_value() { return pool_[dice_.below(pool_.size())]; }
+
+  void step(int depth) {
+    if (depth == 2 || !dice_.one_in(3)) return pool_.push_back(apply_some_op());
+    const auto body = [&] {
+      const auto outside = std::ssize(pool_);
+      for (int count = 2 + dice_.below(3); count > 0; --count) step(depth + 1);
+      pool_.erase(pool_.begin() + outside, pool_.end() - 1);
+    };
+    checkpointed_ ? rt::checkpoint(body) : body();
+  }
+
+  Value apply_some_op() {
+    const Value x = pool_.back();
+    const Value y = any_value();
+    const rt::Parameter<double>& w = any_weight();
+    switch (dice_.below(7)) {
+      case 0:
+        return rt::tanh(rt::matmul(x, w));
+      case 1:
+        return rt::linear(x, w.reshape({side, side}), w[1]);
+      case 2:
+        return rt::tanh(x * y + w[0]);
+      case 3:
+        return rt::dropout(x, 0.25, true, &generator_);
+      case 4:
+        return rt::softmax(rt::matmul(rt::linear(x, w), w), 1);
+      case 5:
+        return rt::tanh(x) + y.detach();
+      default:
+        return rt::tanh(y);
+    }
+  }
+
+  const Weights* weights_;
+  Dice dice_;
+  rt::Generator generator_;
+  bool checkpointed_;
+  std::vector<Value> pool_;
+};
+
+class Job : public Twins<Weights> {
+ public:
+  explicit Job(std::uint32_t seed) : dice_(seed) {}
+
+  /// False if no rank had a gradient to give.
+  bool step() {
+    // Most weights are never frozen, so that most losses stay on the tape.
+    const int toggled = dice_.below(4);
+    for (Weights* each : {&plain, &model}) {
+      each->all[toggled].requires_grad_(!each->all[toggled].requires_grad());
+    }
+    total_weight_ = 0;
+    total_loss_ = rt::zeros<double>({});
+    const int gathers = dice_.below(3);
+    // Ranks that gather need as many micro-batches each; others do not.
+    std::vector<int> batches(world.size(), 1 + dice_.below(2));
+    if (gathers == 0) std::ranges::generate(batches, [&] { return 1 + dice_.below(3); });
+
+    Value loss;
+    double weight = 0;
+    for (int round = 0; round < std::ranges::max(batches); ++round) {
+      std::vector<Program> programs;
+      for (int rank = 0; rank < world.size(); ++rank) {
+        const auto seed = static_cast<std::uint32_t>(dice_.below(1U << 30U));
+        if (round >= batches[rank]) continue;
+        programs.emplace_back(plain, seed, false);
+        if (rank != world.rank()) continue;
+        if (round > 0) parallel.accumulate(loss, weight);
+        Program own(model, seed, true);
+        for (int k = 0; k < gathers; ++k) own.receive(rt::dist::all_gather(world, own.advance()));
+        loss = own.loss();
+        weight = own.weight();
+      }
+      play_all_ranks(programs, gathers);
+    }
+    return finish(loss, weight);
+  }
+
+ private:
+  void play_all_ranks(std::vector<Program>& programs, int gathers) {
+    for (int k = 0; k < gathers; ++k) {
+      std::vector<Value> parts;
+      parts.reserve(programs.size());
+      for (Program& program : programs) parts.push_back(program.advance());
+      const Value gathered = rt::concat(parts);
+      for (Program& program : programs) program.receive(gathered);
+    }
+    for (Program& program : programs) {
+      if (program.weight() == 0) continue;
+      total_loss_ += program.loss() * program.weight();
+      total_weight_ += program.weight();
+    }
+  }
+
+  bool finish(const Value& loss, double weight) {
+    if (total_weight_ > 0 && !total_loss_.requires_grad()) {
+      CHECK_THROWS_WITH(parallel.backward(loss, weight),
+                        doctest::Contains("no rank's loss is on the tape"));
+      return false;
+    }
+    CHECK(parallel.backward(loss, weight) == doctest::Approx(total_weight_));
+    if (total_weight_ == 0) {
+      CHECK(std::ranges::none_of(parameters, &rt::AnyParameter::has_grad));
+      return false;
+    }
+    (total_loss_ / total_weight_).backward();
+    check_and_step();
+    return true;
+  }
+
+  Dice dice_;
+  Value total_loss_;
+  double total_weight_ = 0;
+};
+
+TEST_CASE("a different random graph on each rank and step gives the plain gradients") {
+  constexpr int jobs = 100;
+  int compared = 0;
+  int recomputed = 0;
+  for (std::uint32_t seed = 0; seed < jobs; ++seed) {
+    CAPTURE(seed);
+    Job job(seed);
+    for (int step = 0; step < 4; ++step) {
+      CAPTURE(step);
+      if (!job.step()) continue;
+      ++compared;
+      recomputed +=
+          std::ranges::count(job.parallel.schedule().steps, rt::Schedule::Action::recompute,
+                             &rt::Schedule::Step::action) > 0
+              ? 1
+              : 0;
+    }
+  }
+  CHECK(compared > 2 * jobs);
+  CHECK(recomputed > jobs / 2);
+}
+
+}  // namespace random_graph_test
