@@ -139,11 +139,9 @@ inline void check_flags_agree(const CLI::App& app, const rt::dist::World& world)
       own += (own.empty() ? "" : " ") + value;
     const std::vector<std::string> values =
         rt::dist::all_gather(world, own.empty() ? "not given" : own);
-    for (std::size_t rank = 1; rank < values.size(); ++rank) {
-      if (values[rank] == values[0]) continue;
-      throw rt::dist::GroupError(flag->get_name() + ": it is " + values[rank] + " on rank " +
-                                 std::to_string(rank) + ", but " + values[0] + " on rank 0");
-    }
+    const std::string& here = values[world.rank()];
+    rt::require(here == values[0], flag->get_name(), "it is ", here, " here, but ", values[0],
+                " on rank 0");
   }
 }
 

@@ -48,7 +48,7 @@ struct Options {
   bool static_graph = false;
   std::size_t bucket_bytes = rt::dist::DataParallelOptions{}.bucket_bytes;
   bool print_schedule = false;
-  double timeout = rt::dist::MpiOptions{}.timeout.count();
+  double timeout = rt::dist::MpiOptions::default_timeout.count();
 };
 
 }  // namespace trainer

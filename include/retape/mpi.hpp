@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <optional>
 
 #include "retape/dist/cores.hpp"
 #include "retape/dist/mpi_session.hpp"
@@ -14,8 +15,8 @@ namespace detail {
 
 /// A thread count that the user chose stands.
 inline void share_cores(const dist::World& world) {
-  const bool chosen =
-      std::getenv("OMP_NUM_THREADS") != nullptr || get_num_threads() != std::ssize(allowed_cores());
+  const bool chosen = thread_count_chosen || std::getenv("OMP_NUM_THREADS") != nullptr ||
+                      get_num_threads() != std::ssize(allowed_cores());
   const int threads = claim_cores(group_of(world));
   if (!chosen) set_num_threads(threads);
 }
@@ -25,23 +26,26 @@ inline void share_cores(const dist::World& world) {
 namespace dist {
 
 struct MpiOptions {
+  static constexpr Seconds default_timeout = std::chrono::minutes(10);
+
   /// How long a rank waits for the others, in any one collective, before it aborts the job.
-  Seconds timeout = std::chrono::minutes(10);
+  std::optional<Seconds> timeout{};
 };
 
 /// All ranks of the job. The first call is a collective: it starts MPI unless the program has, and
-/// divides each machine's cores among its ranks. Later calls only set the time-out.
+/// divides each machine's cores among its ranks. Later calls only set a time-out that they give.
 inline World mpi_world(const MpiOptions& options = {}) {
-  require(options.timeout.count() > 0, "mpi_world", "the time-out must be positive, but it is ",
-          options.timeout.count(), " s");
+  const Seconds timeout = options.timeout.value_or(MpiOptions::default_timeout);
+  require(timeout.count() > 0, "mpi_world", "the time-out must be positive, but it is ",
+          timeout.count(), " s");
   require(!detail::mpi_finalized(), "mpi_world", "MPI has been finalised");
   static const World& world = [&]() -> const World& {
-    const World& started = detail::start_mpi(options.timeout);
-    started.communicator().set_timeout(options.timeout);
+    const World& started = detail::start_mpi(timeout);
+    started.communicator().set_timeout(timeout);
     detail::share_cores(started);
     return started;
   }();
-  world.communicator().set_timeout(options.timeout);
+  if (options.timeout) world.communicator().set_timeout(timeout);
   return world;
 }
 

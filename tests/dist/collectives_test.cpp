@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <cstddef>
 #include <numeric>
 #include <stdexcept>
@@ -53,6 +54,20 @@ TEST_CASE("tensors are reduced and broadcast, whole or in pieces") {
           (base * size).eval().to_vector());
     CHECK(own.to_vector() == before);
     CHECK(dist::all_reduce(world, rt::zeros<double>({0, 3})).shape() == rt::Shape{0, 3});
+  }
+}
+
+TEST_CASE("a NaN on any rank survives min and max") {
+  const dist::World world = dist::mpi_world();
+  for (int rank = 0; rank < world.size(); ++rank) {
+    const double own = world.rank() == rank ? NAN : 1.0;
+    for (const dist::ReduceOp op : {dist::ReduceOp::min, dist::ReduceOp::max}) {
+      CHECK(std::isnan(dist::all_reduce(world, own, op)));
+      const Doubles both =
+          dist::all_reduce(world, rt::tensor<double>({2}, Doubles{own, 2}), op).to_vector();
+      CHECK(std::isnan(both[0]));
+      CHECK(both[1] == 2);
+    }
   }
 }
 
@@ -118,7 +133,7 @@ TEST_CASE("fail_together gives every rank the exception of one") {
       if (world.rank() == last) throw std::runtime_error("no disk");
       if (others_communicate) dist::barrier(world);
     };
-    CHECK_THROWS_WITH(dist::fail_together(world, work), message.c_str());
+    CHECK_THROWS_WITH_AS(dist::fail_together(world, work), message.c_str(), dist::GroupError);
   }
   CHECK(dist::fail_together(world, [&] { return world.rank(); }) == world.rank());
 }

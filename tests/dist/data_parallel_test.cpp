@@ -8,6 +8,7 @@
 
 #include <retape/mpi.hpp>
 
+#include "dist/pair.hpp"
 #include "dist/spy.hpp"
 
 namespace data_parallel_test {
@@ -15,31 +16,8 @@ namespace data_parallel_test {
 namespace rt = retape;
 namespace dist = rt::dist;
 using doctest::Contains;
+using rt::testing::Pair;
 using Doubles = std::vector<double>;
-
-struct Pair {
-  dist::World world = dist::mpi_world();
-  bool last = world.rank() == world.size() - 1;
-  rt::Parameter<double> a{rt::full<double>({1}, 1 + world.rank())};
-  rt::Parameter<double> b{rt::full<double>({1}, 5 + world.rank())};
-  rt::Buffer<double> count{rt::full<double>({1}, 9 + world.rank())};
-
-  void visit(auto& member) {
-    member("a", a);
-    member("b", b);
-    member("count", count);
-  }
-
-  rt::ParameterList all() { return rt::nn::parameters(*this); }
-  rt::Tensor<double> both() const { return a * b; }
-  rt::Tensor<double> only_a() const { return a * a; }
-
-  void check_next_step_is_right(dist::DataParallel& parallel) {
-    rt::nn::zero_grad(all());
-    parallel.backward(both() * (world.rank() + 1));
-    CHECK(a.grad().item() == doctest::Approx(5 * (world.size() + 1) / 2.0).epsilon(1e-12));
-  }
-};
 
 TEST_CASE_FIXTURE(Pair, "all ranks start from the parameters and buffers of rank 0") {
   b.requires_grad_(false);
@@ -85,6 +63,7 @@ TEST_CASE_FIXTURE(Pair, "an optimizer refuses gradients that were not reduced") 
   }
   CHECK_THROWS_WITH(optimizer.step(), Contains("parameter 'a'"));
   CHECK(a.item() == 1);
+  parallel.discard_step();
   check_next_step_is_right(parallel);
 }
 

@@ -68,6 +68,16 @@ TEST_CASE("the order depends on the seed and the epoch alone") {
   CHECK(order(other, 0) != first);
 }
 
+TEST_CASE("with drop_last every batch is full") {
+  const dist::World world = dist::mpi_world();
+  const dist::SamplerOptions options{.batch_size = 3, .accum_steps = 2, .drop_last = true};
+  const Index per_step = Index{6} * world.size();
+  dist::Sampler sampler(world, 3 * per_step - 1, options);
+  CHECK(sampler.steps_per_epoch() == 2);
+  for (Index step = 0; step < 5; ++step) CHECK(sampler.step(step).total == per_step);
+  CHECK_THROWS_WITH(dist::Sampler(world, per_step - 1, options), doctest::Contains("do not fill"));
+}
+
 TEST_CASE("a sampler refuses bad settings, and ranks that disagree") {
   const dist::World world = dist::mpi_world();
   CHECK_THROWS_WITH(dist::Sampler(world, 0), doctest::Contains("must be positive"));

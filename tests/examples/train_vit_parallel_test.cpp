@@ -85,10 +85,11 @@ TEST_CASE_FIXTURE(Workspace, "a job's failure is one message that names the rank
     check_contains(result.err, "train_vit: " + message);
   };
   check_message("--lr x", "--lr x", "every rank: --lr: must be 0 or more");
-  check_message("", "--val-data gone-images-idx3-ubyte", "rank 1: gone-images-idx3-ubyte");
+  check_message("", "--val-data gone-images-idx3-ubyte",
+                "rank 1: read_idx: gone-images-idx3-ubyte");
   check_message("--trace no/t.json", "--trace no/t.json",
                 "rank 0: --trace: cannot write no/t.json");
-  check_message("", "--lr 0.5", "--lr: it is 0.5 on rank 1, but not given on rank 0");
+  check_message("", "--lr 0.5", "rank 1: --lr: it is 0.5 here, but not given on rank 0");
   check_message("", "--patch-size 2", "DataParallel: rank 1 has parameter 'vit.embeddings.");
   CHECK_FALSE(std::filesystem::exists(folder / "out"));
 }

@@ -71,9 +71,13 @@ int main(int argc, char** argv) try {
   if (fault == "stall-at-start") stall();
   const bool own_mpi = fault == "none-with-own-mpi";
   if (own_mpi) MPI_Init(&argc, &argv);
+  if (fault == "none-with-own-threads") rt::set_num_threads(rt::get_num_threads());
+  const bool others_throw = fault == "stall-while-others-throw";
   const auto world = rt::dist::mpi_world({.timeout = rt::dist::Seconds(std::stod(argv[2]))});
+  rt::dist::mpi_world();  // must leave the time-out alone
   const bool together = fault == "throw-in-forward-together";
   if (world.rank() != world.size() - 1) fault.clear();
+  if (others_throw) fault.empty() ? throw std::runtime_error("no disk") : stall();
 
   together ? rt::dist::fail_together(world, [&] { train(world); }) : train(world);
   if (fault == "none-but-slow-to-exit") std::this_thread::sleep_for(std::chrono::seconds(4));

@@ -58,6 +58,7 @@ TEST_CASE("a killed rank") { check_ends("kill", {"rank 2", "signal 9"}); }
 
 TEST_CASE("a stalled rank") {
   check_ends("stall", {"timed out after 3 s at step 3", "no answer from rank 2\n"}, "3");
+  check_ends("stall-while-others-throw", {"no disk", "no answer from rank 2\n"}, "3");
   check_ends("stop", {"no answer from rank 2\n"}, "3");
   check_ends("stall-in-backward", {"at the all-reduce of bucket", "no answer from rank 2\n"}, "3");
 }
@@ -98,15 +99,17 @@ TEST_CASE("the ranks of one machine divide its cores" * doctest::skip(!has_threa
   cpu_set_t set;
   REQUIRE(sched_getaffinity(0, sizeof set, &set) == 0);
   const int cores = CPU_COUNT(&set);
-  const auto check_threads = [](const std::string& launcher, int threads) {
+  const auto check_threads = [](const std::string& launcher, int threads,
+                                const std::string& fault = "none") {
     CAPTURE(launcher);
     const std::string command =
-        "env -u OMP_NUM_THREADS " + launcher + program("faulty_job") + "none 600";
+        "env -u OMP_NUM_THREADS " + launcher + program("faulty_job") + fault + " 600";
     check_contains(run_command(command, ScratchFolder()).out,
                    "rank 0 trained, threads: " + std::to_string(threads) + '\n');
   };
   for (const int ranks : {1, 2, 3}) check_threads(mpirun(ranks), std::max(1, cores / ranks));
   check_threads("OMP_NUM_THREADS=5 " + mpirun(2), 5);
+  check_threads(mpirun(2), cores, "none-with-own-threads");
   check_threads(mpirun(1, "--bind-to hwthread"), 1);
   check_threads(mpirun(1, ""), cores);  // OpenMPI's own choice is one core
 }

@@ -79,6 +79,20 @@ TEST_CASE("steps without a gradient leave a weight's moments and its count of st
   }
 }
 
+TEST_CASE("a gradient that freezing took away is not stepped on in part") {
+  auto weight = one();
+  optim::AdamW optimizer({weight}, {.lr = 0.1, .weight_decay = 0});
+  (weight * -100).backward();
+  weight.requires_grad_(false);
+  weight.requires_grad_(true);
+  (weight * 1).backward();
+  CHECK_THROWS_WITH(optimizer.step(), Contains("lost its gradient when it was frozen"));
+  optimizer.zero_grad();
+  (weight * 1).backward();
+  optimizer.step();
+  CHECK(weight.item() == near(0.9));
+}
+
 TEST_CASE("a weight that is unfrozen later takes its own first step") {
   auto early = one(), late = one();
   late.requires_grad_(false);

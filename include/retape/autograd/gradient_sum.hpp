@@ -42,8 +42,17 @@ class GradientSum {
 
   Array take() {
     share_ = Share::whole;
+    lost_terms_ = false;
     return std::exchange(total_, {});
   }
+
+  /// Frees a total that nobody asked to clear. Until `take()`, later totals lack its terms.
+  void drop() {
+    const bool lost = lost_terms_ || defined();
+    take();
+    lost_terms_ = lost;
+  }
+  bool lost_terms() const { return lost_terms_; }
 
   /// Reuses the memory of either side where nobody else sees it; the bits are the same either way.
   void add(Array term) {
@@ -81,6 +90,7 @@ class GradientSum {
   const ArrayType* type_ = nullptr;
   MemoryKind kind_ = MemoryKind::activation;
   Share share_ = Share::whole;
+  bool lost_terms_ = false;
 };
 
 }  // namespace retape::detail

@@ -31,6 +31,7 @@ class Trace;
 
 namespace detail {
 inline thread_local Trace* current_trace = nullptr;
+inline void record_event(TraceEvent event);
 }  // namespace detail
 
 /// While in scope, records when the calling thread computes, recomputes and communicates.
@@ -45,17 +46,8 @@ class [[nodiscard]] Trace {
   /// Seconds since the trace began.
   double now() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
-  /// Adds an event that ends now.
-  void record(TraceEvent event) {
-    event.seconds = now() - event.start;
-    if (events_.size() < max_events_) {
-      events_.push_back(std::move(event));
-    } else {
-      ++dropped_events_;
-    }
-  }
-
  private:
+  friend void detail::record_event(TraceEvent event);
   using Clock = std::chrono::steady_clock;
 
   std::size_t max_events_;
@@ -67,6 +59,17 @@ class [[nodiscard]] Trace {
 
 namespace detail {
 
+/// Adds an event that ends now to the current trace.
+inline void record_event(TraceEvent event) {
+  Trace& trace = *current_trace;
+  event.seconds = trace.now() - event.start;
+  if (trace.events_.size() < trace.max_events_) {
+    trace.events_.push_back(std::move(event));
+  } else {
+    ++trace.dropped_events_;
+  }
+}
+
 /// Its own lifetime as an event of the current trace, if there is one.
 class [[nodiscard]] Traced {
  public:
@@ -77,7 +80,7 @@ class [[nodiscard]] Traced {
   Traced(const Traced&) = delete;
   Traced& operator=(const Traced&) = delete;
   ~Traced() {
-    if (trace_ != nullptr && trace_ == current_trace) trace_->record(std::move(event_));
+    if (trace_ != nullptr && trace_ == current_trace) record_event(std::move(event_));
   }
 
  private:

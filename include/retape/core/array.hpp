@@ -23,6 +23,7 @@ struct ArrayType {
   void (*copy)(const Array& from, const Array& to);
   void (*add)(const Array& from, const Array& to);
   bool (*has_nan)(const Array& contiguous);
+  void (*download)(const void* device, void* host, std::size_t bytes);
 
   const ArrayType& widened() const { return wide != nullptr ? *wide : *this; }
 

@@ -11,6 +11,10 @@
 
 namespace retape {
 
+namespace detail {
+inline thread_local bool thread_count_chosen = false;
+}  // namespace detail
+
 /// How many threads the calling thread's CPU kernels use; 1 in a build without OpenMP.
 inline int get_num_threads() {
 #ifdef _OPENMP
@@ -22,6 +26,7 @@ inline int get_num_threads() {
 
 inline void set_num_threads(int count) {
   require(count > 0, "set_num_threads", "the count must be positive, not ", count);
+  detail::thread_count_chosen = true;
 #ifdef _OPENMP
   omp_set_num_threads(count);
 #endif

@@ -42,7 +42,7 @@ class GatherOperation final : public Operation {
     const std::string call = join("the backward of all_gather number ", number_);
     const Array& gradient = frame.output_gradient(0);
     const Array sum = gradient.copied(gradient.type->widened());
-    group.exchange(call);
+    group.meet_as_scheduled(call);
     group.transfer([&] {
       dist::Communicator& communicator = group.communicator();
       communicator.wait(communicator.reduce_scatter(numbers_of(sum), counts(sum, 1)), call);

@@ -54,11 +54,11 @@ class BucketTraffic {
 
   void land() {
     if (current_trace != nullptr) {
-      current_trace->record({.name = join("bucket ", landed_),
-                             .category = "communication",
-                             .module = {},
-                             .start = flights_[landed_].start,
-                             .concurrent = true});
+      record_event({.name = join("bucket ", landed_),
+                    .category = "communication",
+                    .module = {},
+                    .start = flights_[landed_].start,
+                    .concurrent = true});
     }
     ++landed_;
   }

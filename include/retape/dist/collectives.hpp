@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <numeric>
@@ -13,7 +14,10 @@
 
 #include "retape/dist/region.hpp"
 #include "retape/dist/world.hpp"
+#include "retape/tensor/arithmetic.hpp"
 #include "retape/tensor/cast.hpp"
+#include "retape/tensor/comparison.hpp"
+#include "retape/tensor/selection.hpp"
 
 namespace retape {
 
@@ -75,6 +79,8 @@ template <detail::PlainNumber T>
 T all_reduce(const World& world, T number, ReduceOp op = ReduceOp::sum) {
   const std::vector<T> numbers = detail::exchange_numbers(
       world, detail::join("all_reduce (", detail::name_of(op), ")"), number);
+  const auto nan = std::ranges::find_if(numbers, [](T each) { return std::isnan(each); });
+  if (nan != numbers.end()) return *nan;
   if (op == ReduceOp::min) return std::ranges::min(numbers);
   if (op == ReduceOp::max) return std::ranges::max(numbers);
   return std::accumulate(numbers.begin(), numbers.end(), T{});
@@ -91,7 +97,15 @@ TensorOf<X> all_reduce(const World& world, const X& x, ReduceOp op = ReduceOp::s
                            detail::variable_of(cast<Carrier>(x)), [&](const detail::Array& array) {
                              return world.communicator().all_reduce(detail::numbers_of(array), op);
                            });
-  return cast<T>(detail::constant<Carrier, DeviceOf<X>>(result));
+  Tensor<Carrier, DeviceOf<X>> reduced = detail::constant<Carrier, DeviceOf<X>>(result);
+  if constexpr (Floating<T>) {
+    if (op != ReduceOp::sum) {  // MPI's min and max may drop a NaN, but its sum keeps it
+      const Tensor<Carrier, DeviceOf<X>> own = cast<Carrier>(x);
+      const Tensor<Carrier, DeviceOf<X>> nans = where(isnan(own), own, 0);
+      reduced += all_reduce(world, nans);
+    }
+  }
+  return cast<T>(reduced);
 }
 
 /// The tensor of rank `root`. The others pass any tensor of its shape.

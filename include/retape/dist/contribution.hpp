@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ struct StepHeader {
   double weight = 0;
   bool tracked = false;  ///< some loss with a weight was on the tape
   std::vector<bool> used;
+  bool updates_differ = false;
+  bool order_unagreed = false;
 };
 
 /// This rank's part of the step under way. Anything else in the gradients would be averaged as if
@@ -23,26 +26,21 @@ class Contribution {
  public:
   explicit Contribution(const Replicas& replicas) : replicas_(&replicas) { restart(); }
 
-  /// Checks what happened to the gradients since the last sweep. True if the step starts afresh.
-  bool resume() {
-    std::optional<std::size_t> cleared;
-    bool any_left = false;
+  bool empty() const { return own_.weight == 0; }
+
+  /// Checks what happened to the gradients since the last sweep.
+  void resume() {
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       const ParameterState& state = (*replicas_)[k];
       if (state.gradient.defined()) {
         refuse_foreign_gradient(k);
-        any_left = true;
       } else if (own_.used[k]) {
-        if (state.trainable) cleared = k;
-        own_.used[k] = state.trainable;
+        require(!state.trainable, "DataParallel", "the gradient of ", replicas_->description(k),
+                " was cleared, or lost by freezing, in the middle of a step; to drop a step on "
+                "purpose, call discard_step()");
+        own_.used[k] = false;
       }
     }
-    if (cleared && any_left) {
-      fail("DataParallel", "the gradient of ", replicas_->description(*cleared),
-           " was cleared in the middle of a step; clear all gradients, or none");
-    }
-    if (cleared) restart();
-    return own_.weight == 0 && !any_left;
   }
 
   void add(double weight, bool tracked, std::span<const Completion> completions) {
@@ -53,30 +51,36 @@ class Contribution {
     }
   }
 
-  /// The sum over all ranks.
-  StepHeader exchange(Group& group, std::string_view call) const {
+  /// The sum over all ranks. `updates` is from DriftCheck, and `order_unagreed` from StaticGraph.
+  StepHeader exchange(Group& group, std::string_view call, std::uint64_t updates,
+                      bool order_unagreed) const {
     StepHeader all{.used = std::vector<bool>(replicas_->size())};
     std::vector<bool> trainable_on_first;
     int rank = 0;
     for (const std::string& packet :
-         group.exchange(call, pack(own_.weight, own_.tracked, own_.used, replicas_->trainable()))) {
+         group.exchange(call, pack(own_.weight, own_.tracked, own_.used, replicas_->trainable(),
+                                   updates, order_unagreed))) {
       StepHeader header;
       std::vector<bool> trainable;
-      unpack(packet, header.weight, header.tracked, header.used, trainable);
+      std::uint64_t updates_there = 0;
+      unpack(packet, header.weight, header.tracked, header.used, trainable, updates_there,
+             header.order_unagreed);
       if (rank == 0) trainable_on_first = trainable;
       for (std::size_t k = 0; k < replicas_->size(); ++k) {
         if (header.used[k]) all.used[k] = true;
         if (trainable[k] == trainable_on_first[k]) continue;
-        throw dist::GroupError(join("DataParallel: ", replicas_->description(k), " is ",
-                                    trainable[k] ? "trainable" : "frozen", " on rank ", rank,
-                                    ", but not on rank 0"));
+        group.refuse(join("DataParallel: ", replicas_->description(k), " is ",
+                          trainable[k] ? "trainable" : "frozen", " on rank ", rank,
+                          ", but not on rank 0"));
       }
       all.weight += header.weight;
       all.tracked = all.tracked || header.tracked;
+      all.updates_differ = all.updates_differ || updates_there != updates;
+      all.order_unagreed = all.order_unagreed || header.order_unagreed;
       ++rank;
     }
     if (all.weight > 0 && !all.tracked) {
-      throw dist::GroupError(
+      group.refuse(
           "DataParallel: no rank's loss is on the tape: nothing behind it needs a gradient, or it "
           "was made under NoGrad");
     }

@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <functional>
 #include <iostream>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "retape/core/random.hpp"
+#include "retape/dist/collectives.hpp"
 #include "retape/dist/reducer.hpp"
 #include "retape/tensor/apply.hpp"
 
@@ -19,6 +21,14 @@ namespace detail {
 /// already has one.
 class RankStream {
  public:
+  /// All DataParallels of a thread hold the same one.
+  static std::shared_ptr<RankStream> shared(int rank) {
+    thread_local std::weak_ptr<RankStream> current;
+    std::shared_ptr<RankStream> stream = current.lock();
+    if (!stream) current = stream = std::make_shared<RankStream>(rank);
+    return stream;
+  }
+
   explicit RankStream(int rank) : switched_(default_generator().stream() == 0) {
     if (switched_) switch_to(static_cast<std::uint64_t>(rank));
   }
@@ -54,7 +64,7 @@ struct DataParallelOptions {
 };
 
 /// Gives every rank the weighted mean of all ranks' gradients. Each rank and each step may have its
-/// own graph. The constructor, `backward` and `broadcast_buffers` are collectives.
+/// own graph. The constructor, `backward` and the broadcasts are collectives.
 class DataParallel {
  public:
   /// Checks that all ranks have the same parameters and buffers, and gives them rank 0's values.
@@ -67,7 +77,7 @@ class DataParallel {
         })),
         reducer_(world, agreed_number(options), replicas_, options.static_graph,
                  options.bucket_bytes),
-        stream_(world.rank()),
+        stream_(detail::RankStream::shared(world.rank())),
         warn_(std::move(options.warn)),
         reported_(replicas_.size()) {
     detail::Group& group = detail::group_of(world_);
@@ -77,18 +87,37 @@ class DataParallel {
 
   /// Adds a micro-batch to the step, with no bucket traffic. `loss` is a mean over `weight` items,
   /// such as samples or tokens. With weight 0 it is ignored, and may be undefined.
+  template <FloatingTensor Loss, detail::PlainNumber Weight>
+  void accumulate(const Loss& loss, Weight weight, const BackwardOptions& options = {}) {
+    reducer_.accumulate(micro_batch(loss, static_cast<double>(weight), options));
+  }
+
+  /// With weight 1.
   template <FloatingTensor Loss>
-  void accumulate(const Loss& loss, double weight = 1, const BackwardOptions& options = {}) {
-    reducer_.accumulate(micro_batch(loss, weight, options));
+  void accumulate(const Loss& loss, const BackwardOptions& options = {}) {
+    accumulate(loss, 1.0, options);
   }
 
   /// Adds the step's last micro-batch, and reduces the gradients meanwhile. Returns the weight of
   /// all micro-batches on all ranks; if that is 0, no parameter has a gradient.
-  template <FloatingTensor Loss>
-  double backward(const Loss& loss, double weight = 1, const BackwardOptions& options = {}) {
-    const double total_weight = reducer_.backward(micro_batch(loss, weight, options));
+  template <FloatingTensor Loss, detail::PlainNumber Weight>
+  double backward(const Loss& loss, Weight weight, const BackwardOptions& options = {}) {
+    const double total_weight =
+        reducer_.backward(micro_batch(loss, static_cast<double>(weight), options));
     if (total_weight > 0) report_unused_parameters();
     return total_weight;
+  }
+
+  /// With weight 1.
+  template <FloatingTensor Loss>
+  double backward(const Loss& loss, const BackwardOptions& options = {}) {
+    return backward(loss, 1.0, options);
+  }
+
+  /// Forgets this rank's micro-batches since the last `backward`, and clears the gradients.
+  void discard_step() {
+    reducer_.abandon_step();
+    for (const AnyParameter& parameter : replicas_.list()) parameter.zero_grad();
   }
 
   /// What the last `backward` ran on this rank.
@@ -101,6 +130,13 @@ class DataParallel {
       if (is_unused(k)) unused.push_back(replicas_.list()[k]);
     }
     return unused;
+  }
+
+  /// Gives every rank the parameters of rank 0, as after loading them there.
+  void broadcast_parameters() const {
+    detail::Group& group = detail::group_of(world_);
+    detail::require_agreement(group, "broadcast_parameters", replicas_.facts());
+    replicas_.broadcast_parameters(group);
   }
 
   /// Gives every rank the buffers of rank 0. Training leaves each rank's own alone.
@@ -147,7 +183,7 @@ class DataParallel {
   World world_;
   detail::Replicas replicas_;
   detail::Reducer reducer_;
-  detail::RankStream stream_;
+  std::shared_ptr<detail::RankStream> stream_;
   std::function<void(const std::string&)> warn_;
   std::vector<bool> reported_;
 };

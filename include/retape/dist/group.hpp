@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <numeric>
@@ -18,11 +19,16 @@
 
 namespace retape {
 
+namespace detail {
+class Group;
+}  // namespace detail
+
 namespace dist {
-/// An Error that every rank throws at once, with the same message.
+/// An Error that every rank throws at once, with the same message. It abandons the steps
+/// under way, and the gathers whose backward has not run.
 class GroupError : public Error {
- public:
-  using Error::Error;
+  friend detail::Group;
+  explicit GroupError(const std::string& message) : Error(message) {}
 };
 }  // namespace dist
 
@@ -50,11 +56,25 @@ class Group {
   int rank() const { return communicator_->rank(); }
   int size() const { return communicator_->size(); }
   bool in_transfer() const { return in_transfer_; }
+  /// The GroupErrors so far: as many on every rank.
+  std::uint64_t failures() const { return failures_; }
+
+  /// For what every rank has learnt from the same header.
+  [[noreturn]] void refuse(const std::string& message) {
+    ++failures_;
+    throw dist::GroupError(message);
+  }
 
   /// Every rank's payload. Throws on all ranks if one has failed, or is at another `call`.
   std::vector<std::string> exchange(std::string_view call, std::string_view payload = {}) {
+    require(!in_transfer_, call,
+            "it cannot run inside an op's backward or replay, where ranks with different graphs "
+            "would start it and their buckets in different orders");
     return exchange_headers(false, call, payload);
   }
+
+  /// The header of a collective that has its place in every rank's schedule.
+  void meet_as_scheduled(std::string_view call) { exchange_headers(false, call, {}); }
 
   /// Runs work that may fail on this rank alone. If it does, the other ranks throw from their next
   /// header.
@@ -65,7 +85,8 @@ class Group {
     } catch (const dist::GroupError&) {
       throw;
     } catch (...) {
-      if (size() > 1) exchange_headers(true, "the report of an error", current_exception_message());
+      if (!in_transfer_)
+        exchange_headers(true, "the report of an error", current_exception_message());
       throw;
     }
   }
@@ -113,24 +134,23 @@ class Group {
     std::vector<std::string> payloads;
     for (Header& header : headers) {
       if (header.call != headers.front().call) {
-        throw dist::GroupError(join("rank ", payloads.size(), " is at ", header.call,
-                                    ", but rank 0 is at ", headers.front().call,
-                                    "; all ranks must make the same collective calls"));
+        refuse(join("rank ", payloads.size(), " is at ", header.call, ", but rank 0 is at ",
+                    headers.front().call, "; all ranks must make the same collective calls"));
       }
       payloads.push_back(std::move(header.payload));
     }
     return payloads;
   }
 
-  static void refuse_failures(const std::vector<Header>& headers) {
+  void refuse_failures(const std::vector<Header>& headers) {
     const auto first = std::ranges::find(headers, true, &Header::failed);
     if (first == headers.end()) return;
+    if (size() == 1) refuse(first->payload);
     const bool everywhere = std::ranges::all_of(headers, [&](const Header& header) {
       return header.failed && header.payload == first->payload;
     });
-    throw dist::GroupError(everywhere
-                               ? join("every rank: ", first->payload)
-                               : join("rank ", first - headers.begin(), ": ", first->payload));
+    refuse(everywhere ? join("every rank: ", first->payload)
+                      : join("rank ", first - headers.begin(), ": ", first->payload));
   }
 
   /// What does not fit into the fixed header follows in a second round.
@@ -166,6 +186,7 @@ class Group {
 
   std::unique_ptr<dist::Communicator> communicator_;
   bool in_transfer_ = false;
+  std::uint64_t failures_ = 0;
 };
 
 /// Throws on all ranks unless they state the same facts, and names the first that differs.
@@ -177,9 +198,9 @@ inline void require_agreement(Group& group, std::string_view who,
     if (packets[rank] == packets.front()) continue;
     const auto stated = unpacked<std::vector<std::string>>(packets[rank]);
     const auto [theirs, ours] = std::ranges::mismatch(stated, expected);
-    throw dist::GroupError(
-        join(who, ": rank ", rank, " has ", theirs == stated.end() ? "nothing more" : *theirs,
-             " where rank 0 has ", ours == expected.end() ? "nothing more" : *ours));
+    group.refuse(join(who, ": rank ", rank, " has ",
+                      theirs == stated.end() ? "nothing more" : *theirs, " where rank 0 has ",
+                      ours == expected.end() ? "nothing more" : *ours));
   }
 }
 

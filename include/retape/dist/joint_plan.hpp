@@ -10,15 +10,22 @@
 
 namespace retape::detail {
 
+/// What holds for a pass if it holds on any rank that shares a gather with this one.
+struct PassTraits {
+  bool more_follow = false;  ///< it is not the step's last
+  bool retain_graph = false;
+};
+
 struct JointPlan {
   SweepPlan sweep;
-  bool more_follow = false;  ///< some rank has said that this is not its step's last pass
+  PassTraits traits;
 };
 
 /// Plans the sweep from `roots`, and from each open gather that any rank's sweep goes through. A
 /// gather that none reaches stays out, so that what lies behind it has no gradient, not a zero one.
 /// It is a collective if any gather is open.
-inline JointPlan plan_jointly(const dist::World& world, std::vector<Edge> roots, bool last) {
+inline JointPlan plan_jointly(const dist::World& world, std::vector<Edge> roots,
+                              PassTraits traits) {
   Group& group = group_of(world);
   OpenGathers& gathers = gathers_of(world);
   using Numbers = std::vector<OpenGathers::Number>;
@@ -27,7 +34,7 @@ inline JointPlan plan_jointly(const dist::World& world, std::vector<Edge> roots,
     const Traced event("plan", "schedule");
     return SweepPlan(roots, std::nullopt);
   };
-  if (gathers.empty()) return {plan_alone()};
+  if (gathers.empty()) return {plan_alone(), traits};
 
   // One gather may lie behind another on some ranks only, so this repeats until all agree.
   for (;;) {
@@ -36,21 +43,21 @@ inline JointPlan plan_jointly(const dist::World& world, std::vector<Edge> roots,
     std::set<OpenGathers::Number> reached_anywhere;
     std::set<OpenGathers::Number> in_use_anywhere;
     bool agreed = true;
-    bool more_follow = false;
     for (const std::string& packet :
-         group.exchange("a backward pass after an all_gather", pack(reached, in_use, last))) {
+         group.exchange("a backward pass after an all_gather", pack(reached, in_use, traits))) {
       Numbers reached_there;
       Numbers in_use_there;
-      bool last_there = false;
-      unpack(packet, reached_there, in_use_there, last_there);
-      more_follow = more_follow || !last_there;
+      PassTraits traits_there;
+      unpack(packet, reached_there, in_use_there, traits_there);
+      traits.more_follow = traits.more_follow || traits_there.more_follow;
+      traits.retain_graph = traits.retain_graph || traits_there.retain_graph;
       agreed = agreed && reached_there == reached;
       reached_anywhere.insert(reached_there.begin(), reached_there.end());
       in_use_anywhere.insert(in_use_there.begin(), in_use_there.end());
     }
     if (agreed) {
       gathers.keep_only(in_use_anywhere);
-      return {std::move(plan), more_follow};
+      return {std::move(plan), traits};
     }
     group.sharing_failure([&] {
       for (const OpenGathers::Number number : reached_anywhere) roots.push_back(gathers[number]);

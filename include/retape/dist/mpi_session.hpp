@@ -41,6 +41,8 @@ inline bool mpi_finalized() {
   return finalized != 0;
 }
 
+inline bool exiting_with_failure = false;
+
 /// A program that has initialised MPI itself also finalises it itself.
 inline void initialize_mpi() {
   int initialized = 0;
@@ -48,9 +50,11 @@ inline void initialize_mpi() {
   if (initialized != 0) return;
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
-  std::atexit([] {
+  const auto finalize = [](int status, void* /*extra*/) {
+    exiting_with_failure = status != EXIT_SUCCESS;
     if (!mpi_finalized()) MPI_Finalize();
-  });
+  };
+  on_exit(finalize, nullptr);
 }
 
 /// MPI_Finalize waits for ranks that may be waiting for this one. So a last header comes first, and
@@ -58,8 +62,9 @@ inline void initialize_mpi() {
 inline int say_farewell(MPI_Comm /*self*/, int /*key*/, void* world, void* /*extra*/) {
   Group& group = group_of(*static_cast<const dist::World*>(world));
   if (group.in_transfer()) group.abort("it exited in the middle of a collective");
-  // Rank 0 may take any time to write its results.
-  group.communicator().set_timeout(dist::Seconds(std::numeric_limits<double>::infinity()));
+  if (!exiting_with_failure) {  // rank 0 may take any time to write its results
+    group.communicator().set_timeout(dist::Seconds(std::numeric_limits<double>::infinity()));
+  }
   try {
     group.exchange("the end of its program");
   } catch (const Error& error) {

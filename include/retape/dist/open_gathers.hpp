@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "retape/autograd/graph.hpp"
@@ -44,6 +45,14 @@ class OpenGathers {
     std::erase_if(results_, [](const auto& item) { return entry_of(item.second)->swept; });
   }
 
+  /// After a failure, ranks may differ in what they have swept. So no sweep may pass through an
+  /// earlier gather.
+  void close_after(std::uint64_t failures) {
+    if (std::exchange(failures_, failures) == failures) return;
+    for (const auto& [number, result] : results_) entry_of(result)->finish();
+    results_.clear();
+  }
+
  private:
   std::vector<Number> where(const auto& predicate) const {
     std::vector<Number> numbers;
@@ -55,6 +64,7 @@ class OpenGathers {
 
   std::map<Number, Edge> results_;
   Number started_ = 0;
+  std::uint64_t failures_ = 0;
 };
 
 }  // namespace retape::detail

@@ -11,6 +11,7 @@
 #include "retape/dist/bucket_schedule.hpp"
 #include "retape/dist/bucket_traffic.hpp"
 #include "retape/dist/contribution.hpp"
+#include "retape/dist/drift_check.hpp"
 #include "retape/dist/joint_plan.hpp"
 #include "retape/dist/static_graph.hpp"
 
@@ -45,6 +46,7 @@ class Reducer {
         replicas_(&replicas),
         contribution_(replicas),
         buckets_(replicas, bucket_bytes),
+        drift_(replicas),
         number_(number) {
     if (static_graph) static_graph_.emplace(replicas);
   }
@@ -53,32 +55,21 @@ class Reducer {
   bool ever_used(std::size_t parameter) const { return buckets_.ever_used(parameter); }
 
   void accumulate(const MicroBatch& batch) {
+    abandon_after_group_error();
     OpenGathers& gathers = gathers_of(world_);
     gathers.forget_swept();
-    const auto work = [&] { sweep_locally(prepare(batch, false), batch); };
+    const auto work = [&] { sweep_locally(prepare(batch, true), batch); };
     // Without a gather this is no collective, and the other ranks are not listening.
     abandoning_on_failure([&] { gathers.empty() ? work() : group_->sharing_failure(work); });
   }
 
   double backward(MicroBatch batch) {
+    abandon_after_group_error();
     gathers_of(world_).forget_swept();
     double total_weight = 0;
     abandoning_on_failure([&] {
-      Pass pass = group_->sharing_failure([&] {
-        Pass prepared = prepare(batch, true);
-        // An open gather makes every pass a collective, so a rank with fewer goes on with idle
-        // ones.
-        while (prepared.plan.more_follow) {
-          sweep_locally(std::move(prepared), batch);
-          batch.weight = 0;
-          prepared = prepare(batch, true);
-        }
-        if (static_graph_) static_graph_->refuse_difference();
-        return prepared;
-      });
-      const StepHeader all = contribution_.exchange(
-          *group_, join("step ", steps_ + 1, " of DataParallel number ", number_));
-      if (static_graph_) static_graph_->agree(*group_);
+      Pass pass = group_->sharing_failure([&] { return prepare_last(batch); });
+      const StepHeader all = agree();
       group_->transfer([&] { reduce(std::move(pass), batch, all); });
       total_weight = all.weight;
     });
@@ -88,28 +79,57 @@ class Reducer {
     return total_weight;
   }
 
+  void abandon_step() { contribution_.abandon(); }
+
  private:
   struct Pass {
     JointPlan plan;
     std::vector<Completion> completions;
   };
 
+  void abandon_after_group_error() {
+    if (std::exchange(failures_, group_->failures()) != group_->failures()) abandon_step();
+  }
+
   void abandoning_on_failure(const auto& work) {
     try {
       work();
     } catch (...) {
-      contribution_.abandon();
+      abandon_step();
       throw;
     }
   }
 
+  Pass prepare_last(MicroBatch& batch) {
+    Pass pass = prepare(batch, false);
+    // An open gather makes every pass a collective, so a rank with fewer goes on with idle ones.
+    while (pass.plan.traits.more_follow) {
+      sweep_locally(std::move(pass), batch);
+      batch.weight = 0;
+      pass = prepare(batch, false);
+    }
+    if (static_graph_) static_graph_->refuse_difference();
+    return pass;
+  }
+
+  StepHeader agree() {
+    StepHeader all = contribution_.exchange(
+        *group_, join("step ", steps_ + 1, " of DataParallel number ", number_), drift_.updates(),
+        static_graph_ && static_graph_->needs_agreement());
+    if (all.updates_differ) drift_.compare_values(*group_);
+    if (static_graph_ && all.order_unagreed) static_graph_->agree(*group_);
+    return all;
+  }
+
   /// Changes no gradient.
-  Pass prepare(const MicroBatch& batch, bool last) {
+  Pass prepare(const MicroBatch& batch, bool more_follow) {
     batch.check();
-    if (contribution_.resume() && static_graph_) static_graph_->restart_step();
+    contribution_.resume();
+    if (static_graph_ && contribution_.empty()) static_graph_->restart_step();
     std::vector<Edge> roots;
     if (batch.seeded()) roots.push_back(batch.loss.edge);
-    Pass pass{plan_jointly(world_, std::move(roots), last), {}};
+    Pass pass{plan_jointly(world_, std::move(roots), {more_follow, batch.options.retain_graph}),
+              {}};
 
     const Traced event("completions", "schedule");
     pass.completions = completions_of(pass.plan.sweep, *replicas_);
@@ -119,7 +139,7 @@ class Reducer {
   }
 
   void sweep_locally(Pass pass, const MicroBatch& batch) {
-    sweep(std::move(pass.plan.sweep), batch, {});
+    sweep(std::move(pass.plan), batch, {});
     contribution_.mark_gradients(GradientSum::Share::pending);
   }
 
@@ -132,18 +152,18 @@ class Reducer {
       schedule_ = describe(plan.steps, buckets_.all(), *replicas_);
     }
     BucketTraffic traffic(group_->communicator(), *replicas_, all.used, all.weight);
-    sweep(std::move(plan), batch, [&](const Step& step) {
+    sweep(std::move(pass.plan), batch, [&](const Step& step) {
       if (step.kind == Step::Kind::bucket) traffic.launch(buckets_.all()[step.bucket]);
       traffic.poll();
     });
     traffic.finish();
   }
 
-  void sweep(SweepPlan plan, const MicroBatch& batch,
+  void sweep(JointPlan plan, const MicroBatch& batch,
              const std::function<void(const Step&)>& after_step) {
     Sweep sweep = [&] {
       const Traced event("lifetimes", "schedule");
-      return Sweep(std::move(plan), std::nullopt, batch.options);
+      return Sweep(std::move(plan.sweep), std::nullopt, {.retain_graph = plan.traits.retain_graph});
     }();
     // A leaf outside the replicas gets this rank's gradient alone, which no optimizer may take.
     for (Leaf* leaf : sweep.graph().leaves()) {
@@ -161,10 +181,12 @@ class Reducer {
   const Replicas* replicas_;
   Contribution contribution_;
   Buckets buckets_;
+  DriftCheck drift_;
   std::optional<StaticGraph> static_graph_;
   Schedule schedule_;
   std::uint64_t number_;
   std::uint64_t steps_ = 0;
+  std::uint64_t failures_ = 0;
 };
 
 }  // namespace retape::detail

@@ -18,6 +18,8 @@ struct SamplerOptions {
   Index accum_steps = 1;
   bool shuffle = true;
   std::uint64_t seed = 0;
+  /// Leaves out each epoch's last step if it is short, so that every batch is full.
+  bool drop_last = false;
 };
 
 /// One rank's part of a step.
@@ -41,19 +43,25 @@ class Sampler {
       require(samples > 0 && options.batch_size > 0 && options.accum_steps > 0, "Sampler",
               "samples, batch_size and accum_steps must be positive, but they are ", samples, ", ",
               options.batch_size, " and ", options.accum_steps);
+      require(!options.drop_last || samples / options.batch_size / options.accum_steps >= ranks_,
+              "Sampler", "with drop_last, ", samples, " samples do not fill one step");
     });
     detail::require_agreement(
         group, "Sampler",
         {detail::join(samples, " samples"), detail::join("batch_size ", options.batch_size),
          detail::join("accum_steps ", options.accum_steps),
-         options.shuffle ? detail::join("a shuffle with seed ", options.seed) : "no shuffle"});
+         options.shuffle ? detail::join("a shuffle with seed ", options.seed) : "no shuffle",
+         options.drop_last ? "drop_last on" : "drop_last off"});
   }
 
   /// On all ranks together. An epoch's last step may have fewer.
   Index samples_per_step() const {
     return capped_product(samples_per_round(), options_.accum_steps);
   }
-  Index steps_per_epoch() const { return (samples_ - 1) / samples_per_step() + 1; }
+  Index steps_per_epoch() const {
+    return options_.drop_last ? samples_ / samples_per_step()
+                              : (samples_ - 1) / samples_per_step() + 1;
+  }
 
   /// Steps count from 0, on through the epochs, and may be asked for in any order.
   StepSamples step(Index step) {

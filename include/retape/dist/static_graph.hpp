@@ -31,10 +31,15 @@ class StaticGraph {
 
   void refuse_difference() const { require(difference_.empty(), "static_graph", difference_); }
 
-  /// Compares the ranks' first sweeps, once.
-  void agree(Group& group) {
+  /// Ranks may differ in this, so it goes into the header.
+  bool needs_agreement() {
     follow_freezing();
-    if (agreed_) return;
+    return !agreed_;
+  }
+
+  /// Compares the ranks' first sweeps.
+  void agree(Group& group) {
+    agreed_ = false;
     const std::vector<std::string> packets =
         group.exchange("the check of static_graph", first_ ? pack(*first_) : std::string());
     const auto model = std::ranges::find_if_not(packets, &std::string::empty);
@@ -43,9 +48,9 @@ class StaticGraph {
     first_.reset();
     for (std::size_t rank = 0; rank < packets.size(); ++rank) {
       if (packets[rank].empty() || packets[rank] == *model) continue;
-      throw dist::GroupError(join("rank ", rank, ": static_graph: ",
-                                  difference(unpacked<Order>(packets[rank]), expected,
-                                             join("that of rank ", model - packets.begin()))));
+      group.refuse(join("rank ", rank, ": static_graph: ",
+                        difference(unpacked<Order>(packets[rank]), expected,
+                                   join("that of rank ", model - packets.begin()))));
     }
     first_ = expected;
     agreed_ = true;

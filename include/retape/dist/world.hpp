@@ -40,6 +40,7 @@ class World {
 
   int rank() const { return state_->group.rank(); }
   int size() const { return state_->group.size(); }
+  /// Calls on it have no header, so ranks that disagree there hang or mix up their bytes.
   Communicator& communicator() const { return state_->group.communicator(); }
 
   /// Prints this rank and the cause, and ends every rank's process with a non-zero status.
@@ -55,7 +56,13 @@ class World {
 
 namespace detail {
 inline Group& group_of(const dist::World& world) { return Access::state(world)->group; }
-inline OpenGathers& gathers_of(const dist::World& world) { return Access::state(world)->gathers; }
+
+inline OpenGathers& gathers_of(const dist::World& world) {
+  WorldState& state = *Access::state(world);
+  state.gathers.close_after(state.group.failures());
+  return state.gathers;
+}
+
 }  // namespace detail
 
 namespace dist {

@@ -71,7 +71,7 @@ namespace io {
 
 /// A collective: rank 0 writes one file, with each rank's trace as a process.
 inline void write_chrome_trace(const std::filesystem::path& path, const Trace& trace,
-                               const dist::World& world = dist::local_world()) {
+                               const dist::World& world) {
   // Machines' clocks differ, but all ranks leave a barrier at about the same time.
   dist::barrier(world);
   const double now = trace.now();

@@ -12,7 +12,7 @@ struct BatchNormOptions {
 };
 
 /// Normalises each channel of [batch, channels, ...], for any number of further axes. The running
-/// statistics move once per call, and never when backward recomputes.
+/// statistics move once per call, and never when backward recomputes or the batch is empty.
 template <Floating T, DeviceTag Device = Cpu>
 struct BatchNorm {
   Parameter<T, Device> weight;
@@ -46,8 +46,9 @@ struct BatchNorm {
             input.shape(), " must be [batch, ", weight.size(0), ", ...]");
     const auto x = cast<Wide<T>>(input).reshape(
         {input.size(0), input.size(1), detail::split_around(input.shape(), 1).inner});
-    const auto [center, variance] =
-        training ? track_batch(x) : Statistics{running_mean.eval(), running_var.eval()};
+    const auto [center, variance] = training && x.numel() > 0
+                                        ? track_batch(x)
+                                        : Statistics{running_mean.eval(), running_var.eval()};
     const Wides scale = cast<Wide<T>>(weight) * rsqrt(variance + options.eps);
     const Wides shift = cast<Wide<T>>(bias);
     return cast<T>((x - center.unsqueeze(1)) * scale.unsqueeze(1) + shift.unsqueeze(1))

@@ -117,6 +117,11 @@ class Optimizer {
                      " was replaced, tied away or destroyed after the optimizer was made; set "
                      "values with copy_, or make a new optimizer");
       }
+      if (state.trainable && state.gradient.lost_terms()) {
+        detail::fail(name_, state.description(),
+                     " lost its gradient when it was frozen; step before freezing it, or call "
+                     "zero_grad() after");
+      }
       const auto peer = state.unlisted_peer.lock();
       if (!peer || !peer->unlisted || !peer->trainable) continue;
       detail::fail(name_, peer->description(),

@@ -29,6 +29,10 @@ struct ArrayKernels {
     return false;
   }
 
+  static void download(const void* device, void* host, std::size_t bytes) {
+    Backend<Device>::download(device, host, bytes);
+  }
+
  private:
   template <class Kernel>
   static void with_types(const Array& from, const Array& to, const Kernel& kernel) {
@@ -55,7 +59,8 @@ inline constexpr ArrayType array_type{.element = element_name<T>(),
                                       .zero = &ArrayKernels<T, Device>::zero,
                                       .copy = &ArrayKernels<T, Device>::copy,
                                       .add = &ArrayKernels<T, Device>::add,
-                                      .has_nan = &ArrayKernels<T, Device>::has_nan};
+                                      .has_nan = &ArrayKernels<T, Device>::has_nan,
+                                      .download = &ArrayKernels<T, Device>::download};
 
 template <Element T, DeviceTag Device>
 constexpr const ArrayType* wide_array_type() {

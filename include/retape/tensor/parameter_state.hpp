@@ -46,7 +46,7 @@ struct ParameterState : Leaf {
   void set_trainable(bool enabled) {
     trainable = enabled;
     if (!enabled) {
-      gradient.take();
+      gradient.drop();
       master = {};
     } else if (value.type->wide != nullptr && !master.defined()) {
       master = value.copied(*value.type->wide, MemoryKind::parameter);
