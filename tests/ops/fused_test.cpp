@@ -89,7 +89,7 @@ Tensor composed_cross_entropy(const Tensor& logits, const rt::Tensor<Index>& lab
   const Tensor counted = rt::cast<double>(labels != c.ignore_index);
   const Tensor hot = rt::cast<double>(labels.unsqueeze(1) == rt::arange(classes));
   const Tensor target = hot * (1 - c.smoothing) + c.smoothing / static_cast<double>(classes);
-  const Tensor losses = -rt::sum(target * weight * composed_log_softmax(logits, 1), 1) * counted;
+  Tensor losses = -rt::sum(target * weight * composed_log_softmax(logits, 1), 1) * counted;
   if (c.reduction == rt::Reduction::none) return losses;
   if (c.reduction == rt::Reduction::sum) return rt::sum(losses);
   return rt::sum(losses) / rt::sum(rt::sum(hot * weight, 1) * counted);

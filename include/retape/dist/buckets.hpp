@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "retape/dist/completions.hpp"
@@ -63,12 +64,14 @@ class Buckets {
 
   void lay_out() {
     std::vector<std::size_t> order;
-    for (std::size_t k = replicas_->size(); k-- > 0;) {
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
       ParameterState& state = (*replicas_)[k];
       state.gradient.set_home({});
       if (state.trainable && ever_used(k)) order.push_back(k);
     }
-    std::ranges::stable_sort(order, {}, [&](std::size_t k) { return lateness_[k]; });
+    // Without other evidence, backward meets the last parameters first.
+    std::ranges::sort(
+        order, {}, [&](std::size_t k) { return std::pair(lateness_[k], replicas_->size() - k); });
 
     buckets_.clear();
     for (std::vector<std::size_t>& members : partition(order)) {
