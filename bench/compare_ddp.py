@@ -23,7 +23,7 @@ from torch_vit import PRESETS
 RANKS = 2
 # Ranks are not pinned, as under torchrun: gloo's own threads may take whichever core is free.
 MPIRUN = [
-    *f"mpirun -n {RANKS} --stdin all --bind-to none -x OMP_NUM_THREADS=1".split(),
+    *f"mpirun -n {RANKS} --stdin none --bind-to none -x OMP_NUM_THREADS=1".split(),
     *"--mca btl self,vader --mca oob_tcp_if_include lo".split(),
     *(["--allow-run-as-root"] if os.geteuid() == 0 else []),
 ]
@@ -119,14 +119,15 @@ def main() -> None:
         f"{args.preset}, {RANKS} ranks x 1 thread, batch {args.batch} per rank,"
         f" PyTorch {torch.__version__}"
     )
+    on_ranks = partial(step_server, launcher=MPIRUN, ranks=RANKS)
     with ExitStack() as stack:
         workload = (args.preset, args.batch, 1, stack.enter_context(tempfile.TemporaryDirectory()))
         single = stack.enter_context(step_server(args.program, *workload))
-        pair = stack.enter_context(step_server(*MPIRUN, args.program, *workload))
+        pair = stack.enter_context(on_ranks(args.program, *workload))
         script = Path(__file__).with_name("ddp_step.py")
         ddp = {
             f"DDP with buckets of {size} MiB": stack.enter_context(
-                step_server(*MPIRUN, sys.executable, script, *workload, size)
+                on_ranks(sys.executable, script, *workload, size)
             )
             for size in DDP_BUCKET_MIB
         }

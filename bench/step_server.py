@@ -6,10 +6,13 @@ Between requests they sleep in a read, where a wait in a collective would spin o
 """
 
 import json
+import os
 import statistics
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import IO
 
 Figures = dict[str, float]
 
@@ -19,14 +22,14 @@ def slowest(ranks: list[Figures]) -> float:
 
 
 class StepServer:
-    def __init__(self, name: str, process: subprocess.Popen[str]) -> None:
-        assert process.stdin and process.stdout
-        self.name, self.requests, self.replies = name, process.stdin, process.stdout
+    def __init__(self, name: str, requests: Sequence[IO[str]], replies: IO[str]) -> None:
+        self.name, self.requests, self.replies = name, requests, replies
         if self.replies.readline() != "ready\n":
             raise SystemExit(f"did not start: {name}")
 
     def steps(self, mode: str, count: int) -> list[list[Figures]]:
-        print(mode, count, file=self.requests, flush=True)
+        for pipe in self.requests:
+            print(mode, count, file=pipe, flush=True)
         reply = self.replies.readline()
         if not reply.startswith("["):
             raise SystemExit(f"no answer from: {self.name}")
@@ -40,8 +43,23 @@ class StepServer:
 
 
 @contextmanager
-def step_server(*command: object) -> Iterator[StepServer]:
+def step_server(
+    *command: object, launcher: Sequence[str] = (), ranks: int = 1
+) -> Iterator[StepServer]:
+    """mpirun forwards its input reliably to one rank only, so each rank reads a named pipe."""
     words = [str(word) for word in command]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True) as process:
-        yield StepServer(" ".join(words), process)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as pipes:
+        requests = []
+        for rank in range(ranks):
+            os.mkfifo(f"{folder}/{rank}")
+            # With O_RDWR, the open does not wait for a reader.
+            requests.append(pipes.enter_context(open(os.open(f"{folder}/{rank}", os.O_RDWR), "w")))
+        redirect = ["sh", "-c", 'exec "$@" <"$0/${OMPI_COMM_WORLD_RANK:-0}"', folder]
+        with (
+            subprocess.Popen(
+                [*launcher, *redirect, *words], stdout=subprocess.PIPE, text=True
+            ) as process,
+            pipes,  # closed first, which ends the ranks
+        ):
+            assert process.stdout
+            yield StepServer(" ".join(words), requests, process.stdout)

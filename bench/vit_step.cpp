@@ -1,5 +1,5 @@
 // retape's side of compare_vit.py and compare_ddp.py: `vit_step PRESET BATCH THREADS FOLDER`, alone
-// or under `mpirun --stdin all`. Each rank writes its initial weights and its batch into FOLDER,
+// or under mpirun. Each rank writes its initial weights and its batch into FOLDER,
 // and then serves the requests that step_server.py describes.
 #include <fstream>
 #include <functional>
