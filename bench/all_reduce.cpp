@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <retape/core/bytes.hpp>
-#include <retape/dist/mpi_communicator.hpp>
+#include <retape/dist/mpi_session.hpp>
 
 #include "stopwatch.hpp"
 #include "sum_over_ranks.hpp"
@@ -66,14 +66,13 @@ void compare(retape::dist::Communicator& communicator, std::size_t bytes, int ro
 int main(int argc, char** argv) try {
   const int rounds = argc > 1 ? std::stoi(argv[1]) : 51;
   retape::require(argc <= 2 && rounds > 0, "usage", "mpirun -n 2 all_reduce [ROUNDS]");
-  MPI_Init(nullptr, nullptr);
-  // What mpi_world() holds, without the compile time of the whole library.
+  // What mpi_world() does, without the compile time of the whole library.
+  retape::detail::initialize_mpi();
   retape::detail::MpiCommunicator communicator(MPI_COMM_WORLD);
   retape::require(communicator.size() > 1, "all_reduce", "it needs at least 2 ranks");
   for (std::size_t bytes = smallest_bytes; bytes <= largest_bytes; bytes *= 2) {
     compare(communicator, bytes, rounds);
   }
-  MPI_Finalize();
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

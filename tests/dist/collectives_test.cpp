@@ -57,6 +57,18 @@ TEST_CASE("tensors are reduced and broadcast, whole or in pieces") {
   }
 }
 
+// MPI chooses its algorithm by the count, and divides the elements among the ranks.
+TEST_CASE("a sum is right for every small count and for an odd large one") {
+  const dist::World world = dist::mpi_world();
+  for (const rt::Index count : {1, 2, 3, 4, 5, 6, 7, 8, 9, 100'003}) {
+    CAPTURE(count);
+    const rt::Tensor<double> base = rt::arange<double>(count) + 1;
+    CHECK(rt::all(dist::all_reduce(world, base * (1 << world.rank())) ==
+                  base * ((1 << world.size()) - 1))
+              .item());
+  }
+}
+
 TEST_CASE("a NaN on any rank survives min and max") {
   const dist::World world = dist::mpi_world();
   for (int rank = 0; rank < world.size(); ++rank) {

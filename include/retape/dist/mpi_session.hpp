@@ -48,6 +48,9 @@ inline void initialize_mpi() {
   int initialized = 0;
   MPI_Initialized(&initialized);
   if (initialized != 0) return;
+  // In place, OpenMPI would sum along a binomial tree, at half the bandwidth of Rabenseifner's
+  // reduce-scatter and all-gather. A user's own choice stands.
+  setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", 0);
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
   const auto finalize = [](int status, void* /*extra*/) {
