@@ -6,19 +6,15 @@
 #include <retape/retape.hpp>
 
 #include "support/bits.hpp"
+#include "support/floats.hpp"
 
 namespace rt = retape;
 using doctest::Contains;
 using rt::testing::ActivationMeter;
+using rt::testing::Floats;
+using rt::testing::leaf;
+using rt::testing::vector_of;
 using Tensor = rt::Tensor<float>;
-using Floats = std::vector<float>;
-
-namespace {
-
-Tensor vector_of(const Floats& values) { return rt::tensor<float>({values.size()}, values); }
-Tensor leaf(const Floats& values) { return vector_of(values).requires_grad_(); }
-
-}  // namespace
 
 TEST_CASE("a tape of a million entries runs and is freed without recursion") {
   constexpr int entries = 1'000'000;

@@ -78,7 +78,6 @@ inline Variable all_gather(const dist::World& world, Variable x) {
   if (group.size() == 1) return x;
 
   OpenGathers& gathers = gathers_of(world);
-  gathers.forget_swept();
   const std::string call = join("all_gather of ", *x.array.type, " with rows of shape ",
                                 x.shape().slice(1, x.shape().rank()));
   std::vector<Index> rows;

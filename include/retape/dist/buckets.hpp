@@ -42,7 +42,7 @@ class Buckets {
  private:
   static constexpr double unplaced = -1;
   /// Kernels may choose their code by alignment, so a window has that of a whole allocation.
-  static constexpr std::size_t window_alignment = 256;
+  static constexpr Index window_alignment = 256;
 
   /// A parameter's place is the latest that it has on any rank, as a share of that rank's sweep.
   void agree_on_order(Group& group, const std::vector<bool>& used,
@@ -117,9 +117,9 @@ class Buckets {
   const ArrayType& type_of(std::size_t k) const { return (*replicas_)[k].gradient.type(); }
 
   std::size_t window_bytes(std::size_t k) const {
-    const std::size_t bytes =
-        static_cast<std::size_t>((*replicas_)[k].shape.numel()) * type_of(k).element_bytes;
-    return (bytes + window_alignment - 1) / window_alignment * window_alignment;
+    const Index bytes =
+        (*replicas_)[k].shape.numel() * static_cast<Index>(type_of(k).element_bytes);
+    return static_cast<std::size_t>(round_up(bytes, window_alignment));
   }
 
   const Replicas* replicas_;

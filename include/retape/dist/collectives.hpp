@@ -92,15 +92,15 @@ template <TensorLike X>
 TensorOf<X> all_reduce(const World& world, const X& x, ReduceOp op = ReduceOp::sum) {
   using T = ElementOf<X>;
   using Carrier = std::conditional_t<Floating<T>, Wide<T>, std::int64_t>;
+  const Tensor<Carrier, DeviceOf<X>> own = cast<Carrier>(x);
   const detail::Array result =
-      detail::communicated(world, "all_reduce", detail::name_of(op),
-                           detail::variable_of(cast<Carrier>(x)), [&](const detail::Array& array) {
+      detail::communicated(world, "all_reduce", detail::name_of(op), detail::variable_of(own),
+                           [&](const detail::Array& array) {
                              return world.communicator().all_reduce(detail::numbers_of(array), op);
                            });
   Tensor<Carrier, DeviceOf<X>> reduced = detail::constant<Carrier, DeviceOf<X>>(result);
   if constexpr (Floating<T>) {
     if (op != ReduceOp::sum) {  // MPI's min and max may drop a NaN, but its sum keeps it
-      const Tensor<Carrier, DeviceOf<X>> own = cast<Carrier>(x);
       const Tensor<Carrier, DeviceOf<X>> nans = where(isnan(own), own, 0);
       reduced += all_reduce(world, nans);
     }

@@ -11,6 +11,7 @@
 #include "retape/core/random.hpp"
 #include "retape/dist/collectives.hpp"
 #include "retape/dist/reducer.hpp"
+#include "retape/nn/module.hpp"
 #include "retape/tensor/apply.hpp"
 
 namespace retape {
@@ -117,7 +118,7 @@ class DataParallel {
   /// Forgets this rank's micro-batches since the last `backward`, and clears the gradients.
   void discard_step() {
     reducer_.abandon_step();
-    for (const AnyParameter& parameter : replicas_.list()) parameter.zero_grad();
+    nn::zero_grad(replicas_.list());
   }
 
   /// What the last `backward` ran on this rank.

@@ -56,8 +56,7 @@ class Reducer {
 
   void accumulate(const MicroBatch& batch) {
     abandon_after_group_error();
-    OpenGathers& gathers = gathers_of(world_);
-    gathers.forget_swept();
+    const OpenGathers& gathers = gathers_of(world_);
     const auto work = [&] { sweep_locally(prepare(batch, true), batch); };
     // Without a gather this is no collective, and the other ranks are not listening.
     abandoning_on_failure([&] { gathers.empty() ? work() : group_->sharing_failure(work); });
@@ -65,7 +64,6 @@ class Reducer {
 
   double backward(MicroBatch batch) {
     abandon_after_group_error();
-    gathers_of(world_).forget_swept();
     double total_weight = 0;
     abandoning_on_failure([&] {
       Pass pass = group_->sharing_failure([&] { return prepare_last(batch); });
@@ -173,7 +171,7 @@ class Reducer {
       sweep.seed(batch.loss.edge, batch.make_seed(batch.loss.shape(), "backward", batch.weight));
     }
     sweep.run(after_step);
-    gathers_of(world_).forget_swept();
+    Access::state(world_)->gathers.forget_swept();  // so that their part of the tape goes now
   }
 
   dist::World world_;

@@ -74,34 +74,29 @@ class Replicas {
 
   void broadcast_parameters(Group& group) const {
     group.transfer([&] {
-      std::vector<const Array*> arrays;
+      const std::string_view what = "the broadcast of parameters";
       for (std::size_t k = 0; k < size(); ++k) {
         ParameterState& state = (*this)[k];
         state.begin_update();
-        arrays.push_back(&state.value);
-        if (state.master.defined()) arrays.push_back(&state.master);
+        broadcast(group, state.value, what);
+        if (state.master.defined()) broadcast(group, state.master, what);
       }
-      broadcast(group.communicator(), arrays, "the broadcast of parameters");
     });
   }
 
   void broadcast_buffers(Group& group) const {
     group.transfer([&] {
-      std::vector<const Array*> arrays;
       for (const auto& [name, array] : Access::buffers(parameters_)) {
         array->make_exclusive(MemoryKind::parameter);
-        arrays.push_back(array.get());
+        broadcast(group, *array, "the broadcast of buffers");
       }
-      broadcast(group.communicator(), arrays, "the broadcast of buffers");
     });
   }
 
  private:
-  static void broadcast(dist::Communicator& communicator, const std::vector<const Array*>& arrays,
-                        std::string_view what) {
-    for (const Array* array : arrays) {
-      communicator.wait(communicator.broadcast(bytes_of(*array), 0), what);
-    }
+  static void broadcast(const Group& group, const Array& array, std::string_view what) {
+    dist::Communicator& communicator = group.communicator();
+    communicator.wait(communicator.broadcast(bytes_of(array), 0), what);
   }
 
   ParameterList parameters_;

@@ -60,7 +60,7 @@ class Sampler {
   }
   Index steps_per_epoch() const {
     return options_.drop_last ? samples_ / samples_per_step()
-                              : (samples_ - 1) / samples_per_step() + 1;
+                              : detail::ceil_div(samples_, samples_per_step());
   }
 
   /// Steps count from 0, on through the epochs, and may be asked for in any order.

@@ -57,9 +57,11 @@ class World {
 namespace detail {
 inline Group& group_of(const dist::World& world) { return Access::state(world)->group; }
 
+/// Without those that a failure or a sweep has ended since the last call.
 inline OpenGathers& gathers_of(const dist::World& world) {
   WorldState& state = *Access::state(world);
   state.gathers.close_after(state.group.failures());
+  state.gathers.forget_swept();
   return state.gathers;
 }
 

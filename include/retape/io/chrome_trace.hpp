@@ -15,7 +15,6 @@
 
 #include "retape/autograd/trace.hpp"
 #include "retape/dist/collectives.hpp"
-#include "retape/dist/local.hpp"
 
 namespace retape {
 
