@@ -24,6 +24,11 @@ TEST_CASE_FIXTURE(Pair, "micro-batches are dropped only by discard_step") {
     a.requires_grad_(!last);
     a.requires_grad_(true);
   }
+  SUBCASE("not by freezing for a micro-batch") {
+    b.requires_grad_(false);
+    parallel.accumulate(both());
+    b.requires_grad_(true);
+  }
   SUBCASE("not by zero_grad") { rt::nn::zero_grad(all()); }
   CHECK_THROWS_WITH_AS(parallel.backward(both()), Contains("in the middle of a step"),
                        dist::GroupError);
@@ -48,16 +53,29 @@ TEST_CASE_FIXTURE(Pair, "a failed step leaves no weight behind, even on a rank w
   check_next_step_is_right(parallel);
 }
 
-TEST_CASE_FIXTURE(Pair, "replicas that part are named, and broadcast_parameters joins them") {
+TEST_CASE_FIXTURE(Pair, "a parameter that is frozen in the middle of a step has no gradient") {
   dist::DataParallel parallel(world, all());
-  if (last) b.copy_(rt::full<double>({1}, 5));  // an update that changes nothing
-  check_next_step_is_right(parallel);
-  if (world.size() == 1) return;
+  parallel.accumulate(both());
+  b.requires_grad_(false);
+  parallel.backward(both());
+  CHECK(a.grad().item() == doctest::Approx(5).epsilon(1e-12));
+  CHECK_FALSE(b.has_grad());
+}
 
-  if (last) rt::optim::SGD({b}, {.lr = 1}).step();
-  rt::nn::zero_grad(all());
-  CHECK_THROWS_WITH(parallel.backward(both()), Contains("parameter 'b' on rank"));
-  parallel.broadcast_parameters();
+TEST_CASE_FIXTURE(Pair, "a pass through a gather is discarded on all ranks or on none") {
+  dist::DataParallel parallel(world, all());
+  const auto accumulate_gathered = [&] {
+    parallel.accumulate(rt::mean(dist::all_gather(world, both())) * (last ? 1000 : 1));
+  };
+  if (world.size() > 1) {
+    accumulate_gathered();
+    if (last) parallel.discard_step();
+    CHECK_THROWS_WITH_AS(parallel.backward(both()), Contains("discard_step() on every rank"),
+                         dist::GroupError);
+    rt::nn::zero_grad(all());
+  }
+  accumulate_gathered();
+  parallel.discard_step();
   check_next_step_is_right(parallel);
 }
 
@@ -122,6 +140,12 @@ TEST_CASE_FIXTURE(Pair, "two DataParallels train side by side, and share the ran
   CHECK(a.grad().item() == doctest::Approx(10).epsilon(1e-12));
   CHECK(b.grad().item() == doctest::Approx((world.size() + 1) / 2.0).epsilon(1e-12));
   first.reset();
+  CHECK(rt::default_generator().stream() == world.rank());
+}
+
+TEST_CASE_FIXTURE(Pair, "a DataParallel in a local world does not hold the rank's stream back") {
+  const dist::DataParallel alone(dist::local_world(), {a});
+  const dist::DataParallel together(world, {b});
   CHECK(rt::default_generator().stream() == world.rank());
 }
 

@@ -38,7 +38,6 @@ class Contribution {
         require(!state.trainable, "DataParallel", "the gradient of ", replicas_->description(k),
                 " was cleared, or lost by freezing, in the middle of a step; to drop a step on "
                 "purpose, call discard_step()");
-        own_.used[k] = false;
       }
     }
   }
@@ -47,7 +46,11 @@ class Contribution {
     own_.weight += weight;
     own_.tracked = own_.tracked || tracked;
     for (const Completion& completion : completions) {
-      if (completion.subject != Completion::collective) own_.used[completion.subject] = true;
+      if (completion.subject == Completion::collective) {
+        ++collectives_;
+      } else {
+        own_.used[completion.subject] = true;
+      }
     }
   }
 
@@ -59,15 +62,21 @@ class Contribution {
     int rank = 0;
     for (const std::string& packet :
          group.exchange(call, pack(own_.weight, own_.tracked, own_.used, replicas_->trainable(),
-                                   updates, order_unagreed))) {
+                                   updates, order_unagreed, collectives_))) {
       StepHeader header;
       std::vector<bool> trainable;
       std::uint64_t updates_there = 0;
+      std::uint64_t collectives_there = 0;
       unpack(packet, header.weight, header.tracked, header.used, trainable, updates_there,
-             header.order_unagreed);
+             header.order_unagreed, collectives_there);
+      if (collectives_there != collectives_) {
+        group.refuse(
+            "DataParallel: only some ranks dropped micro-batches that went through an all_gather, "
+            "whose backward has mixed the ranks' gradients; call discard_step() on every rank");
+      }
       if (rank == 0) trainable_on_first = trainable;
       for (std::size_t k = 0; k < replicas_->size(); ++k) {
-        if (header.used[k]) all.used[k] = true;
+        if (header.used[k] && trainable[k]) all.used[k] = true;
         if (trainable[k] == trainable_on_first[k]) continue;
         group.refuse(join("DataParallel: ", replicas_->description(k), " is ",
                           trainable[k] ? "trainable" : "frozen", " on rank ", rank,
@@ -103,7 +112,10 @@ class Contribution {
     restart();
   }
 
-  void restart() { own_ = {.used = std::vector<bool>(replicas_->size())}; }
+  void restart() {
+    own_ = {.used = std::vector<bool>(replicas_->size())};
+    collectives_ = 0;
+  }
 
  private:
   void refuse_foreign_gradient(std::size_t k) const {
@@ -119,6 +131,7 @@ class Contribution {
 
   const Replicas* replicas_;
   StepHeader own_;
+  std::uint64_t collectives_ = 0;  ///< run by this step's passes: as many on every rank
 };
 
 }  // namespace retape::detail

@@ -22,8 +22,9 @@ namespace detail {
 /// already has one.
 class RankStream {
  public:
-  /// All DataParallels of a thread hold the same one.
+  /// All DataParallels of a thread hold the same one. Rank 0, as in a local world, needs none.
   static std::shared_ptr<RankStream> shared(int rank) {
+    if (rank == 0) return nullptr;
     thread_local std::weak_ptr<RankStream> current;
     std::shared_ptr<RankStream> stream = current.lock();
     if (!stream) current = stream = std::make_shared<RankStream>(rank);
@@ -115,7 +116,8 @@ class DataParallel {
     return backward(loss, 1.0, options);
   }
 
-  /// Forgets this rank's micro-batches since the last `backward`, and clears the gradients.
+  /// Forgets this rank's micro-batches since the last `backward`, and clears the gradients. If
+  /// one of them went through an `all_gather`, every rank must call it.
   void discard_step() {
     reducer_.abandon_step();
     nn::zero_grad(replicas_.list());
@@ -133,7 +135,8 @@ class DataParallel {
     return unused;
   }
 
-  /// Gives every rank the parameters of rank 0, as after loading them there.
+  /// Gives every rank the parameters of rank 0, as after loading them there. Optimizers keep
+  /// their own state.
   void broadcast_parameters() const {
     detail::Group& group = detail::group_of(world_);
     detail::require_agreement(group, "broadcast_parameters", replicas_.facts());

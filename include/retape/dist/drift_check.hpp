@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -11,14 +12,30 @@
 
 namespace retape::detail {
 
-/// Notices replicas that have parted, as when one rank skips an optimizer step. Counts of updates
-/// travel in every header; the values are compared only when those differ.
+/// Notices replicas that have parted. A digest of the counts of updates travels in every header,
+/// and shows a skipped update at once. Unequal updates show only in the values, which cost too much
+/// to compare in every step.
 class DriftCheck {
  public:
-  explicit DriftCheck(const Replicas& replicas) : replicas_(&replicas), start_(versions()) {}
+  explicit DriftCheck(const Replicas& replicas) : replicas_(&replicas), start_(write_counts()) {}
 
-  /// Since the replicas were last known to be equal.
-  std::uint64_t updates() const { return versions() - start_; }
+  /// A digest of each parameter's updates since the replicas were last known to be equal.
+  std::uint64_t updates() const {
+    std::vector<std::uint64_t> counts = write_counts();
+    std::ranges::transform(counts, start_, counts.begin(), std::minus());
+    return std::hash<std::string>()(pack(counts));
+  }
+
+  /// Follows the header of each step.
+  void check(Group& group, bool updates_differ) {
+    ++steps_;
+    if (updates_differ || std::has_single_bit(steps_) || steps_ % longest_interval == 0) {
+      compare_values(group);
+    }
+  }
+
+ private:
+  static constexpr std::uint64_t longest_interval = 256;
 
   void compare_values(Group& group) {
     using Checksums = std::vector<std::size_t>;
@@ -36,29 +53,33 @@ class DriftCheck {
       const auto differing =
           std::ranges::mismatch(expected, unpacked<Checksums>(packets[rank])).in1;
       if (differing == expected.end()) continue;
+      steps_ = 0;  // a broadcast mends the values, but not what parted them
       group.refuse(join("DataParallel: ", replicas_->description(differing - expected.begin()),
                         " on rank ", rank,
-                        " differs from rank 0's; every rank must make every update, even with no "
-                        "data of its own, or call broadcast_parameters()"));
+                        " differs from rank 0's; every rank must make the same updates, even with "
+                        "no data of its own. broadcast_parameters() copies rank 0's values, but "
+                        "not its optimizer's state"));
     }
-    start_ = versions();
+    start_ = write_counts();
   }
 
- private:
   static std::size_t checksum(const Array& array) {
     std::string bytes(bytes_of(array).count, '\0');
     array.type->download(array.address(), bytes.data(), bytes.size());
     return std::hash<std::string>()(bytes);
   }
 
-  std::uint64_t versions() const {
-    std::uint64_t total = 0;
-    for (std::size_t k = 0; k < replicas_->size(); ++k) total += (*replicas_)[k].version;
-    return total;
+  std::vector<std::uint64_t> write_counts() const {
+    std::vector<std::uint64_t> counts;
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      counts.push_back((*replicas_)[k].version + (*replicas_)[k].masters_dropped);
+    }
+    return counts;
   }
 
   const Replicas* replicas_;
-  std::uint64_t start_;
+  std::vector<std::uint64_t> start_;
+  std::uint64_t steps_ = 0;  ///< since the start, or since the replicas last differed
 };
 
 }  // namespace retape::detail

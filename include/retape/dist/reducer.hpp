@@ -114,7 +114,7 @@ class Reducer {
     StepHeader all = contribution_.exchange(
         *group_, join("step ", steps_ + 1, " of DataParallel number ", number_), drift_.updates(),
         static_graph_ && static_graph_->needs_agreement());
-    if (all.updates_differ) drift_.compare_values(*group_);
+    drift_.check(*group_, all.updates_differ);
     if (static_graph_ && all.order_unagreed) static_graph_->agree(*group_);
     return all;
   }

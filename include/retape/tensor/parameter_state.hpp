@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <utility>
@@ -39,6 +40,7 @@ struct ParameterState : Leaf {
   Array master;  ///< fp32, for a trainable 16-bit parameter alone
   const UpdateKernels* kernels;
   int owners = 0;  ///< the Parameters that stand for it; lists and the tape do not count
+  std::uint64_t masters_dropped = 0;  ///< each rounds the weights, though `value` stays
 
   /// The most precise copy of the weights.
   const Array& precise() const { return master.defined() ? master : value; }
@@ -47,7 +49,7 @@ struct ParameterState : Leaf {
     trainable = enabled;
     if (!enabled) {
       gradient.drop();
-      master = {};
+      if (std::exchange(master, {}).defined()) ++masters_dropped;
     } else if (value.type->wide != nullptr && !master.defined()) {
       master = value.copied(*value.type->wide, MemoryKind::parameter);
     }

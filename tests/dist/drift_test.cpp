@@ -1,0 +1,100 @@
+// Replicas that part, whatever the cause. One rank has nothing to part from, and trains on.
+#include <doctest/doctest.h>
+
+#include <retape/mpi.hpp>
+
+#include "dist/pair.hpp"
+
+namespace drift_test {
+
+namespace rt = retape;
+namespace dist = rt::dist;
+using doctest::Contains;
+using rt::testing::Pair;
+
+constexpr int never = 0;
+
+/// The first of `steps` steps, counted from 1, that finds the replicas apart.
+int refused_step(int steps, const auto& train) {
+  for (int step = 1; step <= steps; ++step) {
+    try {
+      train(step);
+    } catch (const dist::GroupError& error) {
+      CHECK(error.what() == Contains("differs from rank 0's"));
+      return step;
+    }
+  }
+  return never;
+}
+
+int with_several_ranks(int step) { return dist::mpi_world().size() > 1 ? step : never; }
+
+TEST_CASE_FIXTURE(Pair, "replicas that part are named, and broadcast_parameters joins them") {
+  dist::DataParallel parallel(world, all());
+  if (last) b.copy_(rt::full<double>({1}, 5));  // an update that changes nothing
+  check_next_step_is_right(parallel);
+  if (world.size() == 1) return;
+
+  if (last) rt::optim::SGD({b}, {.lr = 1}).step();
+  rt::nn::zero_grad(all());
+  CHECK_THROWS_WITH(parallel.backward(both()), Contains("parameter 'b' on rank"));
+  parallel.broadcast_parameters();
+  check_next_step_is_right(parallel);
+}
+
+TEST_CASE_FIXTURE(Pair, "ranks that update different parameters are refused in the next step") {
+  dist::DataParallel parallel(world, all());
+  const int refused = refused_step(8, [&](int step) {
+    rt::nn::zero_grad(all());
+    parallel.backward(both());
+    if (step == 4) rt::optim::SGD(all().matching(last ? "a" : "b"), {.lr = 0.1}).step();
+  });
+  CHECK(refused == with_several_ranks(5));
+}
+
+TEST_CASE_FIXTURE(Pair, "a master that one rank rounds away is refused in the next step") {
+  rt::Parameter<rt::bf16> weight(rt::ones<rt::bf16>({1}));
+  dist::DataParallel parallel(world, {weight});
+  rt::optim::SGD optimizer({weight}, {.lr = 1e-4});
+  const int refused = refused_step(8, [&](int step) {
+    parallel.backward(weight * 1);
+    optimizer.step();
+    optimizer.zero_grad();
+    if (step != 4 || !last) return;
+    weight.requires_grad_(false);
+    weight.requires_grad_(true);
+  });
+  CHECK(refused == with_several_ranks(5));
+}
+
+TEST_CASE_FIXTURE(Pair, "unequal updates are refused within 256 steps") {
+  dist::DataParallel parallel(world, all());
+  int first_unequal = 1;
+  int expected = 2;
+  SUBCASE("from the start") {}
+  SUBCASE("later") {
+    first_unequal = 512;
+    expected = 768;
+  }
+  const int refused = refused_step(expected, [&](int step) {
+    rt::nn::zero_grad(all());
+    parallel.backward(both());
+    rt::optim::SGD(all(), {.lr = last && step >= first_unequal ? 2e-3 : 1e-3}).step();
+  });
+  CHECK(refused == with_several_ranks(expected));
+}
+
+TEST_CASE_FIXTURE(Pair, "a broadcast does not hide optimizers whose moments differ") {
+  dist::DataParallel parallel(world, all());
+  rt::optim::AdamW optimizer(all(), {.lr = 0.1});
+  const auto train = [&](int step) {
+    optimizer.zero_grad();
+    parallel.backward(both());
+    if (step != 20 || !last) optimizer.step();
+  };
+  CHECK(refused_step(21, train) == with_several_ranks(21));
+  parallel.broadcast_parameters();
+  CHECK(refused_step(2, train) == with_several_ranks(2));
+}
+
+}  // namespace drift_test
