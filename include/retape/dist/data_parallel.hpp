@@ -11,7 +11,6 @@
 #include "retape/core/random.hpp"
 #include "retape/dist/collectives.hpp"
 #include "retape/dist/reducer.hpp"
-#include "retape/nn/module.hpp"
 #include "retape/tensor/apply.hpp"
 
 namespace retape {
@@ -120,7 +119,7 @@ class DataParallel {
   /// one of them went through an `all_gather`, every rank must call it.
   void discard_step() {
     reducer_.abandon_step();
-    nn::zero_grad(replicas_.list());
+    for (const AnyParameter& parameter : replicas_.list()) parameter.zero_grad();
   }
 
   /// What the last `backward` ran on this rank.
