@@ -2,6 +2,7 @@
 // backend.
 #pragma once
 
+#include "retape/autograd/memory_budget.hpp"
 #include "retape/autograd/schedule.hpp"
 #include "retape/autograd/trace.hpp"
 #include "retape/core/bytes.hpp"

@@ -18,8 +18,8 @@ TEST_CASE_TEMPLATE("checkpointing changes no bit of a random graph", T, float, r
   for (std::uint32_t seed = 0; seed < graphs; ++seed) {
     CAPTURE(seed);
     const rt::testing::ActivationMeter meter;
-    const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, false);
-    const GraphOutcome checkpointed = rt::testing::RandomGraph<T>::run(seed, true);
+    const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, {});
+    const GraphOutcome checkpointed = rt::testing::RandomGraph<T>::run(seed, {.checkpointed = true});
 
     REQUIRE(plain.finite);
     REQUIRE(plain.replays == 0);

@@ -1,10 +1,13 @@
 // A seed stands for one program: ops, segments, and sweeps over several losses. The program is the
-// same whether or not its segments are checkpointed, so all that it observes must be too.
+// same whether or not its segments are checkpointed, and under any budget, so all that it observes
+// must be too.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <random>
 #include <string>
 #include <string_view>
@@ -18,6 +21,15 @@
 
 namespace retape::testing {
 
+struct GraphSettings {
+  bool checkpointed = false;
+  /// A long program on one thread that holds few handles, so that a budget has choices.
+  bool deep = false;
+  std::optional<std::size_t> budget{};
+  /// Whether a budget can foresee what the program's own op allocates.
+  bool rehearsable = true;
+};
+
 struct GraphOutcome {
   std::vector<Bits> observed;       ///< losses, gradients and random draws, in order
   std::vector<std::string> errors;  ///< of the sweeps that were refused
@@ -25,14 +37,28 @@ struct GraphOutcome {
   int sweeps = 0;                 ///< that were not refused
   int replays = 0;                ///< of the one op that counts them
   std::size_t forward_bytes = 0;  ///< activations alive between forward and backward
+  std::size_t peak_bytes = 0;     ///< the allocator's own
+  int mispredicted = 0;           ///< sweeps whose peak was not the one that the budget planned
+  std::string refusal;            ///< of the budget, which ends the program
+  bool refusal_changed_gradients = false;
 };
 
 template <Floating T>
 class RandomGraph {
  public:
-  static GraphOutcome run(std::uint32_t seed, bool checkpointed) {
+  static GraphOutcome run(std::uint32_t seed, const GraphSettings& settings) {
     manual_seed(seed);
-    return RandomGraph(seed, checkpointed).run();
+    RandomGraph graph(seed, settings);
+    reset_peak_memory_stats();
+    try {
+      if (settings.budget) graph.budget_.emplace(*settings.budget);
+      graph.run();
+    } catch (const Error& error) {
+      if (!is_refusal(error)) throw;
+      graph.outcome_.refusal = error.what();
+    }
+    graph.note_peak();
+    return graph.outcome_;
   }
 
  private:
@@ -43,8 +69,10 @@ class RandomGraph {
   struct Abandoned {};
 
   /// (a + b, a * b), counting its forward calls.
+  template <bool foreseeable>
   struct SumAndProduct {
     static constexpr std::string_view name = "sum_and_product";
+    static constexpr bool rehearsable = foreseeable;
     int* calls;
 
     std::tuple<Output<T>, Output<T>> shape(InputShapes in) const { return {{in[0]}, {in[0]}}; }
@@ -57,14 +85,14 @@ class RandomGraph {
 
     void backward(const Backward<T>& pass) const {
       for (const int input : {0, 1}) {
-        pass.add_input_grad(input,
-                            pass.output_grad(1) * pass.input(1 - input) + pass.output_grad(0));
+        const Value product = pass.output_grad(1) * pass.input(1 - input);
+        pass.add_input_grad(input, product + pass.output_grad(0));
       }
     }
   };
 
-  RandomGraph(std::uint32_t seed, bool checkpointed)
-      : choices_(seed), private_generator_(seed, 1), checkpointed_(checkpointed) {
+  RandomGraph(std::uint32_t seed, const GraphSettings& settings)
+      : choices_(seed), private_generator_(seed, 1), settings_(settings) {
     for (int i = 0; i < 4; ++i) {
       weights_.emplace_back(randn<T>({side, side}) * 0.5);
       weights_.back().requires_grad_(!one_in(3));
@@ -73,16 +101,27 @@ class RandomGraph {
     watched_ = {pool_.back()};
   }
 
-  GraphOutcome run() {
+  static bool is_refusal(const Error& error) {
+    return std::string_view(error.what()).starts_with("MemoryBudget");
+  }
+
+  void note_peak() {
+    outcome_.peak_bytes = std::max(outcome_.peak_bytes, memory_stats().peak_activation_bytes);
+    reset_peak_memory_stats();
+  }
+
+  void run() {
     const ActivationMeter meter;
-    for (int count = 3 + below(8); count > 0; --count) step(0);
+    for (int count = 3 + below(settings_.deep ? 40 : 8); count > 0; --count) {
+      step(0);
+      while (settings_.deep && pool_.size() > 4) forget_one();
+    }
     const std::vector<Value> losses{loss(), loss()};
     while (pool_.size() > 2 && !one_in(4)) forget_one();
     outcome_.forward_bytes = meter.bytes();
 
     for (int count = below(3); count > 0; --count) sweep(losses[below(2)], !one_in(3));
     sweep(losses[0] + losses[1], false);
-    return outcome_;
   }
 
   int below(std::size_t limit) { return static_cast<int>(choices_() % limit); }
@@ -93,9 +132,9 @@ class RandomGraph {
   void forget_one() { pool_.erase(pool_.begin() + below(pool_.size() - 1)); }
 
   void step(int depth) {
-    if (depth < max_depth && one_in(depth == 0 ? 2 : 5)) return segment(depth);
+    if (depth < max_depth && one_in(depth == 0 && !settings_.deep ? 2 : 5)) return segment(depth);
     if (one_in(12) && pool_.size() > 2) return forget_one();
-    if (one_in(30)) return sweep(loss(), !one_in(6));
+    if (one_in(settings_.deep ? 200 : 30)) return sweep(loss(), !one_in(6));
     pool_.push_back(apply_some_op());
     if (one_in(20) && pool_.back().requires_grad()) {
       pool_.back().retain_grad();
@@ -118,11 +157,11 @@ class RandomGraph {
     };
     const auto call = [&] {
       try {
-        checkpointed_ ? checkpoint(body, {.keep = keep}) : body();
+        settings_.checkpointed ? checkpoint(body, {.keep = keep}) : body();
       } catch (const Abandoned&) {  // NOLINT(bugprone-empty-catch): its values stay in use
       }
     };
-    one_in(15) ? std::thread(call).join() : call();
+    one_in(15) && !settings_.deep ? std::thread(call).join() : call();
   }
 
   Value apply_some_op() {
@@ -166,7 +205,10 @@ class RandomGraph {
         return a * sum(softmax(b), {0}, true);
       default: {
         --outcome_.replays;
-        const auto [total, product] = apply_op(SumAndProduct{&outcome_.replays}, a, tanh(b));
+        const Value c = tanh(b);
+        const auto [total, product] = settings_.rehearsable
+                                          ? apply_op(SumAndProduct<true>{&outcome_.replays}, a, c)
+                                          : apply_op(SumAndProduct<false>{&outcome_.replays}, a, c);
         if (one_in(2)) pool_.push_back(total);
         return one_in(3) ? total : product;
       }
@@ -192,23 +234,42 @@ class RandomGraph {
 
   void sweep(const Value& loss, bool retain_graph) {
     observe(loss);
+    const std::vector<Bits> before = all_gradients();
+    const bool functional = one_in(3);
+    const std::vector<Value> inputs = functional ? some_inputs() : std::vector<Value>();
     try {
-      if (one_in(3)) {
-        for (const auto& gradient :
-             grad(loss, some_inputs(), {.retain_graph = retain_graph, .allow_unused = true})) {
-          observe(gradient);
-        }
+      note_peak();
+      const std::size_t start = memory_stats().activation_bytes;
+      std::vector<Tensor<Wide<T>>> gradients;
+      if (functional) {
+        gradients = grad(loss, inputs, {.retain_graph = retain_graph, .allow_unused = true});
       } else {
         loss.backward({.retain_graph = retain_graph});
       }
+      if (budget_) {
+        const std::size_t planned = std::max(start, budget_->report().planned_backward_bytes);
+        outcome_.mispredicted += planned != memory_stats().peak_activation_bytes ? 1 : 0;
+      }
+      for (const auto& gradient : gradients) observe(gradient);
       ++outcome_.sweeps;
     } catch (const Error& error) {
+      if (is_refusal(error)) {
+        outcome_.refusal_changed_gradients = all_gradients() != before;
+        throw;
+      }
       outcome_.errors.emplace_back(error.what());
     }
     for (const Parameter<T>& w : weights_) observe(w.has_grad() ? w.grad() : Tensor<Wide<T>>());
     for (const Value& x : watched_) outcome_.observed.push_back(gradient_bits(x));
     observe(rand<T>({2}));
     observe(rand<T>({2}, &private_generator_));
+  }
+
+  std::vector<Bits> all_gradients() const {
+    std::vector<Bits> gradients;
+    for (const Parameter<T>& w : weights_) gradients.push_back(gradient_bits(w));
+    for (const Value& x : watched_) gradients.push_back(gradient_bits(x));
+    return gradients;
   }
 
   std::vector<Value> some_inputs() {
@@ -231,7 +292,8 @@ class RandomGraph {
 
   std::mt19937 choices_;
   Generator private_generator_;
-  bool checkpointed_;
+  GraphSettings settings_;
+  std::optional<MemoryBudget> budget_;
   std::vector<Parameter<T>> weights_;
   std::vector<Value> pool_;     // the handles that the program holds
   std::vector<Value> watched_;  // those that collect a gradient

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -47,20 +48,36 @@ struct Entry : Node {
   /// The outermost segment that recorded it, for comparison only; null if it cannot be replayed.
   const Segment* nest = nullptr;
   bool swept = false;    ///< its backward has run without `retain_graph`
+  bool follows_swept = false;  ///< it cannot be replayed, since an entry behind it was swept
   std::size_t slot = 0;  ///< its number in the sweep under way
+  std::size_t place = 0;  ///< its number in a budget's model of the tape
+  std::size_t scratch_bytes = 0;  ///< what forward allocated besides the outputs
 
   int input_count() const { return static_cast<int>(inputs.size()); }
   int output_count() const { return static_cast<int>(outputs.size()); }
 
+  /// Whether its inputs are at hand, or can be recomputed.
+  bool replayable() const {
+    return !released_ && !operation->is_collective() &&
+           std::ranges::all_of(inputs, [](const Operand& input) {
+             return !input.value || input.holds_value || input.claims_replay;
+           });
+  }
+
+  /// Whether another entry may still need it to be replayed.
+  bool awaits_replay() const {
+    for (int k = 0; k < output_count(); ++k) {
+      const Value& output = outputs[k];
+      const int own_holds = swept && saved.has_output(k) ? 1 : 0;
+      if (output.replay_claims > 0 || (output.dropped_by && output.holds > own_holds)) return true;
+    }
+    return false;
+  }
+
   /// Frees what backward needed, unless a branch that was not swept may have to replay this entry.
   void finish() {
     swept = true;
-    for (int k = 0; k < output_count(); ++k) {
-      const Value& output = outputs[k];
-      const int own_holds = saved.has_output(k) ? 1 : 0;
-      if (output.replay_claims > 0 || (output.dropped_by && output.holds > own_holds)) return;
-    }
-    release();
+    if (!awaits_replay()) release();
   }
 
  private:
@@ -75,7 +92,10 @@ struct Entry : Node {
     }
     saved = {};
     nest = nullptr;
+    released_ = true;
   }
+
+  bool released_ = false;
 };
 
 inline Entry* entry_of(const Edge& edge) {

@@ -41,6 +41,25 @@ class GradientSum {
   /// The total as a value that later sweeps and updates leave alone.
   Array snapshot() const { return home_.defined() ? total_.copied(*type_, kind_) : total_; }
 
+  struct State {
+    Array total;
+    Share share;
+    bool lost_terms;
+    std::uint64_t late_errors_at_start;
+  };
+
+  State state() const {
+    return {defined() ? snapshot() : Array{}, share_, lost_terms_, late_errors_at_start_};
+  }
+
+  void restore(State state) {
+    total_ = std::move(state.total);
+    set_home(home_);
+    share_ = state.share;
+    lost_terms_ = state.lost_terms;
+    late_errors_at_start_ = state.late_errors_at_start;
+  }
+
   Array take() {
     share_ = Share::whole;
     lost_terms_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <unordered_map>
@@ -18,7 +19,8 @@ class Graph {
   /// Without `targets`, gradients go to every trainable leaf and every `retain_grad()` tensor.
   Graph(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets) {
     collect(roots);
-    mark_targets(targets);
+    if (targets) targets_.emplace(targets->begin(), targets->end());
+    mark_targets();
     for (const std::shared_ptr<Entry>& entry : entries_) plan(*entry);
     for (const Edge& root : roots) check_version(root);
   }
@@ -27,6 +29,7 @@ class Graph {
   const std::vector<std::shared_ptr<Entry>>& entries() const { return entries_; }
   /// In a fixed order, by first use from the roots.
   const std::vector<Leaf*>& leaves() const { return leaves_; }
+  const std::optional<std::vector<Edge>>& targets() const { return targets_; }
   /// `Value::slot` is below this.
   std::size_t value_count() const { return value_wanted_.size(); }
 
@@ -82,8 +85,8 @@ class Graph {
     }
   }
 
-  void mark_targets(std::optional<std::span<const Edge>> targets) {
-    if (!targets) {
+  void mark_targets() {
+    if (!targets_) {
       for (auto& [leaf, wanted] : leaf_wanted_) wanted = leaf->trainable;
       for (const std::shared_ptr<Entry>& entry : entries_) {
         for (const Value& output : entry->outputs) {
@@ -92,7 +95,7 @@ class Graph {
       }
       return;
     }
-    for (const Edge& target : *targets) {
+    for (const Edge& target : *targets_) {
       if (const auto found = leaf_wanted_.find(target.leaf()); found != leaf_wanted_.end()) {
         found->second = true;
       } else if (const Value* output = output_of(target);
@@ -128,6 +131,7 @@ class Graph {
 
   std::vector<std::shared_ptr<Entry>> entries_;
   std::vector<Leaf*> leaves_;
+  std::optional<std::vector<Edge>> targets_;
   std::unordered_map<const Leaf*, bool> leaf_wanted_;
   std::vector<bool> value_wanted_;
   std::vector<bool> runs_backward_;

@@ -11,7 +11,17 @@ namespace retape::detail {
 /// For a list of steps: which values it takes from the tape, and after which step each is freed.
 class Lifetimes {
  public:
-  Lifetimes(const Graph& graph, std::span<const Step> steps) : frees_end_(steps.size() + 1) {
+  Lifetimes() = default;
+
+  /// `surrendered` marks, by slot, the values that the tape is about to let go of.
+  Lifetimes(const Graph& graph, std::span<const Step> steps,
+            const std::vector<bool>& surrendered = {})
+      : frees_end_(steps.size() + 1), stays_(graph.value_count()) {
+    for (const std::shared_ptr<Entry>& entry : graph.entries()) {
+      for (const Value& output : entry->outputs) {
+        stays_[output.slot] = output.kept && (surrendered.empty() || !surrendered[output.slot]);
+      }
+    }
     // Going back from the end, the first use met is a value's last.
     std::vector<const Value*> live(graph.value_count());
     for (std::size_t position = steps.size(); position-- > 0;) {
@@ -23,6 +33,7 @@ class Lifetimes {
         graph.for_each_read(*step.entry, use);
       } else if (step.kind == Step::Kind::recompute) {
         for (const Value& output : step.entry->outputs) {
+          if (stays_on_tape(output)) continue;
           use(output);
           live[output.slot] = nullptr;
         }
@@ -39,6 +50,9 @@ class Lifetimes {
   /// The values that the sweep takes from the tape, instead of recomputing them.
   const std::vector<const Value*>& borrowed() const { return borrowed_; }
 
+  /// Such a value is not replaced when its entry is replayed for the sake of another output.
+  bool stays_on_tape(const Value& value) const { return stays_[value.slot]; }
+
   /// The slots of the values that no step after this one uses.
   std::span<const std::size_t> freed_after(std::size_t position) const {
     return {frees_.data() + frees_end_[position + 1], frees_.data() + frees_end_[position]};
@@ -48,6 +62,7 @@ class Lifetimes {
   std::vector<const Value*> borrowed_;
   std::vector<std::size_t> frees_;  // from the last step to the first
   std::vector<std::size_t> frees_end_;
+  std::vector<bool> stays_;
 };
 
 }  // namespace retape::detail

@@ -52,10 +52,22 @@ struct BackwardFrame {
   }
 
   /// Zeros for an output that the loss does not depend on.
-  const Array& output_gradient(int output) {
+  const Array& output_gradient(int output, bool may_be_strided = true) {
     const Port& port = outputs[output];
-    if (!port.gradient->defined()) return port.gradient->writable(port.array.shape());
-    return port.gradient->total();
+    const Array& total = port.gradient->total();
+    if (total.defined() && (may_be_strided || total.layout.is_contiguous())) return total;
+    return port.gradient->writable(port.array.shape());
+  }
+
+  /// What a rehearsal takes an op to do that it cannot run: read each gradient, and write a term for
+  /// each input.
+  void imitate_backward(bool accepts_strides) {
+    for (int k = 0; k < std::ssize(outputs); ++k) {
+      if (outputs[k].array.type->floating) output_gradient(k, accepts_strides);
+    }
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (inputs[i].gradient != nullptr) open_term(i, *inputs[i].array.type);
+    }
   }
 };
 
@@ -76,6 +88,8 @@ class Operation {
 
   /// A collective involves other ranks, so it runs once and is never replayed.
   virtual bool is_collective() const { return false; }
+  /// Whether a rehearsal shows what its backward really allocates.
+  virtual bool rehearsable() const { return true; }
   /// Whether its input's gradient is its output's, element for element, under another shape.
   virtual bool only_reshapes() const { return false; }
 
@@ -86,6 +100,11 @@ class Operation {
     return elements;
   }
 };
+
+inline Array allocate_output(std::string_view op, const ArrayType& type, const Shape& shape) {
+  const AllocatingFor allocating(op);
+  return Array::allocate(type, shape);
+}
 
 /// The scratch memory that an op declared, on the device of its first input.
 inline std::unique_ptr<Storage> allocate_workspace(const Operation& operation,

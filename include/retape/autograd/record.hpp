@@ -25,6 +25,7 @@ inline TracedOp traced(const Operation& operation, std::string_view pass, const 
 RETAPE_SINGLE_COPY inline void compute(const Operation& operation, std::span<const Operand> inputs,
                                        std::span<const Array> outputs) {
   const NoGrad no_grad;
+  const AllocatingFor allocating(operation.name());
   const ScopedValue quiet(detecting_anomalies, false);  // the op answers for its inner steps
   const std::unique_ptr<Storage> workspace = allocate_workspace(operation, inputs);
   operation.forward(inputs, outputs, workspace ? workspace->data() : nullptr);
@@ -61,11 +62,13 @@ inline void save_values(const std::shared_ptr<Entry>& entry, std::span<const Arr
   for (int i = 0; i < entry->input_count(); ++i) {
     Operand& input = entry->inputs[i];
     if (!input.value) continue;
-    input.holds_value =
-        entry->saved.has_input(i) || (segment != nullptr && segment->pins(*input.value));
-    input.claims_replay = segment != nullptr && !input.holds_value;
-    if (input.holds_value) input.value->hold(input.array.storage);
-    if (input.claims_replay) ++input.value->replay_claims;
+    if (entry->saved.has_input(i) || (segment != nullptr && segment->pins(*input.value))) {
+      input.hold(input.array.storage);
+    } else if (segment != nullptr) {
+      input.claim();
+    } else if (current_budget() != nullptr && !entry->operation->is_collective()) {
+      secure_for_replay(*entry, input, input.array.storage);
+    }
     input.array.storage.reset();
   }
 }
@@ -74,10 +77,12 @@ inline void save_values(const std::shared_ptr<Entry>& entry, std::span<const Arr
 inline void run(std::unique_ptr<const Operation> operation, std::vector<Operand> inputs,
                 std::span<const Array> outputs, std::span<Variable> results) {
   Origin origin = current_origin();
-  {
+  const std::size_t scratch_bytes = [&] {
     const TracedOp event = traced(*operation, "forward", origin);
+    const RiseMeter meter;
     compute(*operation, inputs, outputs);
-  }
+    return meter.rise();
+  }();
   current_origin() = {origin.parameter, false};
   if (detecting_anomalies && std::ranges::any_of(outputs, holds_nan)) {
     report_nan(operation->name(), origin, "forward",
@@ -89,7 +94,9 @@ inline void run(std::unique_ptr<const Operation> operation, std::vector<Operand>
 
   const auto entry =
       make_entry(std::move(operation), std::move(inputs), outputs, std::move(origin));
+  entry->scratch_bytes = scratch_bytes;
   save_values(entry, outputs);
+  if (Budget* budget = current_budget()) budget->note(entry);
   for (int k = 0; k < entry->output_count(); ++k) {
     if (!outputs[k].type->floating) continue;
     results[k].edge = {entry, k};

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "retape/autograd/budget_hooks.hpp"
 #include "retape/autograd/entry.hpp"
 #include "retape/autograd/grad_mode.hpp"
 
@@ -37,6 +38,7 @@ struct Segment {
 
   std::shared_ptr<const Segment> enclosing;
   int depth;
+  bool of_budget = false;  ///< it stands for whatever a budget dropped
 };
 
 /// A segment being recorded. Without `close()`, as on an exception, it drops nothing.
@@ -87,29 +89,30 @@ class OpenSegment {
   bool policy_keeps(const Value& value) const {
     if (!keep_) return false;
     const Entry& producer = *value.producer;
-    return keep_({producer.operation->name(), producer.operation->cost(producer.inputs),
-                  static_cast<std::size_t>(value.shape.numel()) * value.type->element_bytes});
+    return keep_({producer.operation->name(), producer.operation->cost(producer.inputs), value.bytes()});
   }
 
   void drop_outputs(Entry& entry) const {
     if (entry.nest == nullptr) return;  // a backward inside the segment has released its inputs
     for (Value& output : entry.outputs) {
       const bool held_by_tape_alone = output.kept.use_count() == 1;
-      if (held_by_tape_alone && !policy_keeps(output)) {
-        output.kept.reset();
-        output.dropped_by = segment_;
-      }
+      if (held_by_tape_alone && !policy_keeps(output)) output.drop(segment_);
     }
   }
 
-  /// Lets go of the pins of an entry that will never be replayed. Its readers are settled first.
+  /// Lets go of the pins of an entry that the segment will never replay. Its readers are settled
+  /// first. A budget may yet replay it.
   static void settle_pins(Entry& entry) {
-    const bool replayable = std::ranges::any_of(entry.outputs, [](const Value& output) {
-      return output.replay_claims > 0 || (output.dropped_by && output.holds > 0);
-    });
-    if (replayable) return;
+    if (entry.awaits_replay()) return;
+    const bool budgeted = current_budget() != nullptr && entry.replayable();
     for (int i = 0; i < entry.input_count(); ++i) {
-      if (!entry.saved.has_input(i)) entry.inputs[i].let_go();
+      Operand& input = entry.inputs[i];
+      if (entry.saved.has_input(i) || !input.value) continue;
+      const std::shared_ptr<Storage> bytes = input.value->kept;
+      // Without bytes, its claim or its hold is what lets the value be recomputed.
+      if (budgeted && !bytes) continue;
+      input.let_go();
+      if (budgeted) secure_for_replay(entry, input, bytes);
     }
   }
 

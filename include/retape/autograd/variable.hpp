@@ -46,12 +46,22 @@ struct Value {
   const ArrayType* type = nullptr;
 
   std::shared_ptr<Storage> kept;              ///< the tape's hold on the bytes
-  std::shared_ptr<const Segment> dropped_by;  ///< set once a segment has let go of them
+  std::shared_ptr<const Segment> dropped_by;  ///< set once a segment or a budget let go of them
   int holds = 0;                              ///< saves for backward and pins for replay
   int replay_claims = 0;                      ///< entries whose replay recomputes it first
   std::size_t slot = 0;                       ///< its number in the sweep under way
+  bool favoured = false;                      ///< an earlier step taught the budget to keep it
 
   std::unique_ptr<GradientSum> retained;  ///< after `retain_grad()`
+
+  std::size_t bytes() const {
+    return static_cast<std::size_t>(shape.numel()) * type->element_bytes;
+  }
+
+  void drop(std::shared_ptr<const Segment> segment) {
+    kept.reset();
+    dropped_by = std::move(segment);
+  }
 
   void hold(const std::shared_ptr<Storage>& storage) {
     ++holds;
@@ -84,6 +94,16 @@ struct Variable {
 /// is a pinned constant.
 struct Operand : Variable {
   Operand(Variable variable) : Variable(std::move(variable)) {}
+
+  void hold(const std::shared_ptr<Storage>& bytes) {
+    holds_value = true;
+    value->hold(bytes);
+  }
+
+  void claim() {
+    claims_replay = true;
+    ++value->replay_claims;
+  }
 
   /// Undoes its hold or its claim.
   void let_go() {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -28,6 +30,22 @@ namespace detail {
 
 enum class MemoryKind : std::uint8_t { activation, parameter, gradient, optimizer };
 
+inline constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
+
+/// Unlike a std::thread::id, it is never given to a later thread.
+inline std::uint64_t this_thread() {
+  static std::atomic<std::uint64_t> threads{0};
+  thread_local const std::uint64_t number = ++threads;
+  return number;
+}
+
+/// What a block is counted as.
+struct MemoryClaim {
+  std::size_t bytes;
+  MemoryKind kind;
+  std::uint64_t thread;  ///< that allocated it
+};
+
 // AddressSanitizer cannot see a use after free inside a cache.
 #if defined(__SANITIZE_ADDRESS__)
 inline constexpr bool cache_blocks = false;
@@ -46,32 +64,51 @@ class CachingAllocator {
 
   explicit CachingAllocator(System system) : system_(system) {}
 
-  void* allocate(std::size_t bytes, MemoryKind kind) {
-    const std::size_t size = size_class(bytes);
+  /// With a `budget` for the thread's activations, the cache gives way to it.
+  void* allocate(const MemoryClaim& claim, std::size_t budget) {
+    const std::size_t size = size_class(claim.bytes);
     const std::scoped_lock lock(mutex_);
     void* block = take_cached(size);
-    if (block == nullptr) block = take_from_system(size);
+    if (block == nullptr) {
+      fit_cache(budget, claim.kind == MemoryKind::activation ? size : 0);
+      block = take_from_system(size);
+    }
     in_use_ += size;
     peak_in_use_ = std::max(peak_in_use_, in_use_);
-    count(kind) += bytes;
+    enter(claim);
     stats_.peak_activation_bytes = std::max(stats_.peak_activation_bytes, stats_.activation_bytes);
     return block;
   }
 
-  void free(void* block, std::size_t bytes, MemoryKind kind) {
-    const std::size_t size = size_class(bytes);
+  void free(void* block, const MemoryClaim& claim) {
+    const std::size_t size = size_class(claim.bytes);
     const std::scoped_lock lock(mutex_);
     in_use_ -= size;
-    count(kind) -= bytes;
+    strike(claim);
     if (!system_.cache) return system_.free(block);
-    cache_[size].push_back(block);
+    SizeClass& cached = cache_[size];
+    cached.blocks.push_back(block);
+    cached.last_use = ++clock_;
     stats_.cached_bytes += size;
   }
 
-  void recount(std::size_t bytes, MemoryKind from, MemoryKind to) {
+  void recount(const MemoryClaim& claim, MemoryKind kind) {
     const std::scoped_lock lock(mutex_);
-    count(from) -= bytes;
-    count(to) += bytes;
+    strike(claim);
+    enter({claim.bytes, kind, claim.thread});
+  }
+
+  /// The activations that the calling thread has allocated, and that still live.
+  std::size_t thread_bytes() const {
+    const std::scoped_lock lock(mutex_);
+    return own_activations();
+  }
+
+  /// Gives up the cached blocks for which a new budget has no room.
+  void begin_budget(std::size_t budget) {
+    const std::scoped_lock lock(mutex_);
+    peak_lasting_ = lasting_;
+    fit_cache(budget, 0);
   }
 
   MemoryStats stats() const {
@@ -90,6 +127,16 @@ class CachingAllocator {
   }
 
  private:
+  struct SizeClass {
+    std::vector<void*> blocks;
+    std::uint64_t last_use = 0;
+  };
+
+  struct Account {
+    std::uint64_t thread;
+    std::size_t activation_bytes;
+  };
+
   /// Eight classes per doubling, so at most an eighth of a large block is waste.
   std::size_t size_class(std::size_t bytes) const {
     if (!system_.cache) return std::max<std::size_t>(bytes, 1);  // a sanitizer sees the true end
@@ -104,11 +151,41 @@ class CachingAllocator {
     return stats_.activation_bytes;
   }
 
+  void enter(const MemoryClaim& claim) {
+    count(claim.kind) += claim.bytes;
+    if (claim.kind != MemoryKind::activation) {
+      lasting_ += size_class(claim.bytes);
+      peak_lasting_ = std::max(peak_lasting_, lasting_);
+    } else if (const auto account = std::ranges::find(accounts_, claim.thread, &Account::thread);
+               account != accounts_.end()) {
+      account->activation_bytes += claim.bytes;
+    } else if (claim.bytes > 0) {
+      accounts_.push_back({claim.thread, claim.bytes});
+    }
+  }
+
+  void strike(const MemoryClaim& claim) {
+    count(claim.kind) -= claim.bytes;
+    if (claim.kind != MemoryKind::activation) {
+      lasting_ -= size_class(claim.bytes);
+    } else if (claim.bytes > 0) {
+      const auto account = std::ranges::find(accounts_, claim.thread, &Account::thread);
+      account->activation_bytes -= claim.bytes;
+      if (account->activation_bytes == 0) accounts_.erase(account);
+    }
+  }
+
+  std::size_t own_activations() const {
+    const auto account = std::ranges::find(accounts_, this_thread(), &Account::thread);
+    return account != accounts_.end() ? account->activation_bytes : 0;
+  }
+
   void* take_cached(std::size_t size) {
     const auto found = cache_.find(size);
-    if (found == cache_.end() || found->second.empty()) return nullptr;
-    void* block = found->second.back();
-    found->second.pop_back();
+    if (found == cache_.end() || found->second.blocks.empty()) return nullptr;
+    void* block = found->second.blocks.back();
+    found->second.blocks.pop_back();
+    found->second.last_use = ++clock_;
     stats_.cached_bytes -= size;
     return block;
   }
@@ -127,18 +204,36 @@ class CachingAllocator {
     return block;
   }
 
+  /// Blocks in use and cached may together have the budget, its waste, and what the other kinds and
+  /// threads need: gradients come back in every step.
+  void fit_cache(std::size_t budget, std::size_t coming) {
+    if (budget > no_limit / 4) return;
+    const std::size_t activations = budget + stats_.activation_bytes - own_activations();
+    const std::size_t room = peak_lasting_ + activations + activations / 8;
+    shrink_cache(room - std::min(room, in_use_ + coming));
+  }
+
+  /// The sizes that have been idle longest go first.
   void shrink_cache(std::size_t limit) {
     while (stats_.cached_bytes > limit) {
-      const auto largest = std::prev(cache_.end());
-      for (void* block : largest->second) system_.free(block);
-      stats_.cached_bytes -= largest->first * largest->second.size();
-      cache_.erase(largest);
+      const auto idlest = std::ranges::min_element(
+          cache_, {}, [](const auto& size_class) { return size_class.second.last_use; });
+      std::vector<void*>& blocks = idlest->second.blocks;
+      for (; !blocks.empty() && stats_.cached_bytes > limit; blocks.pop_back()) {
+        system_.free(blocks.back());
+        stats_.cached_bytes -= idlest->first;
+      }
+      if (blocks.empty()) cache_.erase(idlest);
     }
   }
 
   System system_;
   mutable std::mutex mutex_;
-  std::map<std::size_t, std::vector<void*>> cache_;
+  std::map<std::size_t, SizeClass> cache_;
+  std::uint64_t clock_ = 0;
+  std::vector<Account> accounts_;
+  std::size_t lasting_ = 0;  // blocks in use that are not activations
+  std::size_t peak_lasting_ = 0;
   std::size_t in_use_ = 0;
   std::size_t peak_in_use_ = 0;
   MemoryStats stats_;

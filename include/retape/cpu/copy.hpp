@@ -107,6 +107,7 @@ struct Copying {
 
   template <class T, class Counter>
   static void sequence(Index count, Counter start, Counter step, T* out) {
+    if (rehearsing()) return;
     for (Index i = 0; i < count; ++i) out[i] = convert<T>(start + static_cast<Counter>(i) * step);
   }
 

@@ -18,6 +18,7 @@ struct Indexing {
   static void check_indices(const Index* indices, Index count, Index limit,
                             std::optional<Index> ignored,
                             const std::function<void(Index)>& refuse) {
+    if (rehearsing()) return;
     for (Index i = 0; i < count; ++i) {
       if ((indices[i] < 0 || indices[i] >= limit) && indices[i] != ignored) refuse(indices[i]);
     }

@@ -20,7 +20,7 @@ struct Memory {
   }
 
   static void upload(const void* host, void* device, std::size_t bytes) {
-    if (bytes > 0) std::memcpy(device, host, bytes);
+    if (bytes > 0 && !rehearsing()) std::memcpy(device, host, bytes);
   }
 
   static void download(const void* device, void* host, std::size_t bytes) {

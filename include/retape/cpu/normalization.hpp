@@ -13,6 +13,7 @@ class AffineRow : public Scratch<C> {
  public:
   template <class T>
   AffineRow(const T* values, Index width, C absent) : Scratch<C>(width) {
+    if (rehearsing()) return;
     for (Index i = 0; i < width; ++i) {
       this->data()[i] = values != nullptr ? convert<C>(values[i]) : absent;
     }

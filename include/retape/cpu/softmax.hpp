@@ -85,7 +85,7 @@ struct Softmax {
     const Index width = args.rows.width;
     const auto smoothing = static_cast<C>(args.label_smoothing);
     const C spread = smoothing / static_cast<C>(width);
-    const C all_weights = args.class_weights != nullptr
+    const C all_weights = args.class_weights != nullptr && !rehearsing()
                               ? fold_row<Fold::sum, C>(args.class_weights, width)
                               : static_cast<C>(width);
     parallel_for(args.rows.count, width, [=](Index row) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "retape/core/allocation_hooks.hpp"
 #include "retape/cpu/simd.hpp"
 
 #ifdef _OPENMP
@@ -39,7 +40,7 @@ inline constexpr Index parallel_grain = 16384;
 
 inline void run_ranges(Index count, [[maybe_unused]] Index work_each, const void* body,
                        void (*call)(const void*, Index, Index)) {
-  if (count <= 0) return;
+  if (count <= 0 || rehearsing()) return;
 #ifdef _OPENMP
   if (count > 1 && count * work_each >= 2 * parallel_grain && omp_get_max_threads() > 1 &&
       omp_in_parallel() == 0) {
@@ -69,7 +70,8 @@ template <class Body>
 }
 
 /// Calls `body(task)` for each task, on all threads if the work is worth it. Everything that the
-/// body calls is inlined into it, so that its loops vectorise.
+/// body calls is inlined into it, so that its loops vectorise. A rehearsal skips it, so the body
+/// allocates no Scratch, and a kernel touches elements nowhere else.
 template <class Body>
 void parallel_for(Index tasks, Index work_each, const Body& body) {
   run_ranges(tasks, std::max<Index>(work_each, 1), &body, &run_tasks<Body>);

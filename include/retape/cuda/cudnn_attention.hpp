@@ -68,6 +68,7 @@ bool run(Pass pass, const FusedProblem& problem, VariantPack pack, const Prepare
   if (!plan.graph) return false;
 
   const Scratch<std::byte> workspace(plan.workspace_bytes);
+  if (rehearsing()) return true;
   prepare();
   check(attempt([&] { return plan.graph->execute(shared.handle, pack, workspace.data()); }),
         "the launch");

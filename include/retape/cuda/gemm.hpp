@@ -24,6 +24,7 @@ class Blas {
   /// False if cuBLASLt has no algorithm for it.
   bool run(const GemmProblem& problem, const void* a, const void* b, const void* bias, bool add,
            void* out) {
+    if (rehearsing()) return true;
     const std::scoped_lock lock(mutex_);  // the workspace is for one product at a time
     if (plans_.size() >= most_plans) plans_.clear();
     const GemmPlan& plan =

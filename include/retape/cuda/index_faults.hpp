@@ -27,6 +27,7 @@ class IndexFaults {
 
   void check_later(const Index* indices, Index count, Index limit, std::optional<Index> ignored,
                    const std::function<void(Index)>& refuse) {
+    if (rehearsing()) return;
     const std::scoped_lock lock(mutex_);
     if (refusals_.size() == remembered_checks) refusals_.pop_front();
     refusals_.push_back(refuse);
@@ -64,7 +65,7 @@ class IndexFaults {
     void* memory = nullptr;
     check(cudaMallocAsync(&memory, sizeof *record_, cuda::stream()), "cudaMallocAsync");
     record_ = static_cast<kernels::IndexFault*>(memory);
-    clear(record_, sizeof *record_);
+    check(cudaMemsetAsync(record_, 0, sizeof *record_, cuda::stream()), "cudaMemsetAsync");
     check(cudaHostAlloc(&memory, sizeof *seen_, cudaHostAllocDefault), "cudaHostAlloc");
     seen_ = static_cast<kernels::IndexFault*>(memory);
   }

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "retape/core/allocation_hooks.hpp"
 #include "retape/cuda/runtime.hpp"
 #include "retape/kernels/row.cuh"
 
@@ -86,11 +87,11 @@ inline cudaLaunchConfig_t configure(std::string_view name, const Geometry& geome
   return config;
 }
 
-/// An empty grid is no work.
+/// An empty grid is no work, and neither is a rehearsal.
 template <class... Parameters>
 void launch(std::string_view name, void (*kernel)(Parameters...), const Geometry& geometry,
             const std::type_identity_t<Parameters>&... arguments) {
-  if (geometry.blocks == 0) return;
+  if (geometry.blocks == 0 || rehearsing()) return;
   const cudaLaunchConfig_t config = configure(name, geometry);
   check(cudaLaunchKernelEx(&config, kernel, arguments...), name);
 }

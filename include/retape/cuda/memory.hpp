@@ -55,7 +55,8 @@ class Scratch {
 };
 
 inline void clear(void* data, std::size_t bytes) {
-  if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, cuda::stream()), "cudaMemsetAsync");
+  if (bytes == 0 || rehearsing()) return;
+  check(cudaMemsetAsync(data, 0, bytes, cuda::stream()), "cudaMemsetAsync");
 }
 
 }  // namespace retape::detail::gpu

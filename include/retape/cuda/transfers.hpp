@@ -21,10 +21,11 @@ struct Transfers {
   static CachingAllocator& allocator() { return device_allocator(); }
 
   static void upload(const void* host, void* device, std::size_t bytes) {
-    Uploads::instance().send(host, device, bytes);
+    if (!rehearsing()) Uploads::instance().send(host, device, bytes);
   }
 
   static void download(const void* device, void* host, std::size_t bytes) {
+    if (rehearsing()) return;
     copy_async(host, device, bytes, cudaMemcpyDeviceToHost, cuda::stream());
     cuda::synchronize();
   }

@@ -39,19 +39,23 @@ class GatherOperation final : public Operation {
     const std::shared_ptr<WorldState> world = world_.lock();
     require(world != nullptr, name(), "its World was destroyed before backward");
     Group& group = world->group;
-    const std::string call = join("the backward of all_gather number ", number_);
     const Array& gradient = frame.output_gradient(0);
     const Array sum = gradient.copied(gradient.type->widened());
-    group.meet_as_scheduled(call);
-    group.transfer([&] {
-      dist::Communicator& communicator = group.communicator();
-      communicator.wait(communicator.reduce_scatter(numbers_of(sum), counts(sum, 1)), call);
-    });
+    if (!rehearsing()) reduce_scatter(group, sum);
     if (frame.inputs[0].gradient != nullptr) frame.give(0, part_of(sum, group.rank()));
     if (frame.inputs[1].gradient != nullptr) frame.give(1, Array::allocate(*sum.type, {0}));
   }
 
  private:
+  void reduce_scatter(Group& group, const Array& sum) const {
+    const std::string call = join("the backward of all_gather number ", number_);
+    group.meet_as_scheduled(call);
+    group.transfer([&] {
+      dist::Communicator& communicator = group.communicator();
+      communicator.wait(communicator.reduce_scatter(numbers_of(sum), counts(sum, 1)), call);
+    });
+  }
+
   Array part_of(const Array& whole, int rank) const {
     return Window{0, std::reduce(rows_.begin(), rows_.begin() + rank), rows_[rank]}.of(whole);
   }
@@ -83,22 +87,35 @@ inline Variable all_gather(const dist::World& world, Variable x) {
   std::vector<Index> rows;
   std::set<OpenGathers::Number> used;
   bool tracked = false;
-  for (const std::string& packet :
-       group.exchange(call, pack(x.shape()[0], x.tracked(), gathers.in_use()))) {
+  bool budgeted = false;
+  for (const std::string& packet : group.exchange(
+           call, pack(x.shape()[0], x.tracked(), gathers.in_use(), current_budget() != nullptr))) {
     bool tracked_there = false;
+    bool budgeted_there = false;
     std::vector<OpenGathers::Number> used_there;
-    unpack(packet, rows.emplace_back(), tracked_there, used_there);
+    unpack(packet, rows.emplace_back(), tracked_there, used_there, budgeted_there);
     tracked = tracked || tracked_there;
+    budgeted = budgeted || budgeted_there;
     used.insert(used_there.begin(), used_there.end());
   }
   gathers.keep_only(used);
 
+  const ArrayType& type = *x.array.type;
+  Array whole;
+  const auto allocate = [&] {
+    whole = allocate_output("all_gather", type,
+                            x.shape().with(0, std::reduce(rows.begin(), rows.end())));
+  };
+  if (budgeted) {  // a refusal must reach the others before they are committed
+    group.sharing_failure(allocate);
+    group.exchange("room for an all_gather");
+  } else {
+    group.transfer(allocate);
+  }
+
   const OpenGathers::Number number = gathers.next_number();
   Variable result;
   group.transfer([&] {
-    const ArrayType& type = *x.array.type;
-    const Array whole =
-        Array::allocate(type, x.shape().with(0, std::reduce(rows.begin(), rows.end())));
     Variable token{Array::allocate(type, {0}), {}, {}};
     if (tracked) token.edge.node = std::make_shared<Leaf>(type, token.shape());
     const ScopedValue recording(grad_enabled, true);

@@ -38,12 +38,11 @@ inline std::vector<Step> with_launches(std::span<const Step> steps,
   return merged;
 }
 
-/// The steps in a form that outlives their tape.
+/// The steps in a form that outlives their tape, after those that `schedule` has.
 inline Schedule describe(std::span<const Step> steps, std::span<const Bucket> buckets,
-                         const Replicas& replicas) {
+                         const Replicas& replicas, Schedule schedule) {
   using Action = Schedule::Action;
-  Schedule schedule;
-  schedule.steps.reserve(steps.size());
+  schedule.steps.reserve(schedule.steps.size() + steps.size());
   for (const Step& step : steps) {
     if (step.kind != Step::Kind::bucket) {
       const Operation& operation = *step.entry->operation;

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "retape/autograd/budget/refusal.hpp"
 #include "retape/core/random.hpp"
 #include "retape/dist/collectives.hpp"
 #include "retape/dist/reducer.hpp"
@@ -49,6 +50,15 @@ class RankStream {
   bool switched_;
 };
 
+/// A budget may refuse on one rank alone, in forward too. The others learn of it at their next
+/// header.
+inline std::shared_ptr<RefusalAudience> audience_of(const dist::World& world) {
+  if (world.size() == 1) return nullptr;
+  return RefusalAudience::enrol([world](const std::string& message) {
+    group_of(world).sharing_failure([&] { throw Error(message); });
+  });
+}
+
 }  // namespace detail
 
 namespace dist {
@@ -79,6 +89,7 @@ class DataParallel {
         reducer_(world, agreed_number(options), replicas_, options.static_graph,
                  options.bucket_bytes),
         stream_(detail::RankStream::shared(world.rank())),
+        audience_(detail::audience_of(world)),
         warn_(std::move(options.warn)),
         reported_(replicas_.size()) {
     detail::Group& group = detail::group_of(world_);
@@ -189,6 +200,7 @@ class DataParallel {
   detail::Replicas replicas_;
   detail::Reducer reducer_;
   std::shared_ptr<detail::RankStream> stream_;
+  std::shared_ptr<detail::RefusalAudience> audience_;
   std::function<void(const std::string&)> warn_;
   std::vector<bool> reported_;
 };

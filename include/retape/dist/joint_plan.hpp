@@ -14,6 +14,7 @@ namespace retape::detail {
 struct PassTraits {
   bool more_follow = false;  ///< it is not the step's last
   bool retain_graph = false;
+  bool budgeted = false;
 };
 
 struct JointPlan {
@@ -21,11 +22,28 @@ struct JointPlan {
   PassTraits traits;
 };
 
-/// Plans the sweep from `roots`, and from each open gather that any rank's sweep goes through. A
+/// Lets the budgets have their say. One that could still refuse half-way makes the pass come before
+/// the step's header, where a failure reaches all ranks.
+inline JointPlan completed(SweepPlan plan, const Seed& seed, PassTraits traits, Group* partners) {
+  const auto complete = [&] { plan.complete(seed, traits.retain_graph); };
+  if (partners == nullptr || !traits.budgeted) {
+    complete();
+    traits.more_follow = traits.more_follow || plan.tentative();
+  } else {
+    partners->sharing_failure(complete);
+    for (const std::string& packet : partners->exchange("a budget's plan", pack(plan.tentative()))) {
+      traits.more_follow = traits.more_follow || unpacked<bool>(packet);
+    }
+  }
+  return {std::move(plan), traits};
+}
+
+/// Plans the sweep from the seed, and from each open gather that any rank's sweep goes through. A
 /// gather that none reaches stays out, so that what lies behind it has no gradient, not a zero one.
 /// It is a collective if any gather is open.
-inline JointPlan plan_jointly(const dist::World& world, std::vector<Edge> roots,
-                              PassTraits traits) {
+inline JointPlan plan_jointly(const dist::World& world, const Seed& seed, PassTraits traits) {
+  std::vector<Edge> roots;
+  if (seed.gradient.defined()) roots.push_back(seed.root);
   Group& group = group_of(world);
   OpenGathers& gathers = gathers_of(world);
   using Numbers = std::vector<OpenGathers::Number>;
@@ -34,7 +52,7 @@ inline JointPlan plan_jointly(const dist::World& world, std::vector<Edge> roots,
     const Traced event("plan", "schedule");
     return SweepPlan(roots, std::nullopt);
   };
-  if (gathers.empty()) return {plan_alone(), traits};
+  if (gathers.empty()) return completed(plan_alone(), seed, traits, nullptr);
 
   // One gather may lie behind another on some ranks only, so this repeats until all agree.
   for (;;) {
@@ -51,13 +69,14 @@ inline JointPlan plan_jointly(const dist::World& world, std::vector<Edge> roots,
       unpack(packet, reached_there, in_use_there, traits_there);
       traits.more_follow = traits.more_follow || traits_there.more_follow;
       traits.retain_graph = traits.retain_graph || traits_there.retain_graph;
+      traits.budgeted = traits.budgeted || traits_there.budgeted;
       agreed = agreed && reached_there == reached;
       reached_anywhere.insert(reached_there.begin(), reached_there.end());
       in_use_anywhere.insert(in_use_there.begin(), in_use_there.end());
     }
     if (agreed) {
       gathers.keep_only(in_use_anywhere);
-      return {std::move(plan), traits};
+      return completed(std::move(plan), seed, traits, &group);
     }
     group.sharing_failure([&] {
       for (const OpenGathers::Number number : reached_anywhere) roots.push_back(gathers[number]);

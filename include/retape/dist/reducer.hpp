@@ -25,6 +25,10 @@ struct MicroBatch {
 
   bool seeded() const { return weight > 0 && loss.tracked(); }
 
+  Seed seed() const {
+    return seeded() ? Seed{loss.edge, make_seed(loss.shape(), "backward", weight)} : Seed{};
+  }
+
   void check() const {
     check_options(options);
     require(weight >= 0 && std::isfinite(weight), "DataParallel",
@@ -58,7 +62,7 @@ class Reducer {
   void accumulate(const MicroBatch& batch) {
     abandon_after_group_error();
     const OpenGathers& gathers = gathers_of(world_);
-    const auto work = [&] { sweep_locally(prepare(batch, true), batch); };
+    const auto work = [&] { sweep_locally(prepare(batch, true).plan); };
     // Without a gather this is no collective, and the other ranks are not listening.
     abandoning_on_failure([&] { gathers.empty() ? work() : group_->sharing_failure(work); });
   }
@@ -67,9 +71,18 @@ class Reducer {
     abandon_after_group_error();
     double total_weight = 0;
     abandoning_on_failure([&] {
-      Pass pass = group_->sharing_failure([&] { return prepare_last(batch); });
-      const StepHeader all = agree();
-      group_->transfer([&] { reduce(std::move(pass), batch, all); });
+      GradientBackup backup;
+      std::optional<Pass> pass;
+      StepHeader all;
+      try {
+        pass = group_->sharing_failure([&] { return prepare_last(batch, backup); });
+        all = agree();
+      } catch (...) {
+        backup.restore();
+        throw;
+      }
+      backup = {};
+      group_->transfer([&] { reduce(std::move(*pass), all); });
       total_weight = all.weight;
     });
     contribution_.mark_gradients(GradientSum::Share::whole);
@@ -84,6 +97,7 @@ class Reducer {
   struct Pass {
     JointPlan plan;
     std::vector<Completion> completions;
+    Schedule early{};  ///< what ran before the header
   };
 
   void abandon_after_group_error() {
@@ -99,13 +113,22 @@ class Reducer {
     }
   }
 
-  Pass prepare_last(MicroBatch& batch) {
+  /// `backup` gets the gradients if a budget makes the sweep come early.
+  Pass prepare_last(MicroBatch& batch, GradientBackup& backup) {
     Pass pass = prepare(batch, false);
+    if (pass.plan.traits.more_follow && pass.plan.traits.budgeted) {
+      for (std::size_t k = 0; k < replicas_->size(); ++k) backup.add((*replicas_)[k].gradient);
+    }
     // An open gather makes every pass a collective, so a rank with fewer goes on with idle ones.
     while (pass.plan.traits.more_follow) {
-      sweep_locally(std::move(pass), batch);
+      Schedule early = describe(pass.plan.sweep.steps, {}, *replicas_, std::move(pass.early));
+      std::vector<Completion> done = std::move(pass.completions);
+      for (Completion& completion : done) completion.steps_done = 0;
+      sweep_locally(std::move(pass.plan));
       batch.weight = 0;
       pass = prepare(batch, false);
+      pass.early = std::move(early);
+      pass.completions.insert(pass.completions.begin(), done.begin(), done.end());
     }
     if (static_graph_) static_graph_->refuse_difference();
     // A GPU holds back its own optimizer after a bad index, but not those of the other ranks.
@@ -127,10 +150,8 @@ class Reducer {
     batch.check();
     contribution_.resume();
     if (static_graph_ && contribution_.empty()) static_graph_->restart_step();
-    std::vector<Edge> roots;
-    if (batch.seeded()) roots.push_back(batch.loss.edge);
-    Pass pass{plan_jointly(world_, std::move(roots), {more_follow, batch.options.retain_graph}),
-              {}};
+    const PassTraits traits{more_follow, batch.options.retain_graph, current_budget() != nullptr};
+    Pass pass{plan_jointly(world_, batch.seed(), traits), {}};
 
     const Traced event("completions", "schedule");
     pass.completions = completions_of(pass.plan.sweep, *replicas_);
@@ -139,39 +160,35 @@ class Reducer {
     return pass;
   }
 
-  void sweep_locally(Pass pass, const MicroBatch& batch) {
-    sweep(std::move(pass.plan), batch, {});
+  void sweep_locally(JointPlan plan) {
+    sweep(std::move(plan.sweep), {});
     contribution_.mark_gradients(GradientSum::Share::pending);
   }
 
-  void reduce(Pass pass, const MicroBatch& batch, const StepHeader& all) {
+  void reduce(Pass pass, const StepHeader& all) {
     SweepPlan& plan = pass.plan.sweep;
     buckets_.make_room(*group_, all.used, pass.completions);
     {
       const Traced event("launch points", "schedule");
       plan.steps = with_launches(plan.steps, pass.completions, buckets_.all(), all.used);
-      schedule_ = describe(plan.steps, buckets_.all(), *replicas_);
+      schedule_ = describe(plan.steps, buckets_.all(), *replicas_, std::move(pass.early));
     }
     BucketTraffic traffic(group_->communicator(), *replicas_, all.used, all.weight);
-    sweep(std::move(pass.plan), batch, [&](const Step& step) {
+    sweep(std::move(plan), [&](const Step& step) {
       if (step.kind == Step::Kind::bucket) traffic.launch(buckets_.all()[step.bucket]);
       traffic.poll();
     });
     traffic.finish();
   }
 
-  void sweep(JointPlan plan, const MicroBatch& batch,
-             const std::function<void(const Step&)>& after_step) {
+  void sweep(SweepPlan plan, const std::function<void(const Step&)>& after_step) {
     Sweep sweep = [&] {
       const Traced event("lifetimes", "schedule");
-      return Sweep(std::move(plan.sweep), std::nullopt, {.retain_graph = plan.traits.retain_graph});
+      return Sweep(std::move(plan));
     }();
     // A leaf outside the replicas gets this rank's gradient alone, which no optimizer may take.
     for (Leaf* leaf : sweep.graph().leaves()) {
       if (leaf->trainable) leaf->gradient.set_share(GradientSum::Share::stray);
-    }
-    if (batch.seeded()) {
-      sweep.seed(batch.loss.edge, batch.make_seed(batch.loss.shape(), "backward", batch.weight));
     }
     sweep.run(after_step);
     Access::state(world_)->gathers.forget_swept();  // so that their part of the tape goes now

@@ -32,6 +32,7 @@ template <Floating T, DeviceTag Device>
 struct AttentionOp {
   static constexpr std::string_view name = "attention";
   static constexpr bool accepts_strides = true;
+  static constexpr bool rehearsable = true;
   static constexpr int query = 0, key = 1, value = 2, bias = 3, padded = 4;
   double scale;
   bool causal;

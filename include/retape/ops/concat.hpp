@@ -15,6 +15,7 @@ template <Element T, DeviceTag Device>
 struct ConcatOp {
   static constexpr std::string_view name = "concat";
   static constexpr bool accepts_strides = true;
+  static constexpr bool rehearsable = true;
   int axis;
 
   Shape shape(InputShapes in) const {
@@ -55,6 +56,7 @@ template <Element T, DeviceTag Device>
 struct PadOp {
   static constexpr std::string_view name = "pad";
   static constexpr bool accepts_strides = true;
+  static constexpr bool rehearsable = true;
   Shape padded;
   Shape before;
   T value;
@@ -86,6 +88,7 @@ template <Element T, DeviceTag Device>
 struct SliceScatterOp {
   static constexpr std::string_view name = "slice_scatter";
   static constexpr bool accepts_strides = true;
+  static constexpr bool rehearsable = true;
   Window window;
 
   Shape shape(InputShapes in) const {

@@ -24,6 +24,7 @@ template <Floating T, DeviceTag Device>
 struct CrossEntropyOp {
   using C = Wide<T>;
   static constexpr std::string_view name = "cross_entropy";
+  static constexpr bool rehearsable = true;
   static constexpr int logits = 0, labels = 1, weight = 2;
   Index ignore_index;
   double label_smoothing;

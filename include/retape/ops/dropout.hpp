@@ -11,6 +11,7 @@ namespace detail {
 template <Floating T, DeviceTag Device, bool whole_samples>
 struct DropoutOp {
   static constexpr std::string_view name = whole_samples ? "drop_path" : "dropout";
+  static constexpr bool rehearsable = true;
   DropoutMask mask;
 
   static Tensor<T, Device> run(const Tensor<T, Device>& x, double p, bool training,

@@ -37,8 +37,8 @@ std::vector<std::vector<double>> jacobians(const Tensor<double, Device>& output,
   for (Index row = 0; row < output.numel(); ++row) {
     std::vector<double> seed(static_cast<std::size_t>(output.numel()));
     seed[row] = 1;
-    Sweep sweep({&root, 1}, targets, {.retain_graph = true});
-    sweep.seed(root, variable_of(tensor<double, Device>(output.shape(), seed)).array);
+    Sweep sweep({root, variable_of(tensor<double, Device>(output.shape(), seed)).array}, targets,
+                {.retain_graph = true});
     sweep.run();
     for (std::size_t k = 0; k < inputs.size(); ++k) {
       if (!inputs[k].requires_grad()) continue;

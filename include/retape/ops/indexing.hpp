@@ -50,6 +50,7 @@ Wide<T>* gradient_to_add_to(const Backward<T, Device>& pass, int input) {
 template <Element T, DeviceTag Device>
 struct GatherOp {
   static constexpr std::string_view name = "gather";
+  static constexpr bool rehearsable = true;
   int axis;
 
   Shape shape(InputShapes in) const { return in[1]; }
@@ -73,6 +74,7 @@ struct GatherOp {
 template <Element T, DeviceTag Device, bool add>
 struct ScatterOp {
   static constexpr std::string_view name = add ? "scatter_add" : "scatter";
+  static constexpr bool rehearsable = true;
   int axis;
 
   Shape shape(InputShapes in) const {
@@ -117,6 +119,7 @@ struct ScatterOp {
 /// Whole rows by index; the index's axes take the place of `axis`.
 template <Element T, DeviceTag Device>
 struct SelectRowsOp {
+  static constexpr bool rehearsable = true;
   std::string_view name;
   int axis;
   std::optional<Index> without_gradient;

@@ -10,6 +10,7 @@ namespace detail {
 template <Floating T, DeviceTag Device>
 struct LinearOp {
   static constexpr std::string_view name = "linear";
+  static constexpr bool rehearsable = true;
   static constexpr int x = 0, weight = 1, bias = 2;
 
   Shape shape(InputShapes in) const {

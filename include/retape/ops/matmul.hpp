@@ -39,6 +39,7 @@ template <Floating T, DeviceTag Device>
 struct MatmulOp {
   static constexpr std::string_view name = "matmul";
   static constexpr bool accepts_strides = true;
+  static constexpr bool rehearsable = true;
 
   Shape shape(InputShapes in) const { return product_shape(in[0], in[1]); }
   double cost(InputShapes in) const {

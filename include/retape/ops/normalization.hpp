@@ -19,6 +19,7 @@ namespace detail {
 /// Its second output is each row's statistics.
 template <Floating T, DeviceTag Device>
 struct NormOp {
+  static constexpr bool rehearsable = true;
   static constexpr int x = 0, weight = 1, bias = 2;
   std::string_view name;
   bool centered;

@@ -19,6 +19,7 @@ namespace detail {
 
 template <Element T, DeviceTag Device>
 struct RankOp {
+  static constexpr bool rehearsable = true;
   std::string_view name;
   int axis;
   Index count;

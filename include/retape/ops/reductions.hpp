@@ -24,6 +24,7 @@ using TotalOf = Tensor<std::conditional_t<FloatingTensor<X>, ElementOf<X>, Index
 template <Fold kind, Element T, DeviceTag Device>
 struct FoldOp {
   using Out = Accumulator<T>;
+  static constexpr bool rehearsable = true;
   std::string_view name;
 
   Output<Out> shape(InputShapes in) const { return {in[0].with(1, 1)}; }
@@ -112,6 +113,7 @@ template <Element T, DeviceTag Device>
 struct CumulativeSumOp {
   using Out = ElementOf<TotalOf<Tensor<T, Device>>>;
   static constexpr std::string_view name = "cumsum";
+  static constexpr bool rehearsable = true;
   int axis;
 
   Output<Out> shape(InputShapes in) const { return {in[0]}; }

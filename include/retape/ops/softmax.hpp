@@ -9,6 +9,7 @@ namespace detail {
 
 template <Floating T, DeviceTag Device>
 struct SoftmaxOp {
+  static constexpr bool rehearsable = true;
   std::string_view name;
   bool logarithm;
 

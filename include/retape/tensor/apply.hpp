@@ -12,7 +12,7 @@
 namespace retape {
 
 /// An op: a name, a shape rule and a pure forward. It may also have `backward`, `reads`, `cost`,
-/// `workspace_bytes` and `accepts_strides`.
+/// `workspace_bytes`, `accepts_strides` and `rehearsable`.
 template <class Op, class T, class Device = Cpu>
 concept OpFor =
     std::move_constructible<Op> && requires(const Op op, InputShapes in, Forward<T, Device> pass) {
@@ -26,6 +26,9 @@ namespace detail {
 template <class Op>
 concept AcceptsStrides = Op::accepts_strides;
 
+template <class Op>
+concept Rehearsable = Op::rehearsable;
+
 template <class Op, class T, class Device>
 concept HasBackward = requires(const Op op, Backward<T, Device> pass) { op.backward(pass); };
 
@@ -35,15 +38,18 @@ class TypedOperation final : public Operation {
   explicit TypedOperation(Op op) : op_(std::move(op)) {}
 
   std::string_view name() const override { return op_.name; }
+  bool rehearsable() const override { return Rehearsable<Op>; }
 
   RETAPE_SINGLE_COPY void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
                                   void* workspace) const override {
+    if (!Rehearsable<Op> && rehearsing()) return;
     Forward<T, Device> pass(name(), inputs, outputs, workspace);
     op_.forward(pass);
   }
 
   void backward([[maybe_unused]] BackwardFrame& frame) const override {
     if constexpr (HasBackward<Op, T, Device>) {
+      if (!Rehearsable<Op> && rehearsing()) return frame.imitate_backward(AcceptsStrides<Op>);
       Backward<T, Device> pass(name(), frame, AcceptsStrides<Op>);
       op_.backward(pass);
     }
@@ -82,7 +88,7 @@ Variable optional_variable_of(const X& x) {
 template <Element T, DeviceTag Device>
 Array allocate_output(const Output<T>& output, std::string_view op) {
   check_sizes(output.shape, op);
-  return Array::allocate(array_type<T, Device>, output.shape);
+  return allocate_output(op, array_type<T, Device>, output.shape);
 }
 
 template <DeviceTag Device, Element T>

@@ -15,6 +15,7 @@ template <Element From, Element To, DeviceTag Device>
 struct CastOp {
   static constexpr std::string_view name = "cast";
   static constexpr bool accepts_strides = true;
+  static constexpr bool rehearsable = true;
 
   Output<To> shape(InputShapes in) const { return {in[0]}; }
   Reads reads(Wanted /*wanted*/) const { return {}; }

@@ -29,8 +29,9 @@ std::vector<Tensor<Wide<T>, Device>> grad(const Loss& loss,
     targets.push_back(detail::variable_of(input).edge);
   }
 
-  detail::Sweep sweep({&root.edge, 1}, targets, {options.retain_graph, options.create_graph});
-  sweep.seed(root.edge, detail::scalar_seed<ElementOf<Loss>, DeviceOf<Loss>>(root.shape(), "grad"));
+  const detail::Seed seed{
+      root.edge, detail::scalar_seed<ElementOf<Loss>, DeviceOf<Loss>>(root.shape(), "grad")};
+  detail::Sweep sweep(seed, targets, {options.retain_graph, options.create_graph});
   sweep.run();
 
   std::vector<Tensor<Wide<T>, Device>> gradients;

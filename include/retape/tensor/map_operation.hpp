@@ -15,21 +15,14 @@ class MapOperation final : public Operation {
   explicit MapOperation(const Formula& formula) : formula_(formula) {}
 
   static Variable run(const Formula& formula, const Shape& shape, std::vector<Operand> leaves) {
-    const Array output = Array::allocate(array_type<Out, Device>, shape);
+    const Array output = allocate_output(names(), array_type<Out, Device>, shape);
     Variable result;
     detail::run(std::make_unique<MapOperation>(formula), std::move(leaves), {&output, 1},
                 {&result, 1});
     return result;
   }
 
-  std::string_view name() const override {
-    static const std::string names = [] {
-      std::string text;
-      Formula::describe(text);
-      return text;
-    }();
-    return names;
-  }
+  std::string_view name() const override { return names(); }
 
   RETAPE_SINGLE_COPY void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
                                   void* /*workspace*/) const override {
@@ -63,6 +56,15 @@ class MapOperation final : public Operation {
   }
 
  private:
+  static std::string_view names() {
+    static const std::string all = [] {
+      std::string text;
+      Formula::describe(text);
+      return text;
+    }();
+    return all;
+  }
+
   template <class Leaves>
   static auto broadcast_leaves(const Leaves& leaves, const Shape& shape) {
     std::array<Strided<const void>, Formula::leaves> views;

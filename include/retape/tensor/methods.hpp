@@ -61,16 +61,14 @@ inline void backward(const Variable& root, const Array& seed, const BackwardOpti
           " is not on the tape: nothing behind it needs a gradient, or it was made under NoGrad");
   require(seed.shape() == root.shape(), "backward", "the seed has shape ", seed.shape(),
           " and the tensor ", root.shape(), "; they must be equal");
-  Sweep sweep({&root.edge, 1}, std::nullopt, options);
-  sweep.seed(root.edge, seed);
-  sweep.run();
+  Sweep({root.edge, seed}, std::nullopt, options).run();
 }
 
 template <Floating T, DeviceTag Device>
 Array scalar_seed(const Shape& shape, std::string_view op, double value = 1) {
   require(shape.numel() == 1, op, "a tensor of shape ", shape,
           " needs a seed; only one with a single element can do without");
-  Array seed = Array::allocate(array_type<T, Device>, shape);
+  Array seed = allocate_output(op, array_type<T, Device>, shape);
   StorageBackend<Device>::fill(seed.strided<T>(), convert<T>(value));
   return seed;
 }
@@ -103,6 +101,7 @@ class TensorMethods : public TensorLikeBase {
 
   /// The elements in row-major order, on the host.
   std::vector<T> to_vector() const {
+    require(!rehearsing(), "to_vector", "an op that reads elements cannot be `rehearsable`");
     const Array array = handle().array.contiguous();
     const auto count = static_cast<std::size_t>(numel());
     // Not straight into the vector, since that of bool has no data().

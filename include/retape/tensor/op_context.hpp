@@ -187,10 +187,7 @@ class Backward {
   Tensor<U, Device> incoming(int output, bool may_be_strided) const {
     const Port& port = output_port(output);
     detail::checked<U, Device>(port.array, op_);
-    if (!may_be_strided && !frame_->output_gradient(output).layout.is_contiguous()) {
-      port.gradient->writable(port.array.shape());
-    }
-    return detail::constant<U, Device>(frame_->output_gradient(output));
+    return detail::constant<U, Device>(frame_->output_gradient(output, may_be_strided));
   }
 
   template <Floating U>

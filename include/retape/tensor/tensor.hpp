@@ -80,7 +80,7 @@ namespace detail {
 template <Element T, DeviceTag Device, class Fill>
 Tensor<T, Device> make_tensor(const Shape& shape, std::string_view op, const Fill& fill) {
   check_sizes(shape, op);
-  Array array = Array::allocate(array_type<T, Device>, shape);
+  Array array = allocate_output(op, array_type<T, Device>, shape);
   fill(array.data<T>());
   return constant<T, Device>(std::move(array));
 }

@@ -33,7 +33,7 @@ class TransferOperation final : public Operation {
 
 template <Element T, DeviceTag From, DeviceTag To>
 Variable transfer(const Variable& x) {
-  const Array output = Array::allocate(array_type<T, To>, x.shape());
+  const Array output = allocate_output("to", array_type<T, To>, x.shape());
   Variable result;
   run(std::make_unique<TransferOperation<T, From, To>>(), {x}, {&output, 1}, {&result, 1});
   return result;

@@ -19,7 +19,7 @@ class CopyOperation final : public Operation {
 };
 
 inline Variable copy(const Variable& x) {
-  const Array output = Array::allocate(*x.array.type, x.shape());
+  const Array output = allocate_output("contiguous", *x.array.type, x.shape());
   Variable result;
   const Origin origin = current_origin();  // a copy on the way to an op does not take its place
   run(std::make_unique<CopyOperation>(), {x}, {&output, 1}, {&result, 1});

@@ -1,0 +1,208 @@
+// Plans one sweep within a budget, and plans its rest anew if an op takes more than was foreseen.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "retape/autograd/budget/ledger.hpp"
+#include "retape/autograd/budget/refusal.hpp"
+#include "retape/autograd/budget/sweep_model.hpp"
+
+namespace retape::detail::budget {
+
+class BudgetedSweep final : public SweepSupervisor {
+ public:
+  BudgetedSweep(std::shared_ptr<Ledger> ledger, SweepPlan& plan, CachingAllocator& device)
+      : ledger_(std::move(ledger)),
+        outer_(ledger_->sweep),
+        device_(&device),
+        tentative_(detecting_anomalies),
+        footprints_(with_measured_rises(plan, rehearse(plan, device))),
+        model_(plan, ledger_->tape, footprints_, device) {
+    Proposal proposal{plan.steps, {}, {}};
+    std::optional<Forecast> fitting;
+    if (plan.steps.empty()) fitting = Forecast{device.thread_bytes(), 0};
+    if (!fitting && !budget_dropped_some(plan.graph)) fitting = forecast_within_limit(plan, proposal);
+    if (!fitting) fitting = propose(plan, proposal);
+    const std::size_t bytes = device.thread_bytes();
+    adopt(plan, std::move(proposal));
+    ledger_->log.begin_sweep(plan, *fitting, ledger_->limit, bytes);
+  }
+
+  ~BudgetedSweep() override { ledger_->sweep = outer_; }
+
+  bool tentative() const override { return tentative_; }
+
+  void before_step(SweepPlan& plan) override {
+    plan_ = &plan;
+    level_ = device_->thread_bytes();
+    const Step& step = plan.steps[plan.position];
+    if (step.kind == Step::Kind::recompute &&
+        level_ + model_.problem.graph.working_bytes(model_.op_of(*step.entry)) > ledger_->limit) {
+      replan(0);
+      level_ = device_->thread_bytes();
+    }
+    ledger_->log.reach(level_);
+    ledger_->sweep = this;
+  }
+
+  void after_step(const SweepPlan& plan) override {
+    ledger_->sweep = outer_;
+    const Step& step = plan.steps[plan.position];
+    if (step.kind == Step::Kind::bucket) return;
+    const bool backward = step.kind == Step::Kind::backward;
+    if (backward && !step.entry->operation->rehearsable()) {
+      ledger_->lessons.note_rise(digest_of(*step.entry), rise_);
+    }
+    rise_ = 0;
+    demand_ += backward ? 1 : 0;
+    ledger_->log.end_op(backward ? StepLog::Pass::backward : StepLog::Pass::recompute, *step.entry,
+                        0);
+  }
+
+  void finish() override {
+    ledger_->log.end_sweep(device_->stats());
+    ledger_->tape.sift();
+  }
+
+  /// For an allocation of the step under way. False if it is none of this sweep's business.
+  bool admit(const CachingAllocator& allocator, std::size_t wanted) {
+    if (&allocator != device_) return false;
+    rise_ = std::max(rise_, wanted - std::min(wanted, level_));
+    const Step step = plan_->steps[plan_->position];
+    if (wanted <= ledger_->limit) return true;
+    const std::size_t before = device_->thread_bytes();
+    if (step.kind == Step::Kind::backward) replan(rise_);
+    const std::size_t freed = before - device_->thread_bytes();
+    level_ -= freed;
+    if (wanted - freed <= ledger_->limit) return true;
+    refuse({step.entry != nullptr ? describe(*step.entry, step.kind == Step::Kind::recompute)
+                                  : "a bucket's launch",
+            wanted - freed, ledger_->limit, "that is more than it took before"});
+  }
+
+ private:
+  static std::string describe(const Entry& entry, bool in_replay) {
+    return join(in_replay ? "recomputing op '" : "the backward of op '", entry.operation->name(),
+                "' ", entry.origin.description());
+  }
+
+  static bool budget_dropped_some(const Graph& graph) {
+    return std::ranges::any_of(graph.entries(), [](const std::shared_ptr<Entry>& entry) {
+      return std::ranges::any_of(entry->outputs, [](const Value& value) {
+        return value.dropped_by && value.dropped_by->of_budget;
+      });
+    });
+  }
+
+  std::vector<Footprint> with_measured_rises(const SweepPlan& plan,
+                                             std::vector<Footprint> footprints) {
+    for (const Step& step : plan.steps) {
+      if (step.kind != Step::Kind::backward || step.entry->operation->rehearsable()) continue;
+      const std::optional<std::size_t> rise = ledger_->lessons.rise_of(digest_of(*step.entry));
+      tentative_ = tentative_ || !rise;
+      Footprint& footprint = footprints[step.entry->slot];
+      footprint.peak = std::max(footprint.peak, footprint.before + rise.value_or(0));
+    }
+    return footprints;
+  }
+
+  std::optional<Forecast> forecast_within_limit(const SweepPlan& plan,
+                                                const Proposal& proposal) const {
+    const Forecast result = forecast(plan, proposal, footprints_, *device_);
+    return result.peak <= ledger_->limit ? std::optional(result) : std::nullopt;
+  }
+
+  /// An earlier step's plan if one fits, else a new one.
+  Forecast propose(const SweepPlan& plan, Proposal& proposal) {
+    const Start start = model_.start(ledger_->limit);
+    const std::uint64_t digest = digest_of(model_.problem);
+    Lesson* lesson = ledger_->lessons.find(digest);
+    if (lesson != nullptr && !lesson->suits(model_.problem, start.limit)) lesson = nullptr;
+    for (const ReplayPlan& earlier : lesson != nullptr ? lesson->plans : std::span<ReplayPlan>()) {
+      if (!model_.can_follow(earlier)) continue;
+      proposal = model_.proposal(earlier, start, plan.graph);
+      if (const auto result = forecast_within_limit(plan, proposal)) return *result;
+    }
+
+    ReplayPlan answer = solve(start);
+    proposal = model_.proposal(answer, start, plan.graph);
+    if (lesson == nullptr) {
+      ledger_->lessons.add(model_.lesson(digest, std::move(answer), start.limit));
+    } else {
+      lesson->plans.resize(1);
+      lesson->plans.push_back(std::move(answer));
+    }
+    return forecast(plan, proposal, footprints_, *device_);
+  }
+
+  ReplayPlan solve(const Start& start) const {
+    const SweepProblem& problem = model_.problem;
+    if (auto answer = Search(problem, start).run(effort_for(problem.graph, false))) return *answer;
+    const auto [needed, shortfall] = limit_that_suffices(problem, start);
+    refuse({describe(model_.entry(shortfall.op), shortfall.in_replay), needed, start.limit,
+            shortfall.bytes > 0
+                ? "all that can be recomputed is dropped by then"
+                : join("with less, recomputation costs over ", most_forward_passes,
+                       " forward passes")});
+  }
+
+  /// The steps replace those from the plan's position on, but its buckets keep their places.
+  void adopt(SweepPlan& plan, Proposal proposal) const {
+    std::vector<Step> steps(plan.steps.begin(),
+                            plan.steps.begin() + static_cast<std::ptrdiff_t>(plan.position));
+    auto next = proposal.steps.begin();
+    for (const Step& old : std::span(plan.steps).subspan(plan.position)) {
+      if (old.kind == Step::Kind::bucket) steps.push_back(old);
+      if (old.kind != Step::Kind::backward) continue;
+      for (; next->kind == Step::Kind::recompute; ++next) steps.push_back(*next);
+      steps.push_back(*next++);
+    }
+    plan.steps = std::move(steps);
+
+    for (const std::shared_ptr<Entry>& entry : plan.graph.entries()) {
+      for (Value& value : entry->outputs) {
+        if (proposal.surrendered.empty() || !proposal.surrendered[value.slot]) continue;
+        plan.bytes[value.slot] = value.kept;
+        ledger_->tape.drop(value);
+      }
+    }
+    for (Value* value : proposal.foreign_drops) ledger_->tape.drop(*value);
+    plan.follow_steps();
+  }
+
+  /// With a `rise`, the step under way allocates that much, as will the others of its kind.
+  void replan(std::size_t rise) {
+    const Start start = model_.start_at(demand_, *plan_, ledger_->limit);
+    const std::span<Demand> rest = std::span(model_.problem.demands).subspan(demand_);
+    const std::size_t undroppable = level_ - model_.resident_bytes(start);
+    const std::size_t surprise = undroppable - std::min(undroppable, rest.front().bytes_before);
+    const std::uint64_t kind = digest_of(model_.entry(rest.front().op));
+    for (Demand& demand : rest) {
+      demand.bytes_before += surprise;
+      demand.bytes_at_peak += surprise;
+      if (rise == 0 || digest_of(model_.entry(demand.op)) != kind) continue;
+      demand.bytes_at_peak = std::max(demand.bytes_at_peak, demand.bytes_before + rise);
+    }
+    adopt(*plan_, model_.proposal(solve(start), start, plan_->graph));
+  }
+
+  std::shared_ptr<Ledger> ledger_;
+  BudgetedSweep* outer_;
+  CachingAllocator* device_;
+  bool tentative_;
+  std::vector<Footprint> footprints_;  // by Entry::slot
+  SweepModel model_;
+  SweepPlan* plan_ = nullptr;
+  std::size_t demand_ = 0;  // the backward step that runs, or comes next
+  std::size_t level_ = 0;   // the bytes before the step under way
+  std::size_t rise_ = 0;    // and the most that it has added to them
+};
+
+}  // namespace retape::detail::budget

@@ -1,0 +1,71 @@
+// The exact peak of a list of steps, before any of them runs.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "retape/autograd/budget/rehearsal.hpp"
+#include "retape/autograd/budget/tape_model.hpp"
+#include "retape/autograd/budget/tape_shadow.hpp"
+
+namespace retape::detail::budget {
+
+/// Steps for a sweep, and what the tape gives up for them before the first.
+struct Proposal {
+  std::vector<Step> steps;
+  std::vector<bool> surrendered;  ///< by `Value::slot`; empty for none
+  std::vector<Value*> foreign_drops;
+};
+
+struct Forecast {
+  std::size_t peak = 0;
+  std::size_t gradients_at_peak = 0;  ///< with scratch
+};
+
+inline Forecast forecast(const SweepPlan& plan, const Proposal& proposal,
+                         std::span<const Footprint> footprints, const CachingAllocator& device) {
+  const Lifetimes lifetimes(plan.graph, proposal.steps, proposal.surrendered);
+  TapeShadow tape(plan.graph, device);
+  std::size_t level = device.thread_bytes();
+  Forecast result{level, 0};
+  std::vector<const Value*> borrowed(plan.graph.value_count());
+  std::vector<std::size_t> recomputed(plan.graph.value_count());
+  for (const Value* value : lifetimes.borrowed()) tape.borrow(*(borrowed[value->slot] = value));
+  for (const Value* value : proposal.foreign_drops) level -= value->bytes();
+  for (const std::shared_ptr<Entry>& entry : plan.graph.entries()) {
+    for (const Value& value : entry->outputs) {
+      if (!proposal.surrendered.empty() && proposal.surrendered[value.slot]) {
+        level -= tape.surrender(value);
+      }
+    }
+  }
+
+  std::size_t gradients = 0;
+  const auto reach = [&](std::size_t values, std::size_t others) {
+    if (values + others > result.peak) result = {values + others, others};
+  };
+  for (std::size_t position = 0; position < proposal.steps.size(); ++position) {
+    const Entry& entry = *proposal.steps[position].entry;
+    if (proposal.steps[position].kind == Step::Kind::backward) {
+      reach(level, footprints[entry.slot].peak);
+      gradients = footprints[entry.slot].after;
+      if (!plan.retain_graph) level -= tape.finish(entry);
+    } else {
+      std::size_t unwanted = 0;
+      for (const Value& output : entry.outputs) {
+        const std::size_t bytes = lives_on(output, device) ? output.bytes() : 0;
+        (lifetimes.stays_on_tape(output) ? unwanted : level) += bytes;
+        recomputed[output.slot] = lifetimes.stays_on_tape(output) ? 0 : bytes;
+      }
+      reach(level, gradients + unwanted + entry.scratch_bytes);
+    }
+    for (const std::size_t slot : lifetimes.freed_after(position)) {
+      const Value* value = std::exchange(borrowed[slot], nullptr);
+      level -= value != nullptr ? tape.give_back(*value) : recomputed[slot];
+    }
+  }
+  return result;
+}
+
+}  // namespace retape::detail::budget

@@ -1,0 +1,54 @@
+// Gradients share, reuse and copy each other's memory by rules that only the sweep knows, and kernels
+// have scratch of their own. So the sweep's own code runs once without data, to be measured.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "retape/autograd/gradient_flow.hpp"
+#include "retape/autograd/sweep_plan.hpp"
+
+namespace retape::detail::budget {
+
+/// The gradients and scratch of one op's backward. No recomputation changes them.
+struct Footprint {
+  std::size_t before = 0;
+  std::size_t peak = 0;
+  std::size_t after = 0;
+};
+
+/// By `Entry::slot`.
+inline std::vector<Footprint> rehearse(const SweepPlan& plan, CachingAllocator& device) {
+  // Aligned as real blocks are, and in the page that a stray access cannot reach.
+  const CachingAllocator::System nowhere{
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      .allocate = [](std::size_t) { return reinterpret_cast<void*>(std::uintptr_t{1024}); },
+      .free = [](void*) {},
+      .cache = false};
+  CachingAllocator counted(nowhere);
+  CachingAllocator uncounted(nowhere);
+  const Rehearsal stage{&device, &counted, &uncounted};
+  const ScopedValue staged(rehearsal, &stage);
+  const NoGrad no_grad;
+  const ScopedValue quiet(detecting_anomalies, false);
+  const ScopedValue origin(current_origin(), {});
+
+  const auto any_value = std::make_shared<Storage>(uncounted, 0);
+  GradientFlow flow(plan.graph);
+  if (plan.seed.gradient.defined()) flow.seed(plan.seed.root, plan.seed.gradient);
+  std::vector<Footprint> footprints(plan.graph.entries().size());
+  std::size_t level = counted.stats().activation_bytes;
+  for (const Step& step : plan.steps) {
+    if (step.kind != Step::Kind::backward) continue;
+    counted.reset_peak();
+    flow.propagate(*step.entry, [&](const Value&) -> const auto& { return any_value; }, false);
+    const MemoryStats stats = counted.stats();
+    footprints[step.entry->slot] = {level, stats.peak_activation_bytes, stats.activation_bytes};
+    level = stats.activation_bytes;
+  }
+  return footprints;
+}
+
+}  // namespace retape::detail::budget

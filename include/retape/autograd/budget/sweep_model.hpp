@@ -1,0 +1,186 @@
+// Translates a sweep into a SweepProblem, and that problem's answer back into steps.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "retape/autograd/budget/forecast.hpp"
+#include "retape/autograd/budget/lessons.hpp"
+#include "retape/autograd/budget/recorded_tape.hpp"
+
+namespace retape::detail::budget {
+
+/// Besides the sweep's own entries it has the others under the budget, whose values may have to go.
+class SweepModel {
+ public:
+  SweepModel(const SweepPlan& plan, const RecordedTape& tape, std::span<const Footprint> footprints,
+             const CachingAllocator& device)
+      : device_(&device), model_(device) {
+    add_entries(plan.graph, tape);
+    presence_.reserve(problem.graph.values.size());
+    for (Id id = 0; id < problem.graph.values.size(); ++id) {
+      const Value& value = *model_.value(id);
+      presence_.push_back(!value.kept               ? Presence::absent
+                          : can_drop(value, device) ? Presence::resident
+                                                    : Presence::fixed);
+      if (presence_[id] == Presence::resident && !plan.graph.contains(*value.producer)) {
+        problem.foreign.push_back(id);
+      }
+    }
+    add_demands(plan, footprints);
+  }
+
+  SweepProblem problem;
+
+  const Entry& entry(Id op) const { return *model_.entry(op); }
+  Id op_of(const Entry& entry) const { return ops_[entry.slot]; }
+  Start start(std::size_t limit) const { return {presence_, limit}; }
+
+  /// The same in the middle of the sweep.
+  Start start_at(std::size_t demand, const SweepPlan& plan, std::size_t limit) const {
+    Start start{presence_, limit, demand};
+    for (Id id = 0; id < presence_.size(); ++id) {
+      const Value* value = model_.value(id);
+      const bool held = value != nullptr &&
+                        (value->kept || (plan.graph.contains(*value->producer) && plan.bytes[value->slot]));
+      if (!held) start.presence[id] = Presence::absent;
+      if (held && presence_[id] == Presence::absent) start.presence[id] = Presence::resident;
+      if (held && !value->producer->replayable()) start.presence[id] = Presence::fixed;
+    }
+    return start;
+  }
+
+  std::size_t resident_bytes(const Start& start) const {
+    std::size_t bytes = 0;
+    for (Id id = 0; id < presence_.size(); ++id) {
+      if (start.presence[id] == Presence::resident) bytes += problem.graph.values[id].bytes;
+    }
+    return bytes;
+  }
+
+  /// Whether an earlier step's plan is one that this sweep could run.
+  bool can_follow(const ReplayPlan& answer) const {
+    std::vector<Presence> presence = presence_;
+    bool possible = true;
+    const auto read = [&](Id id) { possible = possible && presence[id] != Presence::absent; };
+    auto replay = answer.replays.begin();
+    for (std::size_t demand = 0; demand < problem.demands.size(); ++demand) {
+      for (; replay != answer.replays.end() && replay->demand == demand; ++replay) {
+        possible = possible && entry(replay->op).replayable();
+        problem.graph.for_each_input(replay->op, read);
+        problem.graph.for_each_output(replay->op, [&](Id id) { presence[id] = Presence::resident; });
+      }
+      std::ranges::for_each(problem.reads_of(problem.demands[demand]), read);
+    }
+    return possible;
+  }
+
+  /// The sweep takes over every value that it may drop, and frees each after its last use.
+  Proposal proposal(const ReplayPlan& answer, const Start& start, const Graph& graph) const {
+    Proposal proposal{{}, std::vector<bool>(graph.value_count()), {}};
+    auto replay = answer.replays.begin();
+    for (std::size_t demand = start.first_demand; demand < problem.demands.size(); ++demand) {
+      for (; replay != answer.replays.end() && replay->demand == demand; ++replay) {
+        proposal.steps.push_back({Step::Kind::recompute, model_.entry(replay->op)});
+      }
+      proposal.steps.push_back({Step::Kind::backward, model_.entry(problem.demands[demand].op)});
+    }
+    for (Id id = 0; id < presence_.size(); ++id) {
+      if (start.presence[id] != Presence::resident) continue;
+      Value& value = *model_.value(id);
+      if (graph.contains(*value.producer)) {
+        proposal.surrendered[value.slot] = value.kept != nullptr;
+      } else if (!std::ranges::binary_search(answer.kept, id)) {
+        proposal.foreign_drops.push_back(&value);
+      }
+    }
+    return proposal;
+  }
+
+  /// Call it before the tape has surrendered anything.
+  Lesson lesson(std::uint64_t digest, ReplayPlan answer, std::size_t limit) const {
+    Start ideal = start(limit);
+    for (Id id = 0; id < presence_.size(); ++id) {
+      const Value& value = *model_.value(id);
+      const bool left_to_budget =
+          value.dropped_by ? value.dropped_by->of_budget : value.producer->nest == nullptr;
+      const bool had_a_holder = value.holds > 0 || value.replay_claims > 0;
+      if (presence_[id] == Presence::absent && left_to_budget && had_a_holder &&
+          prefixes_[problem.graph.values[id].producer] != 0 && value.producer->replayable()) {
+        ideal.presence[id] = Presence::resident;
+      }
+    }
+    const auto opening = std::ranges::find_if(prefixes_, [](auto prefix) { return prefix != 0; });
+    return {.digest = digest,
+            .problem = problem,
+            .ideal = std::move(ideal),
+            .prefixes = prefixes_,
+            .opening = opening != prefixes_.end() ? *opening : 0,
+            .plans = {std::move(answer)}};
+  }
+
+ private:
+  void add_entries(const Graph& graph, const RecordedTape& tape) {
+    auto own = graph.entries().begin();
+    const auto add = [&](const std::shared_ptr<Entry>& entry, std::uint64_t prefix) {
+      model_.append(entry, problem.graph);
+      prefixes_.push_back(prefix);
+      if (graph.contains(*entry)) ops_.push_back(problem.graph.latest_op());
+    };
+    for (const RecordedTape::Record& record : tape.records()) {
+      const std::shared_ptr<Entry> entry = record.entry.lock();
+      if (!entry) continue;
+      for (; own != graph.entries().end() && (*own)->sequence < entry->sequence; ++own) add(*own, 0);
+      const bool is_own = own != graph.entries().end() && *own == entry;
+      if (is_own) ++own;
+      const bool may_matter = std::ranges::any_of(entry->outputs, [](const Value& value) {
+        return value.holds > 0 || value.replay_claims > 0;
+      });
+      if (is_own || may_matter) add(entry, is_own ? record.prefix : 0);
+    }
+    for (; own != graph.entries().end(); ++own) add(*own, 0);
+  }
+
+  void add_demands(const SweepPlan& plan, std::span<const Footprint> footprints) {
+    TapeShadow tape(plan.graph, *device_);
+    std::size_t level = device_->thread_bytes() - resident_bytes(start(0));
+    // A replay may read a fixed value after the tape has let go of it, until its producer's turn.
+    const auto stays_for_replay = [&](const Value& value) {
+      return presence_[model_.id_of(value)] == Presence::fixed && value.replay_claims > 0;
+    };
+    for (const std::shared_ptr<Entry>& entry : plan.graph.entries()) {
+      for (const Value& value : entry->outputs) {
+        if (presence_[model_.id_of(value)] == Presence::resident) tape.surrender(value);
+        if (stays_for_replay(value)) tape.borrow(value);
+      }
+    }
+    for (const Step& step : plan.steps) {
+      if (step.kind != Step::Kind::backward) continue;
+      const Entry& entry = *step.entry;
+      const auto first_read = static_cast<Id>(problem.reads.size());
+      plan.graph.for_each_read(
+          entry, [&](const Value& value) { problem.reads.push_back(model_.id_of(value)); });
+      const Footprint& footprint = footprints[entry.slot];
+      problem.demands.push_back({static_cast<Id>(entry.place), first_read,
+                                 static_cast<Id>(problem.reads.size()) - first_read,
+                                 level + footprint.before, level + footprint.peak});
+      if (!plan.retain_graph) level -= tape.finish(entry);
+      for (const Value& value : entry.outputs) {
+        if (stays_for_replay(value)) level -= tape.give_back(value);
+      }
+    }
+  }
+
+  const CachingAllocator* device_;
+  TapeModel model_;
+  std::vector<Presence> presence_;
+  std::vector<std::uint64_t> prefixes_;  // by op
+  std::vector<Id> ops_;                  // by Entry::slot
+};
+
+}  // namespace retape::detail::budget

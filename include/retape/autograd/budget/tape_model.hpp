@@ -1,0 +1,78 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "retape/autograd/budget/replay_graph.hpp"
+#include "retape/autograd/entry.hpp"
+
+namespace retape::detail::budget {
+
+inline bool lives_on(const Value& value, const CachingAllocator& device) {
+  return &value.type->allocator() == &device;
+}
+
+/// In operations. A byte written is worth about 8 of them, and any op a microsecond.
+inline double replay_cost(const Entry& entry) {
+  double cost = 2e4 + std::max(0.0, entry.operation->cost(entry.inputs));
+  for (const Value& output : entry.outputs) cost += 8.0 * static_cast<double>(output.bytes());
+  return cost;
+}
+
+/// Whether dropping the value would free bytes that count, and it could be had again.
+inline bool can_drop(const Value& value, const CachingAllocator& device) {
+  return value.kept.use_count() == 1 && value.kept->counts_against_thread(device) &&
+         value.producer->replayable();
+}
+
+/// Entries as a ReplayGraph, for one device: values on any other take no room.
+class TapeModel {
+ public:
+  explicit TapeModel(const CachingAllocator& device) : device_(&device) {}
+
+  /// In execution order. The model keeps no entry alive.
+  void append(const std::shared_ptr<Entry>& entry, ReplayGraph& graph) {
+    entry->place = entries_.size();
+    entries_.push_back({entry, entry.get(), static_cast<Id>(graph.values.size())});
+    graph.add_op(replay_cost(*entry), entry->scratch_bytes);
+    for (const Operand& input : entry->inputs) {
+      if (input.value && contains(*input.value->producer)) graph.add_input(id_of(*input.value));
+    }
+    for (const Value& output : entry->outputs) {
+      graph.add_output(lives_on(output, *device_) ? output.bytes() : 0);
+      producers_.push_back(graph.latest_op());
+    }
+  }
+
+  bool contains(const Entry& entry) const {
+    return entry.place < entries_.size() && entries_[entry.place].address == &entry;
+  }
+
+  Id id_of(const Value& value) const {
+    const Entry& producer = *value.producer;
+    return entries_[producer.place].first_value + static_cast<Id>(&value - producer.outputs.data());
+  }
+
+  /// Null once the entry has died, as is the next.
+  Entry* entry(Id op) const { return entries_[op].link.expired() ? nullptr : entries_[op].address; }
+
+  Value* value(Id id) const {
+    Entry* producer = entry(producers_[id]);
+    return producer != nullptr ? &producer->outputs[id - entries_[producers_[id]].first_value]
+                               : nullptr;
+  }
+
+ private:
+  struct Known {
+    std::weak_ptr<Entry> link;  ///< also keeps the address from being used again
+    Entry* address;
+    Id first_value;
+  };
+
+  const CachingAllocator* device_;
+  std::vector<Known> entries_;
+  std::vector<Id> producers_;
+};
+
+}  // namespace retape::detail::budget

@@ -1,0 +1,75 @@
+#include "support/random_graph.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <random>
+
+#include <retape/retape.hpp>
+
+namespace rt = retape;
+
+namespace {
+
+using rt::testing::GraphOutcome;
+using rt::testing::GraphSettings;
+
+struct Tally {
+  int runs = 0;
+  int squeezed = 0;  ///< that passed with less memory than the plain run
+  int replayed = 0;
+  int refused = 0;
+  int mispredicted = 0;
+};
+
+/// Each graph runs plainly, and then under budgets from ample to too small.
+template <class T>
+Tally run_graphs(std::uint32_t graphs, bool rehearsable) {
+  Tally tally;
+  for (std::uint32_t seed = 0; seed < graphs; ++seed) {
+    CAPTURE(seed);
+    const std::size_t idle = rt::memory_stats().activation_bytes;
+    GraphSettings settings{.deep = true, .rehearsable = rehearsable};
+    const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, settings);
+    std::mt19937 random(seed);
+    for (const std::size_t percent : {100U, 80U, 60U, 40U}) {
+      settings.checkpointed = random() % 3 == 0;
+      settings.budget = idle + (plain.peak_bytes - idle) * (percent + random() % 20) / 100;
+      CAPTURE(*settings.budget);
+      const GraphOutcome run = rt::testing::RandomGraph<T>::run(seed, settings);
+
+      REQUIRE(run.peak_bytes <= *settings.budget);
+      REQUIRE(rt::memory_stats().activation_bytes == idle);
+      REQUIRE_FALSE(run.refusal_changed_gradients);
+      if (rehearsable) REQUIRE(run.mispredicted == 0);
+      ++tally.runs;
+      tally.mispredicted += run.mispredicted;
+      if (!run.refusal.empty()) {
+        ++tally.refused;
+        continue;
+      }
+      REQUIRE(run.observed == plain.observed);
+      REQUIRE(run.errors == plain.errors);
+      tally.squeezed += *settings.budget < plain.peak_bytes ? 1 : 0;
+      tally.replayed += run.replays > 0 && !settings.checkpointed ? 1 : 0;
+    }
+  }
+  // The comparison says nothing unless the budgets pressed.
+  CHECK(tally.squeezed > tally.runs / 4);
+  CHECK(tally.replayed > tally.runs / 10);
+  CHECK(tally.refused > tally.runs / 20);
+  MESSAGE(tally.runs, " runs: ", tally.squeezed, " squeezed, ", tally.replayed, " replayed, ", tally.refused, " refused");
+  return tally;
+}
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("a budget bounds and predicts the peak of a random graph, and changes no bit", T,
+                   float, rt::bf16) {
+  run_graphs<T>(300, true);
+}
+
+TEST_CASE("the bound holds where an op allocates more than a budget can foresee") {
+  CHECK(run_graphs<float>(300, false).mispredicted > 0);
+}
