@@ -1,8 +1,6 @@
 // retape's side of compare_budget.py: `budget_step MODEL MODE FOLDER`, where MODE is plain,
 // checkpointed or a budget in bytes. It writes its initial weights and its batch into FOLDER, and
 // then serves the requests that step_server.py describes.
-#include <malloc.h>
-
 #include <algorithm>
 #include <fstream>
 #include <functional>
@@ -119,7 +117,6 @@ class Training {
     first_loss_ = step(1).at("loss");
     workload_.set_training(true);
     rt::empty_cache();
-    malloc_trim(0);
     idle_bytes_ = resident_bytes("VmRSS");
     std::ofstream("/proc/self/clear_refs") << 5;  // resets VmHWM
     if (budget) budget_.emplace(*budget);

@@ -44,7 +44,7 @@ inline void secure_for_replay(Entry& entry, Operand& input, const std::shared_pt
   Value& value = *input.value;
   if (value.producer->swept || value.producer->follows_swept) {
     entry.follows_swept = true;
-  } else if (value.favoured || !value.producer->replayable()) {
+  } else if (value.advice == Value::Advice::keep || !value.producer->replayable()) {
     input.hold(bytes);
   } else {
     input.claim();

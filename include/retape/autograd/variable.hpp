@@ -41,6 +41,9 @@ struct Leaf : Node {
 
 /// One output of an entry. Its bytes may be absent; the entry can make them again.
 struct Value {
+  /// What an earlier step has taught a budget to do with it.
+  enum class Advice : std::uint8_t { none, keep, drop };
+
   Entry* producer = nullptr;
   Shape shape;
   const ArrayType* type = nullptr;
@@ -50,7 +53,7 @@ struct Value {
   int holds = 0;                              ///< saves for backward and pins for replay
   int replay_claims = 0;                      ///< entries whose replay recomputes it first
   std::size_t slot = 0;                       ///< its number in the sweep under way
-  bool favoured = false;                      ///< an earlier step taught the budget to keep it
+  Advice advice = Advice::none;
 
   std::unique_ptr<GradientSum> retained;  ///< after `retain_grad()`
 

@@ -72,6 +72,14 @@ class RiseMeter {
   }
   static void freed(std::size_t bytes) { level_ -= static_cast<std::ptrdiff_t>(bytes); }
 
+  /// For evictions, which would hide what the op itself takes.
+  template <class Work>
+  static void unseen(const Work& work) {
+    const std::ptrdiff_t level = level_;
+    work();
+    level_ = level;
+  }
+
  private:
   static inline thread_local std::ptrdiff_t level_ = 0;
   static inline thread_local std::ptrdiff_t high_ = 0;

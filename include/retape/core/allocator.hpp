@@ -8,6 +8,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "retape/core/device.hpp"
@@ -60,6 +61,8 @@ class CachingAllocator {
     void* (*allocate)(std::size_t bytes);  ///< null when out of memory
     void (*free)(void* block);
     bool cache = true;
+    /// Makes the system hand back the pages of what was freed, if `free` does not.
+    void (*trim)() = nullptr;
   };
 
   explicit CachingAllocator(System system) : system_(system) {}
@@ -72,6 +75,7 @@ class CachingAllocator {
     if (block == nullptr) {
       fit_cache(budget, claim.kind == MemoryKind::activation ? size : 0);
       block = take_from_system(size);
+      if (untrimmed_ > budget / 8) trim();  // only now, since the block may have reused some
     }
     in_use_ += size;
     peak_in_use_ = std::max(peak_in_use_, in_use_);
@@ -88,7 +92,7 @@ class CachingAllocator {
     if (!system_.cache) return system_.free(block);
     SizeClass& cached = cache_[size];
     cached.blocks.push_back(block);
-    cached.last_use = ++clock_;
+    cached.last_use = {claim.kind != MemoryKind::activation, ++clock_};
     stats_.cached_bytes += size;
   }
 
@@ -109,6 +113,7 @@ class CachingAllocator {
     const std::scoped_lock lock(mutex_);
     peak_lasting_ = lasting_;
     fit_cache(budget, 0);
+    if (untrimmed_ > budget / 8) trim();
   }
 
   MemoryStats stats() const {
@@ -124,12 +129,13 @@ class CachingAllocator {
   void empty_cache() {
     const std::scoped_lock lock(mutex_);
     shrink_cache(0);
+    trim();
   }
 
  private:
   struct SizeClass {
     std::vector<void*> blocks;
-    std::uint64_t last_use = 0;
+    std::pair<bool, std::uint64_t> last_use;  ///< whether by another kind than activations, and when
   };
 
   struct Account {
@@ -185,7 +191,6 @@ class CachingAllocator {
     if (found == cache_.end() || found->second.blocks.empty()) return nullptr;
     void* block = found->second.blocks.back();
     found->second.blocks.pop_back();
-    found->second.last_use = ++clock_;
     stats_.cached_bytes -= size;
     return block;
   }
@@ -213,7 +218,12 @@ class CachingAllocator {
     shrink_cache(room - std::min(room, in_use_ + coming));
   }
 
-  /// The sizes that have been idle longest go first.
+  void trim() {
+    if (system_.trim != nullptr) system_.trim();
+    untrimmed_ = 0;
+  }
+
+  /// Activations' sizes go first, and of those the ones that have been idle longest.
   void shrink_cache(std::size_t limit) {
     while (stats_.cached_bytes > limit) {
       const auto idlest = std::ranges::min_element(
@@ -222,6 +232,7 @@ class CachingAllocator {
       for (; !blocks.empty() && stats_.cached_bytes > limit; blocks.pop_back()) {
         system_.free(blocks.back());
         stats_.cached_bytes -= idlest->first;
+        untrimmed_ += idlest->first;
       }
       if (blocks.empty()) cache_.erase(idlest);
     }
@@ -231,6 +242,7 @@ class CachingAllocator {
   mutable std::mutex mutex_;
   std::map<std::size_t, SizeClass> cache_;
   std::uint64_t clock_ = 0;
+  std::size_t untrimmed_ = 0;
   std::vector<Account> accounts_;
   std::size_t lasting_ = 0;  // blocks in use that are not activations
   std::size_t peak_lasting_ = 0;

@@ -6,7 +6,18 @@
 #include "retape/core/storage.hpp"
 #include "retape/cpu/simd.hpp"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace retape::detail::cpu {
+
+/// glibc keeps the pages of blocks that were freed in the middle of its heap.
+inline void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 struct Memory {
   static CachingAllocator& allocator() {
@@ -15,7 +26,8 @@ struct Memory {
     static auto* const instance = new CachingAllocator(
         {.allocate = [](std::size_t bytes) { return operator new(bytes, alignment, std::nothrow); },
          .free = [](void* block) { operator delete(block, alignment); },
-         .cache = cache_blocks});
+         .cache = cache_blocks,
+.trim = &trim_heap});
     return *instance;
   }
 

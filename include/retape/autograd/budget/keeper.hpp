@@ -61,9 +61,12 @@ class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> 
       ledger.log.begin_forward();
     }
     ledger.prefix = mixed(ledger.prefix, digest_of(*entry));
-    const std::uint64_t keep = ledger.lessons.outputs_to_keep(ledger.prefix);
-    for (int k = 0; k < entry->output_count(); ++k) {
-      entry->outputs[k].favoured = (keep & position_bit(k)) != 0;
+    if (const auto keep = ledger.lessons.outputs_to_keep(ledger.prefix, limit())) {
+      for (int k = 0; k < entry->output_count(); ++k) {
+        const bool kept = (*keep & position_bit(k)) != 0;
+        entry->outputs[k].advice = kept ? Value::Advice::keep : Value::Advice::drop;
+      }
+      ledger.tape.follow_advice(entry);
     }
     ledger.tape.add({entry, ledger.prefix});
     device_ = &entry->outputs.front().type->allocator();

@@ -65,14 +65,15 @@ class Lessons {
  public:
   /// The outputs to keep of the op that ends this prefix. A lesson is studied only when its tape
   /// begins again, so shapes that never repeat cost no search.
-  std::uint64_t outputs_to_keep(std::uint64_t prefix) {
+  std::optional<std::uint64_t> outputs_to_keep(std::uint64_t prefix, std::size_t limit) {
     for (Lesson& lesson : lessons_) {
+      if (lesson.ideal.limit != limit) continue;
       if (!lesson.studied && lesson.opening == prefix) lesson.study();
       if (const auto found = lesson.keep.find(prefix); found != lesson.keep.end()) {
         return found->second;
       }
     }
-    return 0;
+    return std::nullopt;
   }
 
   Lesson* find(std::uint64_t digest) {

@@ -43,6 +43,7 @@ class RecordedTape {
 
   void begin_sweep() {
     opening_.reset();
+    doomed_.clear();
     online_.reset();  // `Entry::place` serves one model at a time
   }
 
@@ -57,6 +58,24 @@ class RecordedTape {
   }
 
   void drop(Value& value) const { value.drop(dropper_); }
+
+  /// Drops the values that are advised to go as soon as the program has let go of them, so that
+  /// their memory is used again while it is in the cache.
+  void follow_advice(const std::shared_ptr<Entry>& entry) {
+    const auto watch = [&](const std::shared_ptr<Value>& value) {
+      if (value->advice == Value::Advice::drop && value->kept) doomed_.emplace_back(value);
+    };
+    for (const Operand& input : entry->inputs) {
+      if (input.value) watch(input.value);
+    }
+    for (Value& output : entry->outputs) watch({entry, &output});
+    std::erase_if(doomed_, [&](const std::weak_ptr<Value>& link) {
+      const std::shared_ptr<Value> value = link.lock();
+      if (value && can_drop(*value, value->type->allocator())) drop(*value);
+      return !value || !value->kept;
+    });
+    if (doomed_.size() > most_doomed) doomed_.erase(doomed_.begin(), doomed_.end() - most_doomed);
+  }
 
   /// False if nothing is left to drop.
   bool drop_one(const CachingAllocator& device) {
@@ -103,6 +122,8 @@ class RecordedTape {
   }
 
  private:
+  static constexpr int most_doomed = 32;
+
   /// Built only once something has to go.
   struct Online {
     /// A value that the last step taught to keep goes after all others.
@@ -118,7 +139,7 @@ class RecordedTape {
         const Value& value = *model.value(id);
         const Presence presence = value.kept ? Presence::resident : Presence::absent;
         evictor.set_wanted(id, value.holds > 0);
-        evictor.set_bias(id, value.favoured ? favour : 1);
+        evictor.set_bias(id, value.advice == Value::Advice::keep ? favour : 1);
         if (presence == evictor.presence(id)) return;
         value.kept ? evictor.arrive(id) : evictor.leave(id);
       };
@@ -135,6 +156,7 @@ class RecordedTape {
 
   std::shared_ptr<const Segment> dropper_;
   std::vector<Record> records_;
+  std::vector<std::weak_ptr<Value>> doomed_;
   std::weak_ptr<Entry> opening_;
   std::size_t next_sifting_ = 0;
   std::unique_ptr<Online> online_;
