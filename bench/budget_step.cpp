@@ -63,9 +63,8 @@ struct TokenClassifier {
 
 Workload bert(bool checkpointing) {
   constexpr rt::Index length = 128;
-  const rt::models::BertConfig config{.hidden_size = 384,
-                                      .intermediate_size = 1536,
-                                      .gradient_checkpointing = checkpointing};
+  const rt::models::BertConfig config{
+      .hidden_size = 384, .intermediate_size = 1536, .gradient_checkpointing = checkpointing};
   const auto model = std::make_shared<TokenClassifier>(
       rt::models::Bert<float>(config, false), rt::nn::Linear<float>(config.hidden_size, 2));
   const Indices ids = rt::randint(1, config.vocab_size, {batch_size, length});
@@ -82,7 +81,8 @@ Workload bert(bool checkpointing) {
 Workload workload_named(const std::string& name, bool checkpointing) {
   rt::manual_seed(0);
   if (name == "bert-12") return bert(checkpointing);
-  rt::require(name == "vit-tiny" || name == "vit-tiny-24", "budget_step", "there is no model ", name);
+  rt::require(name == "vit-tiny" || name == "vit-tiny-24", "budget_step", "there is no model ",
+              name);
   return vit(name == "vit-tiny" ? 12 : 24, checkpointing);
 }
 
@@ -170,14 +170,16 @@ int main(int argc, char** argv) try {
   write_start(workload, std::string(argv[3]) + "/start0.f32");
   workload.batch.clear();
   const bool budgeted = mode != "plain" && mode != "checkpointed";
-  Training training(std::move(workload), budgeted ? std::optional<std::size_t>(std::stoull(mode)) : std::nullopt);
+  Training training(std::move(workload),
+                    budgeted ? std::optional<std::size_t>(std::stoull(mode)) : std::nullopt);
 
   std::cout << "ready\n" << std::flush;
   std::string request;
   for (std::size_t steps = 0; std::cin >> request >> steps;) {
     std::vector<std::string> reply(steps);
     for (std::string& step : reply) {
-      step = '[' + bench::json_of(request == "traced" ? training.traced_step() : training.step()) + ']';
+      step = '[' + bench::json_of(request == "traced" ? training.traced_step() : training.step()) +
+             ']';
     }
     std::cout << bench::json_of(reply) << '\n' << std::flush;
   }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 from torch_vit import Block
 
 
@@ -20,6 +21,7 @@ class BertConfig:
 
 PRESETS = {
     "bert-toy": BertConfig(50, 32, 64, 2, 4, 128, 24),
+    "bert-12": BertConfig(30522, 512, 384, 12, 12, 1536, 128),
     "bert-base": BertConfig(30522, 512, 768, 12, 12, 3072, 384),
 }
 
@@ -45,11 +47,14 @@ class Bert(nn.Module):
         )
         self.span = nn.Linear(config.width, 2)
 
-    def forward(self, ids: Tensor, segment_ids: Tensor) -> Tensor:
+    def forward(self, ids: Tensor, segment_ids: Tensor, checkpointing: bool = False) -> Tensor:
         dropout = self.dropout if self.training else 0.0
         visible = (ids != 0)[:, None, None, :]
         x = self.words(ids) + self.segments(segment_ids) + self.positions.weight[: ids.size(1)]
         x = functional.dropout(self.norm(x), dropout)
         for block in self.blocks:
-            x = block(x, visible, dropout)
+            if checkpointing:
+                x = checkpoint(block, x, visible, dropout, use_reentrant=False)
+            else:
+                x = block(x, visible, dropout)
         return self.span(x)

@@ -34,6 +34,27 @@ inline CLI::Validator whole_number(Index low, Index high = 1'000'000'000) {
                 [=](double x) { return x >= low && x <= high && x == std::floor(x); });
 }
 
+/// "512MiB", "1.5 GB" or "4096", as a number of bytes.
+inline CLI::Validator byte_size() {
+  const auto convert = [](std::string& text) -> std::string {
+    const std::map<std::string, double> units{
+        {"", 1},       {"b", 1},        {"k", 0x1p10},   {"kib", 0x1p10}, {"kb", 1e3},
+        {"m", 0x1p20}, {"mib", 0x1p20}, {"mb", 1e6},     {"g", 0x1p30},   {"gib", 0x1p30},
+        {"gb", 1e9},   {"t", 0x1p40},   {"tib", 0x1p40}, {"tb", 1e12}};
+    char* rest = nullptr;
+    const double count = std::strtod(text.c_str(), &rest);
+    const auto unit = units.find(CLI::detail::to_lower(CLI::detail::trim_copy(rest)));
+    const double bytes = unit != units.end() ? count * unit->second : 0;
+    if (!(bytes >= 1 && bytes <= 0x1p50)) {
+      return "must be a size from 1 byte to 1024TiB, such as 512MiB or 1.5GB, but it is '" + text +
+             "'";
+    }
+    text = std::to_string(static_cast<Index>(bytes));
+    return {};
+  };
+  return {convert, ""};
+}
+
 inline void add_data_flags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Model and data");
   app.add_option("--model", options.model, "A Hugging Face folder, or the name of a preset")
@@ -126,6 +147,13 @@ inline void add_execution_flags(CLI::App& app, Options& options) {
   app.add_flag("--grad-checkpointing,!--no-grad-checkpointing", options.grad_checkpointing,
                "Recompute each block in the backward pass")
       ->take_last();
+  app.add_option("--memory-budget", options.memory_budget,
+                 "Keep each rank's activations under this, such as 512MiB")
+      ->transform(byte_size())
+      ->type_name("SIZE");
+  app.add_option("--memory-report", options.memory_report,
+                 "Print where a step's memory goes, and draw it as an SVG")
+      ->type_name("FILE");
   app.add_flag("--detect-anomaly", options.detect_anomaly, "Name the first op that makes a NaN");
   app.add_option("--trace", options.trace, "Write the first 20 steps as a trace for Perfetto")
       ->type_name("FILE");
@@ -137,8 +165,7 @@ inline void add_parallel_flags(CLI::App& app, Options& options) {
                "Fail if steps or ranks differ in their graphs")
       ->take_last();
   app.add_option("--bucket-size", options.bucket_bytes, "The most in one all-reduce, such as 25MiB")
-      ->transform(CLI::AsSizeValue(true).description(""))
-      ->check(whole_number(1, Index{1} << 40))
+      ->transform(byte_size())
       ->type_name("SIZE");
   app.add_flag("--print-schedule", options.print_schedule, "Show the first backward pass of rank 0")
       ->take_last();
@@ -172,6 +199,8 @@ inline void check_flags(const Options& options) {
               options.save_every ? "--save-every" : "--resume latest", "it needs --output");
   rt::require(options.resume.empty() || !options.train_data.empty(), "--resume",
               "it needs --train-data; to evaluate a run, give its model/ as --model");
+  rt::require(options.memory_report.empty() || !options.train_data.empty(), "--memory-report",
+              "it needs --train-data");
   rt::require(!on_gpu(options) || gpu != nullptr, "--device",
               "this build has no CUDA backend; use cpu, or build the preset cuda");
   rt::require(!options.tf32 || (on_gpu(options) && options.precision == "fp32"), "--tf32",

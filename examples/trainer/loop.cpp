@@ -12,6 +12,7 @@
 
 #include "batches.hpp"
 #include "evaluation.hpp"
+#include "memory.hpp"
 #include "metrics.hpp"
 #include "model_folder.hpp"
 #include "optimization.hpp"
@@ -42,6 +43,7 @@ class Training {
         optimizer_(make_optimizer(parameters_, options)),
         scaler_({.enabled = options.precision == "fp16"}),
         trace_(options.trace, world),
+        memory_(options, world),
         saves_(data, options, world),
         step_(saves_.resume(state(), plan_)),
         progress_(step_, plan_.total_steps()) {}
@@ -153,6 +155,7 @@ class Training {
     if (first) print_attention(options_);
     if (first) print_memory(task_.memory());
     if (first && options_.print_schedule) std::cout << '\n' << parallel_.schedule() << '\n';
+    memory_.end_step(step_ == plan_.total_steps());
     progress_.update(metrics);
   }
 
@@ -196,6 +199,7 @@ class Training {
   std::unique_ptr<rt::optim::Optimizer> optimizer_;
   rt::optim::GradScaler scaler_;
   TraceFile trace_;
+  Memory memory_;
   Saves saves_;
   Index step_;
   Progress progress_;
@@ -209,6 +213,7 @@ void fit(Task& task, const Data& data, const Options& options, const rt::dist::W
   print_setup(task, data, options, world);
   if (data.size(Split::train) > 0) return Training(task, data, options, world).run();
 
+  const Memory memory(options, world);
   const ValMetrics metrics =
       validation_metrics(validation_sums(task, data, options, world).value(), data, 0);
   auto files = MetricsFiles::of_evaluation(world.rank() == 0 ? options.output : "");

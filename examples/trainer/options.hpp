@@ -53,6 +53,8 @@ struct Options {
   std::optional<int> threads;
   Index workers = 2;
   bool grad_checkpointing = false;
+  std::optional<std::size_t> memory_budget;
+  std::string memory_report;
   bool detect_anomaly = false;
   std::string trace;
 

@@ -19,7 +19,8 @@ TEST_CASE_TEMPLATE("checkpointing changes no bit of a random graph", T, float, r
     CAPTURE(seed);
     const rt::testing::ActivationMeter meter;
     const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, {});
-    const GraphOutcome checkpointed = rt::testing::RandomGraph<T>::run(seed, {.checkpointed = true});
+    const GraphOutcome checkpointed =
+        rt::testing::RandomGraph<T>::run(seed, {.checkpointed = true});
 
     REQUIRE(plain.finite);
     REQUIRE(plain.replays == 0);

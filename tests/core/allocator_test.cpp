@@ -54,6 +54,20 @@ TEST_CASE("a block is large enough, and wastes at most an eighth or 64 bytes") {
   }
 }
 
+TEST_CASE("under a budget the cache gives way, but keeps the gradients' blocks") {
+  PretendSystem system(1024 * mib);
+  static_cast<void>(Storage(system.allocator, 500 * mib));
+  const rt::MemoryBudget budget(64 * mib);
+  static_cast<void>(Storage(system.allocator, 8 * mib, rt::detail::MemoryKind::gradient));
+  for (std::size_t size = 9 * mib; size < 32 * mib; size += mib) {
+    const Storage a(system.allocator, size), b(system.allocator, size);
+    REQUIRE(PretendSystem::lent <= (8 + 64 + 8) * mib);
+  }
+  const std::size_t allocations = system.allocator.stats().system_allocations;
+  const Storage gradient(system.allocator, 8 * mib, rt::detail::MemoryKind::gradient);
+  CHECK(system.allocator.stats().system_allocations == allocations);
+}
+
 TEST_CASE("a freed block is reused, and one in use is not") {
   PretendSystem system(mib);
   const void* freed = Storage(system.allocator, 1000).data();

@@ -26,6 +26,10 @@ void check_rows(const GpuRows<T>& rows, std::size_t layouts) {
           inputs.push_back(layout.of(layout.base(shape, inputs.size(), row.domain), shape));
         }
         check_against_cpu(row, inputs);
+        // The emulator is slow, and the layout matters only to the engine's own copies.
+        if (&layout == op_table::layouts<T, rt::Cuda>.data()) {
+          op_tests::check_forecast(row.function, op_tests::tracked(inputs));
+        }
       }
     }
   }

@@ -41,6 +41,21 @@ TEST_CASE_TEMPLATE("in deterministic mode checkpointing changes no bit", T, floa
   CHECK((train<T, rt::Cuda>({.dropout = 0.1, .checkpointing = true}) == plain));
 }
 
+TEST_CASE_TEMPLATE("a budget bounds the GPU's memory and changes no bit", T, float, rt::bf16) {
+  const Deterministic deterministic;
+  const std::size_t idle = rt::memory_stats<rt::Cuda>().activation_bytes;
+  rt::reset_peak_memory_stats<rt::Cuda>();
+  const History plain = train<T, rt::Cuda>({.dropout = 0.1});
+  const std::size_t most = rt::memory_stats<rt::Cuda>().peak_activation_bytes - idle;
+
+  const rt::MemoryBudget budget(idle + most * 3 / 4);
+  rt::reset_peak_memory_stats<rt::Cuda>();
+  CHECK((train<T, rt::Cuda>({.dropout = 0.1}) == plain));
+  CHECK(rt::memory_stats<rt::Cuda>().peak_activation_bytes <= budget.bytes());
+  CHECK(budget.report().cost(rt::MemoryReport::Pass::recompute) > 0);
+  CHECK(budget.report().planned_backward_bytes == budget.report().backward_bytes);
+}
+
 TEST_CASE("a steady step neither waits for the GPU, nor allocates, nor plans") {
   SmallBert<rt::bf16, rt::Cuda> model({.dropout = 0.1, .checkpointing = true});
   rt::optim::AdamW optimizer(rt::nn::parameters(model));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -205,6 +206,17 @@ TEST_CASE("a different random graph on each rank and step gives the plain gradie
   }
   CHECK(compared > 2 * jobs);
   CHECK(recomputed > jobs / 2);
+}
+
+TEST_CASE("it does so too where only some ranks have a budget") {
+  for (std::uint32_t seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    Job job(seed);
+    std::optional<rt::MemoryBudget> budget;
+    if ((seed + job.world.rank()) % 3 != 0) budget.emplace(rt::MemoryBudget::unlimited);
+    const rt::DetectAnomaly early_sweeps(seed % 2 == 0 && job.world.rank() == 0);
+    for (int step = 0; step < 4; ++step) job.step();
+  }
 }
 
 }  // namespace random_graph_test

@@ -19,6 +19,7 @@ TEST_CASE_FIXTURE(Workspace, "any split of the global batch gives the one-proces
   const Run alone = train(flags + "--batch-size 12");
   launcher = mpirun(2);
   check_same_run(train(flags + "--batch-size 6 --bucket-size 64KiB"), alone, 1e-4);
+  check_same_run(train(flags + "--batch-size 6 --memory-budget 250KiB"), alone, 1e-4);
   launcher = mpirun(3);
   check_same_run(
       train(flags + "--batch-size 2 --accum-steps 2 --static-graph --grad-checkpointing"), alone,
@@ -78,6 +79,7 @@ TEST_CASE_FIXTURE(Workspace, "a job's failure is one message that names the rank
   check_message("", "--lr 0.5", "rank 1: --lr: it is 0.5 here, but not given on rank 0");
   check_message("", "--patch-size 2", "DataParallel: rank 1 has parameter 'vit.embeddings.");
   CHECK_FALSE(std::filesystem::exists(folder / "out"));
+  check_message("", "--memory-budget 10KiB", "rank 1: MemoryBudget: op '");
 }
 
 TEST_CASE_FIXTURE(Workspace, "--timeout ends a job whose other rank cannot read its data") {

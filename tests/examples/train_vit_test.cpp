@@ -79,6 +79,32 @@ TEST_CASE_FIXTURE(Workspace, "--grad-checkpointing saves memory and changes no b
   CHECK(train("--threads 2 --grad-checkpointing --no-grad-checkpointing")[peak] == plain[peak]);
 }
 
+TEST_CASE_FIXTURE(Workspace, "--memory-budget bounds every step and changes no bit") {
+  const char* peak = "peak_activation_bytes";
+  const Run plain = train("--epochs 2");
+  REQUIRE(plain[peak].at(0) > 2 * 0.45 * 1048576);
+  for (const std::string flags : {"0.45MiB", "'460.8 kib' --grad-checkpointing"}) {
+    const Run budgeted = train("--epochs 2 --memory-budget " + flags);
+    for (const char* key : {"loss", "grad_norm", "val_loss"}) CHECK(budgeted[key] == plain[key]);
+    CHECK(std::ranges::max(budgeted[peak]) <= 0.45 * 1048576);
+  }
+  check_refused("--memory-budget 100kB", "MemoryBudget: op '");
+  for (const std::string size : {"0", "-1GiB", "lots", "5 pints", "nan"}) {
+    check_refused("--memory-budget='" + size + "'", "--memory-budget: must be a size");
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "--memory-report prints the tables and draws the step") {
+  const Run result = train("--memory-budget 0.45MiB --memory-report m.svg");
+  for (const char* part :
+       {"of 460.8 KiB", "vit.encoder.layer.*.intermediate.dense", "recomputation costs"}) {
+    check_contains(result.out, part);
+  }
+  check_contains(read_file(folder / "m.svg"), "<title>recompute ");
+  check_contains(train("--memory-report m.svg").out, "recomputation costs 0%");
+  check_refused("--memory-report no/m.svg", "--memory-report: cannot write no/m.svg");
+}
+
 TEST_CASE_FIXTURE(Workspace, "--accum-steps equals the large batch, also in an uneven last step") {
   const std::string sgd = "--optimizer sgd --lr 0.02 --epochs 2 ";
   const Run whole = train(sgd + "--batch-size 18");

@@ -8,6 +8,7 @@
 #include <limits>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <retape/frontend.hpp>
@@ -37,10 +38,16 @@ struct Outcome {
   std::vector<Values> gradients;
 };
 
+template <class T, class D>
+Tensors<T, D> tracked(Tensors<T, D> inputs) {
+  for (auto& input : inputs) input = input.detach().requires_grad_();
+  return inputs;
+}
+
 /// Every run starts from the same state of the generator.
 template <class T, class D = rt::Cpu, class Function>
 Outcome run(const Function& function, Tensors<T, D> inputs) {
-  for (auto& input : inputs) input = input.detach().requires_grad_();
+  inputs = tracked(std::move(inputs));
   rt::manual_seed(7);
   const rt::Tensor output = function(inputs);
   Outcome outcome{output.shape(), values_of(output), {}};
@@ -76,6 +83,19 @@ inline void check_close(const Outcome& actual, const Outcome& expected, double t
     CAPTURE(input);
     CHECK(error(actual.gradients[input], expected.gradients[input], floor) <= tolerance);
   }
+}
+
+/// A budget's rehearsal must take what the real backward takes, and touch no element.
+template <class T, class D, class Function>
+void check_forecast(const Function& function, const Tensors<T, D>& inputs) {
+  const rt::MemoryBudget budget(rt::MemoryBudget::unlimited);
+  const rt::Tensor output = function(inputs);
+  if (!output.requires_grad() || output.numel() == 0) return;
+  using Out = rt::ElementOf<decltype(output)>;
+  const auto seed = op_table::numbers<Out, D>(output.shape(), op_table::weight_stream);
+  rt::reset_peak_memory_stats<D>();
+  output.backward(seed);
+  CHECK(budget.report().planned_backward_bytes == rt::memory_stats<D>().peak_activation_bytes);
 }
 
 template <class To, class From>

@@ -28,6 +28,7 @@ void check_against_float(const std::vector<op_table::Row<T>>& rows, double spaci
       const Tensors<T> inputs = row.inputs(shapes);
       check_close(run(row.function, inputs), run(wide.function, cast_all<float>(inputs)),
                   2 * spacing);
+      check_forecast(row.function, tracked(inputs));
     }
   }
 }

@@ -177,6 +177,15 @@ TEST_CASE("every op replays bit for bit inside checkpoint") {
   });
 }
 
+TEST_CASE("a budget foresees the peak of every op's backward") {
+  for_each_trial([](const Trial& trial) {
+    for (unsigned tracked = 1; tracked <= trial.everything(); ++tracked) {
+      CAPTURE(tracked);
+      check_forecast(trial, trial.leaves(tracked));
+    }
+  });
+}
+
 TEST_CASE("ops in double give PyTorch's values and gradients") {
   check_against_pytorch(rows(), 1e-10);
 }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "retape/autograd/entry.hpp"
+#include "retape/autograd/grad_mode.hpp"
 #include "retape/core/allocation_hooks.hpp"
 
 namespace retape::detail {
@@ -36,6 +37,11 @@ class Budget : public AllocationGuard {
 
 /// A budget is the only kind of guard.
 inline Budget* current_budget() { return static_cast<Budget*>(allocation_guard); }
+
+/// For copies of weights on their way from or to a file, which no budget counts.
+class [[nodiscard]] OutsideBudget {
+  ScopedValue<AllocationGuard*> unguarded_{allocation_guard, nullptr};
+};
 
 /// Makes an input that backward does not read available to a replay: by a claim if it can be
 /// recomputed, else by a pin. What comes from a swept tape is left alone, or a running sum of

@@ -47,10 +47,10 @@ struct Entry : Node {
   Origin origin;
   /// The outermost segment that recorded it, for comparison only; null if it cannot be replayed.
   const Segment* nest = nullptr;
-  bool swept = false;    ///< its backward has run without `retain_graph`
-  bool follows_swept = false;  ///< it cannot be replayed, since an entry behind it was swept
-  std::size_t slot = 0;  ///< its number in the sweep under way
-  std::size_t place = 0;  ///< its number in a budget's model of the tape
+  bool swept = false;             ///< its backward has run without `retain_graph`
+  bool follows_swept = false;     ///< it cannot be replayed, since an entry behind it was swept
+  std::size_t slot = 0;           ///< its number in the sweep under way
+  std::size_t place = 0;          ///< its number in a budget's model of the tape
   std::size_t scratch_bytes = 0;  ///< what forward allocated besides the outputs
 
   int input_count() const { return static_cast<int>(inputs.size()); }

@@ -100,8 +100,8 @@ inline void print_modules(std::ostream& out, const MemoryReport& report) {
   }
   rows.push_back(total);
   const auto print = [&](std::string_view name, const auto&... cells) {
-    out << join(std::left, std::setw(static_cast<int>(width)), name,
-                join(std::setw(13), cells)..., '\n');
+    out << join(std::left, std::setw(static_cast<int>(width)), name, join(std::setw(13), cells)...,
+                '\n');
   };
   print("module", "saved", "kept", "recomputed");
   for (const MemoryReport::Module& row : rows) {

@@ -59,8 +59,8 @@ struct BackwardFrame {
     return port.gradient->writable(port.array.shape());
   }
 
-  /// What a rehearsal takes an op to do that it cannot run: read each gradient, and write a term for
-  /// each input.
+  /// What a rehearsal takes an op to do that it cannot run: read each gradient, and write a term
+  /// for each input.
   void imitate_backward(bool accepts_strides) {
     for (int k = 0; k < std::ssize(outputs); ++k) {
       if (outputs[k].array.type->floating) output_gradient(k, accepts_strides);

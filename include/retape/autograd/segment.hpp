@@ -89,7 +89,8 @@ class OpenSegment {
   bool policy_keeps(const Value& value) const {
     if (!keep_) return false;
     const Entry& producer = *value.producer;
-    return keep_({producer.operation->name(), producer.operation->cost(producer.inputs), value.bytes()});
+    return keep_(
+        {producer.operation->name(), producer.operation->cost(producer.inputs), value.bytes()});
   }
 
   void drop_outputs(Entry& entry) const {

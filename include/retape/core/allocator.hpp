@@ -135,7 +135,8 @@ class CachingAllocator {
  private:
   struct SizeClass {
     std::vector<void*> blocks;
-    std::pair<bool, std::uint64_t> last_use;  ///< whether by another kind than activations, and when
+    std::pair<bool, std::uint64_t>
+        last_use;  ///< whether by another kind than activations, and when
   };
 
   struct Account {

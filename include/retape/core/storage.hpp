@@ -43,9 +43,9 @@ class Storage {
   [[gnu::noinline]] void* obtain() const {
     AllocationGuard* const guard = rehearsing() ? nullptr : allocation_guard;
     const bool activation = claim_.kind == MemoryKind::activation;
-    if (guard != nullptr && activation) {
-RiseMeter::unseen([&] { guard->admit(*allocator_, claim_.bytes); });
-}
+    if (guard != nullptr) {
+      RiseMeter::unseen([&] { guard->admit(*allocator_, activation ? claim_.bytes : 0); });
+    }
     void* block = allocator_->allocate(claim_, guard != nullptr ? guard->limit() : no_limit);
     if (activation) RiseMeter::allocated(claim_.bytes);
     return block;

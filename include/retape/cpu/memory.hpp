@@ -27,7 +27,7 @@ struct Memory {
         {.allocate = [](std::size_t bytes) { return operator new(bytes, alignment, std::nothrow); },
          .free = [](void* block) { operator delete(block, alignment); },
          .cache = cache_blocks,
-.trim = &trim_heap});
+         .trim = &trim_heap});
     return *instance;
   }
 

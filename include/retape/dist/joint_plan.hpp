@@ -31,7 +31,8 @@ inline JointPlan completed(SweepPlan plan, const Seed& seed, PassTraits traits, 
     traits.more_follow = traits.more_follow || plan.tentative();
   } else {
     partners->sharing_failure(complete);
-    for (const std::string& packet : partners->exchange("a budget's plan", pack(plan.tentative()))) {
+    for (const std::string& packet :
+         partners->exchange("a budget's plan", pack(plan.tentative()))) {
       traits.more_follow = traits.more_follow || unpacked<bool>(packet);
     }
   }

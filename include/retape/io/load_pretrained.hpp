@@ -201,6 +201,7 @@ namespace io {
 template <detail::Walkable M>
 LoadReport load_pretrained(M& module, const std::filesystem::path& folder,
                            const LoadOptions& options = {}) {
+  const detail::OutsideBudget weights;
   return detail::WeightLoader(detail::members_of(module), folder).load(options);
 }
 

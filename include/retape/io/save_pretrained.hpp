@@ -51,6 +51,7 @@ inline SafetensorsWriter exported_tensors(const Members& members, bool for_confi
 /// A null `config` is not written.
 inline void save_folder(const Members& members, nlohmann::json config,
                         const std::filesystem::path& folder) {
+  const OutsideBudget weights;
   const DurableFolder output(folder);
   if (!config.is_null()) {
     require(!members.parameters.empty(), "save_pretrained", "the model has no parameters");

@@ -250,6 +250,7 @@ class SavedState {
   /// If the save does not fit, it throws with every difference and changes nothing. The number of
   /// ranks, the device and the precision may differ.
   void restore(const TrainingState& state) const {
+    const detail::OutsideBudget weights;
     const detail::StateParts parts(state);
     dist::fail_together(parts.world, [&] {
       std::uint64_t checksum = 0;

@@ -28,7 +28,8 @@ class BudgetedSweep final : public SweepSupervisor {
     Proposal proposal{plan.steps, {}, {}};
     std::optional<Forecast> fitting;
     if (plan.steps.empty()) fitting = Forecast{device.thread_bytes(), 0};
-    if (!fitting && !budget_dropped_some(plan.graph)) fitting = forecast_within_limit(plan, proposal);
+    if (!fitting && !budget_dropped_some(plan.graph))
+      fitting = forecast_within_limit(plan, proposal);
     if (!fitting) fitting = propose(plan, proposal);
     const std::size_t bytes = device.thread_bytes();
     adopt(plan, std::move(proposal));
@@ -147,10 +148,9 @@ class BudgetedSweep final : public SweepSupervisor {
     if (auto answer = Search(problem, start).run(effort_for(problem.graph, false))) return *answer;
     const auto [needed, shortfall] = limit_that_suffices(problem, start);
     refuse({describe(model_.entry(shortfall.op), shortfall.in_replay), needed, start.limit,
-            shortfall.bytes > 0
-                ? "all that can be recomputed is dropped by then"
-                : join("with less, recomputation costs over ", most_forward_passes,
-                       " forward passes")});
+            shortfall.bytes > 0 ? "all that can be recomputed is dropped by then"
+                                : join("with less, recomputation costs over ", most_forward_passes,
+                                       " forward passes")});
   }
 
   /// The steps replace those from the plan's position on, but its buckets keep their places.

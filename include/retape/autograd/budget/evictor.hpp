@@ -86,6 +86,7 @@ class Evictor {
 
  private:
   static constexpr std::size_t changes_per_ranking = 16;
+  static constexpr int most_corrections = 16;
   /// A score looks at no more values than this in any direction.
   static constexpr int horizon = 12;
 
@@ -204,7 +205,8 @@ class Evictor {
     });
     heap_.clear();
     for (const Id value : residents_) {
-      if (graph_->values[value].bytes > 0 && eligible(value)) heap_.emplace_back(score(value), value);
+      if (graph_->values[value].bytes > 0 && eligible(value))
+        heap_.emplace_back(score(value), value);
     }
     std::ranges::make_heap(heap_, std::greater());
     changes_ = 0;
@@ -212,17 +214,21 @@ class Evictor {
 
   template <class Eligible>
   Id best_ranked(const Eligible& eligible) {
-    while (!heap_.empty()) {
+    // Scores rise as regions grow. One large region would make all of them stale at every drop, so
+    // only a few are put right.
+    std::pair best{0.0, none};
+    for (int corrected = 0; !heap_.empty() && corrected < most_corrections;) {
       std::ranges::pop_heap(heap_, std::greater());
-      const auto [ranked, value] = heap_.back();
+      const Id value = heap_.back().second;
       heap_.pop_back();
       if (presence(value) != Presence::resident || !eligible(value)) continue;
-      const double current = score(value);
-      if (heap_.empty() || !(current > std::max(ranked, heap_.front().first))) return value;
-      heap_.emplace_back(current, value);
+      const std::pair current{score(value), value};
+      if (heap_.empty() || current.first <= heap_.front().first) return value;
+      if (corrected++ == 0 || current < best) best = current;
+      heap_.push_back(current);
       std::ranges::push_heap(heap_, std::greater());
     }
-    return none;
+    return best.second;
   }
 
   const ReplayGraph* graph_;

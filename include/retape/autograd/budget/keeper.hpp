@@ -16,7 +16,8 @@ namespace retape::detail::budget {
 class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> {
  public:
   static std::shared_ptr<Keeper> of_thread() {
-    if (current_budget() != nullptr) return static_cast<Keeper*>(current_budget())->shared_from_this();
+    if (current_budget() != nullptr)
+      return static_cast<Keeper*>(current_budget())->shared_from_this();
     return std::make_shared<Keeper>();
   }
 

@@ -13,6 +13,7 @@
 
 #include "retape/autograd/budget/digest.hpp"
 #include "retape/autograd/budget/search.hpp"
+#include "retape/autograd/trace.hpp"
 
 namespace retape::detail::budget {
 
@@ -25,7 +26,8 @@ inline std::uint64_t digest_of(const SweepProblem& problem) {
   for (const ReplayGraph::Use& use : problem.graph.uses) {
     digest = mixed(mixed(digest, use.value), use.op);
   }
-  for (const Demand& demand : problem.demands) digest = mixed(mixed(digest, demand.op), demand.reads);
+  for (const Demand& demand : problem.demands)
+    digest = mixed(mixed(digest, demand.op), demand.reads);
   for (const Id read : problem.reads) digest = mixed(digest, read);
   return digest;
 }
@@ -49,6 +51,7 @@ struct Lesson {
   }
 
   void study() {
+    const Traced event("lesson", "schedule");
     studied = true;
     std::optional<ReplayPlan> plan = Search(problem, ideal).run(effort_for(problem.graph, true));
     if (plan && plan->cost < plans.front().cost) plans.insert(plans.begin(), std::move(*plan));

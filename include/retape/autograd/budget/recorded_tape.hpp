@@ -94,8 +94,8 @@ class RecordedTape {
     return true;
   }
 
-  /// A side branch, such as a metric, would keep all of a swept graph for a replay that never comes.
-  /// So it gives up its claims, unless something of it has been dropped.
+  /// A side branch, such as a metric, would keep all of a swept graph for a replay that never
+  /// comes. So it gives up its claims, unless something of it has been dropped.
   void detach_branches_of(const Graph& graph) const {
     std::vector<Entry*> branches;
     std::unordered_set<const Entry*> in_branch;

@@ -1,5 +1,6 @@
-// Gradients share, reuse and copy each other's memory by rules that only the sweep knows, and kernels
-// have scratch of their own. So the sweep's own code runs once without data, to be measured.
+// Gradients share, reuse and copy each other's memory by rules that only the sweep knows, and
+// kernels have scratch of their own. So the sweep's own code runs once without data, to be
+// measured.
 #pragma once
 
 #include <cstddef>

@@ -65,7 +65,7 @@ class StepLog {
   MemoryReport report() const {
     MemoryReport report{.budget_bytes = closed_.limit,
                         .peak_bytes = std::max(closed_.other_peak, closed_.bytes_at_start),
-.backward_bytes = closed_.bytes_at_start,
+                        .backward_bytes = closed_.bytes_at_start,
                         .planned_backward_bytes = closed_.forecast.peak,
                         .working_bytes = closed_.forecast.gradients_at_peak,
                         .parameter_bytes = closed_.memory.parameter_bytes,

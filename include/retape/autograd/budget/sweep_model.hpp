@@ -46,8 +46,9 @@ class SweepModel {
     Start start{presence_, limit, demand};
     for (Id id = 0; id < presence_.size(); ++id) {
       const Value* value = model_.value(id);
-      const bool held = value != nullptr &&
-                        (value->kept || (plan.graph.contains(*value->producer) && plan.bytes[value->slot]));
+      const bool held =
+          value != nullptr &&
+          (value->kept || (plan.graph.contains(*value->producer) && plan.bytes[value->slot]));
       if (!held) start.presence[id] = Presence::absent;
       if (held && presence_[id] == Presence::absent) start.presence[id] = Presence::resident;
       if (held && !value->producer->replayable()) start.presence[id] = Presence::fixed;
@@ -73,7 +74,8 @@ class SweepModel {
       for (; replay != answer.replays.end() && replay->demand == demand; ++replay) {
         possible = possible && entry(replay->op).replayable();
         problem.graph.for_each_input(replay->op, read);
-        problem.graph.for_each_output(replay->op, [&](Id id) { presence[id] = Presence::resident; });
+        problem.graph.for_each_output(replay->op,
+                                      [&](Id id) { presence[id] = Presence::resident; });
       }
       std::ranges::for_each(problem.reads_of(problem.demands[demand]), read);
     }
@@ -135,7 +137,8 @@ class SweepModel {
     for (const RecordedTape::Record& record : tape.records()) {
       const std::shared_ptr<Entry> entry = record.entry.lock();
       if (!entry) continue;
-      for (; own != graph.entries().end() && (*own)->sequence < entry->sequence; ++own) add(*own, 0);
+      for (; own != graph.entries().end() && (*own)->sequence < entry->sequence; ++own)
+        add(*own, 0);
       const bool is_own = own != graph.entries().end() && *own == entry;
       if (is_own) ++own;
       const bool may_matter = std::ranges::any_of(entry->outputs, [](const Value& value) {

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <numeric>
@@ -17,7 +18,7 @@
 
 namespace rt = retape;
 
-namespace {
+namespace budget_chain_test {
 
 /// Link i reads value i, in both passes, and makes value i + 1. Value 0 is a parameter.
 struct Chain {
@@ -109,8 +110,6 @@ double recomputation_in_a_step(const Chain& chain, const rt::Parameter<float>& s
   return bill - std::reduce(chain.costs.begin(), chain.costs.end());
 }
 
-}  // namespace
-
 TEST_CASE("on small chains, recomputation costs at most 10% more than the optimum, on average") {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const rt::Parameter<float> start = rt::zeros<float>({1});
@@ -129,8 +128,8 @@ TEST_CASE("on small chains, recomputation costs at most 10% more than the optimu
       ++impossible;
       continue;
     }
-    const double costs[] = {recomputation_in_a_step(chain, start),  // NOLINT(*-avoid-c-arrays)
-                            recomputation_in_a_step(chain, start)};
+    const std::array costs{recomputation_in_a_step(chain, start),
+                           recomputation_in_a_step(chain, start)};
     REQUIRE(costs[1] >= *optimum);
     REQUIRE(costs[1] <= costs[0]);
     if (*optimum == 0) {
@@ -151,3 +150,5 @@ TEST_CASE("on small chains, recomputation costs at most 10% more than the optimu
   CHECK(mean(repeated) <= 1.1);
   CHECK(impossible > 0);
 }
+
+}  // namespace budget_chain_test

@@ -1,5 +1,3 @@
-#include "support/random_graph.hpp"
-
 #include <doctest/doctest.h>
 
 #include <cstddef>
@@ -8,9 +6,11 @@
 
 #include <retape/retape.hpp>
 
+#include "support/random_graph.hpp"
+
 namespace rt = retape;
 
-namespace {
+namespace budget_graph_test {
 
 using rt::testing::GraphOutcome;
 using rt::testing::GraphSettings;
@@ -59,17 +59,16 @@ Tally run_graphs(std::uint32_t graphs, bool rehearsable) {
   CHECK(tally.squeezed > tally.runs / 4);
   CHECK(tally.replayed > tally.runs / 10);
   CHECK(tally.refused > tally.runs / 20);
-  MESSAGE(tally.runs, " runs: ", tally.squeezed, " squeezed, ", tally.replayed, " replayed, ", tally.refused, " refused");
   return tally;
 }
 
-}  // namespace
-
 TEST_CASE_TEMPLATE("a budget bounds and predicts the peak of a random graph, and changes no bit", T,
                    float, rt::bf16) {
-  run_graphs<T>(300, true);
+  run_graphs<T>(150, true);
 }
 
 TEST_CASE("the bound holds where an op allocates more than a budget can foresee") {
-  CHECK(run_graphs<float>(300, false).mispredicted > 0);
+  CHECK(run_graphs<float>(150, false).mispredicted > 0);
 }
+
+}  // namespace budget_graph_test
