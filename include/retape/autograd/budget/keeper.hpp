@@ -75,7 +75,7 @@ class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> 
   }
 
   std::unique_ptr<SweepSupervisor> fit(SweepPlan& plan, bool retain_graph) override {
-    if (plan.graph.entries().empty()) return nullptr;
+    if (plan.graph.leaves().empty()) return nullptr;  // an idle rank
     const TracedOp event("budget", "schedule");
     ledger_->tape.begin_sweep();
     if (!retain_graph) ledger_->tape.detach_branches_of(plan.graph);
@@ -85,7 +85,8 @@ class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> 
  private:
   /// The one with the most bytes. On any other, the budget holds by eviction and refusal alone.
   static CachingAllocator& main_device(const Graph& graph) {
-    std::vector<std::pair<CachingAllocator*, std::size_t>> totals;
+    std::vector<std::pair<CachingAllocator*, std::size_t>> totals{
+        {&graph.leaves().front()->gradient.type().allocator(), 0}};
     for (const std::shared_ptr<Entry>& entry : graph.entries()) {
       for (const Value& value : entry->outputs) {
         CachingAllocator* device = &value.type->allocator();
