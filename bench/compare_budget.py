@@ -55,8 +55,8 @@ def measure(model: str, program: str, rounds: int) -> dict[str, list[Figures]]:
 def check_losses(steps: dict[str, list[Figures]]) -> None:
     for side, figures in steps.items():
         if side == PEER:
-            losses = ({"loss": each[0]["first_loss"]} for each in (steps["plain"], figures))
-            require_same_loss(*losses)
+            ours, theirs = ({"loss": each[0]["first_loss"]} for each in (steps["plain"], figures))
+            require_same_loss(ours, theirs)
         elif figures[-1]["loss"] != steps["plain"][-1]["loss"]:
             raise SystemExit(f"{side} has left the plain run")
 

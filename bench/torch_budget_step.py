@@ -76,12 +76,13 @@ def main() -> None:
     idle = resident_bytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
 
+    def measured_step() -> Figures:
+        figures = step(BATCH) | {"first_loss": first_loss}
+        return figures | {"resident_bytes": resident_bytes("VmHWM") - idle}
+
     print("ready", flush=True)
     for request in sys.stdin:
-        reply = [
-            [step(BATCH) | {"first_loss": first_loss, "resident_bytes": resident_bytes("VmHWM") - idle}]
-            for _ in range(int(request.split()[1]))
-        ]
+        reply = [[measured_step()] for _ in range(int(request.split()[1]))]
         print(json.dumps(reply), flush=True)
 
 

@@ -153,17 +153,55 @@ TEST_CASE_FIXTURE(Tower, "backward is right after the budget has ended") {
   CHECK(gradients() == plain);
 }
 
-TEST_CASE_FIXTURE(Tower, "a running sum of losses keeps nothing of earlier steps") {
-  const rt::MemoryBudget budget(units(8));
-  Value before = rt::zeros<double>({});
-  Value after = before;
-  for (int step = 0; step < 20; ++step) {
-    const Value total = loss();
-    before += total;
-    total.backward();
-    after += total;
+TEST_CASE_FIXTURE(Tower, "running metrics on the tape keep no step's batch") {
+  for (const std::size_t bytes : {units(12), rt::MemoryBudget::unlimited}) {
+    const rt::MemoryBudget budget(bytes);
+    Value running = rt::zeros<double>({});
+    for (int step = 0; step < 20; ++step) {
+      Value x = input();
+      for (std::size_t k = 0; k < 14; ++k) {
+        x = through(x, k, k + 1);
+        running += rt::mean(x);
+      }
+      x = rt::checkpoint([&] {
+        const Value hidden = through(x, 14, 16);
+        running += rt::mean(hidden);
+        return hidden;
+      });
+      const Value total = [&] {
+        const Value error = rt::mean(x * x);
+        running += rt::sqrt(error);
+        return Value(error / 4);
+      }();
+      running += total;
+      x = Value();
+      total.backward();
+      running += rt::exp(total);
+    }
+    CHECK(rt::memory_stats().activation_bytes < units(1));
   }
-  CHECK(rt::memory_stats().activation_bytes <= idle + 4 * sizeof(double));
+}
+
+TEST_CASE_FIXTURE(Tower, "later steps learn from earlier ones, whatever comes between them") {
+  const auto last_cost = [&](bool with_a_sum) {
+    const rt::MemoryBudget budget(units(7) + 100);
+    Value running = rt::zeros<double>({});
+    for (int step = 0; step < 4; ++step) {
+      const Value total = loss();
+      total.backward();
+      if (with_a_sum) running += total;
+    }
+    return budget.report().cost(Pass::recompute);
+  };
+  CHECK(last_cost(true) == last_cost(false));
+}
+
+TEST_CASE_FIXTURE(Tower, "a deep tape misleads a shallow one that begins alike only once") {
+  const rt::MemoryBudget budget(units(12));
+  for (const std::size_t depth : {16U, 16U, 4U, 16U, 16U, 4U}) {
+    rt::sum(through(input(), 0, depth)).backward();
+  }
+  CHECK(budget.report().cost(Pass::recompute) == 0);
 }
 
 TEST_CASE_FIXTURE(Tower, "the least of nested budgets holds") {
@@ -259,10 +297,15 @@ TEST_CASE_FIXTURE(Tower, "if there is no room for such an op, the gradients are 
   SUBCASE("to those of an earlier micro-batch") { loss().backward(); }
   const std::vector<Bits> before = gradients();
   const rt::MemoryBudget budget(units(14));
-  const Value hidden = rt::apply_op(Hungry{20 * unit}, through(input(), 0, 8));
-  CHECK_THROWS_WITH_AS(rt::sum(through(hidden, 8, 16)).backward(),
-                       Contains("the backward of op 'hungry' after module 'layers.7'"), rt::Error);
-  CHECK(gradients() == before);
+  // The two ops look alike, and the one that backward meets first does fit.
+  for (const std::size_t meal : {20U, 30U, 20U}) {
+    const Value hidden =
+        rt::apply_op(Hungry{static_cast<rt::Index>(meal * unit)}, through(input(), 0, 8));
+    const Value more = rt::apply_op(Hungry{8}, through(hidden, 8, 12));
+    CHECK_THROWS_WITH_AS(rt::sum(through(more, 12, 16)).backward(),
+                         Contains("the backward of op 'hungry'"), rt::Error);
+    CHECK(gradients() == before);
+  }
 }
 
 TEST_CASE_FIXTURE(Tower, "the report tells where the memory went") {

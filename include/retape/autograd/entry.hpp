@@ -57,11 +57,14 @@ struct Entry : Node {
   int output_count() const { return static_cast<int>(outputs.size()); }
 
   /// Whether its inputs are at hand, or can be recomputed.
-  bool replayable() const {
-    return !released_ && !operation->is_collective() &&
-           std::ranges::all_of(inputs, [](const Operand& input) {
-             return !input.value || input.holds_value || input.claims_replay;
-           });
+  bool replayable() const { return replayable_; }
+
+  /// Follows every change of its inputs' holds and claims.
+  void review_inputs() {
+    const auto secured = [](const Operand& input) {
+      return !input.value || input.holds_value || input.claims_replay;
+    };
+    replayable_ = !released_ && !operation->is_collective() && std::ranges::all_of(inputs, secured);
   }
 
   /// Whether another entry may still need it to be replayed.
@@ -93,9 +96,11 @@ struct Entry : Node {
     saved = {};
     nest = nullptr;
     released_ = true;
+    replayable_ = false;
   }
 
   bool released_ = false;
+  bool replayable_ = false;
 };
 
 inline Entry* entry_of(const Edge& edge) {

@@ -88,6 +88,7 @@ class Operation {
 
   /// A collective involves other ranks, so it runs once and is never replayed.
   virtual bool is_collective() const { return false; }
+  virtual bool is_view() const { return false; }
   /// Whether a rehearsal shows what its backward really allocates.
   virtual bool rehearsable() const { return true; }
   /// Whether its input's gradient is its output's, element for element, under another shape.

@@ -71,6 +71,7 @@ inline void save_values(const std::shared_ptr<Entry>& entry, std::span<const Arr
     }
     input.array.storage.reset();
   }
+  entry->review_inputs();
 }
 
 /// Fills `outputs`, which the caller allocated, and makes `results` the handles to them.
@@ -108,6 +109,7 @@ inline void run(std::unique_ptr<const Operation> operation, std::vector<Operand>
 /// but no value of its own, so it is never replayed.
 class ViewOperation : public Operation {
  public:
+  bool is_view() const final { return true; }
   void forward(std::span<const Operand> /*inputs*/, std::span<const Array> /*outputs*/,
                void* /*workspace*/) const final {
     fail(name(), "a view has nothing to compute");

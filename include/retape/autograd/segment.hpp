@@ -64,6 +64,11 @@ class OpenSegment {
 
   static OpenSegment* innermost() { return innermost_; }
 
+  /// Whether this thread is still recording the segment that the entry lies in.
+  static bool is_open_around(const Entry& entry) {
+    return innermost_ != nullptr && entry.nest == innermost_->nest_;
+  }
+
   void add(const std::shared_ptr<Entry>& entry) {
     entry->nest = nest_;
     entries_.push_back(entry);
@@ -115,6 +120,7 @@ class OpenSegment {
       input.let_go();
       if (budgeted) secure_for_replay(entry, input, bytes);
     }
+    entry.review_inputs();
   }
 
   static inline thread_local OpenSegment* innermost_ = nullptr;

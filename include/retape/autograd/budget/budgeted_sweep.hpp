@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,8 +24,9 @@ class BudgetedSweep final : public SweepSupervisor {
         outer_(ledger_->sweep),
         device_(&device),
         tentative_(detecting_anomalies),
+        keys_(plan.graph.entries().size()),
         footprints_(with_measured_rises(plan, rehearse(plan, device))),
-        model_(plan, ledger_->tape, footprints_, device) {
+        model_(plan, ledger_->tape, footprints_, device, ledger_->limit) {
     Proposal proposal{plan.steps, {}, {}};
     std::optional<Forecast> fitting;
     if (plan.steps.empty()) fitting = Forecast{device.thread_bytes(), 0};
@@ -58,9 +60,7 @@ class BudgetedSweep final : public SweepSupervisor {
     const Step& step = plan.steps[plan.position];
     if (step.kind == Step::Kind::bucket) return;
     const bool backward = step.kind == Step::Kind::backward;
-    if (backward && !step.entry->operation->rehearsable()) {
-      ledger_->lessons.note_rise(digest_of(*step.entry), rise_);
-    }
+    note_appetite(step, true);
     rise_ = 0;
     demand_ += backward ? 1 : 0;
     ledger_->log.end_op(backward ? StepLog::Pass::backward : StepLog::Pass::recompute, *step.entry,
@@ -78,6 +78,7 @@ class BudgetedSweep final : public SweepSupervisor {
     rise_ = std::max(rise_, wanted - std::min(wanted, level_));
     const Step step = plan_->steps[plan_->position];
     if (wanted <= ledger_->limit) return true;
+    note_appetite(step, false);
     const std::size_t before = device_->thread_bytes();
     if (step.kind == Step::Kind::backward) replan(rise_);
     const std::size_t freed = before - device_->thread_bytes();
@@ -106,12 +107,19 @@ class BudgetedSweep final : public SweepSupervisor {
                                              std::vector<Footprint> footprints) {
     for (const Step& step : plan.steps) {
       if (step.kind != Step::Kind::backward || step.entry->operation->rehearsable()) continue;
-      const std::optional<std::size_t> rise = ledger_->lessons.rise_of(digest_of(*step.entry));
-      tentative_ = tentative_ || !rise;
       Footprint& footprint = footprints[step.entry->slot];
-      footprint.peak = std::max(footprint.peak, footprint.before + rise.value_or(0));
+      // What an op takes also depends on the gradients that it meets, which the rehearsal saw.
+      keys_[step.entry->slot] = mixed(digest_of(*step.entry), footprint.peak - footprint.before);
+      const Appetites::Appetite appetite = ledger_->appetites.of(keys_[step.entry->slot]);
+      tentative_ = tentative_ || !appetite.complete;
+      footprint.peak = std::max(footprint.peak, footprint.before + appetite.bytes);
     }
     return footprints;
+  }
+
+  void note_appetite(const Step& step, bool complete) const {
+    if (step.kind != Step::Kind::backward || step.entry->operation->rehearsable()) return;
+    ledger_->appetites.note(keys_[step.entry->slot], {rise_, complete});
   }
 
   std::optional<Forecast> forecast_within_limit(const SweepPlan& plan,
@@ -126,19 +134,22 @@ class BudgetedSweep final : public SweepSupervisor {
     const std::uint64_t digest = digest_of(model_.problem);
     Lesson* lesson = ledger_->lessons.find(digest);
     if (lesson != nullptr && !lesson->suits(model_.problem, start.limit)) lesson = nullptr;
-    for (const ReplayPlan& earlier : lesson != nullptr ? lesson->plans : std::span<ReplayPlan>()) {
-      if (!model_.can_follow(earlier)) continue;
-      proposal = model_.proposal(earlier, start, plan.graph);
-      if (const auto result = forecast_within_limit(plan, proposal)) return *result;
+    if (lesson != nullptr) {
+      lesson->recognise_by(model_.prefixes());
+      for (const ReplayPlan& earlier : lesson->plans()) {
+        if (!model_.can_follow(earlier)) continue;
+        proposal = model_.proposal(earlier, start, plan.graph);
+        if (const auto result = forecast_within_limit(plan, proposal)) return *result;
+      }
     }
 
     ReplayPlan answer = solve(start);
     proposal = model_.proposal(answer, start, plan.graph);
-    if (lesson == nullptr) {
-      ledger_->lessons.add(model_.lesson(digest, std::move(answer), start.limit));
+    if (lesson != nullptr) {
+      lesson->add_second_best(std::move(answer));
     } else {
-      lesson->plans.resize(1);
-      lesson->plans.push_back(std::move(answer));
+      ledger_->lessons.add(model_.lesson(digest, std::move(answer), start.limit))
+          .recognise_by(model_.prefixes());
     }
     return forecast(plan, proposal, footprints_, *device_);
   }
@@ -197,7 +208,8 @@ class BudgetedSweep final : public SweepSupervisor {
   BudgetedSweep* outer_;
   CachingAllocator* device_;
   bool tentative_;
-  std::vector<Footprint> footprints_;  // by Entry::slot
+  std::vector<std::uint64_t> keys_;  // of Appetites, by Entry::slot, as is the next
+  std::vector<Footprint> footprints_;
   SweepModel model_;
   SweepPlan* plan_ = nullptr;
   std::size_t demand_ = 0;  // the backward step that runs, or comes next

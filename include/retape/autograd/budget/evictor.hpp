@@ -126,9 +126,12 @@ class Evictor {
 
   template <class Visit>
   void for_each_absent_neighbour(Id value, const Visit& visit) {
-    graph_->for_each_input(producer_of(value), [&](Id input) {
-      if (regions_.contains(input)) visit(input);
-    });
+    graph_->for_each_input(
+        producer_of(value),
+        [&](Id input) {
+          if (regions_.contains(input)) visit(input);
+        },
+        horizon);
     for_each_absent_result(value, visit);
   }
 
@@ -152,11 +155,14 @@ class Evictor {
     if (replayed) return 0;
     double cost = graph_->ops[op].cost;
     // NOLINTNEXTLINE(misc-no-recursion)
-    graph_->for_each_input(op, [&](Id input) {
-      if (regions_.contains(input) && ++visits <= horizon) {
-        cost += added_cost(producer_of(input), visits);
-      }
-    });
+    graph_->for_each_input(
+        op,
+        [&](Id input) {
+          if (regions_.contains(input) && ++visits <= horizon) {
+            cost += added_cost(producer_of(input), visits);
+          }
+        },
+        horizon);
     return cost;
   }
 

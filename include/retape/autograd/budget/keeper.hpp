@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "retape/autograd/budget/budgeted_sweep.hpp"
+#include "retape/autograd/trace.hpp"
 
 namespace retape::detail::budget {
 
@@ -62,13 +63,8 @@ class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> 
       ledger.log.begin_forward();
     }
     ledger.prefix = mixed(ledger.prefix, digest_of(*entry));
-    if (const auto keep = ledger.lessons.outputs_to_keep(ledger.prefix, limit())) {
-      for (int k = 0; k < entry->output_count(); ++k) {
-        const bool kept = (*keep & position_bit(k)) != 0;
-        entry->outputs[k].advice = kept ? Value::Advice::keep : Value::Advice::drop;
-      }
-      ledger.tape.follow_advice(entry);
-    }
+    ledger.lessons.advise(*entry, ledger.prefix, limit());
+    ledger.tape.follow_advice(entry);
     ledger.tape.add({entry, ledger.prefix});
     device_ = &entry->outputs.front().type->allocator();
     ledger.log.end_op(StepLog::Pass::forward, *entry, device_->thread_bytes());

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "retape/autograd/budget/appetites.hpp"
 #include "retape/autograd/budget/lessons.hpp"
 #include "retape/autograd/budget/recorded_tape.hpp"
 #include "retape/autograd/budget/step_log.hpp"
@@ -16,6 +17,7 @@ struct Ledger {
   std::size_t limit = no_limit;
   RecordedTape tape;
   Lessons lessons;
+  Appetites appetites;
   StepLog log;
   std::uint64_t prefix = 0;        ///< a digest of the ops since the last sweep
   BudgetedSweep* sweep = nullptr;  ///< while one of its steps runs

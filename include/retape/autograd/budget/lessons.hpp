@@ -32,83 +32,122 @@ inline std::uint64_t digest_of(const SweepProblem& problem) {
   return digest;
 }
 
-struct Lesson {
-  std::uint64_t digest;
-  SweepProblem problem;
-  Start ideal;                          ///< as if forward had kept everything
-  std::vector<std::uint64_t> prefixes;  ///< by op; 0 for one that was not recorded in this step
-  std::uint64_t opening;                ///< the first of them that is not 0
-  std::vector<ReplayPlan> plans;        ///< the best first, and the one that last ran
-  bool studied = false;
-  /// By an op's prefix, a bit for each of its outputs that forward should keep.
-  std::unordered_map<std::uint64_t, std::uint64_t> keep{};
+class Lesson {
+ public:
+  /// `ideal` is the start if forward had kept everything.
+  Lesson(std::uint64_t digest, SweepProblem problem, Start ideal, ReplayPlan plan)
+      : digest_(digest),
+        problem_(std::move(problem)),
+        ideal_(std::move(ideal)),
+        plans_{std::move(plan)} {}
+
+  std::uint64_t digest() const { return digest_; }
+  /// The best, and then the one that last ran in its stead.
+  const std::vector<ReplayPlan>& plans() const { return plans_; }
+
+  void add_second_best(ReplayPlan plan) {
+    plans_.resize(1);
+    plans_.push_back(std::move(plan));
+  }
 
   /// Whether the room for values is about what it was.
   bool suits(const SweepProblem& other, std::size_t limit) const {
-    const std::size_t then = problem.demands.front().bytes_before;
+    const std::size_t then = problem_.demands.front().bytes_before;
     const std::size_t now = other.demands.front().bytes_before;
-    return limit == ideal.limit && std::max(then, now) - std::min(then, now) <= limit / 64;
+    return limit == ideal_.limit && std::max(then, now) - std::min(then, now) <= limit / 64;
   }
 
+  /// How forward met the ops this time, by op; 0 for one that is not of this step.
+  void recognise_by(const std::vector<std::uint64_t>& prefixes) {
+    if (prefixes == prefixes_) return;
+    prefixes_ = prefixes;
+    const auto first = std::ranges::find_if(prefixes_, [](auto prefix) { return prefix != 0; });
+    opening_ = first != prefixes_.end() ? *first : 0;
+    keep_.clear();
+  }
+
+  /// A bit for each output to keep of the op that ends this prefix. The search waits until the tape
+  /// begins again, so shapes that never repeat cost none.
+  std::optional<std::uint64_t> outputs_to_keep(std::uint64_t prefix, std::size_t limit) {
+    if (limit != ideal_.limit) return std::nullopt;
+    if (keep_.empty() && prefix == opening_) study();
+    const auto found = keep_.find(prefix);
+    return found != keep_.end() ? std::optional(found->second) : std::nullopt;
+  }
+
+  /// Another tape began as this one does, and may need less.
+  bool has_misled = false;
+
+ private:
   void study() {
     const Traced event("lesson", "schedule");
-    studied = true;
-    std::optional<ReplayPlan> plan = Search(problem, ideal).run(effort_for(problem.graph, true));
-    if (plan && plan->cost < plans.front().cost) plans.insert(plans.begin(), std::move(*plan));
-    for (const std::uint64_t prefix : prefixes) keep[prefix] = 0;
-    for (const Id value : plans.front().kept) {
-      const Id op = problem.graph.values[value].producer;
-      const auto output = static_cast<int>(value - problem.graph.ops[op].first_output);
-      keep[prefixes[op]] |= position_bit(output);
+    if (!std::exchange(searched_, true)) {
+      auto plan = Search(problem_, ideal_).run(effort_for(problem_.graph, true));
+      if (plan && plan->cost < plans_.front().cost) plans_.insert(plans_.begin(), std::move(*plan));
+    }
+    for (const std::uint64_t prefix : prefixes_) keep_[prefix] = 0;
+    const auto keep = [&](Id value) {
+      const Id op = problem_.graph.values[value].producer;
+      const auto output = static_cast<int>(value - problem_.graph.ops[op].first_output);
+      keep_[prefixes_[op]] |= position_bit(output);
+    };
+    std::ranges::for_each(plans_.front().kept, keep);
+    for (Id value = 0; value < ideal_.presence.size(); ++value) {
+      if (ideal_.presence[value] == Presence::fixed) keep(value);
     }
   }
+
+  std::uint64_t digest_;
+  SweepProblem problem_;
+  Start ideal_;
+  std::vector<ReplayPlan> plans_;
+  std::vector<std::uint64_t> prefixes_;
+  std::uint64_t opening_ = 0;
+  bool searched_ = false;
+  std::unordered_map<std::uint64_t, std::uint64_t> keep_;  // by prefix
 };
 
 class Lessons {
  public:
-  /// The outputs to keep of the op that ends this prefix. A lesson is studied only when its tape
-  /// begins again, so shapes that never repeat cost no search.
-  std::optional<std::uint64_t> outputs_to_keep(std::uint64_t prefix, std::size_t limit) {
+  void advise(Entry& entry, std::uint64_t prefix, std::size_t limit) {
     for (Lesson& lesson : lessons_) {
-      if (lesson.ideal.limit != limit) continue;
-      if (!lesson.studied && lesson.opening == prefix) lesson.study();
-      if (const auto found = lesson.keep.find(prefix); found != lesson.keep.end()) {
-        return found->second;
+      const std::optional<std::uint64_t> keep = lesson.outputs_to_keep(prefix, limit);
+      if (!keep) continue;
+      const Value::Advice otherwise = lesson.has_misled ? Value::Advice::none : Value::Advice::drop;
+      for (int k = 0; k < entry.output_count(); ++k) {
+        entry.outputs[k].advice = (*keep & position_bit(k)) != 0 ? Value::Advice::keep : otherwise;
       }
+      if (std::ranges::find(advisers_, lesson.digest()) == advisers_.end()) {
+        advisers_.push_back(lesson.digest());
+      }
+      return;
     }
-    return std::nullopt;
   }
 
+  /// That of the tape which forward has turned out to be.
   Lesson* find(std::uint64_t digest) {
+    for (Lesson& lesson : lessons_) {
+      const bool advised = std::ranges::find(advisers_, lesson.digest()) != advisers_.end();
+      if (advised && lesson.digest() != digest) lesson.has_misled = true;
+    }
+    advisers_.clear();
     const auto found = std::ranges::find(lessons_, digest, &Lesson::digest);
     if (found == lessons_.end()) return nullptr;
     lessons_.splice(lessons_.begin(), lessons_, found);
     return &*found;
   }
 
-  void add(Lesson lesson) {
-    lessons_.remove_if([&](const Lesson& other) { return other.digest == lesson.digest; });
-    lessons_.push_front(std::move(lesson));
-    if (lessons_.size() > most_lessons) lessons_.pop_back();
-  }
-
-  /// The most that an op which cannot be rehearsed was seen to allocate in backward, by its digest.
-  std::optional<std::size_t> rise_of(std::uint64_t op) const {
-    const auto found = rises_.find(op);
-    return found != rises_.end() ? std::optional(found->second) : std::nullopt;
-  }
-
-  void note_rise(std::uint64_t op, std::size_t bytes) {
-    if (rises_.size() >= most_rises) rises_.clear();
-    rises_[op] = std::max(rises_[op], bytes);
+  Lesson& add(Lesson lesson) {
+    lessons_.remove_if([&](const Lesson& other) { return other.digest() == lesson.digest(); });
+    if (lessons_.size() == most_lessons) lessons_.pop_back();
+    return lessons_.emplace_front(std::move(lesson));
   }
 
  private:
   static constexpr std::size_t most_lessons = 8;
-  static constexpr std::size_t most_rises = 65536;
 
-  std::list<Lesson> lessons_;  // the latest first
-  std::unordered_map<std::uint64_t, std::size_t> rises_;
+  std::list<Lesson> lessons_;            // the latest first
+  std::vector<std::uint64_t> advisers_;  // of the forward pass under way
 };
 
 }  // namespace retape::detail::budget

@@ -51,7 +51,9 @@ class RecordedTape {
   void sift() {
     std::erase_if(records_, [](const Record& record) {
       const std::shared_ptr<Entry> entry = record.entry.lock();
-      return !entry || !entry->replayable();
+      if (!entry) return true;
+      if (std::ranges::all_of(entry->inputs, is_spent)) entry->follows_swept = true;
+      return entry->follows_swept || !entry->replayable();
     });
     next_sifting_ = 2 * records_.size() + 1024;
     online_.reset();
@@ -101,13 +103,15 @@ class RecordedTape {
     std::unordered_set<const Entry*> in_branch;
     for (const Record& record : records_) {
       const std::shared_ptr<Entry> entry = record.entry.lock();
-      if (!entry || graph.contains(*entry) || entry->nest != nullptr) continue;
-      const bool attached = std::ranges::any_of(entry->inputs, [&](const Operand& input) {
-        if (!input.claims_replay) return false;
+      if (!entry || graph.contains(*entry) || OpenSegment::is_open_around(*entry)) continue;
+      bool attached = false;
+      for (int i = 0; i < entry->input_count(); ++i) {
+        const Operand& input = entry->inputs[i];
+        if (entry->saved.has_input(i) || !(input.claims_replay || input.holds_value)) continue;
         const Entry& producer = *input.value->producer;
-        return graph.contains(producer) ? graph.runs_backward(producer)
-                                        : in_branch.contains(&producer);
-      });
+        attached = attached || (graph.contains(producer) ? graph.runs_backward(producer)
+                                                         : in_branch.contains(&producer));
+      }
       if (!attached) continue;
       branches.push_back(entry.get());
       in_branch.insert(entry.get());
@@ -117,12 +121,19 @@ class RecordedTape {
       for (int i = 0; i < entry->input_count(); ++i) {
         if (!entry->saved.has_input(i)) entry->inputs[i].let_go();
       }
+      entry->review_inputs();
       entry->follows_swept = true;
     }
   }
 
  private:
   static constexpr int most_doomed = 32;
+
+  /// Whether no gradient can flow this way any more.
+  static bool is_spent(const Operand& input) {
+    const Entry* source = input.value ? input.value->producer : nullptr;
+    return !input.tracked() || (source != nullptr && (source->swept || source->follows_swept));
+  }
 
   /// Built only once something has to go.
   struct Online {

@@ -44,7 +44,7 @@ inline std::vector<Footprint> rehearse(const SweepPlan& plan, CachingAllocator& 
   for (const Step& step : plan.steps) {
     if (step.kind != Step::Kind::backward) continue;
     counted.reset_peak();
-    flow.propagate(*step.entry, [&](const Value&) -> const auto& { return any_value; }, false);
+    flow.propagate(*step.entry, [&](const Value&) { return std::shared_ptr(any_value); }, false);
     const MemoryStats stats = counted.stats();
     footprints[step.entry->slot] = {level, stats.peak_activation_bytes, stats.activation_bytes};
     level = stats.activation_bytes;

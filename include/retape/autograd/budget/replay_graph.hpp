@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -54,10 +55,8 @@ struct ReplayGraph {
   Id latest_op() const { return static_cast<Id>(ops.size() - 1); }
 
   template <class Visit>
-  void for_each_input(Id op, const Visit& visit) const {
-    for (Id use = ops[op].first_use; use < ops[op].first_use + ops[op].uses; ++use) {
-      visit(uses[use].value);
-    }
+  void for_each_input(Id op, const Visit& visit, Id most = none) const {
+    for (Id k = 0; k < std::min(ops[op].uses, most); ++k) visit(uses[ops[op].first_use + k].value);
   }
 
   template <class Visit>

@@ -10,7 +10,6 @@
 
 #include "retape/autograd/budget/forecast.hpp"
 #include "retape/autograd/memory_report.hpp"
-#include "retape/autograd/record.hpp"
 
 namespace retape::detail::budget {
 
@@ -120,7 +119,7 @@ class StepLog {
   };
 
   static double cost_of(Pass pass, const Entry& entry) {
-    if (dynamic_cast<const ViewOperation*>(entry.operation.get()) != nullptr) return 0;
+    if (entry.operation->is_view()) return 0;
     return (pass == Pass::backward ? 2 : 1) * replay_cost(entry);
   }
 

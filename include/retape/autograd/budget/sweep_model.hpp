@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <ranges>
 #include <span>
 #include <utility>
 #include <vector>
@@ -19,7 +20,7 @@ namespace retape::detail::budget {
 class SweepModel {
  public:
   SweepModel(const SweepPlan& plan, const RecordedTape& tape, std::span<const Footprint> footprints,
-             const CachingAllocator& device)
+             const CachingAllocator& device, std::size_t limit)
       : device_(&device), model_(device) {
     add_entries(plan.graph, tape);
     presence_.reserve(problem.graph.values.size());
@@ -32,12 +33,14 @@ class SweepModel {
         problem.foreign.push_back(id);
       }
     }
+    if (!plan.retain_graph) spare_what_outlives(plan.graph, limit);
     add_demands(plan, footprints);
   }
 
   SweepProblem problem;
 
   const Entry& entry(Id op) const { return *model_.entry(op); }
+  const std::vector<std::uint64_t>& prefixes() const { return prefixes_; }
   Id op_of(const Entry& entry) const { return ops_[entry.slot]; }
   Start start(std::size_t limit) const { return {presence_, limit}; }
 
@@ -117,13 +120,8 @@ class SweepModel {
         ideal.presence[id] = Presence::resident;
       }
     }
-    const auto opening = std::ranges::find_if(prefixes_, [](auto prefix) { return prefix != 0; });
-    return {.digest = digest,
-            .problem = problem,
-            .ideal = std::move(ideal),
-            .prefixes = prefixes_,
-            .opening = opening != prefixes_.end() ? *opening : 0,
-            .plans = {std::move(answer)}};
+    for (const Id id : spared_) ideal.presence[id] = Presence::fixed;
+    return {digest, problem, std::move(ideal), std::move(answer)};
   }
 
  private:
@@ -147,6 +145,30 @@ class SweepModel {
       if (is_own || may_matter) add(entry, is_own ? record.prefix : 0);
     }
     for (; own != graph.entries().end(); ++own) add(*own, 0);
+  }
+
+  /// A dropped value that a side branch has saved, as `sqrt(loss)` does, keeps all of the graph for
+  /// its replay. So the small ones stay.
+  void spare_what_outlives(const Graph& graph, std::size_t limit) {
+    std::vector<int> own_holds(graph.value_count());
+    for (const std::shared_ptr<Entry>& entry : graph.entries()) {
+      for (const Operand& input : entry->inputs) {
+        if (input.holds_value) ++own_holds[input.value->slot];
+      }
+      for (int k = 0; k < entry->output_count(); ++k) {
+        if (entry->saved.has_output(k)) ++own_holds[entry->outputs[k].slot];
+      }
+    }
+    std::size_t allowance = limit / 64;
+    for (const std::shared_ptr<Entry>& entry : graph.entries() | std::views::reverse) {
+      for (const Value& value : entry->outputs) {
+        const Id id = model_.id_of(value);
+        if (value.holds == own_holds[value.slot] || value.bytes() > allowance) continue;
+        if (presence_[id] == Presence::resident) presence_[id] = Presence::fixed;
+        spared_.push_back(id);
+        allowance -= value.bytes();
+      }
+    }
   }
 
   void add_demands(const SweepPlan& plan, std::span<const Footprint> footprints) {
@@ -182,6 +204,7 @@ class SweepModel {
   const CachingAllocator* device_;
   TapeModel model_;
   std::vector<Presence> presence_;
+  std::vector<Id> spared_;
   std::vector<std::uint64_t> prefixes_;  // by op
   std::vector<Id> ops_;                  // by Entry::slot
 };
