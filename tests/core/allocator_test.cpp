@@ -61,7 +61,7 @@ TEST_CASE("under a budget the cache gives way, but keeps the gradients' blocks")
   static_cast<void>(Storage(system.allocator, 8 * mib, rt::detail::MemoryKind::gradient));
   for (std::size_t size = 9 * mib; size < 32 * mib; size += mib) {
     const Storage a(system.allocator, size), b(system.allocator, size);
-    REQUIRE(PretendSystem::lent <= (8 + 64 + 8) * mib);
+    REQUIRE(PretendSystem::lent <= (8 + 64 + 16) * mib);
   }
   const std::size_t allocations = system.allocator.stats().system_allocations;
   const Storage gradient(system.allocator, 8 * mib, rt::detail::MemoryKind::gradient);

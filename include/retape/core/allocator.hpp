@@ -210,12 +210,12 @@ class CachingAllocator {
     return block;
   }
 
-  /// Blocks in use and cached may together have the budget, its waste, and what the other kinds and
-  /// threads need: gradients come back in every step.
+  /// Blocks in use and cached may together have what the other kinds and threads need, and the
+  /// budget with a quarter on top: sizes are rounded, and their mix changes within a step.
   void fit_cache(std::size_t budget, std::size_t coming) {
     if (budget > no_limit / 4) return;
     const std::size_t activations = budget + stats_.activation_bytes - own_activations();
-    const std::size_t room = peak_lasting_ + activations + activations / 8;
+    const std::size_t room = peak_lasting_ + activations + activations / 4;
     shrink_cache(room - std::min(room, in_use_ + coming));
   }
 
