@@ -49,11 +49,14 @@ endif()
 find_package(ICU 72 ${needed} COMPONENTS uc i18n)
 find_package(Threads ${needed})
 find_package(Vips 8.13 ${needed})
-if(TARGET retape_io AND ICU_FOUND AND Threads_FOUND AND Vips_FOUND)
+find_package(LibArchive 3.4 ${needed})
+find_package(pugixml 1.11 ${needed})
+if(TARGET retape_io AND ICU_FOUND AND Threads_FOUND AND Vips_FOUND
+    AND LibArchive_FOUND AND pugixml_FOUND)
   add_library(retape_data INTERFACE)
   add_library(retape::data ALIAS retape_data)
   target_link_libraries(retape_data INTERFACE
-    retape::io ICU::uc ICU::i18n Threads::Threads Vips::Vips)
+    retape::io ICU::uc ICU::i18n Threads::Threads Vips::Vips LibArchive::LibArchive pugixml::pugixml)
 endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)

@@ -5,7 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 packages=(g++ cmake ninja-build ccache libeigen3-dev libdnnl-dev zlib1g-dev libcli11-dev
-  libopenmpi-dev openmpi-bin nlohmann-json3-dev libicu-dev libvips-dev pkg-config doctest-dev "$@")
+  libopenmpi-dev openmpi-bin nlohmann-json3-dev libicu-dev libvips-dev libarchive-dev
+  libpugixml-dev pkg-config doctest-dev "$@")
 
 apt_get() {
   local sudo=()

@@ -6,7 +6,7 @@ endif()
 
 find_package(MPI 3 REQUIRED COMPONENTS CXX)
 
-foreach(name all_reduce budget_planning budget_step vit_step)
+foreach(name all_reduce budget_planning budget_step image_ops vit_step)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE retape::mpi retape_build_flags)
 endforeach()

@@ -59,7 +59,7 @@ if(CudnnFrontend_FOUND)
   target_link_libraries(retape_cuda INTERFACE
     $<TARGET_OBJECTS:retape_cudnn> $<LINK_ONLY:CudnnFrontend::CudnnFrontend>)
 else()
-  message(WARNING "Without cuDNN and its frontend, attention on a GPU takes the slower tiled path")
+  message(WARNING "Without cuDNN and its frontend, attention and convolutions on a GPU are slower")
 endif()
 
 find_package(Nccl)

@@ -17,7 +17,7 @@ void train(const trainer::VitOptions& own, const trainer::Options& options,
            const rt::dist::World& world) {
   auto config = trainer::model_config(options, rt::io::read_vit_config, rt::models::vit_preset);
   const trainer::Images images(config, own, options);
-  const rt::models::ImageSize size = images.image_size();
+  const rt::Size2d size = images.image_size();
 
   if (trainer::model_has_weights(options)) {
     rt::require(own.patch_size.value_or(config.patch_size) == config.patch_size, "--patch-size",

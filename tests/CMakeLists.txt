@@ -62,7 +62,7 @@ if(TARGET launch_tests)
   add_dependencies(launch_tests faulty_job)
 endif()
 if(TARGET examples_tests AND TARGET train_vit)
-  add_dependencies(examples_tests train_vit train_bert)
+  add_dependencies(examples_tests train_vit train_bert train_clip train_blip2 train_vitdet)
 endif()
 
 if(RETAPE_TEST_AREAS)

@@ -1,17 +1,14 @@
 // train_bert's own flags.
 #pragma once
 
-#include <optional>
 #include <string>
 
-#include "../trainer/flags.hpp"
+#include "../trainer/tokenizer_folder.hpp"
 
 namespace trainer {
 
-struct BertOptions {
+struct BertOptions : TextOptions {
   std::string task = "classify";
-  std::string tokenizer;
-  std::optional<Index> max_length;
   std::string pooling;
   std::string text_column;
   std::string text2_column;
@@ -22,12 +19,7 @@ struct BertOptions {
 
 inline void add_bert_flags(CLI::App& app, BertOptions& options) {
   app.add_option("--task", options.task)->check(CLI::IsMember({"classify", "siamese", "mlm"}));
-  app.add_option("--tokenizer", options.tokenizer, "A folder with tokenizer.json. Default: --model")
-      ->group("Model and data")
-      ->type_name("DIR");
-  app.add_option("--max-length", options.max_length,
-                 "In tokens; the rest is cut off. Default: the model's; for mlm, up to 128")
-      ->check(whole_number(1));
+  add_text_flags(app, options, "the model's; for mlm, up to 128");
   app.add_option("--pooling", options.pooling, "Default: pooler for classify, mean for siamese")
       ->check(CLI::IsMember({"cls", "mean", "pooler"}));
   app.add_option("--text-column", options.text_column, "Default: text, or text1 of a pair");

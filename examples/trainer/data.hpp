@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <any>
 #include <cstdint>
 #include <map>
@@ -28,6 +30,7 @@ struct Sums {
   double correct = 0;
   std::vector<float> predictions;
   std::vector<float> targets;
+  nlohmann::json findings = nlohmann::json::array();  ///< whatever else the task has to tell
 };
 
 /// Numbers with their names in metrics.jsonl.
@@ -47,12 +50,19 @@ class Data {
   /// The loader's threads call it at once. At the end of an epoch, a rank may get no samples.
   virtual Batch prepare(Split split, std::span<const Index> samples, Index epoch) const = 0;
 
+  /// Whether a sample's number is its place in the epoch's order, as in a stream.
+  virtual bool shuffles_itself() const { return false; }
+
   /// Roughly; it keeps the weights of a step's batches near a sum of 1.
   virtual double items_per_sample() const { return 1; }
 
+  /// A first one named val_loss stands for the mean of the batches' losses.
   virtual Scalars measures(const Sums& sums) const {
     return {{"val_accuracy", sums.correct / sums.items}};
   }
+
+  /// What an evaluation leaves in --output.
+  virtual Files results(const Sums& /*sums*/) const { return {}; }
 
   /// What the model learns to give, such as the classes in order. A resumed run must agree.
   virtual std::string objective() const = 0;

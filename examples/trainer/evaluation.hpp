@@ -2,11 +2,13 @@
 
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <retape/frontend.hpp>
+#include <retape/io/durable_file.hpp>
 
 #include "batches.hpp"
 #include "metrics.hpp"
@@ -43,14 +45,34 @@ inline std::optional<Sums> validation_sums(Task& task, const Data& data, const O
   all.correct = rt::dist::all_reduce(world, own.correct);
   all.predictions = joined_over_ranks(world, own.predictions);
   all.targets = joined_over_ranks(world, own.targets);
+  std::string findings;
+  nlohmann::json::to_cbor(own.findings, findings);
+  for (const std::string& part : rt::dist::all_gather(world, findings)) {
+    for (nlohmann::json& each : nlohmann::json::from_cbor(part))
+      all.findings.push_back(std::move(each));
+  }
   return all;
 }
 
 /// With nothing to predict, the loss and the measures are NaN, which the files leave out.
 inline ValMetrics validation_metrics(const Sums& sums, const Data& data, Index step) {
-  rt::require(std::isfinite(sums.loss), "validation", "the loss after step ", step, " is ",
-              sums.loss);
-  return {step, data.size(Split::val), sums.loss / sums.items, data.measures(sums)};
+  const auto require_finite = [&](double loss) {
+    rt::require(std::isfinite(loss), "validation", "the loss after step ", step, " is ", loss);
+  };
+  require_finite(sums.loss);
+  ValMetrics metrics{step, data.size(Split::val), sums.loss / sums.items, data.measures(sums)};
+  if (metrics.measures.front().first == "val_loss") {
+    require_finite(metrics.loss = metrics.measures.front().second);
+    metrics.measures.erase(metrics.measures.begin());
+  }
+  return metrics;
+}
+
+inline void write_results(const Sums& sums, const Data& data, const Options& options) {
+  if (options.output.empty()) return;
+  for (const auto& [name, bytes] : data.results(sums)) {
+    rt::detail::write_file_durably(std::filesystem::path(options.output) / name, bytes);
+  }
 }
 
 }  // namespace trainer

@@ -123,8 +123,9 @@ inline void add_optimizer_flags(CLI::App& app, Options& options) {
   app.add_option("--lora-alpha", options.lora_alpha,
                  "Adapters count alpha / rank. Default: the rank")
       ->check(number("above 0", [](double x) { return x > 0; }));
-  app.add_option("--lora-target", options.lora_targets,
-                 "The layers to adapt. Default: *.query *.value")
+  app.add_option(
+         "--lora-target", options.lora_targets,
+         "The layers to adapt. Default: " + CLI::detail::join(options.usual_lora_targets, " "))
       ->type_name("GLOB")
       ->default_str("")
       ->take_all();

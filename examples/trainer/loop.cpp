@@ -36,7 +36,7 @@ class Training {
         data_(data),
         options_(options),
         world_(world),
-        plan_(world, data.size(Split::train), options),
+        plan_(world, data, options),
         parameters_(task.parameters()),
         parallel_(world, parameters_,
                   {.static_graph = options.static_graph, .bucket_bytes = options.bucket_bytes}),
@@ -97,6 +97,7 @@ class Training {
     optimizer_->set_lr(plan_.lr(step_++));
     scaler_.step(*optimizer_);
     scaler_.update();
+    task_.after_step();
 
     // Numbers are read only now, so that a GPU has the whole step queued before the host waits.
     const Sums sums = task_.take_sums();
@@ -176,8 +177,13 @@ class Training {
     parallel_.broadcast_buffers();
     std::optional<Sums> sums;
     saving_on_failure([&] { sums = validation_sums(task_, data_, options_, world_); });
-    if (sums) report_validation(validation_metrics(*sums, data_, step_), *files_);
-    return sums.has_value();
+    if (!sums) return false;
+    const ValMetrics metrics = validation_metrics(*sums, data_, step_);
+    saving_on_failure([&] {
+      if (world_.rank() == 0) write_results(*sums, data_, options_);
+    });
+    report_validation(metrics, *files_);
+    return true;
   }
 
   void stop() {
@@ -214,9 +220,10 @@ void fit(Task& task, const Data& data, const Options& options, const rt::dist::W
   if (data.size(Split::train) > 0) return Training(task, data, options, world).run();
 
   const Memory memory(options, world);
-  const ValMetrics metrics =
-      validation_metrics(validation_sums(task, data, options, world).value(), data, 0);
+  const Sums sums = validation_sums(task, data, options, world).value();
+  const ValMetrics metrics = validation_metrics(sums, data, 0);
   auto files = MetricsFiles::of_evaluation(world.rank() == 0 ? options.output : "");
+  if (world.rank() == 0) write_results(sums, data, options);
   report_validation(metrics, files);
   print_attention(options);
 }

@@ -95,7 +95,7 @@ inline constexpr auto tokenizer_files = std::to_array<std::string_view>(
     {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
      "vocab.txt", "vocab.json", "merges.txt"});
 inline constexpr auto other_preprocessing_files = std::to_array<std::string_view>(
-    {"preprocessor_config.json", "modules.json", "1_Pooling/config.json",
+    {"preprocessor_config.json", "processor_config.json", "modules.json", "1_Pooling/config.json",
      "sentence_bert_config.json", "config_sentence_transformers.json"});
 
 /// An earlier export stays until the new one is on the disk.

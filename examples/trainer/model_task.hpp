@@ -18,6 +18,7 @@ struct BatchSums {
   rt::Tensor<Index, Device> correct{};
   rt::Tensor<float, Device> predictions{};
   rt::Tensor<float, Device> targets{};
+  nlohmann::json findings{};
 };
 
 template <class T, class Device>
@@ -40,10 +41,17 @@ class ModelTask : public Task {
   rt::ParameterList parameters() final { return rt::nn::parameters(model); }
 
   rt::io::LoadReport load(const std::string& folder) override {
+    source = folder;
     return rt::io::load_pretrained(model, folder, {.may_be_new = may_be_new_});
   }
 
-  void save(const std::string& folder) final { rt::io::save_pretrained(model, folder); }
+  void save(const std::string& folder) final {
+    try {
+      rt::io::save_pretrained(model, folder, {.originals = source});
+    } catch (const rt::Error&) {
+      rt::io::save_pretrained(model, folder);  // a source that has gone must not cost the export
+    }
+  }
 
   rt::ParameterList add_lora(const rt::nn::LoraOptions& options) final {
     return rt::nn::add_lora(model, options);
@@ -71,6 +79,7 @@ class ModelTask : public Task {
     for (const BatchSums<Device>& batch : std::exchange(batch_sums_, {})) {
       sums.loss += batch.loss.item();
       if (batch.correct.defined()) sums.correct += static_cast<double>(batch.correct.item());
+      for (const nlohmann::json& finding : batch.findings) sums.findings.push_back(finding);
       if (!batch.predictions.defined()) continue;
       std::ranges::copy(batch.predictions.to_vector(), std::back_inserter(sums.predictions));
       std::ranges::copy(batch.targets.to_vector(), std::back_inserter(sums.targets));
@@ -85,6 +94,7 @@ class ModelTask : public Task {
   virtual BatchSums<Device> forward(const Input& input, Split split) const = 0;
 
   Model model;
+  std::string source;  ///< the folder that weights came from
 
  private:
   using Number = rt::Tensor<float, Device>;

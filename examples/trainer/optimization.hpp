@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,15 +24,15 @@ inline void freeze_matching(const rt::ParameterList& parameters, const Options& 
   }
 }
 
-/// With LoRA, only the adapters, the classifier and what no folder supplied (`random`) train.
+/// With LoRA, only the adapters, the head and what no folder supplied (`random`) train.
 inline void choose_trainable(Task& task, const rt::ParameterList& random, const Options& options) {
   if (options.lora_rank > 0) {
-    const rt::ParameterList trained = (random + task.parameters().matching("classifier.*"))
+    const rt::ParameterList trained = (random + task.parameters().matching(options.head))
                                           .filter(&rt::AnyParameter::requires_grad);
     rt::nn::freeze(task.parameters());
     rt::nn::unfreeze(trained);
     rt::nn::LoraOptions lora{.rank = options.lora_rank, .alpha = options.lora_alpha};
-    if (!options.lora_targets.empty()) lora.targets = options.lora_targets;
+    lora.targets = options.lora_targets.empty() ? options.usual_lora_targets : options.lora_targets;
     task.add_lora(lora);
   }
   freeze_matching(task.parameters(), options);
@@ -40,23 +41,37 @@ inline void choose_trainable(Task& task, const rt::ParameterList& random, const 
 /// By Hugging Face's names: 0 for the embeddings, N + 1 for block N, none for what follows them.
 inline std::optional<int> depth_of(const rt::AnyParameter& parameter) {
   const std::string& name = parameter.name();
-  const std::string block = ".layer.";
-  const std::size_t found = name.find(block);
-  if (found != std::string::npos) return std::stoi(name.substr(found + block.size())) + 1;
-  if (name.find("embeddings.") != std::string::npos) return 0;
+  for (const std::string block : {".layer.", ".layers."}) {
+    const std::size_t found = name.find(block);
+    if (found != std::string::npos) return std::stoi(name.substr(found + block.size())) + 1;
+  }
+  for (const char* stem : {"embeddings.", ".embed_", ".pre_layrnorm.", "qformer.layernorm."}) {
+    if (name.find(stem) != std::string::npos) return 0;
+  }
   return std::nullopt;
 }
 
-/// The head learns at the full rate, the last block at `decay` times that, and so on down.
+/// Of a model with several stacks of blocks.
+inline std::string tower_of(const rt::AnyParameter& parameter) {
+  const std::string first = parameter.name().substr(0, parameter.name().find('.'));
+  return first.ends_with("_model") || first == "qformer" ? first : "";
+}
+
+/// The head learns at the full rate, a tower's last block at `decay` times that, and so on down.
 inline void set_layer_decay(rt::optim::Optimizer& optimizer, const rt::ParameterList& parameters,
                             double decay) {
-  int head = 0;
+  std::map<std::string, int> heads;
   for (const auto& parameter : parameters) {
+    int& head = heads[tower_of(parameter)];
     head = std::max(head, depth_of(parameter).value_or(0) + 1);
   }
-  for (int depth = 0; depth < head; ++depth) {
-    const auto in_layer = [&](const auto& parameter) { return depth_of(parameter) == depth; };
-    optimizer.set_lr_scale(parameters.filter(in_layer), std::pow(decay, head - depth));
+  for (const auto& tower : heads) {
+    for (int depth = 0; depth < tower.second; ++depth) {
+      const auto in_layer = [&](const auto& parameter) {
+        return depth_of(parameter) == depth && tower_of(parameter) == tower.first;
+      };
+      optimizer.set_lr_scale(parameters.filter(in_layer), std::pow(decay, tower.second - depth));
+    }
   }
 }
 

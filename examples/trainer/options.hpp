@@ -41,6 +41,9 @@ struct Options {
   Index lora_rank = 0;
   std::optional<double> lora_alpha;
   std::vector<std::string> lora_targets;
+  // No flags: a trainer sets them for its model.
+  std::vector<std::string> usual_lora_targets{"*.query", "*.value"};
+  std::string head = "classifier.*";  ///< what trains beside the adapters
 
   std::optional<Index> save_every;
   Index keep_saves = 0;

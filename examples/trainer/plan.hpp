@@ -15,13 +15,13 @@ namespace trainer {
 
 class Plan {
  public:
-  Plan(const rt::dist::World& world, Index samples, const Options& options)
-      : sampler(world, samples,
+  Plan(const rt::dist::World& world, const Data& data, const Options& options)
+      : sampler(world, data.size(Split::train),
                 {.batch_size = options.batch_size,
                  .accum_steps = options.accum_steps,
-                 .shuffle = !options.no_shuffle,
+                 .shuffle = !options.no_shuffle && !data.shuffles_itself(),
                  .seed = options.seed}),
-        samples_(samples),
+        samples_(data.size(Split::train)),
         options_(options) {}
 
   Index total_steps() const {

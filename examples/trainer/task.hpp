@@ -32,6 +32,7 @@ class Task {
 
   virtual void train(const Batch& batch, const MicroBatch& part,
                      rt::dist::DataParallel& parallel) = 0;
+  virtual void after_step() {}
   virtual void validate(const Batch& batch) = 0;
 
   /// Of the batches since the last call. It alone waits for a GPU.

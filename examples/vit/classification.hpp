@@ -18,7 +18,7 @@ class VitClassification final
     : public ModelTask<rt::models::VitForImageClassification<T, Device>, ImageBatch, Device> {
  public:
   /// Weights that are loaded have the size of `config`, and are then fitted to `size`.
-  VitClassification(const rt::models::VitConfig& config, rt::models::ImageSize size)
+  VitClassification(const rt::models::VitConfig& config, rt::Size2d size)
       : VitClassification::ModelTask(config, {"classifier.*"}), size_(size) {}
 
   rt::io::LoadReport load(const std::string& folder) override {
@@ -35,11 +35,11 @@ class VitClassification final
                                batch.labels, split);
   }
 
-  rt::models::ImageSize size_;
+  rt::Size2d size_;
 };
 
 /// Set by train_vit.cu, in a build with CUDA.
 inline std::unique_ptr<Task> (*make_vit_on_gpu)(const Options&, const rt::models::VitConfig&,
-                                                const rt::models::ImageSize&) = nullptr;
+                                                const rt::Size2d&) = nullptr;
 
 }  // namespace trainer

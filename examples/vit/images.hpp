@@ -30,7 +30,7 @@ class Images final : public Data {
         augmented_(!options.no_augment && size(Split::train) > 0 && !set(Split::train).is_idx()),
         seed_(options.seed) {
     const ImageSet& reference = set(size(Split::train) > 0 ? Split::train : Split::val);
-    rt::models::ImageSize size = config.image_size;
+    rt::Size2d size = config.image_size;
     if (!model_is_folder(options) && reference.is_idx()) {
       size = {reference.idx.shape[1], reference.idx.shape[2]};
       adopt(reference.idx);
@@ -50,7 +50,7 @@ class Images final : public Data {
 
   const Classes& classes() const { return classes_; }
   Index channels() const { return channels_; }
-  rt::models::ImageSize image_size() const { return {processor_.height(), processor_.width()}; }
+  rt::Size2d image_size() const { return {processor_.height(), processor_.width()}; }
 
   Index size(Split split) const override { return std::ssize(set(split).labels); }
 

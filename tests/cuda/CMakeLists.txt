@@ -54,6 +54,7 @@ function(add_suites label suffix)
     set(cases "${CMAKE_COMMAND}" -E env RETAPE_TRAINER_SUFFIX=${suffix} $<TARGET_FILE:trainer_tests>)
     add_cuda_test(${label} trainer/1_rank 1 ${cases} "--test-case=every precision*")
     add_cuda_test(${label} trainer/bert 1 ${cases} "--test-case=train_bert*")
+    add_cuda_test(${label} trainer/others 1 ${cases} "--test-case=train_clip*,train_vitdet*")
     add_cuda_test(${label} trainer/2_ranks 2 ${cases} "--test-case=on two GPUs*")
   endif()
 endfunction()
@@ -99,9 +100,12 @@ add_executable(emulator_tests emulator/emulator_test.cpp)
 target_link_libraries(emulator_tests PRIVATE emulated cuda_test_main)
 add_cuda_test(emulated emulator 0 $<TARGET_FILE:emulator_tests>)
 
+add_library(cudnn_doubles OBJECT cudnn_double.cpp cudnn_convolution_double.cpp)
+target_link_libraries(cudnn_doubles PRIVATE emulated)
+
 file(CONFIGURE OUTPUT all_suites.cpp CONTENT "${all_suites}")
-add_executable(emulated_tests "${CMAKE_CURRENT_BINARY_DIR}/all_suites.cpp" cudnn_double.cpp)
-target_link_libraries(emulated_tests PRIVATE emulated cuda_test_main cpu_oracle)
+add_executable(emulated_tests "${CMAKE_CURRENT_BINARY_DIR}/all_suites.cpp")
+target_link_libraries(emulated_tests PRIVATE emulated cuda_test_main cpu_oracle cudnn_doubles)
 add_suites(emulated _emulated)
 # Under ASan the allocator keeps no blocks, unless it is told to.
 add_cuda_test(emulated with_cache 0 "${CMAKE_COMMAND}" -E env RETAPE_CUDA_CACHE=1
@@ -111,12 +115,11 @@ if(TARGET train_vit)
   file(CONFIGURE OUTPUT trainers_emulated.cpp CONTENT
     "#include \"${PROJECT_BINARY_DIR}/examples/trainers.cu\"
 #include \"${PROJECT_SOURCE_DIR}/examples/trainer/gpu.cpp\"\n")
-  add_library(trainers_emulated OBJECT
-    "${CMAKE_CURRENT_BINARY_DIR}/trainers_emulated.cpp" cudnn_double.cpp)
+  add_library(trainers_emulated OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers_emulated.cpp")
   target_link_libraries(trainers_emulated PUBLIC emulated retape::io)
-  foreach(name train_vit train_bert)
+  foreach(name train_vit train_bert train_clip train_blip2 train_vitdet)
     add_executable(${name}_emulated)
-    target_link_libraries(${name}_emulated PRIVATE trainers_emulated ${name}_main)
+    target_link_libraries(${name}_emulated PRIVATE trainers_emulated cudnn_doubles ${name}_main)
   endforeach()
 endif()
 

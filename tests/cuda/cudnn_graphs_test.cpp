@@ -232,7 +232,7 @@ TEST_CASE("a fault in cuDNN throws, and is not taken for a missing plan") {
 
 TEST_CASE("a driver that cannot load cuDNN's kernels is a fault" * doctest::skip(!has_stub())) {
   CHECK_THROWS_WITH_AS(make_plan(deviceless(Pass::forward, cross(), 80), nullptr),
-                       doctest::Contains("cuDNN attention: compilation failed"), Error);
+                       doctest::Contains("cuDNN: compilation failed"), Error);
 }
 
 TEST_CASE("cuDNN is not trusted with what it is known to get wrong") {
@@ -265,9 +265,46 @@ TEST_CASE("cuDNN is not trusted with what it is known to get wrong") {
 
 TEST_CASE("retape/cudnn.hpp installs both passes, which throw where there is no GPU") {
   REQUIRE(fused_attention == &cudnn::attention);
+  CHECK(library_convolution == &cudnn::convolve);
   if (cuda::is_available()) return;
   CHECK_THROWS_WITH_AS(fused_attention->forward(cross(), {}, nullptr, nullptr),
                        doctest::Contains("no GPU is available"), Error);
   CHECK_THROWS_WITH_AS(fused_attention->backward(cross(), {}, nullptr, nullptr, nullptr, {}),
                        doctest::Contains("no GPU is available"), Error);
+}
+
+TEST_CASE("a convolution's graphs have channels last, and cuDNN has engines for ViTDet's") {
+  const ConvGeometry odd{2, 2, 16, 24, {9, 7}, {5, 5}, {3, 2}, {2, 1}, {1, 0}, {1, 2}};
+  const ConvGeometry head{4, 1, 256, 256, 64, 64, 3, 1, 1, 1};
+  const ConvGeometry doubling{4, 1, 384, 768, 128, 64, 2, 2, 0, 1};
+  const auto check = [](const Graph& graph, std::int64_t id, ConvPass array) {
+    const auto type = array == ConvPass::weight_grad && id == conv_uid::result
+                          ? fe::DataType_t::FLOAT
+                          : fe::DataType_t::HALF;
+    if (array == ConvPass::output) check_tensor(graph, id, type, {2, 24, 5, 5}, {600, 1, 120, 24});
+    if (array == ConvPass::input_grad)
+      check_tensor(graph, id, type, {2, 16, 9, 7}, {1008, 1, 112, 16});
+    if (array == ConvPass::weight_grad)
+      check_tensor(graph, id, type, {24, 8, 3, 2}, {48, 1, 16, 8});
+  };
+  using enum ConvPass;
+  for (const ConvPass pass : {output, input_grad, weight_grad}) {
+    CAPTURE(static_cast<int>(pass));
+    const auto graph = convolution_graph({pass, odd, ConvElement::fp16, false, false});
+    REQUIRE(graph->validate().is_good());
+    check(*graph, conv_uid::first, pass == input_grad ? output : input_grad);
+    check(*graph, conv_uid::second, pass == weight_grad ? output : weight_grad);
+    check(*graph, conv_uid::result, pass);
+    if (!has_stub()) continue;
+    for (const ConvGeometry& g : {head, doubling}) {
+      for (const ConvElement element : {ConvElement::bf16, ConvElement::fp16, ConvElement::fp32}) {
+        CAPTURE(static_cast<int>(element));
+        const ConvProblem problem{pass, g, element, element == ConvElement::fp32, false};
+        const auto real = convolution_graph(problem);
+        real->set_device_properties(described_device(90));
+        CHECK(find_engines(*real, nullptr));
+        CHECK(real->deselect_numeric_notes(barred_notes(problem)).check_support().is_good());
+      }
+    }
+  }
 }

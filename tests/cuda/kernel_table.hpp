@@ -55,6 +55,13 @@ void add_large_layers(Table<T, D>& t) {
         [](X x, X w, X b) { return rt::linear(x, w, b); });
   t.add("large/matmul", "2x3x9x16 2x3x16x8 | 2x1x9x5 3x5x7",
         [](X a, X b) { return rt::concat({rt::matmul(a, b), rt::matmul(a, b)}); });
+  t.add("large/conv2d", "2x8x7x6 16x8x3x3 16",
+        [](X x, X w, X b) { return rt::conv2d(x, w, b, {.padding = 1}); }, {-1, 1});
+  t.add("large/max_pool2d", "2x9x7x24 | 1x5x5x67",
+        [](X x) { return rt::max_pool2d(x, 2, {.ceil_mode = true, .channels_last = true}); });
+  t.add("large/interpolate", "2x5x4x24 | 1x3x3x67", [](X x) {
+    return rt::interpolate(x, {7, 9}, {.mode = rt::Interpolation::bilinear, .channels_last = true});
+  });
   t.add("large/softmax", rows, [](X x) { return rt::softmax(x); }, {-9, 9});
   t.add("large/log_softmax", rows, [](X x) { return rt::log_softmax(x); }, {-9, 9});
   t.add("large/cross_entropy", rows, [](X x) {

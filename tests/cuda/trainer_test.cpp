@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "examples/box_workspace.hpp"
+#include "examples/caption_workspace.hpp"
 #include "examples/text_workspace.hpp"
 
 namespace retape::testing {
@@ -66,6 +68,30 @@ TEST_CASE_FIXTURE(TextWorkspace, "train_bert resumes on a GPU bit for bit, and o
   CHECK(train(gpu + resume)["loss"] == whole["loss"]);
   CHECK((exported_weights() == weights));
   check_same_run(train(flags + resume), whole, 0.03);
+}
+
+TEST_CASE("train_clip and train_blip2 train as on the CPU") {
+  const std::string flags =
+      "--batch-size 3 --max-steps 2 --optimizer sgd --lr 0.02 --val-data few.tar ";
+  const auto check = [&](CaptionWorkspace& space, const std::string& own) {
+    space.suffix = chosen_suffix();
+    space.write("few.tar", tar_bytes(CaptionWorkspace::samples(0, 3)));
+    check_same_run(space.train(flags + own + " --device cuda --grad-checkpointing"),
+                   space.train(flags + own), 1e-3);
+  };
+  ClipWorkspace clip;
+  check(clip, "--chunk-size 2 --lock-image --lock-image-unlocked-groups 2 --class-names names.txt");
+  Blip2Workspace blip2;
+  check(blip2, "--max-length 4");
+}
+
+TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet trains as on the CPU") {
+  suffix = chosen_suffix();
+  write_coco("val", 1);
+  const std::string flags = "--batch-size 1 --max-steps 2 --optimizer sgd --lr 0.01 ";
+  const Run cpu = train(flags);
+  check_same_run(train(flags + "--device cuda --grad-checkpointing"), cpu, 1e-3);
+  check_close(train(flags + "--device cuda --precision bf16")["loss"], cpu["loss"], 0.03);
 }
 
 TEST_CASE_FIXTURE(GpuWorkspace, "on two GPUs it trains as one process that accumulates") {

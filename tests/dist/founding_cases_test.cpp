@@ -8,6 +8,7 @@
 
 #include <retape/mpi.hpp>
 
+#include "dist/real_models.hpp"
 #include "dist/spy.hpp"
 #include "dist/stand_ins.hpp"
 
@@ -81,14 +82,17 @@ TEST_CASE("BLIP-2: gradients pass a frozen decoder, and the unused layer is repo
   check_reported_once(twins, "text_layer");
 }
 
-TEST_CASE("BLIP-2 in fp16: one rank's overflow skips the step on all") {
-  Twins<Blip2<rt::fp16>> twins(with_and_without_static_graph());
+TEST_CASE_TEMPLATE("BLIP-2 in fp16: one rank's overflow skips the step on all", Model,
+                   Blip2<rt::fp16>, RealBlip2<rt::fp16>) {
+  Twins<Model> twins(with_and_without_static_graph());
+  const rt::ParameterList& parameters = twins.parameters;
+  const rt::ParameterList& plain_parameters = twins.plain_parameters;
   const rt::dist::World& world = twins.world;
   rt::optim::GradScaler scaler({.init_scale = 1024});
   for (int step = 0; step < 4; ++step) {
     CAPTURE(step);
     const bool overflows = step == 1;
-    const Bits before = bits(twins.model.queries);
+    const Bits before = bits(parameters[0].as<rt::fp16>());
     const Rows rows = Rows{0, batch_size}.share(world);
     const double blow_up = overflows && world.rank() == world.size() - 1 ? 1e9 : 1;
     twins.parallel.backward(scaler.scale(twins.model.loss({step, rows, world}) * blow_up),
@@ -104,17 +108,17 @@ TEST_CASE("BLIP-2 in fp16: one rank's overflow skips the step on all") {
     CHECK(scaler.step(twins.optimizer) == !overflows);
     scaler.update();
     twins.check_replicas();
-    CHECK((bits(twins.model.queries) == before) == overflows);
+    CHECK((bits(parameters[0].as<rt::fp16>()) == before) == overflows);
     for (std::size_t k = 0; k < twins.parameters.size(); ++k) {
-      const rt::Parameter<rt::fp16> parameter = twins.parameters[k].as<rt::fp16>();
+      const rt::Parameter<rt::fp16> parameter = parameters[k].as<rt::fp16>();
       CHECK(rt::all(rt::isfinite(parameter)).item());
       // A last bit of a master could round to another fp16 weight, which is no fault.
-      twins.plain_parameters[k].as<rt::fp16>().copy_(parameter.detach());
+      plain_parameters[k].as<rt::fp16>().copy_(parameter.detach());
     }
     rt::nn::zero_grad(twins.parameters + twins.plain_parameters);
   }
   CHECK(scaler.get_scale() == 512);
-  check_reported_once(twins, "text_layer");
+  CHECK(twins.warnings.size() == (world.rank() == 0 ? 1 : 0));
 }
 
 TEST_CASE_TEMPLATE("siamese BERT: the calls' gradients add up, and are reduced once", Model,
@@ -159,6 +163,55 @@ TEST_CASE("RoBERTa: a tied matrix has one gradient and one update, and the poole
   const rt::Tensor<double> expected = (table - table.grad() * twins.optimizer.lr()).detach();
   twins.check_and_step();
   CHECK(rt::amax(rt::abs(twins.model.decoder.weight - expected)).item() < 1e-15);
+}
+
+/// The library's own classes: checkpointed per block, under a budget, or both.
+template <class Model>
+void check_real_model(const Names& idle_globs, std::size_t frozen_count = 0) {
+  for (const int mode : {0, 1, 2}) {
+    CAPTURE(mode);
+    Twins<Model> twins(mode == 2);
+    twins.model.checkpointed = mode != 1;
+    rt::ParameterList idle;
+    for (const std::string& glob : idle_globs) idle = idle + twins.parameters.matching(glob);
+    CHECK(idle.empty() == idle_globs.empty());
+    CHECK(frozen(twins.parameters) == frozen_count);
+    for (int step = 0; step < 3; ++step) {
+      CAPTURE(step);
+      const Pass pass{step, Rows{0, batch_size}.share(twins.world), twins.world};
+      const auto peak_of_pass = [&] {
+        rt::nn::zero_grad(twins.parameters);
+        const ActivationMeter meter;
+        twins.parallel.backward(twins.model.loss(pass), twins.model.weight(pass));
+        return meter.peak();
+      };
+      const std::size_t allowed = peak_of_pass() * (mode == 1 ? 70 : 90) / 100;
+      if (mode > 0) {
+        const rt::MemoryBudget budget(rt::memory_stats().activation_bytes + allowed);
+        CHECK(peak_of_pass() <= allowed);
+      }
+      CHECK(std::ranges::count(twins.parallel.schedule().steps, rt::Schedule::Action::recompute,
+                               &rt::Schedule::Step::action) > 0);
+      twins.plain.loss({step}).backward();
+      CHECK(with_gradients(idle).empty());
+      CHECK(with_gradients(twins.parameters).size() ==
+            twins.parameters.size() - idle.size() - frozen_count);
+      twins.check_and_step();
+    }
+    CHECK(twins.warnings.size() == (twins.world.rank() == 0 && !idle.empty() ? 1 : 0));
+  }
+}
+
+TEST_CASE("the founding cases hold for the real models, with checkpointing and with a budget") {
+  SUBCASE("locked CLIP, with a local loss") { check_real_model<RealClip<true>>({}, 5 + 16); }
+  SUBCASE("locked CLIP, with the whole loss") { check_real_model<RealClip<false>>({}, 5 + 16); }
+  SUBCASE("BLIP-2") {
+    check_real_model<RealBlip2<double>>({"*.layer.?.intermediate.*", "*.layer.?.output.*"},
+                                        4 + 2 * 16);
+  }
+  SUBCASE("siamese BERT") { check_real_model<RealSiamese>({}); }
+  SUBCASE("ViTDet") { check_real_model<RealVitDet>({}); }
+  SUBCASE("RoBERTa") { check_real_model<RealRoberta>({"*pooler.*"}); }
 }
 
 }  // namespace founding_cases_test

@@ -47,7 +47,7 @@ TEST_CASE("a config's values are read in the forms that files have them") {
   CHECK(bert_from(R"({"label2id": {"b": 0, "a": 0}})").id2label.empty());
 
   const models::VitConfig vit = vit_from(R"({"image_size": [32, 48], "patch_size": [8, 8]})");
-  CHECK(vit.image_size == models::ImageSize(32, 48));
+  CHECK(vit.image_size == rt::Size2d(32, 48));
   CHECK(vit.patch_size == 8);
 }
 

@@ -18,10 +18,10 @@ void check_against_transformers(const std::string& name, const rt::ParameterList
     published.at("cls.predictions.bias") = published.at("cls.predictions.decoder.bias");
   }
   CHECK(identical(exported, published));
-  const auto ours = rt::detail::read_json(scratch / "export/config.json", "test");
-  const auto theirs = rt::detail::read_json(fixture(name) + "/config.json", "test");
+  const auto ours = rt::detail::read_json(scratch / "export/config.json", "test").flatten();
+  const auto theirs = rt::detail::read_json(fixture(name) + "/config.json", "test").flatten();
   for (const auto& [key, value] : theirs.items()) {
-    if (key == "transformers_version" || (key == "label2id" && value.is_null())) continue;
+    if (key == "/transformers_version" || (value.is_null() && !ours.contains(key))) continue;
     CHECK_MESSAGE(ours.at(key).dump() == value.dump(), std::string(key));
   }
 
@@ -99,6 +99,44 @@ TEST_CASE("a ViT encoder for wide images, with a pooler and no qkv bias, matches
     const Values tokens = model(expected_of(name).read<float>("pixel_values"));
     return rt::concat({tokens.flatten(0, 1), model.pool(tokens)}, 0);
   });
+}
+
+TEST_CASE("CLIP matches transformers, and pools at the end token whatever follows it") {
+  models::Clip<float> model(io::read_clip_config(fixture("clip")));
+  CHECK(io::load_pretrained(model, fixture("clip")).empty());
+  const io::Safetensors file = expected_of("clip");
+  check_model("clip", model, [&] {
+    const Values logits = model(file.read<float>("pixel_values"), file.read<Index>("input_ids"));
+    return rt::concat({logits, logits.transpose(0, 1)}, 0);
+  });
+}
+
+TEST_CASE("BLIP-2 matches transformers, in its greedy captions too") {
+  models::Blip2ForConditionalGeneration<float> model(io::read_blip2_config(fixture("blip2")));
+  CHECK(io::load_pretrained(model, fixture("blip2")).empty());
+  const io::Safetensors file = expected_of("blip2");
+  const Values images = file.read<float>("pixel_values");
+  const auto generated = file.read<Index>("generated");
+  for (const Index end : {Index{-1}, generated[0][2].item()}) {
+    const auto captions =
+        model.generate(images, {2, 7}, {.max_new_tokens = 6, .eos_token_id = end});
+    for (Index row = 0; row < 3; ++row) {
+      std::vector<Index> expected = generated[row].to_vector();
+      expected.erase(std::ranges::find(expected, end), expected.end());
+      CHECK(captions[row] == expected);
+    }
+  }
+  check_model("blip2", model,
+              [&] { return model(images, file.read<Index>("input_ids")).flatten(0, 1); });
+}
+
+TEST_CASE("ViTDet matches transformers, with padded windows and at a size that its tables lack") {
+  for (const std::string name : {"vitdet", "vitdet_wide"}) {
+    models::VitDet<float> model(io::read_vitdet_config(fixture(name)));
+    CHECK(io::load_pretrained(model, fixture(name)).empty());
+    const Values images = expected_of(name).read<float>("pixel_values");
+    check_model(name, model, [&] { return model(images).permute({0, 2, 3, 1}).flatten(0, 2); });
+  }
 }
 
 TEST_CASE("a resized ViT takes the new size as its own, and so does its export") {

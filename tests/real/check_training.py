@@ -18,40 +18,26 @@ import numpy as np
 import scipy.stats
 import torch
 import transformers
+from runs import TWO_RANKS, Runs
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-TWO_RANKS = [Path(__file__).parents[1] / "mpirun.sh", "--bind-to", "none", "-n", "2"]
 EPOCHS, BATCH, LR, WARMUP, DECAY, MAX_LENGTH = 2, 32, 3e-4, 60, 0.01, 64
 
 
-class Runs:
+class BertRuns(Runs):
     def __init__(self, program, work):
-        self.program = program
-        self.work = work
-        self.data = Path(os.environ["RETAPE_TEST_DATA"])
+        super().__init__(program, work)
         self.model = huggingface_hub.snapshot_download(
             MINILM, allow_patterns=["*.json", "vocab.txt", "model.safetensors"]
         )
-        self.passed = True
-
-    def check(self, condition, text):
-        print("ok  " if condition else "MISS", text, flush=True)
-        self.passed &= bool(condition)
 
     def train(self, name, *flags, launcher=()):
-        """Returns the lines of metrics.jsonl."""
-        output = self.work / name
-        command = [*launcher, self.program, "--model", self.model, "--output", output, *flags]
-        subprocess.run([str(part) for part in command], check=True, stdout=subprocess.DEVNULL)
-        return [json.loads(line) for line in (output / "metrics.jsonl").read_text().splitlines()]
+        return super().train(name, "--model", self.model, *flags, launcher=launcher)
 
     def load_export(self, name, kind):
-        folder = self.work / name / "model"
-        model, report = kind.from_pretrained(folder, output_loading_info=True)
-        misfits = {what: keys for what, keys in report.items() if keys}
-        self.check(not misfits, f"{name}: transformers loads the export; misfits: {misfits}")
-        return model, transformers.AutoTokenizer.from_pretrained(folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(self.work / name / "model")
+        return self.load_model(name, kind), tokenizer
 
     def check_events(self, name, records):
         events = EventAccumulator(str(self.work / name / "tensorboard"), {"scalars": 0}).Reload()
@@ -242,7 +228,7 @@ def main():
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as work:
-        runs = Runs(Path(sys.argv[1]).resolve(), Path(work))
+        runs = BertRuns(Path(sys.argv[1]).resolve(), Path(work))
         for name in sys.argv[2:] or parts:
             parts[name](runs)
     sys.exit(0 if runs.passed else 1)

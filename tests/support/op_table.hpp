@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/op_table_elementwise.hpp"
+#include "support/op_table_images.hpp"
 #include "support/op_table_layers.hpp"
 #include "support/op_table_movement.hpp"
 #include "support/op_table_reductions.hpp"
@@ -19,6 +20,7 @@ std::vector<Row<T, D>> all_rows() {
   add_movement(table);
   add_reductions(table);
   add_layers(table);
+  add_images(table);
   return table.rows;
 }
 

@@ -50,6 +50,7 @@ void add_elementwise(Table<T, D>& t) {
   t.map("silu", [](X x) { return rt::silu(x); });
   t.map("gelu", [](X x) { return rt::gelu(x); });
   t.map("gelu_tanh", [](X x) { return rt::gelu_tanh(x); });
+  t.map("quick_gelu", [](X x) { return rt::quick_gelu(x); });
 
   t.map("where", [](X a, X b) { return rt::where(mask<D>(a.shape()), a, b); });
   t.map("where/numbers", [](X x) { return x * rt::where<T>(x > 0, 2, -0.5); });

@@ -2,6 +2,8 @@
 
 #include "retape/core/device.hpp"
 #include "retape/cpu/attention.hpp"
+#include "retape/cpu/cells.hpp"
+#include "retape/cpu/convolution.hpp"
 #include "retape/cpu/elementwise.hpp"
 #include "retape/cpu/indexing.hpp"
 #include "retape/cpu/normalization.hpp"
@@ -18,6 +20,8 @@ namespace retape::detail {
 template <>
 struct Backend<Cpu> : StorageBackend<Cpu>,
                       cpu::Attention,
+                      cpu::Cells,
+                      cpu::Convolution,
                       cpu::Elementwise,
                       cpu::Indexing,
                       cpu::Normalization,

@@ -2,6 +2,8 @@
 
 #include "retape/core/device.hpp"
 #include "retape/cuda/attention.hpp"
+#include "retape/cuda/cells.hpp"
+#include "retape/cuda/convolution.hpp"
 #include "retape/cuda/copy.hpp"
 #include "retape/cuda/elementwise.hpp"
 #include "retape/cuda/indexing.hpp"
@@ -19,6 +21,8 @@ namespace retape::detail {
 /// The functions of Backend<Cpu>, which documents them. They queue their work and return.
 template <>
 struct Backend<Cuda> : gpu::Attention,
+                       gpu::Cells,
+                       gpu::Convolution,
                        gpu::Copying,
                        gpu::Elementwise,
                        gpu::Indexing,

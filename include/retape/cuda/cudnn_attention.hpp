@@ -1,78 +1,23 @@
-// Runs cuDNN's attention plans in retape's stream.
+// Attention through cuDNN.
 #pragma once
 
-#include <cuda_runtime_api.h>
-#include <cudnn.h>
-
 #include <cstddef>
-#include <map>
-#include <mutex>
-#include <string_view>
+#include <functional>
 #include <utility>
 
-#include "retape/core/error.hpp"
-#include "retape/cuda/cudnn_graphs.hpp"
-#include "retape/cuda/cudnn_plans.hpp"
+#include "retape/cuda/cudnn_library.hpp"
 #include "retape/cuda/fused_attention.hpp"
-#include "retape/cuda/memory.hpp"
-#include "retape/cuda/runtime.hpp"
 
 namespace retape::detail::gpu::cudnn {
 
-inline void check(cudnnStatus_t status, std::string_view call) {
-  if (status != CUDNN_STATUS_SUCCESS) fail(call, cudnnGetErrorString(status));
-}
-
-inline cudnnHandle_t make_handle(cudaStream_t stream) {
-  cudnnHandle_t handle = nullptr;
-  check(cudnnCreate(&handle), "cudnnCreate");
-  const cudnnStatus_t status = cudnnSetStream(handle, stream);
-  if (status != CUDNN_STATUS_SUCCESS) cudnnDestroy(handle);
-  check(status, "cudnnSetStream");
-  return handle;
-}
-
-struct Library {
-  static constexpr std::size_t most_plans = 1024;
-
-  std::mutex mutex;  ///< a handle serves one thread at a time
-  cudnnHandle_t handle = make_handle(cuda::stream());
-  std::map<std::pair<Pass, FusedProblem>, Plan> plans;  ///< each takes a second to compile
-};
-
-/// Never destroyed: at exit the runtime may already be gone.
-inline Library& library() {
-  static auto* const instance = new Library;
-  return *instance;
-}
-
-/// Where there is a plan, calls `prepare` and then launches it.
-template <class Prepare>
-bool run(Pass pass, const FusedProblem& problem, VariantPack pack, const Prepare& prepare) {
-  const Runtime& device = runtime();
-  const int sm = 10 * device.properties.major + device.properties.minor;
-  if (!is_trusted(pass, problem, sm, cudnnGetVersion())) return false;
-
-  Library& shared = library();
-  const std::scoped_lock lock(shared.mutex);
-  auto found = shared.plans.find({pass, problem});
-  if (found == shared.plans.end()) {
-    if (shared.plans.size() == Library::most_plans) {  // a plan must outlive its kernels' launches
-      gpu::check(cudaStreamSynchronize(device.stream), "cudaStreamSynchronize");
-      shared.plans.clear();
-    }
-    Plan made = make_plan(graph_of(pass, problem, sm), shared.handle);
-    found = shared.plans.emplace(std::pair(pass, problem), std::move(made)).first;
-  }
-  const Plan& plan = found->second;
-  if (!plan.graph) return false;
-
-  const Scratch<std::byte> workspace(plan.workspace_bytes);
-  if (rehearsing()) return true;
-  prepare();
-  check(attempt([&] { return plan.graph->execute(shared.handle, pack, workspace.data()); }),
-        "the launch");
-  return true;
+inline bool run(Pass pass, const FusedProblem& problem, VariantPack pack,
+                const std::function<void()>& prepare) {
+  const int sm = 10 * runtime().properties.major + runtime().properties.minor;
+  const auto make = [&](cudnnHandle_t handle) {
+    return make_plan(graph_of(pass, problem, sm), handle);
+  };
+  return is_trusted(pass, problem, sm, cudnnGetVersion()) &&
+         launch(std::pair(pass, problem), make, std::move(pack), prepare);
 }
 
 inline bool forward(const FusedProblem& problem, const FusedTensors& tensors, void* output,

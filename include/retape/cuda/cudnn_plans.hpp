@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "retape/core/error.hpp"
 #include "retape/cuda/cudnn_graphs.hpp"
@@ -48,7 +49,8 @@ inline bool is_refusal(const fe::error_t& error) {
     if (mentions(fault)) return false;
   }
   return error.code == fe::error_code_t::GRAPH_NOT_SUPPORTED ||
-         mentions("CUDNN_STATUS_NOT_SUPPORTED") || mentions("No valid engine configs");
+         mentions("CUDNN_STATUS_NOT_SUPPORTED") || mentions("No valid engine configs") ||
+         mentions("Deselecting execution plan");
 }
 
 /// Runs a call of the frontend, which reports some failures by result and others by exception.
@@ -62,7 +64,7 @@ fe::error_t attempt(const Call& call) {
 }
 
 inline void check(const fe::error_t& result, std::string_view step) {
-  if (result.is_bad()) fail("cuDNN attention", step, " failed: ", result.err_msg);
+  if (result.is_bad()) fail("cuDNN", step, " failed: ", result.err_msg);
 }
 
 /// False for a refusal.
@@ -97,8 +99,9 @@ struct Plan {
   std::int64_t workspace_bytes = 0;
 };
 
-inline Plan make_plan(std::unique_ptr<Graph> graph, cudnnHandle_t handle) {
-  if (!find_engines(*graph, handle) || !compile(*graph)) return {};
+inline Plan make_plan(std::unique_ptr<Graph> graph, cudnnHandle_t handle,
+                      const std::vector<fe::NumericalNote_t>& barred = {}) {
+  if (!find_engines(*graph, handle) || !compile(graph->deselect_numeric_notes(barred))) return {};
   std::int64_t bytes = 0;
   check(graph->get_workspace_size(bytes), "the workspace query");
   return {std::move(graph), bytes};

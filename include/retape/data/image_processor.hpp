@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "retape/core/boxes.hpp"
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
 #include "retape/data/augmentation.hpp"
@@ -26,6 +27,24 @@ struct TargetSize {
   Index shortest_edge = 0;
 
   bool operator==(const TargetSize&) const = default;
+};
+
+/// Which part of an image became the model's input.
+struct Placement {
+  Box region;
+  Size2d output;
+  bool mirrored = false;
+
+  /// Where a box of the image lies in the input. It may reach beyond that.
+  Box operator()(const Box& box) const {
+    const auto width = static_cast<double>(output.width);
+    const double across = width / region.width();
+    const double down = static_cast<double>(output.height) / region.height();
+    const double left = (box.left - region.left) * across;
+    const double right = (box.right - region.left) * across;
+    return {mirrored ? width - right : left, (box.top - region.top) * down,
+            mirrored ? width - left : right, (box.bottom - region.top) * down};
+  }
 };
 
 /// The fields are those of preprocessor_config.json, in the order in which they apply.
@@ -80,29 +99,35 @@ struct ImageProcessor {
 
   /// For evaluation. `chw` is [channels, height(), width()], with the image's channels, or with 3
   /// for a grey image.
-  void prepare(const Image& image, std::span<float> chw) const {
+  Placement prepare(const Image& image, std::span<float> chw) const {
     check_arguments(image, chw);
-    normalize(resize_and_crop(image), chw);
+    Placement placement{{}, {height(), width()}};
+    normalize(resize_and_crop(image, placement.region), chw);
+    return placement;
   }
 
   /// For training.
-  void prepare(const Image& image, const Augmentation& augmentation, SampleRandom& random,
-               std::span<float> chw) const {
+  Placement prepare(const Image& image, const Augmentation& augmentation, SampleRandom& random,
+                    std::span<float> chw) const {
     check_arguments(image, chw);
     augmentation.validate();
+    Placement placement{{}, {height(), width()}};
     Image result;
     if (augmentation.random_crop) {
       const detail::PixelBox crop =
           detail::random_crop(image.height, image.width, augmentation, random);
       result =
           detail::resize_image(image, crop, height(), width(), {0, 0, height(), width()}, resample);
+      placement.region = edges_of(crop);
     } else {
-      result = resize_and_crop(image);
+      result = resize_and_crop(image, placement.region);
     }
-    if (random.uniform() < augmentation.flip_probability) detail::flip_left_right(result);
+    placement.mirrored = random.uniform() < augmentation.flip_probability;
+    if (placement.mirrored) detail::flip_left_right(result);
     detail::jitter_colours(result, augmentation, random);
     normalize(result, chw);
     detail::erase_randomly(chw, height(), width(), augmentation, random);
+    return placement;
   }
 
   /// Throws an Error that starts with `where` and names the first field that is out of range.
@@ -168,7 +193,12 @@ struct ImageProcessor {
             "the output has one channel, but image_mean or image_std has three different values");
   }
 
-  Image resize_and_crop(const Image& image) const {
+  static Box edges_of(const detail::PixelBox& box) {
+    return {static_cast<double>(box.left), static_cast<double>(box.top),
+            static_cast<double>(box.left + box.width), static_cast<double>(box.top + box.height)};
+  }
+
+  Image resize_and_crop(const Image& image, Box& region) const {
     TargetSize resized = do_resize ? size : TargetSize{image.height, image.width};
     if (resized.shortest_edge > 0) {
       const Index shorter = std::min(image.height, image.width);
@@ -180,6 +210,7 @@ struct ImageProcessor {
     // The shift rounds down also where the crop overhangs.
     const detail::PixelBox centre{(resized.height - height()) >> 1, (resized.width - width()) >> 1,
                                   height(), width()};
+    region = edges_of(centre).resized({resized.height, resized.width}, {image.height, image.width});
     return detail::resize_image(image, {0, 0, image.height, image.width}, resized.height,
                                 resized.width, centre, resample);
   }

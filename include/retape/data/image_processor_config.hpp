@@ -59,6 +59,23 @@ class ImageProcessorConfig {
     return processor;
   }
 
+  static data::ImageProcessor defaults(const std::string& family) {
+    data::ImageProcessor processor;
+    processor.image_processor_type = family + "ImageProcessor";
+    if (family == "ViT") return processor;
+    processor.resample = data::Resample::bicubic;
+    processor.do_center_crop = family != "Blip";
+    if (family == "DeiT") {
+      processor.size = {256, 256};
+      return processor;
+    }
+    processor.size =
+        family == "Blip" ? data::TargetSize{384, 384} : data::TargetSize{.shortest_edge = 224};
+    processor.image_mean = {0.48145466, 0.4578275, 0.40821073};
+    processor.image_std = {0.26862954, 0.26130258, 0.27577711};
+    return processor;
+  }
+
  private:
   static constexpr std::string_view op = "read_image_processor";
 
@@ -110,23 +127,6 @@ class ImageProcessorConfig {
     }
     fail(where_, "it has no image_processor_type, and the processor of model_type ",
          model.dump().substr(0, 100), " is not supported");
-  }
-
-  static data::ImageProcessor defaults(const std::string& family) {
-    data::ImageProcessor processor;
-    processor.image_processor_type = family + "ImageProcessor";
-    if (family == "ViT") return processor;
-    processor.resample = data::Resample::bicubic;
-    processor.do_center_crop = family != "Blip";
-    if (family == "DeiT") {
-      processor.size = {256, 256};
-      return processor;
-    }
-    processor.size =
-        family == "Blip" ? data::TargetSize{384, 384} : data::TargetSize{.shortest_edge = 224};
-    processor.image_mean = {0.48145466, 0.4578275, 0.40821073};
-    processor.image_std = {0.26862954, 0.26130258, 0.27577711};
-    return processor;
   }
 
   void read(const std::string& key, bool& flag) const {

@@ -40,11 +40,12 @@ inline bool nests_too_deeply(std::string_view text) {
 
 /// Errors read "op: where: cause".
 template <class Json = nlohmann::json>
-Json parse_json(std::string_view text, std::string_view op, std::string_view where) {
+Json parse_json(std::string_view text, std::string_view op, std::string_view where,
+                const typename Json::parser_callback_t& filter = nullptr) {
   require(!nests_too_deeply(text), op, where, ": the JSON nests deeper than ", max_json_depth,
           " levels");
   try {
-    return Json::parse(text);
+    return Json::parse(text, filter);
   } catch (const nlohmann::json::exception& error) {
     const std::string_view cause = error.what();
     fail(op, where, ": not valid JSON: ", cause.substr(cause.find("] ") + 2, 200));

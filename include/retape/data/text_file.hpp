@@ -79,9 +79,13 @@ class TextFile {
     if (!std::ifstream(path, std::ios::binary).read(text_.data(), size)) {
       refuse(std::generic_category().message(errno));
     }
-    decode();
-    check_characters();
-    unify_line_ends();
+    normalize();
+  }
+
+  /// One that has been read already, as from an archive.
+  TextFile(std::string name, std::string_view op, std::string bytes)
+      : name_(std::move(name)), op_(op), text_(std::move(bytes)) {
+    normalize();
   }
 
   std::string_view text() const { return text_; }
@@ -94,6 +98,12 @@ class TextFile {
   }
 
  private:
+  void normalize() {
+    decode();
+    check_characters();
+    unify_line_ends();
+  }
+
   /// From the encoding that a byte-order mark names, if there is one.
   void decode() {
     UErrorCode status = U_ZERO_ERROR;

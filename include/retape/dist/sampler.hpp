@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -101,16 +100,18 @@ class Sampler {
   /// Steps count from 0, on through the epochs, and may be asked for in any order.
   StepSamples step(Index step) {
     const auto [epoch, first] = place(step);
-    const std::vector<Index>& order = order_of(epoch);
     const Index end = std::min(first + samples_per_step(), samples_);
 
     StepSamples result{.batches = {}, .total = end - first, .epoch = epoch};
     for (Index start = first; start < end; start += samples_per_round()) {
       const Index count = std::min(samples_per_round(), end - start);
       const auto part = [&](Index rank) {
-        return order.begin() + start + rank * (count / ranks_) + std::min(rank, count % ranks_);
+        return start + rank * (count / ranks_) + std::min(rank, count % ranks_);
       };
-      result.batches.emplace_back(part(rank_), part(rank_ + 1));
+      std::vector<Index>& batch = result.batches.emplace_back();
+      for (Index k = part(rank_); k < part(rank_ + 1); ++k) {
+        batch.push_back(options_.shuffle ? order_of(epoch)[k] : k);
+      }
     }
     return result;
   }
@@ -129,14 +130,9 @@ class Sampler {
 
   const std::vector<Index>& order_of(Index epoch) {
     if (epoch_ == epoch) return order_;
-    if (options_.shuffle) {
-      Generator generator(options_.seed, shuffle_stream);
-      generator.discard(static_cast<std::uint64_t>(epoch));
-      order_ = detail::random_order(samples_, generator.draw());
-    } else {
-      order_.resize(static_cast<std::size_t>(samples_));
-      std::iota(order_.begin(), order_.end(), Index{0});
-    }
+    Generator generator(options_.seed, shuffle_stream);
+    generator.discard(static_cast<std::uint64_t>(epoch));
+    order_ = detail::random_order(samples_, generator.draw());
     epoch_ = epoch;
     return order_;
   }

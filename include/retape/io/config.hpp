@@ -1,4 +1,4 @@
-// Reads the config.json of a Hugging Face folder. Needs nlohmann-json.
+// Reads the config.json of a BERT or a ViT. Needs nlohmann-json.
 #pragma once
 
 #include <filesystem>
@@ -17,33 +17,19 @@ void read_encoder_fields(const ConfigFields& fields, Config& config) {
   fields.expect("add_cross_attention", false);
   fields.expect("position_embedding_type", "absolute");
   fields.expect("quantization_config", nullptr);
-  fields.size("hidden_size", config.hidden_size);
-  fields.size("num_hidden_layers", config.num_hidden_layers, 0, ConfigFields::max_layers);
-  fields.size("num_attention_heads", config.num_attention_heads);
-  fields.size("intermediate_size", config.intermediate_size);
-  fields.choice("hidden_act", config.hidden_act, activation_names);
+  tower_fields(fields, config);
   fields.fraction("hidden_dropout_prob", config.hidden_dropout_prob);
   fields.fraction("attention_probs_dropout_prob", config.attention_probs_dropout_prob);
-  fields.fraction("layer_norm_eps", config.layer_norm_eps);
   fields.fraction("initializer_range", config.initializer_range);
   fields.labels(config.num_labels, config.id2label);
-  require(config.hidden_size % config.num_attention_heads == 0, fields.where(), "hidden_size ",
-          config.hidden_size, " must be a multiple of num_attention_heads ",
-          config.num_attention_heads);
   config.source_json = fields.json().dump();
 }
 
-/// Refuses sizes that only a damaged file has, before anything is allocated. `embedding_rows`
-/// counts the vectors of `hidden_size` numbers before the first block.
-template <class Config>
-void limit_weights(const ConfigFields& fields, const Config& config, double embedding_rows) {
-  const Index block_rows = 4 * config.hidden_size + 2 * config.intermediate_size;
-  const Index other_rows =
-      config.num_hidden_layers * block_rows + config.hidden_size + config.num_labels;
-  const double weights =
-      (embedding_rows + static_cast<double>(other_rows)) * static_cast<double>(config.hidden_size);
-  require(weights <= ConfigFields::max_weights, fields.where(), "its sizes make ", weights,
-          " weights, but the limit is ", ConfigFields::max_weights);
+/// `embedding_rows` counts the vectors of `hidden_size` numbers before the first block.
+void limit_weights(const ConfigFields& fields, const auto& config, double embedding_rows) {
+  const auto head_rows = static_cast<double>(config.hidden_size + config.num_labels);
+  fields.limit_weights(
+      fields.tower_weights(config, config.intermediate_size, embedding_rows + head_rows));
 }
 
 /// The oldest files have no model_type.
@@ -101,22 +87,13 @@ inline models::VitConfig read_vit_config(const std::filesystem::path& folder) {
   fields.expect("pooler_act", "tanh");
   models::VitConfig config;
   detail::read_encoder_fields(fields, config);
-  models::ImageSize patch = config.patch_size;
-  fields.sides("patch_size", patch);
-  if (patch.height != patch.width) fields.refuse("patch_size", "square");
-  config.patch_size = patch.height;
+  fields.square("patch_size", config.patch_size);
   fields.sides("image_size", config.image_size);
   fields.size("num_channels", config.num_channels);
   fields.flag("qkv_bias", config.qkv_bias);
   fields.fraction("drop_path_rate", config.drop_path_rate);
-  const Index patches =
-      (config.image_size.height / patch.height) * (config.image_size.width / patch.width);
-  require(patches > 0, fields.where(), "image_size ", config.image_size,
-          " is smaller than patch_size ", patch);
   detail::limit_weights(
-      fields, config,
-      static_cast<double>(patches) + static_cast<double>(config.num_channels) *
-                                         static_cast<double>(patch.height * patch.width));
+      fields, config, fields.patch_rows(config.image_size, config.patch_size, config.num_channels));
   return config;
 }
 

@@ -20,12 +20,13 @@ namespace retape::detail {
 template <class Value, std::size_t count>
 using ValueNames = std::array<std::pair<std::string_view, Value>, count>;
 
-inline constexpr ValueNames<nn::Activation, 8> activation_names{{
+inline constexpr ValueNames<nn::Activation, 9> activation_names{{
     {"gelu", nn::Activation::gelu},
     {"gelu_python", nn::Activation::gelu},
     {"gelu_new", nn::Activation::gelu_tanh},
     {"gelu_fast", nn::Activation::gelu_tanh},
     {"gelu_pytorch_tanh", nn::Activation::gelu_tanh},
+    {"quick_gelu", nn::Activation::quick_gelu},
     {"relu", nn::Activation::relu},
     {"silu", nn::Activation::silu},
     {"swish", nn::Activation::silu},
@@ -54,6 +55,15 @@ class ConfigFields {
   ConfigFields(const std::filesystem::path& folder, std::string_view op)
       : where_(join(op, ": ", (folder / "config.json").string())),
         json_(read_json(folder / "config.json", op)) {}
+
+  /// The fields of a nested object, which may be absent.
+  ConfigFields section(const char* key) const {
+    if (is_set(key) && !find(key)->is_object()) refuse(key, "an object");
+    ConfigFields nested = *this;
+    nested.where_ += join(": ", key);
+    nested.json_ = is_set(key) ? *find(key) : Json::object();
+    return nested;
+  }
 
   /// The start of an error message.
   const std::string& where() const { return where_; }
@@ -84,7 +94,7 @@ class ConfigFields {
   }
 
   /// One number, or [height, width].
-  void sides(const char* key, models::ImageSize& field) const {
+  void sides(const char* key, Size2d& field) const {
     const Json* value = find(key);
     if (value == nullptr) return;
     const bool is_pair = value->is_array() && value->size() == 2;
@@ -92,12 +102,27 @@ class ConfigFields {
              whole(key, is_pair ? value->back() : *value, 1, max_size)};
   }
 
-  void fraction(const char* key, double& field) const {
+  void square(const char* key, Index& field) const {
+    Size2d size = field;
+    sides(key, size);
+    if (size.height != size.width) refuse(key, "square");
+    field = size.height;
+  }
+
+  void layers(const char* key, std::vector<Index>& field) const {
+    if (!is_set(key)) return;
+    if (!find(key)->is_array()) refuse(key, "a list of layers");
+    for (const Json& layer : *find(key)) field.push_back(whole(key, layer, 0, max_layers));
+  }
+
+  void number(const char* key, double& field, double low, double high) const {
     const Json* value = find(key);
     if (value == nullptr) return;
-    field = value->is_number() ? value->get<double>() : -1;
-    if (field < 0 || field > 1) refuse(key, "a number from 0 to 1");
+    field = value->is_number() ? value->get<double>() : low - 1;
+    if (field < low || field > high) refuse(key, join("a number from ", low, " to ", high));
   }
+
+  void fraction(const char* key, double& field) const { number(key, field, 0, 1); }
 
   void flag(const char* key, bool& field) const {
     const Json* value = find(key);
@@ -123,6 +148,31 @@ class ConfigFields {
     if (is_set("num_labels")) size("num_labels", count, 0, max_labels);
     if (is_set("id2label")) read_id2label(count, names);
     if (names.empty() || names[0] == "LABEL_0") read_label2id(count, names);
+  }
+
+  /// The vectors of `hidden_size` numbers in an image's position table and patch projection.
+  double patch_rows(Size2d image, Index patch, Index channels) const {
+    const Index patches = (image.height / patch) * (image.width / patch);
+    require(patches > 0, where_, "image_size ", image, " is smaller than patch_size ",
+            Size2d(patch));
+    return static_cast<double>(patches) +
+           static_cast<double>(channels) * static_cast<double>(patch * patch);
+  }
+
+  /// About how many weights a stack of blocks has, with `other_rows` vectors beside them.
+  double tower_weights(const auto& config, Index mlp_width, auto other_rows) const {
+    require(config.hidden_size % config.num_attention_heads == 0, where_, "hidden_size ",
+            config.hidden_size, " must be a multiple of num_attention_heads ",
+            config.num_attention_heads);
+    const Index rows = config.num_hidden_layers * (4 * config.hidden_size + 2 * mlp_width);
+    return (static_cast<double>(rows) + static_cast<double>(other_rows)) *
+           static_cast<double>(config.hidden_size);
+  }
+
+  /// Refuses sizes that only a damaged file has, before anything is allocated.
+  void limit_weights(double weights) const {
+    require(weights <= max_weights, where_, "its sizes make ", weights,
+            " weights, but the limit is ", max_weights);
   }
 
  private:
@@ -164,5 +214,15 @@ class ConfigFields {
   std::string where_;
   Json json_;
 };
+
+/// What most stacks of blocks call alike. `fields` is a ConfigFields, or a FieldWriter.
+void tower_fields(const auto& fields, auto& config) {
+  fields.size("hidden_size", config.hidden_size);
+  fields.size("num_hidden_layers", config.num_hidden_layers, 0, ConfigFields::max_layers);
+  fields.size("num_attention_heads", config.num_attention_heads);
+  fields.size("intermediate_size", config.intermediate_size);
+  fields.choice("hidden_act", config.hidden_act, activation_names);
+  fields.fraction("layer_norm_eps", config.layer_norm_eps);
+}
 
 }  // namespace retape::detail

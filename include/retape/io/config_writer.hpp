@@ -9,6 +9,38 @@
 
 namespace retape::detail {
 
+/// The mirror of ConfigFields, so that one list of fields serves both ways.
+class FieldWriter {
+ public:
+  explicit FieldWriter(nlohmann::json& json) : json_(&json) {}
+
+  /// A tower's own dtype would outweigh the export's.
+  FieldWriter section(const char* key) const {
+    nlohmann::json& nested = (*json_)[key];
+    if (!nested.is_object()) nested = nlohmann::json::object();
+    for (const char* stale : {"dtype", "torch_dtype"}) nested.erase(stale);
+    return FieldWriter(nested);
+  }
+
+  void expect(const char* key, const nlohmann::json& value) const { (*json_)[key] = value; }
+  void size(const char* key, Index value, auto... /*range*/) const { expect(key, value); }
+  void number(const char* key, double value, auto... /*range*/) const { expect(key, value); }
+  void square(const char* key, Index value) const { expect(key, value); }
+  void fraction(const char* key, double value) const { expect(key, value); }
+  void flag(const char* key, bool value) const { expect(key, value); }
+  void layers(const char* key, const std::vector<Index>& value) const { expect(key, value); }
+  void choice(const char* key, auto value, const auto& names) const {
+    expect(key, name_in(names, value));
+  }
+  void sides(const char* key, Size2d value) const {
+    expect(key, value.height);
+    if (value.height != value.width) expect(key, {value.height, value.width});
+  }
+
+ private:
+  nlohmann::json* json_;
+};
+
 /// The source's keys, without those that describe its file, its run or its code.
 inline nlohmann::json inherited_keys(const std::string& source_json) {
   if (source_json.empty()) return nlohmann::json::object();
@@ -23,19 +55,32 @@ inline nlohmann::json inherited_keys(const std::string& source_json) {
   return json;
 }
 
+inline nlohmann::json model_json(const std::string& source_json, const char* model_type,
+                                 const char* architecture) {
+  nlohmann::json json = inherited_keys(source_json);
+  json["model_type"] = model_type;
+  json["architectures"] = nlohmann::json::array({architecture});
+  return json;
+}
+
+/// Writes label2id, and returns id2label.
+inline nlohmann::json write_labels(nlohmann::json& json, Index num_labels,
+                                   const std::vector<std::string>& id2label) {
+  nlohmann::json labels = nlohmann::json::object();
+  for (Index id = 0; id < num_labels; ++id) {
+    const std::string name = id < std::ssize(id2label) ? id2label[id] : join("LABEL_", id);
+    labels[std::to_string(id)] = name;
+    json["label2id"][name] = id;
+  }
+  return labels;
+}
+
 /// What the source said of its task holds only for the same head with the same labels.
 inline void write_head(nlohmann::json& json, const std::string& architecture, Index num_labels,
                        const std::vector<std::string>& id2label) {
   const nlohmann::json architectures = nlohmann::json::array({architecture});
   nlohmann::json labels;
-  if (architecture.ends_with("Classification")) {
-    labels = nlohmann::json::object();
-    for (Index id = 0; id < num_labels; ++id) {
-      const std::string name = id < std::ssize(id2label) ? id2label[id] : join("LABEL_", id);
-      labels[std::to_string(id)] = name;
-      json["label2id"][name] = id;
-    }
-  }
+  if (architecture.ends_with("Classification")) labels = write_labels(json, num_labels, id2label);
   // transformers writes no id2label for its default of two.
   const nlohmann::json& before = json["id2label"];
   const bool same_labels =
@@ -56,14 +101,9 @@ nlohmann::json encoder_json(const Config& config, const std::string& architectur
   nlohmann::json json = inherited_keys(config.source_json);
   write_head(json, architecture, config.num_labels, config.id2label);
   if (json["hidden_size"] != config.hidden_size) json.erase("pooler_output_size");
-  json["hidden_size"] = config.hidden_size;
-  json["num_hidden_layers"] = config.num_hidden_layers;
-  json["num_attention_heads"] = config.num_attention_heads;
-  json["intermediate_size"] = config.intermediate_size;
-  json["hidden_act"] = name_in(activation_names, config.hidden_act);
+  tower_fields(FieldWriter(json), config);
   json["hidden_dropout_prob"] = config.hidden_dropout_prob;
   json["attention_probs_dropout_prob"] = config.attention_probs_dropout_prob;
-  json["layer_norm_eps"] = config.layer_norm_eps;
   json["initializer_range"] = config.initializer_range;
   return json;
 }
@@ -88,10 +128,8 @@ inline nlohmann::json config_json(const models::BertConfig& config, std::string_
 
 inline nlohmann::json config_json(const models::VitConfig& config, std::string_view head) {
   nlohmann::json json = encoder_json(config, join("ViT", head));
-  const auto [height, width] = config.image_size;
   json["model_type"] = "vit";
-  json["image_size"] = height;
-  if (height != width) json["image_size"] = {height, width};
+  FieldWriter(json).sides("image_size", config.image_size);
   json["patch_size"] = config.patch_size;
   json["num_channels"] = config.num_channels;
   json["qkv_bias"] = config.qkv_bias;

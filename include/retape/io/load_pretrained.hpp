@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <ostream>
 #include <set>
 #include <string>
@@ -66,6 +67,7 @@ class WeightLoader {
  public:
   WeightLoader(const Members& members, const std::filesystem::path& folder)
       : file_(weights_in(folder)), where_(join("load_pretrained: ", file_.path().string())) {
+    if (std::filesystem::exists(folder / detector_file)) file_.open_file(folder / detector_file);
     std::map<const ParameterState*, std::size_t> places;
     for (const auto& [name, state] : members.parameters) {
       const auto [place, is_first] = places.try_emplace(state.get(), targets_.size());
@@ -80,7 +82,7 @@ class WeightLoader {
     }
   }
 
-  io::LoadReport load(const io::LoadOptions& options) {
+  io::LoadReport match(const io::LoadOptions& options) {
     std::vector<std::string> names;
     for (const Target& target : targets_) {
       names.insert(names.end(), target.names.begin(), target.names.end());
@@ -90,15 +92,16 @@ class WeightLoader {
     io::LoadReport report;
     int refused = 0;
     for (Target& target : targets_) {
-      const std::string source = claim(target, stored_names);
-      if (source.empty()) {
+      Sources sources{claim(target, stored_names)};
+      if (sources[0].empty()) sources = claim_parts(target, stored_names);
+      if (sources.empty()) {
         report.missing.push_back(target.names[0]);
-      } else if (stored(source).shape != target.array->shape()) {
-        report.misshapen.push_back({target.names[0], stored(source).shape, target.array->shape()});
+      } else if (shape_of(sources) != target.array->shape()) {
+        report.misshapen.push_back({target.names[0], shape_of(sources), target.array->shape()});
       } else {
-        target.source = source;
+        target.sources = sources;
       }
-      if (target.source.empty() && !may_be_new(target, options)) ++refused;
+      if (target.sources.empty() && !may_be_new(target, options)) ++refused;
     }
     report.unexpected.assign(unclaimed_.begin(), unclaimed_.end());
     if (refused > 0) {
@@ -106,20 +109,38 @@ class WeightLoader {
       lines.pop_back();
       fail(where_, refused, " of the model's tensors cannot be loaded:\n", lines);
     }
+    return report;
+  }
 
+  io::LoadReport load(const io::LoadOptions& options) {
+    io::LoadReport report = match(options);
     for (const Target& target : targets_) {
-      if (!target.source.empty()) assign(target);
+      if (!target.sources.empty()) assign(target);
     }
     return report;
   }
 
+  /// After `match`: the file's tensor in the wide type, if the parameter is that, rounded.
+  std::optional<Array> unrounded(const ParameterState& parameter) const {
+    const auto target = std::ranges::find(targets_, &parameter, &Target::parameter);
+    const ArrayType& type = *parameter.value.type;
+    if (target->sources.empty() ||
+        downloaded(read(target->sources, type)) != downloaded(parameter.value)) {
+      return std::nullopt;
+    }
+    return read(target->sources, type.widened());
+  }
+
  private:
+  /// One tensor of the file, or equal parts to be joined along dim 0.
+  using Sources = std::vector<std::string>;
+
   /// A parameter or a buffer.
   struct Target {
     std::vector<std::string> names{};  ///< several if it is tied
     ParameterState* parameter = nullptr;
     Array* array = nullptr;
-    std::string source{};
+    Sources sources{};
   };
 
   static std::filesystem::path weights_in(const std::filesystem::path& folder) {
@@ -170,6 +191,34 @@ class WeightLoader {
     return first;
   }
 
+  Sources claim_parts(const Target& target, const StoredNames& stored_names) {
+    Sources parts;
+    for (const std::string& name : packed_parts(target.names[0])) {
+      parts.push_back(claim({.names = {name}, .array = target.array}, stored_names));
+      if (parts.back().empty()) return {};
+      const Shape& shape = stored(parts.back()).shape;
+      require(!shape.empty() && shape == stored(parts[0]).shape, where_, "'", parts.back(), "' is ",
+              shape, ", which does not fit '", target.names[0], "'");
+    }
+    return parts;
+  }
+
+  Shape shape_of(const Sources& sources) const {
+    const Shape& first = stored(sources[0]).shape;
+    return sources.size() == 1 ? first : first.with(0, first[0] * std::ssize(sources));
+  }
+
+  Array read(const Sources& sources, const ArrayType& type) const {
+    if (sources.size() == 1) return read_array(file_, sources[0], type);
+    Array whole = Array::allocate(type, shape_of(sources));
+    const Index rows = stored(sources[0]).shape[0];
+    for (Index k = 0; k < std::ssize(sources); ++k) {
+      read_array(file_, sources[k], type)
+          .copy_to(whole.viewed(whole.layout.sliced(0, k * rows, rows)));
+    }
+    return whole;
+  }
+
   static bool equal(const io::StoredTensor& a, const io::StoredTensor& b, const ArrayType& as) {
     if (a.shape != b.shape) return false;
     if (a.dtype == b.dtype) return std::ranges::equal(a.bytes, b.bytes);
@@ -180,9 +229,9 @@ class WeightLoader {
   void assign(const Target& target) const {
     if (target.parameter != nullptr) {
       const ArrayType& type = *target.parameter->precise().type;
-      return target.parameter->assign(read_array(file_, target.source, type));
+      return target.parameter->assign(read(target.sources, type));
     }
-    *target.array = read_array(file_, target.source, *target.array->type);
+    *target.array = read(target.sources, *target.array->type);
     target.array->make_exclusive(MemoryKind::parameter);
   }
 

@@ -1,8 +1,6 @@
 // A MemoryReport as an SVG picture. It needs nlohmann-json.
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -14,29 +12,11 @@
 
 #include "retape/autograd/memory_report.hpp"
 #include "retape/io/durable_file.hpp"
+#include "retape/io/xml_text.hpp"
 
 namespace retape {
 
 namespace detail {
-
-/// Any bytes as the content of an XML element.
-inline std::string xml_text(const std::string& bytes) {
-  const auto utf8 =
-      nlohmann::json::parse(
-          nlohmann::json(bytes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace))
-          .get<std::string>();
-  std::string text;
-  for (const char c : utf8) {
-    if (c == '&' || c == '<' || c == '>') {
-      text += join("&#", static_cast<int>(c), ';');
-    } else {
-      text += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
-    }
-    // XML has no U+FFFE and U+FFFF, so they become the replacement character.
-    if (text.ends_with("\xEF\xBF\xBE") || text.ends_with("\xEF\xBF\xBF")) text.back() = '\xBD';
-  }
-  return text;
-}
 
 class MemoryChart {
  public:

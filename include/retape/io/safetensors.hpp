@@ -25,6 +25,7 @@ class Safetensors;
 }  // namespace io
 
 namespace detail {
+class WeightLoader;
 inline Array read_array(const io::Safetensors& file, const std::string& name, const ArrayType& as);
 }  // namespace detail
 
@@ -50,6 +51,8 @@ class Safetensors {
   }
 
  private:
+  friend class detail::WeightLoader;
+
   void open_file(const std::filesystem::path& path) {
     files_.push_back(std::make_shared<detail::MappedFile>(path, "safetensors"));
     detail::SafetensorsHeader header(files_.back()->bytes(), path.string());

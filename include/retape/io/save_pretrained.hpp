@@ -1,27 +1,55 @@
 // A model as a Hugging Face folder.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 
+#include "retape/io/blip2_fields.hpp"
+#include "retape/io/clip_fields.hpp"
 #include "retape/io/config_writer.hpp"
 #include "retape/io/durable_file.hpp"
+#include "retape/io/load_pretrained.hpp"
 #include "retape/io/safetensors.hpp"
 #include "retape/io/stored_names.hpp"
+#include "retape/io/vitdet_fields.hpp"
 #include "retape/models/bert_heads.hpp"
+#include "retape/models/blip2.hpp"
+#include "retape/models/clip.hpp"
 #include "retape/models/vit.hpp"
+#include "retape/models/vitdet_detector.hpp"
 #include "retape/nn/lora.hpp"
 
 namespace retape {
 
+namespace io {
+
+struct SaveOptions {
+  /// The folder that the model was loaded from. Freezing rounds a 16-bit model's weights; those
+  /// that have not changed since are written as they are there.
+  std::filesystem::path originals{};
+};
+
+}  // namespace io
+
 namespace detail {
+
+inline Array widest_weights(const ParameterState& parameter, const WeightLoader* originals) {
+  const ArrayType& wide = parameter.value.type->widened();
+  if (originals != nullptr && parameter.precise().type != &wide) {
+    if (std::optional<Array> original = originals->unrounded(parameter)) return *original;
+  }
+  return parameter.precise().copied(wide);
+}
 
 /// In the wide type, with adapters merged, and widened one at a time. A model that is built from a
 /// config lacks the user's ties, so `for_config` writes those under every name.
-inline SafetensorsWriter exported_tensors(const Members& members, bool for_config) {
+inline SafetensorsWriter exported_tensors(const Members& members, bool for_config, bool of_detector,
+                                          const WeightLoader* originals) {
   std::map<const ParameterState*, LoraSite> sites;
   std::set<const ParameterState*> adapters;
   for (const LoraSite& site : sites_to_merge(members, "save_pretrained")) {
@@ -32,26 +60,29 @@ inline SafetensorsWriter exported_tensors(const Members& members, bool for_confi
   std::set<const ParameterState*> written;
   for (const auto& [name, owner] : members.parameters) {
     const ParameterState* state = owner.get();
-    if (adapters.contains(state)) continue;
+    if (adapters.contains(state) || (for_config && is_in_detector(name) != of_detector)) continue;
     if (!written.insert(state).second && (!for_config || is_in_decoder(name))) continue;
     const ArrayType& wide = state->value.type->widened();
     const auto site = sites.contains(state) ? std::optional(sites.at(state)) : std::nullopt;
-    const auto bytes = [state, site, &wide] {
-      return downloaded(site ? site->merged() : state->precise().copied(wide));
+    const auto bytes = [state, site, originals] {
+      return downloaded(site ? site->merged() : widest_weights(*state, originals));
     };
     writer.add(name, wide, state->shape, bytes);
     if (const std::string other = head_bias_name(name); !other.empty()) {
       writer.add(other, wide, state->shape, bytes);
     }
   }
+  if (of_detector) return writer;
   for (const auto& [name, array] : members.buffers) writer.add(name, *array);
   return writer;
 }
 
 /// A null `config` is not written.
 inline void save_folder(const Members& members, nlohmann::json config,
-                        const std::filesystem::path& folder) {
+                        const std::filesystem::path& folder, const io::SaveOptions& options) {
   const OutsideBudget weights;
+  std::optional<WeightLoader> originals;
+  if (!options.originals.empty()) originals.emplace(members, options.originals).match({{"*"}});
   const DurableFolder output(folder);
   if (!config.is_null()) {
     require(!members.parameters.empty(), "save_pretrained", "the model has no parameters");
@@ -62,9 +93,19 @@ inline void save_folder(const Members& members, nlohmann::json config,
     write_file_durably(output.staging() / "config.json",
                        config.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
   }
-  exported_tensors(members, !config.is_null())
-      .write(output.staging() / "model.safetensors", {{"format", "pt"}});
+  const auto write = [&](std::string_view file) {
+    exported_tensors(members, !config.is_null(), file == detector_file,
+                     originals ? &*originals : nullptr)
+        .write(output.staging() / file, {{"format", "pt"}});
+  };
+  const bool has_detector =
+      !config.is_null() && std::ranges::any_of(members.parameters, [](const auto& parameter) {
+        return is_in_detector(parameter.first);
+      });
+  write("model.safetensors");
+  if (has_detector) write(detector_file);
   output.commit();
+  if (!has_detector) std::filesystem::remove(folder / detector_file);  // it fits other weights
 }
 
 inline nlohmann::json describe(const void* /*other_module*/) { return nullptr; }
@@ -94,6 +135,31 @@ nlohmann::json describe(const models::VitForImageClassification<T, Device>* mode
   return config_json(model->config(), "ForImageClassification");
 }
 
+template <Floating T, DeviceTag Device>
+nlohmann::json describe(const models::Clip<T, Device>* model) {
+  return config_json(model->config);
+}
+
+template <Floating T, DeviceTag Device>
+nlohmann::json describe(const models::OptForCausalLM<T, Device>* model) {
+  return config_json(model->config);
+}
+
+template <Floating T, DeviceTag Device>
+nlohmann::json describe(const models::Blip2ForConditionalGeneration<T, Device>* model) {
+  return config_json(model->config);
+}
+
+template <Floating T, DeviceTag Device>
+nlohmann::json describe(const models::VitDet<T, Device>* model) {
+  return config_json(model->config, false);
+}
+
+template <Floating T, DeviceTag Device>
+nlohmann::json describe(const models::VitDetForObjectDetection<T, Device>* model) {
+  return config_json(model->config(), true);
+}
+
 }  // namespace detail
 
 namespace io {
@@ -102,10 +168,11 @@ namespace io {
 /// for `double`), with LoRA adapters merged in; the model itself does not change. Other files in
 /// `folder` stay. Of several ranks, one calls it.
 template <detail::Walkable M>
-void save_pretrained(const M& model, const std::filesystem::path& folder) {
+void save_pretrained(const M& model, const std::filesystem::path& folder,
+                     const SaveOptions& options = {}) {
   // `visit` is not const, but only reads here.
   detail::save_folder(detail::members_of(const_cast<M&>(model)),  // NOLINT(*-const-cast)
-                      detail::describe(&model), folder);
+                      detail::describe(&model), folder, options);
 }
 
 }  // namespace io

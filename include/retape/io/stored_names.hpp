@@ -12,7 +12,7 @@ namespace retape::detail {
 
 /// What a model with a head puts before its encoder's names, or "" if no name has it.
 inline std::string base_prefix(const std::vector<std::string>& names) {
-  for (const char* prefix : {"bert.", "roberta.", "vit."}) {
+  for (const char* prefix : {"bert.", "roberta.", "vit.", "vitdet.", "model."}) {
     if (std::ranges::any_of(names,
                             [&](const std::string& name) { return name.starts_with(prefix); })) {
       return prefix;
@@ -28,7 +28,25 @@ inline bool is_constant_buffer(std::string_view name) {
 
 /// Its ties are the only ones that transformers makes by itself.
 inline bool is_in_decoder(std::string_view name) {
-  return name.starts_with("cls.predictions.decoder.") || name.starts_with("lm_head.decoder.");
+  return name.starts_with("cls.predictions.decoder.") || name.starts_with("lm_head.decoder.") ||
+         name == "lm_head.weight" || name == "language_model.lm_head.weight";
+}
+
+/// transformers has no detector for ViTDet, and would call its weights unexpected. So they have a
+/// file of their own.
+inline constexpr std::string_view detector_file = "detector.safetensors";
+inline bool is_in_detector(std::string_view name) { return name.starts_with("detector."); }
+
+/// For ViTDet's packed projection, the three of a plain ViT that it is made of; otherwise none.
+inline std::vector<std::string> packed_parts(const std::string& name) {
+  constexpr std::string_view packed = "attention.qkv.";
+  const std::size_t at = name.find(packed);
+  if (at == std::string::npos) return {};
+  std::vector<std::string> parts;
+  for (const std::string part : {"query.", "key.", "value."}) {
+    parts.push_back(std::string(name).replace(at, packed.size(), "attention.attention." + part));
+  }
+  return parts;
 }
 
 /// A masked language model's head has a `bias` beside its `decoder.bias`. For the second's name
@@ -56,9 +74,15 @@ class StoredNames {
                name.starts_with(module_prefix_)) {
       names.push_back(name.substr(module_prefix_.size()));
     }
+    for (const std::string_view part : {"language_model.", "language_model.model."}) {
+      if (name.starts_with(part))
+        names.push_back(name.substr(part.size()));  // in an OPT's own file
+    }
     for (std::size_t k = 0, count = names.size(); k < count; ++k) {
       names.push_back(respelled(names[k], tensorflow_names));
       names.push_back(respelled(names[k], vit_attribute_names));
+      names.push_back(respelled(names[k], plain_vit_names));
+      names.push_back(respelled(names.back(), vit_attribute_names));
     }
     return names;
   }
@@ -80,6 +104,16 @@ class StoredNames {
       {"attention.output.dense", "attention.o_proj"},
       {"intermediate.dense", "mlp.fc1"},
       {"output.dense", "mlp.fc2"},
+  });
+
+  /// From ViTDet's.
+  static constexpr auto plain_vit_names = std::to_array<Respelling>({
+      {"embeddings.projection.", "embeddings.patch_embeddings.projection."},
+      {".norm1.", ".layernorm_before."},
+      {".norm2.", ".layernorm_after."},
+      {".attention.proj.", ".attention.output.dense."},
+      {".mlp.fc1.", ".intermediate.dense."},
+      {".mlp.fc2.", ".output.dense."},
   });
 
   template <std::size_t count>

@@ -48,20 +48,6 @@ struct BertBlock : nn::TransformerBlock<T, Device> {
   });
 };
 
-/// Normal rows, but for a padding row of zeros.
-template <Floating T, DeviceTag Device>
-nn::Embedding<T, Device> normal_embedding(Index rows, const models::BertConfig& config,
-                                          std::optional<Index> padding) {
-  nn::Embedding<T, Device> table;
-  table.padding_idx = padding;
-  table.weight = zeros<T, Device>({rows, config.hidden_size});
-  const auto is_padding = arange<Index, Device>(rows) == padding.value_or(-1);
-  const Tensor<Wide<T>, Device> values =
-      randn<Wide<T>, Device>(table.weight.shape()) * config.initializer_range;
-  table.weight.copy_(masked_fill(values, is_padding.unsqueeze(1), 0));
-  return table;
-}
-
 /// [batch, width] from [batch, length, width]. An empty batch may have length 0.
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> first_token(const Tensor<T, Device>& tokens) {
@@ -99,11 +85,14 @@ struct Bert {
         norm(config.hidden_size, config.layer_norm_eps),
         dropout{config.hidden_dropout_prob} {
     detail::check_bert_config(config, "Bert");
-    words = detail::normal_embedding<T, Device>(config.vocab_size, config, config.pad_token_id);
-    positions = detail::normal_embedding<T, Device>(
-        config.max_position_embeddings, config,
-        config.is_roberta() ? config.pad_token_id : std::nullopt);
-    token_types = detail::normal_embedding<T, Device>(config.type_vocab_size, config, {});
+    const auto table = [&](Index rows, std::optional<Index> padding) {
+      return detail::normal_embedding<T, Device>(rows, config.hidden_size, config.initializer_range,
+                                                 padding);
+    };
+    words = table(config.vocab_size, config.pad_token_id);
+    positions = table(config.max_position_embeddings,
+                      config.is_roberta() ? config.pad_token_id : std::nullopt);
+    token_types = table(config.type_vocab_size, {});
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
       blocks.emplace_back(
           config.hidden_size, config.num_attention_heads, config.intermediate_size,
@@ -132,13 +121,9 @@ struct Bert {
 
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const {
     check(batch);
-    Tensor<T, Device> x = dropout(norm(summed_embeddings(batch)));
-    const nn::AttentionMask<T, Device> mask{.key_padding_mask = batch.padding_mask};
-    for (const auto& block : blocks) {
-      x = config.gradient_checkpointing ? checkpoint([&] { return block(x, mask); })
-                                        : block(x, mask);
-    }
-    return x;
+    return detail::run_blocks(blocks, config.gradient_checkpointing,
+                              dropout(norm(summed_embeddings(batch))),
+                              nn::AttentionMask<T, Device>{.key_padding_mask = batch.padding_mask});
   }
 
   /// One vector for each row: [batch, hidden_size].
@@ -155,11 +140,7 @@ struct Bert {
   void check(const TokenBatch<Device>& batch) const {
     require(batch.input_ids.defined(), "Bert", "the batch has no input_ids");
     const Shape& shape = batch.input_ids.shape();
-    require(shape.rank() == 2 && (shape[1] > 0 || shape[0] == 0), "Bert", "input_ids of shape ",
-            shape, " must be [batch, length], with at least one token in a row");
-    require(shape[1] <= config.max_length(), "Bert", "the input has ", shape[1],
-            " tokens in a row, but the model has positions for ", config.max_length(),
-            "; truncate it");
+    if (shape != Shape{0, 0}) detail::check_token_rows(shape, config.max_length(), "Bert");
     const auto check_shape = [&](const auto& field, std::string_view name) {
       if (!field.defined()) return;
       require(field.shape() == shape, "Bert", name, " has shape ", field.shape(), " and input_ids ",

@@ -100,14 +100,7 @@ class BertForMaskedLM {
   Tensor<T, Device> head(const Tensor<T, Device>& tokens) const {
     // RoBERTa's head ignores hidden_act.
     const nn::Activation activation = roberta_ ? nn::Activation::gelu : config().hidden_act;
-    return decoder(norm(activated(dense(tokens), activation)));
-  }
-
-  static Tensor<T, Device> activated(const Tensor<T, Device>& x, nn::Activation activation) {
-    if (activation == nn::Activation::gelu_tanh) return gelu_tanh(x);
-    if (activation == nn::Activation::relu) return relu(x);
-    if (activation == nn::Activation::silu) return silu(x);
-    return gelu(x);
+    return decoder(norm(nn::activate(dense(tokens), activation)));
   }
 
   bool roberta_ = false;

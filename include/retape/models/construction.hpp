@@ -1,11 +1,15 @@
-// What the models' constructors share.
+// What the models share.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "retape/nn/embedding.hpp"
 #include "retape/nn/members.hpp"
+#include "retape/tensor/checkpoint.hpp"
 
 namespace retape::detail {
 
@@ -32,6 +36,41 @@ inline void check_labels(Index num_labels, const std::vector<std::string>& id2la
                          std::string_view op) {
   require(id2label.empty() || std::ssize(id2label) == num_labels, op, "num_labels is ", num_labels,
           ", but id2label has ", id2label.size(), " names; set both, or clear id2label");
+}
+
+/// Normal rows, but for a padding row of zeros.
+template <Floating T, DeviceTag Device>
+nn::Embedding<T, Device> normal_embedding(Index rows, Index width, double stddev,
+                                          std::optional<Index> padding = {}) {
+  nn::Embedding<T, Device> table;
+  table.padding_idx = padding;
+  table.weight = zeros<T, Device>({rows, width});
+  const auto is_padding = arange<Index, Device>(rows) == padding.value_or(-1);
+  const Tensor<Wide<T>, Device> values = randn<Wide<T>, Device>(table.weight.shape()) * stddev;
+  table.weight.copy_(masked_fill(values, is_padding.unsqueeze(1), 0));
+  return table;
+}
+
+/// It rises evenly from 0 in the first block to `last_rate`.
+inline double drop_path_at(Index layer, Index layers, double last_rate) {
+  return last_rate * static_cast<double>(layer) /
+         static_cast<double>(std::max<Index>(layers - 1, 1));
+}
+
+inline void check_token_rows(const Shape& shape, Index max_length, std::string_view model) {
+  require(shape.rank() == 2 && shape[1] > 0, model, "input_ids of shape ", shape,
+          " must be [batch, length], with at least one token in a row");
+  require(shape[1] <= max_length, model, "the input has ", shape[1],
+          " tokens in a row, but the model has positions for ", max_length, "; truncate it");
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> run_blocks(const auto& blocks, bool checkpointing, Tensor<T, Device> x,
+                             const auto&... context) {
+  for (const auto& block : blocks) {
+    x = checkpoint([&] { return block(x, context...); }, {.enabled = checkpointing});
+  }
+  return x;
 }
 
 }  // namespace retape::detail

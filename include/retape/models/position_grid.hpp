@@ -1,54 +1,48 @@
-// Position embeddings for another grid of patches.
+// Position embeddings for another grid of patches. A table is [..., 1 + rows * columns, width], and
+// its first row is the class token's.
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <vector>
+#include <string_view>
+#include <utility>
 
 #include "retape/ops/concat.hpp"
-#include "retape/ops/matmul.hpp"
-#include "retape/tensor/cast.hpp"
-#include "retape/tensor/creation.hpp"
+#include "retape/ops/interpolate.hpp"
+#include "retape/tensor/parameter.hpp"
 
 namespace retape::detail {
 
-struct Grid {
-  Index rows;
-  Index columns;
-
-  friend bool operator==(const Grid&, const Grid&) = default;
-};
-
-/// The matrix [to, from] of PyTorch's bicubic resampling along one axis: Keys' kernel with
-/// a = -0.75, corners not aligned, edges repeated, no antialiasing.
-inline std::vector<double> bicubic_weights(Index from, Index to) {
-  constexpr double a = -0.75;
-  const double step = static_cast<double>(from) / static_cast<double>(to);
-  std::vector<double> weights(to * from);
-  for (Index row = 0; row < to; ++row) {
-    const double centre = (static_cast<double>(row) + 0.5) * step - 0.5;
-    const auto left = static_cast<Index>(std::floor(centre));
-    for (Index tap = left - 1; tap <= left + 2; ++tap) {
-      const double d = std::abs(static_cast<double>(tap) - centre);
-      weights[row * from + std::clamp<Index>(tap, 0, from - 1)] +=
-          d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
-    }
-  }
-  return weights;
+inline Size2d patch_grid(Size2d image, Index patch_size, std::string_view model) {
+  require(patch_size > 0 && std::min(image.height, image.width) >= patch_size, model,
+          "images of size ", image, " are smaller than a patch of ", patch_size);
+  return {image.height / patch_size, image.width / patch_size};
 }
 
-/// `table` is [1, 1 + rows * columns, width]. Its first row, the class token's, stays.
+/// The patches' rows, as [1, rows, columns, width].
 template <Floating T, DeviceTag Device>
-Tensor<T, Device> resampled_positions(const Tensor<T, Device>& table, Grid from, Grid to) {
+Tensor<T, Device> patch_positions(const Tensor<T, Device>& table, Size2d from, Size2d to) {
+  return interpolate(table.slice(-2, 1).reshape({1, from.height, from.width, table.size(-1)}), to,
+                     {.mode = Interpolation::bicubic, .channels_last = true});
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> resampled_positions(const Tensor<T, Device>& table, Size2d from, Size2d to) {
   if (from == to) return table;
-  const auto weights = [](Index before, Index after) {
-    return tensor<Wide<T>, Device>({after, before}, bicubic_weights(before, after));
-  };
-  const Index width = table.size(2);
-  auto grid = cast<Wide<T>>(table.slice(1, 1)).reshape({from.rows, from.columns * width});
-  grid = matmul(weights(from.rows, to.rows), grid).reshape({to.rows, from.columns, width});
-  grid = matmul(weights(from.columns, to.columns), grid).reshape({1, to.rows * to.columns, width});
-  return concat({table.narrow(1, 0, 1), cast<T>(grid)}, 1);
+  const Tensor<T, Device> patches =
+      patch_positions(table, from, to).reshape(table.shape().with(-2, to.height * to.width));
+  return concat({table.narrow(-2, 0, 1), patches}, -2);
+}
+
+/// Replaces the parameter. A 16-bit one is interpolated from its master.
+template <Floating T, DeviceTag Device>
+void resize_positions(Parameter<T, Device>& positions, Size2d from, Size2d to) {
+  if (from == to) return;
+  const ParameterState& old = *Access::state(positions).get();
+  const auto table = resampled_positions(
+      constant<Wide<T>, Device>(old.precise().copied(old.value.type->widened())), from, to);
+  Parameter<T, Device> resized(zeros<T, Device>(table.shape()));
+  resized.requires_grad_(old.trainable).copy_(table);
+  positions = std::move(resized);
 }
 
 }  // namespace retape::detail

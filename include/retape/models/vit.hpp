@@ -58,27 +58,20 @@ struct Vit {
         patches(config.num_channels, config.hidden_size, config.patch_size),
         dropout{config.hidden_dropout_prob},
         norm(config.hidden_size, config.layer_norm_eps) {
-    const detail::Grid grid = grid_of(config.image_size);
+    const Size2d grid = grid_of(config.image_size);
     require(config.num_hidden_layers >= 0, "Vit",
             "num_hidden_layers must not be negative, but it is ", config.num_hidden_layers);
-    positions = zeros<T, Device>({1, 1 + grid.rows * grid.columns, config.hidden_size});
-    const auto last = static_cast<double>(std::max<Index>(config.num_hidden_layers - 1, 1));
+    positions = zeros<T, Device>({1, 1 + grid.height * grid.width, config.hidden_size});
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
-      auto& attention =
-          blocks
-              .emplace_back(
-                  config.hidden_size, config.num_attention_heads, config.intermediate_size,
-                  nn::TransformerBlockOptions{
-                      .activation = config.hidden_act,
-                      .dropout = config.hidden_dropout_prob,
-                      .attention_dropout = config.attention_probs_dropout_prob,
-                      .drop_path = config.drop_path_rate * static_cast<double>(layer) / last,
-                      .layer_norm_eps = config.layer_norm_eps})
-              .attention;
-      if (config.qkv_bias) continue;
-      for (auto* projection : {&attention.query, &attention.key, &attention.value}) {
-        projection->bias = Parameter<T, Device>();
-      }
+      blocks.emplace_back(
+          config.hidden_size, config.num_attention_heads, config.intermediate_size,
+          nn::TransformerBlockOptions{.activation = config.hidden_act,
+                                      .dropout = config.hidden_dropout_prob,
+                                      .attention_dropout = config.attention_probs_dropout_prob,
+                                      .drop_path = detail::drop_path_at(
+                                          layer, config.num_hidden_layers, config.drop_path_rate),
+                                      .layer_norm_eps = config.layer_norm_eps,
+                                      .qkv_bias = config.qkv_bias});
     }
     if (with_pooler) pooler = nn::Linear<T, Device>(config.hidden_size, config.hidden_size);
     detail::initialize_normally<T, Device>(*this, config.initializer_range);
@@ -113,7 +106,7 @@ struct Vit {
     const Shape image{config.num_channels, config.image_size.height, config.image_size.width};
     require(images.dim() == 4 && images.size(1) == config.num_channels, "Vit", "images of shape ",
             images.shape(), " must be a batch of ", image);
-    const ImageSize size(images.size(2), images.size(3));
+    const Size2d size(images.size(2), images.size(3));
     require(interpolate_pos_encoding || size == config.image_size, "Vit", "images of shape ",
             images.shape(), " must be a batch of ", image,
             "; for another size, pass interpolate_pos_encoding or call resize");
@@ -121,35 +114,18 @@ struct Vit {
                                                               grid_of(size));
     Tensor<T, Device> x = patches(images);
     x = dropout(concat({cls_token.expand({x.size(0), 1, -1}), x}, 1) + table);
-    for (const auto& block : blocks) {
-      x = config.gradient_checkpointing ? checkpoint([&] { return block(x); }) : block(x);
-    }
-    return x;
+    return detail::run_blocks(blocks, config.gradient_checkpointing, std::move(x));
   }
 
   /// Makes `size` the model's own, with interpolated positions. That replaces their parameter, so
   /// it comes before lists of parameters and optimizers are made.
-  void resize(ImageSize size) {
-    const detail::Grid from = grid_of(config.image_size);
-    const detail::Grid to = grid_of(size);
-    if (from != to) {
-      const detail::ParameterState& old = *detail::Access::state(positions).get();
-      const auto table = detail::resampled_positions(
-          detail::constant<Wide<T>, Device>(old.precise().copied(old.value.type->widened())), from,
-          to);
-      Parameter<T, Device> resized(zeros<T, Device>(table.shape()));
-      resized.requires_grad_(old.trainable).copy_(table);
-      positions = std::move(resized);
-    }
+  void resize(Size2d size) {
+    detail::resize_positions(positions, grid_of(config.image_size), grid_of(size));
     config.image_size = size;
   }
 
  private:
-  detail::Grid grid_of(ImageSize size) const {
-    require(std::min(size.height, size.width) >= config.patch_size, "Vit", "images of size ", size,
-            " are smaller than a patch of ", config.patch_size);
-    return {size.height / config.patch_size, size.width / config.patch_size};
-  }
+  Size2d grid_of(Size2d size) const { return detail::patch_grid(size, config.patch_size, "Vit"); }
 };
 
 /// Images to logits [batch, num_labels], from the class token.
@@ -167,7 +143,7 @@ struct VitForImageClassification {
   }
 
   const VitConfig& config() const { return vit.config; }
-  void resize(ImageSize size) { vit.resize(size); }
+  void resize(Size2d size) { vit.resize(size); }
 
   void visit(auto& member) {
     member("vit", vit);

@@ -1,32 +1,17 @@
 #pragma once
 
-#include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "retape/core/size2d.hpp"
 #include "retape/nn/feed_forward.hpp"
 
 namespace retape::models {
 
-/// In pixels. One number means a square.
-struct ImageSize {
-  Index height;
-  Index width;
-
-  constexpr ImageSize(Index side) : height(side), width(side) {}
-  constexpr ImageSize(Index rows, Index columns) : height(rows), width(columns) {}
-
-  friend bool operator==(const ImageSize&, const ImageSize&) = default;
-
-  friend std::ostream& operator<<(std::ostream& out, const ImageSize& size) {
-    return out << size.height << 'x' << size.width;
-  }
-};
-
 /// The defaults are ViT-Base/16.
 struct VitConfig {
-  ImageSize image_size = 224;
+  Size2d image_size = 224;
   Index patch_size = 16;
   Index num_channels = 3;
   Index hidden_size = 768;

@@ -16,13 +16,14 @@ struct PatchEmbedding {
   Parameter<T, Device> bias;
 
   PatchEmbedding() = default;
-  PatchEmbedding(Index channels, Index embed_dim, Index patch_size)
-      : weight(zeros<T, Device>({embed_dim, channels, patch_size, patch_size})),
-        bias(zeros<T, Device>({embed_dim})) {
+  PatchEmbedding(Index channels, Index embed_dim, Index patch_size, bool with_bias = true)
+      : weight(zeros<T, Device>({embed_dim, channels, patch_size, patch_size})) {
     require(weight.numel() > 0, "PatchEmbedding", "every size of ", weight.shape(),
             " must be positive");
     const double bound = 1 / std::sqrt(static_cast<double>(channels * patch_size * patch_size));
     init::uniform_(weight, -bound, bound);
+    if (!with_bias) return;
+    bias = zeros<T, Device>({embed_dim});
     init::uniform_(bias, -bound, bound);
   }
 

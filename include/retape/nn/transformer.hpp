@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+
 #include "retape/nn/attention.hpp"
 #include "retape/nn/dropout.hpp"
 #include "retape/nn/feed_forward.hpp"
@@ -16,13 +18,16 @@ struct TransformerBlockOptions {
   double attention_dropout = 0;
   double drop_path = 0;
   double layer_norm_eps = 1e-5;
+  bool qkv_bias = true;
 };
 
 /// Self-attention, then a feed-forward network, over [batch, length, width].
-template <Floating T, DeviceTag Device = Cpu>
+template <Floating T, DeviceTag Device = Cpu,
+          std::constructible_from<Index, Index, MultiheadAttentionOptions> Attention =
+              MultiheadAttention<T, Device>>
 struct TransformerBlock {
   LayerNorm<T, Device> attention_norm;
-  MultiheadAttention<T, Device> attention;
+  Attention attention;
   LayerNorm<T, Device> mlp_norm;
   FeedForward<T, Device> mlp;
   Dropout dropout;
@@ -32,7 +37,8 @@ struct TransformerBlock {
   TransformerBlock() = default;
   TransformerBlock(Index width, Index heads, Index mlp_width, TransformerBlockOptions options = {})
       : attention_norm(width, options.layer_norm_eps),
-        attention(width, heads, {.dropout = options.attention_dropout}),
+        attention(width, heads,
+                  {.dropout = options.attention_dropout, .qkv_bias = options.qkv_bias}),
         mlp_norm(width, options.layer_norm_eps),
         mlp(width, mlp_width, options.activation),
         dropout{options.dropout},

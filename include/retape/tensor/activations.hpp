@@ -97,6 +97,22 @@ struct Silu {
   }
 };
 
+struct QuickGelu {
+  static constexpr std::string_view name = "quick_gelu";
+  template <class T>
+  static constexpr T slope = static_cast<T>(1.702);
+
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return x * math::sigmoid(slope<T> * x);
+  }
+  template <class T>
+  RETAPE_HOST_DEVICE T derivative(T x) const {
+    const T gate = math::sigmoid(slope<T> * x);
+    return gate + x * gate * (1 - gate) * slope<T>;
+  }
+};
+
 struct Gelu {
   static constexpr std::string_view name = "gelu";
   template <class T>
@@ -177,6 +193,12 @@ auto silu(X&& x) {
 template <FloatingTensor X>
 auto gelu(X&& x) {
   return elementwise(detail::Gelu{}, std::forward<X>(x));
+}
+
+/// The approximation of OpenAI's CLIP, `x * sigmoid(1.702 x)`.
+template <FloatingTensor X>
+auto quick_gelu(X&& x) {
+  return elementwise(detail::QuickGelu{}, std::forward<X>(x));
 }
 
 /// The approximation with tanh.

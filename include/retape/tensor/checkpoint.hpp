@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <functional>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -14,7 +15,9 @@ namespace retape {
 
 struct CheckpointOptions {
   /// Values to keep instead of recomputing them; by default, none.
-  KeepPolicy keep;
+  KeepPolicy keep{};
+  /// With false, the function is just called, for code that checkpoints only when told to.
+  bool enabled = true;
 };
 
 /// A policy that keeps the results of the named ops: `keep_ops({"linear", "attention"})`.
@@ -81,13 +84,14 @@ struct Evaluated<std::vector<Item>> {
 /// them from the tape, bit for bit, and never calls `function` again.
 template <std::invocable Function>
 auto checkpoint(Function&& function, CheckpointOptions options = {}) {
-  detail::OpenSegment segment(std::move(options.keep));
+  std::optional<detail::OpenSegment> segment;
+  if (options.enabled) segment.emplace(std::move(options.keep));
   if constexpr (std::is_void_v<std::invoke_result_t<Function>>) {
     std::invoke(std::forward<Function>(function));
-    segment.close();
+    if (segment) segment->close();
   } else {
     auto result = detail::evaluated(std::invoke(std::forward<Function>(function)));
-    segment.close();
+    if (segment) segment->close();
     return result;
   }
 }

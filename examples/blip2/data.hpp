@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "../captions/caption_data.hpp"
+#include "task.hpp"
+#include "texts.hpp"
+
+namespace trainer {
+
+class Blip2Data final : public CaptionData {
+ public:
+  Blip2Data(Index image_size, const Blip2Texts& texts, const Blip2Options& own,
+            const Options& options)
+      : CaptionData({usual_processor("Blip"), image_size, 3, own, options}, texts.files, own,
+                    options),
+        texts_(texts),
+        decoder_(describe_decoder(own, options)) {}
+
+  Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
+    CaptionBatch batch;
+    std::vector<std::vector<Index>> rows;
+    set(split).read(samples, epoch, 3, [&](const CaptionedImage& pair) {
+      images.append(pair.image, split, epoch, pair.sample, batch.pixels);
+      if (split == Split::val && pair.sample == pair.first_of_image) {
+        batch.to_caption.push_back(std::ssize(rows));
+        batch.findings.push_back({{"sample", pair.sample}, {"image_id", pair.image_id}});
+      }
+      const std::vector<Index> caption = texts_.caption(pair.caption);
+      batch.successors.insert(batch.successors.end(), caption.begin(), caption.end());
+      rows.push_back(texts_.prompt);
+      rows.back().insert(rows.back().end(), caption.begin(), caption.end() - 1);
+    });
+    batch.ids = rt::data::pad_rows(rows, texts_.end);
+    for (Index row = 0; row < batch.ids.rows; ++row) {
+      for (Index column = std::ssize(texts_.prompt) - 1; column < std::ssize(rows[row]); ++column) {
+        batch.positions.push_back(row * batch.ids.length + column);
+      }
+    }
+    return {std::ssize(batch.positions), std::move(batch)};
+  }
+
+  double items_per_sample() const override { return 12; }
+
+  Scalars measures(const Sums& sums) const override {
+    std::set<nlohmann::json> distinct;
+    for (const nlohmann::json& finding : sums.findings) distinct.insert(finding["tokens"]);
+    return {Data::measures(sums).front(),
+            {"val_distinct_captions",
+             static_cast<double>(distinct.size()) / static_cast<double>(sums.findings.size())}};
+  }
+
+  /// In the format of COCO's results.
+  Files results(const Sums& sums) const override {
+    nlohmann::json captions = sums.findings;
+    std::ranges::sort(captions.get_ref<nlohmann::json::array_t&>(), {},
+                      [](const nlohmann::json& finding) { return finding["sample"].get<Index>(); });
+    for (nlohmann::json& entry : captions) {
+      const std::string text = texts_.tokenizer.decode(entry["tokens"].get<std::vector<Index>>());
+      entry = {{"image_id", entry["image_id"]}, {"caption", rt::detail::trim(text)}};
+    }
+    return {{"captions.json", listed(captions)}};
+  }
+
+  std::string objective() const override { return "captioning"; }
+  std::string description() const override { return CaptionData::description() + decoder_; }
+
+ private:
+  static std::string describe_decoder(const Blip2Options& own, const Options& options) {
+    const bool random = own.language_model.empty() && !model_has_weights(options);
+    std::string text = own.train_decoder ? "decoder     trained" : "decoder     frozen";
+    if (!own.language_model.empty()) text += ", from " + own.language_model;
+    if (random && !own.train_decoder)
+      text += " at random; see --language-model and --train-decoder";
+    return text + '\n';
+  }
+
+  const Blip2Texts& texts_;
+  std::string decoder_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,30 @@
+// train_blip2's own flags.
+#pragma once
+
+#include <string>
+
+#include "../captions/flags.hpp"
+
+namespace trainer {
+
+struct Blip2Options : CaptionOptions {
+  Blip2Options() { augmentation.crop_scale = {0.5, 1}; }
+
+  std::string language_model;
+  bool train_decoder = false;
+  std::string prompt;
+};
+
+inline void add_blip2_flags(CLI::App& app, Blip2Options& options) {
+  add_caption_flags(app, options, "32 of a caption");
+  app.add_option("--language-model", options.language_model,
+                 "An OPT's folder, for a --model without weights")
+      ->group("Model and data")
+      ->type_name("DIR");
+  app.add_flag("--train-decoder", options.train_decoder, "Do not freeze the language model")
+      ->take_last()
+      ->group("Optimizer");
+  app.add_option("--prompt", options.prompt, "Goes before every caption, and is not learnt");
+}
+
+}  // namespace trainer

@@ -1,0 +1,73 @@
+// A prompt and captions as the language model's tokens.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flags.hpp"
+
+namespace trainer {
+
+struct Blip2Texts : TokenizerFolder {
+  /// `config` gets its language model: from --language-model, or a preset's from the tokenizer.
+  Blip2Texts(rt::models::Blip2Config& config, const Blip2Options& own, const Options& options)
+      : TokenizerFolder({own.tokenizer.empty() ? own.language_model : own.tokenizer}, options) {
+    rt::models::OptConfig& text = config.text_config;
+    if (!own.language_model.empty()) {
+      rt::require(!model_has_weights(options), "--language-model", options.model,
+                  " has a language model of its own");
+      text = rt::io::read_opt_config(own.language_model);
+    } else if (!model_is_folder(options)) {
+      adopt_tokens(text);
+    }
+    require_fit(text.vocab_size);
+    end = text.eos_token_id;
+    prompt = words(std::string(rt::detail::trim(own.prompt)), std::nullopt);
+    prompt.insert(prompt.begin(), text.bos_token_id);
+    const Index room = text.max_position_embeddings - config.num_query_tokens - std::ssize(prompt);
+    rt::require(room > 0, "--prompt", "with the queries, it leaves a caption none of the model's ",
+                text.max_position_embeddings, " positions");
+    max_length = chosen_length(own, 32, room);
+
+    // transformers' processor adds this token if the tokenizer lacks it.
+    const Index placeholder = tokenizer.token_to_id("<image>").value_or(tokenizer.vocab_size());
+    if (!config.image_token_index && placeholder < text.vocab_size)
+      config.image_token_index = placeholder;
+    export_for({"input_ids", "attention_mask"}, tokenizer.pad_id().value_or(end),
+               text.max_position_embeddings);
+    const nlohmann::json processor{{"processor_class", "Blip2Processor"},
+                                   {"num_query_tokens", config.num_query_tokens}};
+    files["processor_config.json"] = processor.dump(2) + '\n';
+  }
+
+  /// With the end token, unless it was cut off.
+  std::vector<Index> caption(const std::string& text) const {
+    std::vector<Index> ids = words((prompt.size() > 1 ? " " : "") + text, max_length);
+    if (std::ssize(ids) < max_length) ids.push_back(end);
+    return ids;
+  }
+
+  std::vector<Index> prompt;  ///< from the start token on
+  Index end = 0;
+  Index max_length = 0;
+
+ private:
+  std::vector<Index> words(const std::string& text, std::optional<Index> most) const {
+    return tokenizer.encode(text, {.max_length = most, .add_special_tokens = false}).ids;
+  }
+
+  void adopt_tokens(rt::models::OptConfig& text) const {
+    std::vector<Index> marks = tokenizer.encode("").ids;
+    if (const auto only = tokenizer.token_to_id("<|endoftext|>"); only && marks.empty())
+      marks = {*only};
+    rt::require(!marks.empty(), folder.string(),
+                "its tokenizer has no token to start or end a text");
+    text.bos_token_id = marks.front();
+    text.eos_token_id = marks.back();
+    text.pad_token_id = tokenizer.vocab_size();  // its row stays zero, so it is the placeholder's
+    text.vocab_size = tokenizer.vocab_size() + 1;
+  }
+};
+
+}  // namespace trainer

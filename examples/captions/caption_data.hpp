@@ -1,0 +1,49 @@
+// What CLIP's and BLIP-2's data have in common.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "../trainer/image_input.hpp"
+#include "caption_set.hpp"
+
+namespace trainer {
+
+/// With CLIP's means and deviations, which BLIP-2 has too.
+inline rt::data::ImageProcessor usual_processor(const std::string& family) {
+  return rt::detail::ImageProcessorConfig::defaults(family);
+}
+
+class CaptionData : public Data {
+ public:
+  CaptionData(ImageInput input, Files text_files, const CaptionOptions& own, const Options& options,
+              bool labelled = false)
+      : images(std::move(input)),
+        sets_{CaptionSet(Split::train, own, options),
+              CaptionSet(Split::val, own, options, labelled)},
+        files_(std::move(text_files)) {
+    files_.merge(images.files());
+  }
+
+  Index size(Split split) const final { return set(split).size(); }
+  bool shuffles_itself() const final { return set(Split::train).is_stream(); }
+  std::uint32_t checksum() const final { return set(Split::train).checksum(); }
+  Files preprocessing() const final { return files_; }
+
+  std::string description() const override {
+    return sets_[0].description() + sets_[1].description() + images.description();
+  }
+
+  const ImageInput images;
+
+ protected:
+  const CaptionSet& set(Split split) const { return sets_[split == Split::train ? 0 : 1]; }
+
+ private:
+  std::array<CaptionSet, 2> sets_;
+  Files files_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,28 @@
+// The flags of the trainers that read images with captions.
+#pragma once
+
+#include <string>
+
+#include <retape/data/web_dataset.hpp>
+
+#include "../trainer/annotation_files.hpp"
+#include "../trainer/image_flags.hpp"
+#include "../trainer/tokenizer_folder.hpp"
+
+namespace trainer {
+
+struct CaptionOptions : ImageOptions, TextOptions, ImageFolders {
+  Index shuffle_buffer = rt::data::WebDatasetOptions{}.shuffle_buffer;
+};
+
+inline void add_caption_flags(CLI::App& app, CaptionOptions& options,
+                              const std::string& usual_length) {
+  add_image_flags(app, options);
+  add_text_flags(app, options, usual_length);
+  add_image_folder_flags(app, options);
+  app.add_option("--shuffle-buffer", options.shuffle_buffer,
+                 "Samples of tar shards that are shuffled at a time")
+      ->check(whole_number(1));
+}
+
+}  // namespace trainer

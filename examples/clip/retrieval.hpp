@@ -1,0 +1,107 @@
+// How well a validation set's images and captions find each other.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <retape/retape.hpp>
+
+#include "../trainer/data.hpp"
+
+namespace trainer {
+
+/// The images of all pairs, or their captions. Equal ones are one item.
+class RetrievalSide {
+ public:
+  /// `embeddings` has a row for each pair, and `findings[pair][field]` tells the items apart.
+  RetrievalSide(const std::vector<float>& embeddings, const nlohmann::json& findings, int field)
+      : width_(embeddings.size() / findings.size()) {
+    std::map<nlohmann::json, std::size_t> numbers;
+    for (std::size_t pair = 0; pair < findings.size(); ++pair) {
+      const auto [found, is_new] = numbers.emplace(findings[pair][field], numbers.size());
+      item_of_pair_.push_back(found->second);
+      if (is_new) {
+        const auto row = std::span(embeddings).subspan(pair * width_, width_);
+        rows_.insert(rows_.end(), row.begin(), row.end());
+        pairs_of_item_.emplace_back();
+      }
+      pairs_of_item_[found->second].push_back(pair);
+    }
+  }
+
+  struct Search {
+    double loss = 0;           ///< the mean cross-entropy of a pair among all pairs
+    std::vector<Index> ranks;  ///< of each item's best partner, from 0; a tie counts against it
+  };
+
+  Search search_in(const RetrievalSide& other) const {
+    constexpr std::size_t block = 256;
+    const rt::detail::OutsideBudget not_the_model;
+    const auto candidates = rt::tensor<float>({other.items(), width_}, other.rows_);
+    Search result;
+    for (std::size_t first = 0; first < items(); first += block) {
+      const std::size_t count = std::min(block, items() - first);
+      const auto rows = std::span(rows_).subspan(first * width_, count * width_);
+      const auto scores =
+          rt::linear(rt::tensor<float>({count, width_}, rows), candidates).to_vector();
+      for (std::size_t k = 0; k < count; ++k) {
+        score(first + k, std::span(scores).subspan(k * other.items(), other.items()), other,
+              result);
+      }
+    }
+    result.loss /= static_cast<double>(item_of_pair_.size());
+    return result;
+  }
+
+ private:
+  std::size_t items() const { return pairs_of_item_.size(); }
+
+  void score(std::size_t item, std::span<const float> scores, const RetrievalSide& other,
+             Search& result) const {
+    const float highest = std::ranges::max(scores);
+    double total = 0;
+    for (std::size_t k = 0; k < scores.size(); ++k) {
+      total += static_cast<double>(other.pairs_of_item_[k].size()) * std::exp(scores[k] - highest);
+    }
+    std::set<std::size_t> partners;
+    float best = -INFINITY;
+    for (const std::size_t pair : pairs_of_item_[item]) {
+      const std::size_t partner = *partners.insert(other.item_of_pair_[pair]).first;
+      best = std::max(best, scores[partner]);
+      result.loss += std::log(total) + highest - scores[partner];
+    }
+    result.ranks.push_back(
+        std::ranges::count_if(scores, [&](float s) { return s >= best; }) -
+        std::ranges::count_if(partners, [&](auto k) { return scores[k] >= best; }));
+  }
+
+  std::size_t width_;
+  std::vector<float> rows_;
+  std::vector<std::size_t> item_of_pair_;
+  std::vector<std::vector<std::size_t>> pairs_of_item_;
+};
+
+/// From each pair's scaled image embedding, its text embedding and its {image, caption}.
+inline Scalars retrieval_measures(const Sums& sums) {
+  const RetrievalSide images(sums.predictions, sums.findings, 0);
+  const RetrievalSide texts(sums.targets, sums.findings, 1);
+  Scalars measures{{"val_loss", 0}};
+  const auto add = [&](const std::string& name, const RetrievalSide::Search& search) {
+    measures[0].second += search.loss / 2;
+    for (const Index k : {1, 5, 10}) {
+      const auto found = std::ranges::count_if(search.ranks, [&](Index rank) { return rank < k; });
+      measures.emplace_back(name + std::to_string(k),
+                            static_cast<double>(found) / static_cast<double>(search.ranks.size()));
+    }
+  };
+  add("val_image_to_text_r", images.search_in(texts));
+  add("val_text_to_image_r", texts.search_in(images));
+  return measures;
+}
+
+}  // namespace trainer

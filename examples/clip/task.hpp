@@ -1,0 +1,121 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <retape/data/padding.hpp>
+
+#include "../trainer/model_task.hpp"
+
+namespace trainer {
+
+struct PairBatch {
+  std::vector<float> pixels;  ///< [pairs, channels, side, side]
+  std::vector<std::vector<Index>> texts;
+  std::vector<Index> labels;  ///< for zero-shot accuracy
+  nlohmann::json findings = nlohmann::json::array();
+};
+
+struct ClipSettings {
+  rt::models::ClipConfig config;
+  rt::dist::World world;
+  Index image_size;
+  Index chunk_size;
+  bool local_loss;
+  std::optional<Index> unlocked_groups;  ///< of a locked image tower
+  /// For each class, its prompts.
+  std::vector<std::vector<std::vector<Index>>> class_prompts;
+};
+
+template <class T, class Device>
+class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, Device> {
+ public:
+  explicit ClipTask(const ClipSettings& settings)
+      : ClipTask::ModelTask(settings.config, {}), settings_(settings) {
+    if (settings.unlocked_groups) this->model.lock_image(*settings.unlocked_groups);
+  }
+
+  rt::io::LoadReport load(const std::string& folder) override {
+    rt::io::LoadReport report = ClipTask::ModelTask::load(folder);
+    if (settings_.config.vision_config.image_size != settings_.image_size) {
+      this->model.resize(settings_.image_size);
+    }
+    return report;
+  }
+
+  void after_step() override {
+    if (this->model.logit_scale.requires_grad()) this->model.clamp_logit_scale();
+    classes_ = {};
+  }
+
+ private:
+  using Embeddings = rt::Tensor<float, Device>;
+
+  BatchSums<Device> forward(const PairBatch& batch, Split split) const override {
+    const Index pairs = std::ssize(batch.texts);
+    const Index side = settings_.image_size;
+    const rt::Shape image{1, settings_.config.vision_config.num_channels, side, side};
+    const Embeddings images = in_chunks(pairs, [&](Index first, Index count) {
+      const auto pixels =
+          std::span(batch.pixels).subspan(first * image.numel(), count * image.numel());
+      return this->model.embed_images(rt::tensor<T, Device>(image.with(0, count), pixels));
+    });
+    const Embeddings texts = embed(batch.texts);
+    const Embeddings scale = rt::exp(this->model.logit_scale);
+    if (split == Split::train) {
+      return {rt::dist::contrastive_loss(settings_.world, images, texts, scale,
+                                         {.local_loss = settings_.local_loss}) *
+              pairs};
+    }
+    // The loss and the recalls are taken later, over the whole set.
+    BatchSums<Device> sums{.loss = rt::zeros<float, Device>({}),
+                           .predictions = images * scale,
+                           .targets = texts,
+                           .findings = batch.findings};
+    if (!batch.labels.empty()) {
+      const auto labels = rt::tensor<Index, Device>({pairs}, batch.labels);
+      sums.correct = rt::sum(rt::argmax(rt::linear(images, classes()), 1) == labels);
+    }
+    return sums;
+  }
+
+  /// Backward recomputes one chunk at a time, so that only one's activations are in memory.
+  Embeddings in_chunks(Index rows, const auto& encode) const {
+    const Index size = settings_.chunk_size;
+    if (rows <= size) return encode(0, rows);
+    std::vector<Embeddings> parts;
+    for (Index first = 0; first < rows; first += size) {
+      parts.push_back(rt::checkpoint([&] { return encode(first, std::min(size, rows - first)); }));
+    }
+    return rt::concat(parts, 0);
+  }
+
+  Embeddings embed(std::span<const std::vector<Index>> texts) const {
+    return in_chunks(std::ssize(texts), [&](Index first, Index count) {
+      const rt::data::PaddedRows ids = rt::data::pad_rows(
+          texts.subspan(first, count), settings_.config.text_config.eos_token_id);
+      return this->model.embed_texts(rt::tensor<Index, Device>({ids.rows, ids.length}, ids.values));
+    });
+  }
+
+  /// The direction of each class's prompts.
+  const Embeddings& classes() const {
+    if (classes_.defined()) return classes_;
+    std::vector<Embeddings> rows;
+    for (const auto& prompts : settings_.class_prompts)
+      rows.push_back(rt::sum(embed(prompts), 0, true));
+    return classes_ = rt::normalize(rt::concat(rows, 0));
+  }
+
+  ClipSettings settings_;
+  mutable Embeddings classes_;
+};
+
+/// Set by train_clip.cu, in a build with CUDA.
+inline std::unique_ptr<Task> (*make_clip_on_gpu)(const Options&, const ClipSettings&) = nullptr;
+
+}  // namespace trainer

@@ -1,0 +1,68 @@
+// Captions and prompts as CLIP's tokens.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <retape/data/text_file.hpp>
+
+#include "flags.hpp"
+
+namespace trainer {
+
+struct ClipTexts : TokenizerFolder {
+  /// A `config` without weights takes its end token from the tokenizer, and a preset its size too.
+  ClipTexts(rt::models::ClipConfig& config, const ClipOptions& own, const Options& options)
+      : TokenizerFolder(own, options) {
+    rt::models::ClipTextConfig& text = config.text_config;
+    if (!model_is_folder(options)) text.vocab_size = tokenizer.vocab_size();
+    require_fit(text.vocab_size);
+    const std::vector<Index> word = tokenizer.encode("a").ids;
+    rt::require(word.size() > 1 && tokenizer.is_special(word.back()), folder.string(),
+                "its tokenizer puts no end token after a text, which is where CLIP reads it");
+    const Index end = word.back();
+    constexpr Index legacy = rt::detail::clip_legacy_end_token;
+    rt::require(end != legacy, folder.string(), "its end token has the id 2, which transformers' ",
+                "CLIP takes for a text's highest id; use another tokenizer");
+    nlohmann::json keys = source_keys(config)["text_config"];
+    rt::require(
+        !model_has_weights(options) || end == text.eos_token_id || keys["eos_token_id"] == legacy,
+        folder.string(), "its tokenizer ends a text with token ", end,
+        ", but the model's eos_token_id is ", text.eos_token_id);
+    text.eos_token_id = end;
+    const Index pad = tokenizer.pad_id().value_or(end);
+    if (!model_is_folder(options)) {
+      set_source_key(config, "text_config",
+                     {{"bos_token_id", word.front()}, {"pad_token_id", pad}});
+    }
+
+    max_length = chosen_length(own, text.max_position_embeddings, text.max_position_embeddings);
+    rt::require(max_length > tokenizer.num_special_tokens(), "--max-length", max_length,
+                " leaves no room for text beside the special tokens");
+    export_for({"input_ids", "attention_mask"}, pad, max_length);
+    if (!own.class_names.empty()) read_classes(own);
+  }
+
+  std::vector<Index> encode(const std::string& text) const {
+    return tokenizer.encode(text, {.max_length = max_length}).ids;
+  }
+
+  Index max_length = 0;
+  std::vector<std::vector<std::vector<Index>>> class_prompts;
+
+ private:
+  void read_classes(const ClipOptions& own) {
+    std::vector<std::string> prompts = own.prompts;
+    if (prompts.empty()) prompts = {"a photo of a {}."};
+    for (const std::string& name : rt::data::read_lines(own.class_names)) {
+      auto& encoded = class_prompts.emplace_back();
+      for (std::string prompt : prompts) {
+        const std::size_t gap = prompt.find("{}");
+        rt::require(gap != std::string::npos, "--prompt", "'", prompt, "' has no {} for the class");
+        encoded.push_back(encode(prompt.replace(gap, 2, rt::detail::trim(name))));
+      }
+    }
+  }
+};
+
+}  // namespace trainer

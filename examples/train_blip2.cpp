@@ -1,0 +1,46 @@
+// Trains BLIP-2 to caption images, through a frozen language model. docs/train-blip2.md describes
+// the flags.
+#include <retape/retape.hpp>
+
+#include "blip2/data.hpp"
+#include "trainer/loop.hpp"
+#include "trainer/program.hpp"
+
+namespace {
+
+namespace rt = retape;
+
+void train(const trainer::Blip2Options& own, const trainer::Options& options,
+           const rt::dist::World& world) {
+  auto config = trainer::model_config(options, rt::io::read_blip2_config, rt::models::blip2_preset);
+  const trainer::Blip2Texts texts(config, own, options);
+  const trainer::Blip2Data data(config.vision_config.image_size, texts, own, options);
+  const rt::Index side = trainer::square_side(data.images, config.vision_config.patch_size);
+  if (!trainer::model_has_weights(options)) config.vision_config.image_size = side;
+
+  const trainer::Blip2Settings settings{.config = config,
+                                        .image_size = side,
+                                        .language_model = own.language_model,
+                                        .train_decoder = own.train_decoder,
+                                        .prompt = texts.prompt,
+                                        .generation = {.max_new_tokens = texts.max_length,
+                                                       .vocab_size = texts.tokenizer.vocab_size()}};
+  const auto task = trainer::on_gpu(options)
+                        ? trainer::make_blip2_on_gpu(options, settings)
+                        : trainer::make_task<trainer::Blip2Task, rt::Cpu>(options, settings);
+  trainer::fit(*task, data, options, world);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  trainer::Options defaults;
+  defaults.lr = 1e-4;
+  defaults.head = "language_projection.*";
+  defaults.usual_lora_targets = {"*.qkv", "*.query", "*.value"};
+  trainer::Program program("train_blip2", "Trains BLIP-2 to caption images.", defaults);
+  trainer::Blip2Options own;
+  trainer::add_blip2_flags(program.flags(), own);
+  return program.run(argc, argv,
+                     [&](const auto& options, const auto& world) { train(own, options, world); });
+}

@@ -1,0 +1,51 @@
+// Trains CLIP to match images with their captions. docs/train-clip.md describes the flags.
+#include <retape/retape.hpp>
+
+#include "clip/data.hpp"
+#include "trainer/loop.hpp"
+#include "trainer/program.hpp"
+
+namespace {
+
+namespace rt = retape;
+
+void train(const trainer::ClipOptions& own, trainer::Options options,
+           const rt::dist::World& world) {
+  auto config = trainer::model_config(options, rt::io::read_clip_config, rt::models::clip_preset);
+  const trainer::ClipTexts texts(config, own, options);
+  const trainer::ClipData data(config.vision_config, texts, own, options);
+  const rt::Index side = trainer::square_side(data.images, config.vision_config.patch_size);
+  if (!trainer::model_has_weights(options)) config.vision_config.image_size = side;
+
+  const trainer::ClipSettings settings{
+      .config = config,
+      .world = world,
+      .image_size = side,
+      .chunk_size = own.chunk_size.value_or(options.batch_size),
+      .local_loss = own.local_loss,
+      .unlocked_groups = own.lock_image ? std::optional(own.unlocked_groups) : std::nullopt,
+      .class_prompts = texts.class_prompts};
+  // Every pair of a step is a negative for every other, so its batches are chunks under one loss.
+  options.batch_size *= std::exchange(options.accum_steps, 1);
+  if (own.lock_image) options.usual_lora_targets = {"text_model.*.q_proj", "text_model.*.v_proj"};
+
+  const auto task = trainer::on_gpu(options)
+                        ? trainer::make_clip_on_gpu(options, settings)
+                        : trainer::make_task<trainer::ClipTask, rt::Cpu>(options, settings);
+  trainer::fit(*task, data, options, world);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  trainer::Options defaults;
+  defaults.lr = 5e-4;
+  defaults.head = "logit_scale";
+  defaults.usual_lora_targets = {"*.q_proj", "*.v_proj"};
+  trainer::Program program("train_clip", "Trains CLIP to match images with their captions.",
+                           defaults);
+  trainer::ClipOptions own;
+  trainer::add_clip_flags(program.flags(), own);
+  return program.run(argc, argv,
+                     [&](const auto& options, const auto& world) { train(own, options, world); });
+}

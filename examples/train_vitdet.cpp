@@ -1,0 +1,49 @@
+// Trains ViTDet to find objects. docs/train-vitdet.md describes the flags.
+#include <retape/retape.hpp>
+
+#include "trainer/loop.hpp"
+#include "trainer/program.hpp"
+#include "vitdet/data.hpp"
+
+namespace {
+
+namespace rt = retape;
+
+void train(const trainer::VitDetOptions& own, const trainer::Options& options,
+           const rt::dist::World& world) {
+  auto config =
+      trainer::model_config(options, rt::io::read_vitdet_config, rt::models::vitdet_preset);
+  const trainer::BoxData data(config, own, options);
+
+  // A plain ViT has no relative positions, a backbone no detector, and a detector other classes.
+  const bool from_vit = config.source_json.empty();
+  const bool has_detector = !from_vit && trainer::source_keys(config).contains("pyramid_channels");
+  std::vector<std::string> may_be_new{has_detector ? "detector.head.classes.*" : "detector.*"};
+  if (from_vit) may_be_new.emplace_back("*.rel_pos_?");
+  if (from_vit || !trainer::model_has_weights(options)) config.image_size = data.image_size();
+  config.id2label = data.classes();
+  config.num_labels = std::ssize(config.id2label);
+
+  const auto task =
+      trainer::on_gpu(options)
+          ? trainer::make_vitdet_on_gpu(options, config, may_be_new)
+          : trainer::make_task<trainer::VitDetTask, rt::Cpu>(options, config, may_be_new);
+  trainer::fit(*task, data, options, world);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  trainer::Options defaults;
+  defaults.batch_size = 4;
+  defaults.lr = 1e-4;
+  defaults.layer_decay = 0.7;
+  defaults.head = "detector.*";
+  defaults.usual_lora_targets = {"*.qkv"};
+  trainer::Program program("train_vitdet", "Trains ViTDet to find objects.", defaults);
+  trainer::VitDetOptions own;
+  trainer::add_image_flags(program.flags(), own);
+  trainer::add_image_folder_flags(program.flags(), own);
+  return program.run(argc, argv,
+                     [&](const auto& options, const auto& world) { train(own, options, world); });
+}

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <retape/data/box_ap.hpp>
+
+#include "../trainer/image_input.hpp"
+#include "box_set.hpp"
+#include "picture.hpp"
+#include "task.hpp"
+
+namespace trainer {
+
+struct VitDetOptions : ImageOptions, ImageFolders {
+  VitDetOptions() { augmentation.crop_scale = {0.5, 1}; }
+};
+
+class BoxData final : public Data {
+ public:
+  BoxData(const rt::models::VitDetConfig& config, const VitDetOptions& own, const Options& options)
+      : images_({}, trained_size(config, options), config.num_channels, own, options),
+        sets_{BoxSet(Split::train, own, options), BoxSet(Split::val, own, options)},
+        levels_(rt::models::pyramid_levels(config, image_size())) {
+    const auto [height, width] = image_size();
+    rt::require(height % config.patch_size == 0 && width % config.patch_size == 0, "--image-size",
+                "patches of ", config.patch_size, " pixels do not tile images of ", image_size());
+    images_.processor.do_resize = true;
+    images_.processor.do_center_crop = false;  // it would hide objects
+    images_.processor.size = {height, width};
+    const std::vector<std::string> names = choose_classes(sets_[0], sets_[1], config.id2label);
+    for (BoxSet& each : sets_) each.renumber(names);
+  }
+
+  rt::Size2d image_size() const { return images_.size(); }
+  const std::vector<std::string>& classes() const { return sets_[0].classes; }
+
+  Index size(Split split) const override { return std::ssize(set(split).images); }
+
+  Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
+    BoxBatch batch{images_.shape(std::ssize(samples)), {}, rt::models::FcosTargets(levels_)};
+    for (const Index sample : samples) {
+      const rt::data::AnnotatedImage& notes = set(split).images[sample];
+      const rt::data::Image image =
+          rt::data::read_image(notes.file, {.channels = images_.channels()});
+      const rt::Size2d frame = set(split).frame(sample, image);
+      const rt::data::Placement place = images_.append(image, split, epoch, sample, batch.pixels);
+      std::vector<rt::Object> objects = notes.objects;
+      for (rt::Object& object : objects) {
+        const rt::Box whole =
+            place(object.box.clipped(frame).resized(frame, {image.height, image.width}));
+        object.box = whole.clipped(image_size());
+        object.crowd |=
+            object.box.area() < 0.25 * whole.area();  // too little of it is left to judge
+      }
+      batch.targets.add_image(objects);
+      if (split == Split::val)
+        batch.findings.push_back({{"sample", sample}, {"frame", {frame.height, frame.width}}});
+    }
+    return {batch.targets.count(), std::move(batch)};
+  }
+
+  /// An object has up to nine cells.
+  double items_per_sample() const override {
+    return 1 + 9 * static_cast<double>(sets_[0].objects) / static_cast<double>(size(Split::train));
+  }
+
+  Scalars measures(const Sums& sums) const override {
+    std::vector<std::vector<rt::Object>> objects;
+    for (const rt::data::AnnotatedImage& image : sets_[1].images) objects.push_back(image.objects);
+    const rt::data::BoxAp ap = rt::data::box_ap(objects, detections(sums));
+    return {{"val_ap", ap.ap},
+            {"val_ap50", ap.ap50},
+            {"val_ap75", ap.ap75},
+            {"val_ap_small", ap.ap_small},
+            {"val_ap_medium", ap.ap_medium},
+            {"val_ap_large", ap.ap_large}};
+  }
+
+  /// The first is in the format of COCO's results.
+  Files results(const Sums& sums) const override {
+    const std::vector<std::vector<rt::Detection>> found = detections(sums);
+    nlohmann::json entries = nlohmann::json::array();
+    for (std::size_t sample = 0; sample < found.size(); ++sample) {
+      for (const auto& [box, label, score] : found[sample]) {
+        entries.push_back({{"image_id", id_json(sets_[1].images[sample].id)},
+                           {"category_id", id_json(sets_[1].class_ids[label])},
+                           {"bbox", {box.left, box.top, box.width(), box.height()}},
+                           {"score", score}});
+      }
+    }
+    return {{"detections.json", listed(entries)}, {"boxes.svg", BoxPicture::of(sets_[1], found)}};
+  }
+
+  std::string objective() const override {
+    std::string text = "boxes of the classes";
+    for (const std::string& name : classes()) text += " '" + name + "'";
+    return text;
+  }
+
+  std::uint32_t checksum() const override { return sets_[0].checksum(); }
+  Files preprocessing() const override { return images_.files(); }
+
+  std::string description() const override {
+    return "classes     " + std::to_string(classes().size()) + '\n' + sets_[0].description() +
+           sets_[1].description() + images_.description();
+  }
+
+ private:
+  /// A ViTDet takes any size, so its config need not say at which it was trained.
+  static rt::Size2d trained_size(const rt::models::VitDetConfig& config, const Options& options) {
+    if (!std::filesystem::exists(std::filesystem::path(options.model) /
+                                 "preprocessor_config.json")) {
+      return config.image_size;
+    }
+    const rt::data::ImageProcessor processor = rt::data::read_image_processor(options.model);
+    return {processor.height(), processor.width()};
+  }
+
+  const BoxSet& set(Split split) const { return sets_[split == Split::train ? 0 : 1]; }
+
+  /// In the annotations' pixels.
+  std::vector<std::vector<rt::Detection>> detections(const Sums& sums) const {
+    std::vector<std::vector<rt::Detection>> found(size(Split::val));
+    for (const nlohmann::json& finding : sums.findings) {
+      const rt::Size2d frame(finding["frame"][0].get<Index>(), finding["frame"][1].get<Index>());
+      for (const nlohmann::json& entry : finding["boxes"]) {
+        const auto [left, top, right, bottom, label, score] = entry.get<std::array<double, 6>>();
+        found[finding["sample"].get<std::size_t>()].push_back(
+            {rt::Box{left, top, right, bottom}.resized(image_size(), frame),
+             static_cast<Index>(label), score});
+      }
+    }
+    return found;
+  }
+
+  ImageInput images_;
+  std::array<BoxSet, 2> sets_;
+  std::vector<rt::models::PyramidLevel> levels_;
+};
+
+}  // namespace trainer

@@ -1,0 +1,55 @@
+// Images with boxes or captions, as `read_coco` and `read_voc` give them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "retape/core/boxes.hpp"
+
+namespace retape::data {
+
+/// As a file has it.
+using AnnotationId = std::variant<Index, std::string>;
+
+struct AnnotatedImage {
+  AnnotationId id;
+  std::filesystem::path file;
+  /// What the boxes were drawn on, if the annotations say.
+  std::optional<Size2d> size{};
+  std::vector<Object> objects{};
+  std::vector<std::string> captions{};
+};
+
+struct Annotations {
+  std::vector<AnnotatedImage> images;
+  std::vector<std::string> classes;  ///< what an object's label numbers
+  std::vector<AnnotationId> class_ids;
+  Index empty_boxes = 0;     ///< left out, for having no area
+  Index blank_captions = 0;  ///< left out too
+};
+
+struct AnnotationOptions {
+  /// Where the images are. By default it is found from the format's usual layouts.
+  std::filesystem::path image_folder{};
+};
+
+}  // namespace retape::data
+
+namespace retape::detail {
+
+/// Tools write 0 for a size that they do not know.
+inline std::optional<Size2d> stated_size(double height, double width) {
+  const auto is_side = [](double side) { return side >= 1 && side <= 1e9; };
+  if (!is_side(height) || !is_side(width)) return std::nullopt;
+  return Size2d(static_cast<Index>(height), static_cast<Index>(width));
+}
+
+inline bool is_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+}  // namespace retape::detail

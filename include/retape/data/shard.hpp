@@ -1,0 +1,106 @@
+// One WebDataset shard: a tar archive in which a sample's files share a name and follow each other.
+#pragma once
+
+#include <algorithm>
+#include <cctype>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "retape/data/tar_file.hpp"
+#include "retape/data/text_file.hpp"
+
+namespace retape::data {
+
+/// One of the files of each sample.
+struct ShardField {
+  /// In lower case, such as {"jpg", "png"}. Of several in a sample, the first in the shard counts.
+  std::vector<std::string> extensions;
+  /// Text is decoded to UTF-8 and trimmed.
+  bool is_text = false;
+  /// A sample in which it is absent, empty or blank is skipped.
+  bool required = true;
+};
+
+struct ShardSample {
+  std::string shard;
+  std::string key;                  ///< the files' name up to its first dot
+  std::vector<std::string> fields;  ///< their contents; empty for one that is absent
+};
+
+}  // namespace retape::data
+
+namespace retape::detail {
+
+class ShardReader {
+ public:
+  static constexpr std::string_view op = "WebDataset";
+  static constexpr Index max_member_bytes = Index{1} << 30;
+
+  ShardReader(const std::string& path, const std::vector<data::ShardField>& fields)
+      : path_(path), fields_(&fields), tar_(path, op) {
+    advance();
+  }
+
+  /// The next sample, whole or not. Without `with_bytes`, a field that is no text is only marked.
+  std::optional<data::ShardSample> next(bool with_bytes) {
+    if (!key_) return std::nullopt;
+    data::ShardSample sample{path_, *key_, std::vector<std::string>(fields_->size())};
+    require(keys_.insert(sample.key).second, op, tar_.place(),
+            ": it lies apart from the other files of its sample; pack with `tar --sort=name`");
+    for (; key_ == sample.key; advance()) take_member(sample, with_bytes);
+    return sample;
+  }
+
+  /// The number of the first required field that it lacks.
+  std::optional<std::size_t> lack_of(const data::ShardSample& sample) const {
+    for (std::size_t k = 0; k < fields_->size(); ++k) {
+      if ((*fields_)[k].required && sample.fields[k].empty()) return k;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  /// Passes over folders, hidden files and names without an extension.
+  void advance() {
+    for (key_.reset(); !key_ && tar_.next();) {
+      const std::string& name = tar_.name();
+      const std::size_t start = name.rfind('/') + 1;
+      const std::size_t dot = name.find('.', start);
+      if (tar_.is_folder() || dot == start || dot == std::string::npos) continue;
+      key_ = name.substr(0, dot);
+      extension_ = name.substr(dot + 1);
+      for (char& c : extension_) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    }
+  }
+
+  void take_member(data::ShardSample& sample, bool with_bytes) {
+    const auto field = std::ranges::find_if(*fields_, [&](const data::ShardField& each) {
+      return std::ranges::count(each.extensions, extension_) > 0;
+    });
+    if (field == fields_->end()) return;
+    require(!tar_.is_link(), op, tar_.place(),
+            ": it is a link; pack with `tar --dereference --hard-dereference`");
+    require(tar_.size() <= max_member_bytes, op, tar_.place(), ": its ", tar_.size(),
+            " bytes exceed the limit of ", max_member_bytes);
+    std::string& content = sample.fields[field - fields_->begin()];
+    if (!content.empty() || tar_.size() == 0) return;
+    if (field->is_text) {
+      content = trim(TextFile(tar_.place(), op, tar_.read()).text());
+    } else {
+      content = with_bytes ? tar_.read() : "?";
+    }
+  }
+
+  std::string path_;
+  const std::vector<data::ShardField>* fields_;
+  TarFile tar_;
+  std::optional<std::string> key_;  ///< of the member that `tar_` is at
+  std::string extension_;
+  std::unordered_set<std::string> keys_;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,165 @@
+// Tar shards as one stream of samples, whose order depends on the seed and the epoch alone.
+#pragma once
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "retape/data/sample_random.hpp"
+#include "retape/data/shard.hpp"
+
+namespace retape::data {
+
+struct WebDatasetOptions {
+  bool shuffle = true;
+  /// The shards are shuffled, and then each run of so many samples. Two runs are held in memory.
+  Index shuffle_buffer = 5000;
+  std::uint64_t seed = 0;
+};
+
+/// The samples that lack a field.
+struct SkippedSamples {
+  Index count = 0;
+  std::string example{};
+};
+
+class WebDataset {
+ public:
+  using Samples = std::vector<std::shared_ptr<const ShardSample>>;
+
+  /// Counts the samples, which takes one pass over the headers and texts. A damaged shard throws.
+  WebDataset(std::vector<std::string> shards, std::vector<ShardField> fields,
+             const WebDatasetOptions& options = {})
+      : shards_(std::move(shards)),
+        fields_(std::move(fields)),
+        options_(options),
+        skipped_(fields_.size()) {
+    require(options.shuffle_buffer > 0, op, "shuffle_buffer must be positive");
+    for (const std::string& shard : shards_) size_ += counts_.emplace_back(count(shard));
+  }
+
+  Index size() const { return size_; }
+  /// By the first field that they lack.
+  const std::vector<SkippedSamples>& skipped() const { return skipped_; }
+  /// Of the samples' keys and texts.
+  std::uint32_t checksum() const { return checksum_; }
+
+  /// The samples at these places of an epoch's order. Going forward continues the stream, and any
+  /// other place costs a pass over part of one shard. Several threads may call it.
+  Samples read(Index epoch, std::span<const Index> places) const {
+    const std::scoped_lock lock(mutex_);
+    Samples samples;
+    for (const Index place : places) {
+      require(place >= 0 && place < size_, op, "there is no sample ", place, " among ", size_);
+      const Index offset = place % options_.shuffle_buffer;
+      samples.push_back(run_at(epoch, place - offset)[offset]);
+    }
+    return samples;
+  }
+
+ private:
+  static constexpr std::string_view op = detail::ShardReader::op;
+
+  struct Run {
+    Index epoch;
+    Index first;
+    Samples samples;
+  };
+
+  /// Where the stream stands.
+  struct Cursor {
+    Index shard;
+    detail::ShardReader reader;
+    Index taken;
+  };
+
+  Index count(const std::string& shard) {
+    detail::ShardReader reader(shard, fields_);
+    Index whole = 0;
+    while (const std::optional<ShardSample> sample = reader.next(false)) {
+      if (const auto field = reader.lack_of(*sample)) {
+        if (skipped_[*field].count++ == 0) skipped_[*field].example = shard + ": " + sample->key;
+        continue;
+      }
+      ++whole;
+      add_to_checksum(sample->key);
+      for (const std::string& text : sample->fields) add_to_checksum(text);
+    }
+    return whole;
+  }
+
+  void add_to_checksum(const std::string& text) {
+    checksum_ = static_cast<std::uint32_t>(
+        crc32_z(checksum_, reinterpret_cast<const Bytef*>(text.c_str()), text.size() + 1));
+  }
+
+  /// `stream` is negative, so that it is no sample's.
+  void shuffle(auto& items, Index epoch, Index stream) const {
+    if (!options_.shuffle) return;
+    SampleRandom random(options_.seed, epoch, stream);
+    for (Index left = std::ssize(items); left > 1; --left) {
+      std::swap(items[left - 1], items[random.below(left)]);
+    }
+  }
+
+  const Samples& run_at(Index epoch, Index first) const {
+    for (const Run& run : runs_) {
+      if (run.epoch == epoch && run.first == first) return run.samples;
+    }
+    if (runs_.size() == 2) runs_.pop_front();
+    std::vector<Index> order(shards_.size());
+    std::iota(order.begin(), order.end(), 0);
+    shuffle(order, epoch, -1);
+
+    Samples samples;
+    Index before = 0;
+    for (const Index shard : order) {
+      const Index end = std::min(counts_[shard], first - before + options_.shuffle_buffer);
+      for (Index k = std::max<Index>(first - before, 0); k < end; ++k) {
+        samples.push_back(std::make_shared<const ShardSample>(sample_of(shard, k)));
+      }
+      before += counts_[shard];
+    }
+    shuffle(samples, epoch, -2 - first);
+    runs_.push_back({epoch, first, std::move(samples)});
+    return runs_.back().samples;
+  }
+
+  ShardSample sample_of(Index shard, Index number) const {
+    std::unique_ptr<Cursor> cursor = std::move(cursor_);  // one that has failed is not kept
+    if (!cursor || cursor->shard != shard || cursor->taken > number) {
+      cursor = std::make_unique<Cursor>(Cursor{shard, {shards_[shard], fields_}, 0});
+    }
+    for (;;) {
+      std::optional<ShardSample> sample = cursor->reader.next(cursor->taken == number);
+      if (!sample)
+        detail::fail(op, shards_[shard], ": it has lost samples since they were counted");
+      if (cursor->reader.lack_of(*sample) || cursor->taken++ < number) continue;
+      cursor_ = std::move(cursor);
+      return std::move(*sample);
+    }
+  }
+
+  std::vector<std::string> shards_;
+  std::vector<ShardField> fields_;
+  WebDatasetOptions options_;
+  std::vector<SkippedSamples> skipped_;
+  std::vector<Index> counts_;
+  Index size_ = 0;
+  std::uint32_t checksum_ = 0;
+  mutable std::mutex mutex_;
+  mutable std::deque<Run> runs_;
+  mutable std::unique_ptr<Cursor> cursor_;
+};
+
+}  // namespace retape::data

@@ -1,0 +1,106 @@
+// Which cells of a pyramid answer for which object, as in FCOS (Tian et al., 2019).
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "retape/core/boxes.hpp"
+
+namespace retape::models {
+
+struct PyramidLevel {
+  Size2d cells;
+  double stride;  ///< in pixels
+
+  Index size() const { return cells.height * cells.width; }
+  double centre(Index cell) const { return (static_cast<double>(cell) + 0.5) * stride; }
+
+  friend bool operator==(const PyramidLevel&, const PyramidLevel&) = default;
+};
+
+/// What a batch's cells should predict. Cells are numbered by image, level, row and column.
+class FcosTargets {
+ public:
+  static constexpr Index background = -1;
+  static constexpr Index ignored = -2;
+
+  /// `levels` go from the finest on.
+  explicit FcosTargets(std::vector<PyramidLevel> levels) : levels_(std::move(levels)) {}
+
+  /// An object has the cells within 1.5 strides of its centre and inside it, on the levels where
+  /// its farthest edge is 4 to 8 strides away; the outer levels also take what is nearer or
+  /// farther. Of two objects, the smaller has the cell. Free cells in a crowd are ignored.
+  void add_image(std::span<const Object> objects) {
+    std::vector<Object> by_size(objects.begin(), objects.end());
+    std::ranges::stable_sort(by_size, {}, [](const Object& object) {
+      return std::pair(object.crowd, object.box.area());
+    });
+    const std::size_t before = positives_.size();
+    for (std::size_t level = 0; level < levels_.size(); ++level) {
+      const Index first = std::ssize(labels_);
+      labels_.resize(first + levels_[level].size(), background);
+      for (const Object& object : by_size) assign(object, level, first);
+    }
+    count_ += std::max<Index>(static_cast<Index>(positives_.size() - before), 1);
+  }
+
+  const std::vector<PyramidLevel>& levels() const { return levels_; }
+  /// For each cell: a class, `background` or `ignored`.
+  const std::vector<Index>& labels() const { return labels_; }
+  /// The cells that have an object.
+  const std::vector<Index>& positives() const { return positives_; }
+  /// [positives, 4]: from the cell's centre to the left, top, right and bottom edge.
+  const std::vector<double>& distances() const { return distances_; }
+  /// What the loss is a mean over, and so its weight in a `DataParallel`: the positives, and one
+  /// for each image without any.
+  Index count() const { return count_; }
+
+ private:
+  void assign(const Object& object, std::size_t level, Index first) {
+    const Box& box = object.box;
+    require(object.label >= 0 && std::isfinite(box.left + box.top + box.right + box.bottom),
+            "FcosTargets", "an object needs a finite box, and a label that is not negative");
+    const PyramidLevel& grid = levels_[level];
+    const double x = (box.left + box.right) / 2;
+    const double y = (box.top + box.bottom) / 2;
+    const double radius = 1.5 * grid.stride;
+    const Box region =
+        object.crowd ? box : box.overlap({x - radius, y - radius, x + radius, y + radius});
+    const auto cell_at = [&](double pixel, Index cells) {
+      return static_cast<Index>(std::clamp(pixel / grid.stride, 0.0, static_cast<double>(cells)));
+    };
+    const auto [rows, columns] = grid.cells;
+    for (Index row = cell_at(region.top, rows); row < rows && grid.centre(row) < region.bottom;
+         ++row) {
+      for (Index column = cell_at(region.left, columns);
+           column < columns && grid.centre(column) < region.right; ++column) {
+        if (grid.centre(row) <= region.top || grid.centre(column) <= region.left) continue;
+        claim(object, level, first + row * columns + column, grid.centre(column), grid.centre(row));
+      }
+    }
+  }
+
+  void claim(const Object& object, std::size_t level, Index cell, double x, double y) {
+    if (labels_[cell] != background) return;
+    if (object.crowd) return static_cast<void>(labels_[cell] = ignored);
+    const Box& box = object.box;
+    const std::array edges{x - box.left, y - box.top, box.right - x, box.bottom - y};
+    const double strides = std::ranges::max(edges) / levels_[level].stride;
+    if ((strides <= 4 && level > 0) || (strides > 8 && level + 1 < levels_.size())) return;
+    labels_[cell] = object.label;
+    positives_.push_back(cell);
+    distances_.insert(distances_.end(), edges.begin(), edges.end());
+  }
+
+  std::vector<PyramidLevel> levels_;
+  std::vector<Index> labels_;
+  std::vector<Index> positives_;
+  std::vector<double> distances_;
+  Index count_ = 0;
+};
+
+}  // namespace retape::models

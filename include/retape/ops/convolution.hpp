@@ -1,0 +1,198 @@
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+
+#include "retape/core/conv_geometry.hpp"
+#include "retape/ops/conv_products.hpp"
+#include "retape/ops/image_axes.hpp"
+#include "retape/ops/linear.hpp"
+
+namespace retape {
+
+struct Conv2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  Index groups = 1;
+  /// The input and the result are [batch, height, width, channels], which is faster.
+  bool channels_last = false;
+};
+
+struct ConvTranspose2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  /// Further rows and columns at the result's bottom and right.
+  Size2d output_padding = 0;
+  Size2d dilation = 1;
+  Index groups = 1;
+  bool channels_last = false;
+};
+
+namespace detail {
+
+/// A transposed convolution is the gradient of a plain one, so it has the same passes in other
+/// places. Channels are last.
+template <Floating T, DeviceTag Device>
+struct ConvolutionOp {
+  static constexpr bool rehearsable = true;
+  static constexpr int x = 0, weight = 1, bias = 2;
+  std::string_view name;
+  ConvGeometry geometry;
+  bool transposed;
+
+  Shape shape(InputShapes /*in*/) const {
+    return transposed ? geometry.input_shape() : geometry.output_shape();
+  }
+  double cost(InputShapes in) const {
+    return 2.0 * static_cast<double>(geometry.output_shape().numel()) *
+           static_cast<double>(in[weight].with(0, 1).numel());
+  }
+  Reads reads(Wanted wanted) const {
+    return Reads{}.input(x, wanted[weight]).input(weight, wanted[x]);
+  }
+
+  void forward(const Forward<T, Device>& pass) const {
+    map_images(transposed, pass.input(x).data(), pass.input(weight).data(), pass.output());
+    if (const Tensor<T, Device> shift = pass.input(bias); shift.defined()) {
+      const Shape& shape = pass.output_shape();
+      Backend<Device>::add(strided(shift.expand(shape)),
+                           Strided<T>{pass.output(), Layout::contiguous(shape)});
+    }
+  }
+
+  void backward(const Backward<T, Device>& pass) const {
+    const Tensor<T, Device> gradient = as_matrix(pass.output_grad());
+    if (auto* target = pass.template input_grad<Wide<T>>(bias)) {
+      Backend<Device>::template fold<Fold::sum>(split_around(gradient.shape(), 0), gradient.data(),
+                                                target);
+    }
+    if (pass.wants(weight)) {
+      const T* first = transposed ? gradient.data() : pass.input(x).data();
+      const T* second = transposed ? pass.input(x).data() : gradient.data();
+      auto* target = pass.template input_grad<Wide<T>>(weight);
+      if (!done_without_products(ConvPass::weight_grad, first, second, target)) {
+        ConvProducts<T, Device>(geometry).weight_grad(first, second, target);
+      }
+    }
+    if (pass.wants(x)) {
+      map_images(!transposed, gradient.data(), pass.input(weight).data(), pass.input_grad(x));
+    }
+  }
+
+ private:
+  void map_images(bool backwards, const T* images, const T* filters, T* result) const {
+    const ConvPass pass = backwards ? ConvPass::input_grad : ConvPass::output;
+    if (done_without_products(pass, images, filters, result)) return;
+    const ConvProducts<T, Device> products(geometry);
+    if (backwards) return products.input_grad(images, filters, result);
+    products.output(images, filters, result);
+  }
+
+  template <class Out>
+  bool done_without_products(ConvPass pass, const T* first, const T* second, Out* result) const {
+    if (geometry.input_shape().numel() > 0 && geometry.output_shape().numel() > 0) {
+      return Backend<Device>::convolve(pass, geometry, first, second, result);
+    }
+    Backend<Device>::fill(Strided<Out>{result, Layout::contiguous(geometry.result_shape(pass))},
+                          Out{});
+    return true;
+  }
+};
+
+/// `given` is the input's shape as the caller has it, and `bias` is null if there is none.
+inline ConvGeometry conv_geometry(std::string_view op, bool transposed, const Shape& given,
+                                  const Shape& weight, const Shape* bias,
+                                  const ConvTranspose2dOptions& options) {
+  const auto [stride, padding, extra, dilation, groups, channels_last] = options;
+  check_window_setting(op, "the stride", stride, 1);
+  check_window_setting(op, "the padding", padding, 0);
+  check_window_setting(op, "the output_padding", extra, 0);
+  check_window_setting(op, "the dilation", dilation, 1);
+  const int channel_axis = channels_last ? 3 : 1;
+  const int height_axis = channels_last ? 1 : 2;
+  const bool fits = given.rank() == 4 && weight.rank() == 4 && groups > 0 &&
+                    groups <= std::max<Index>(weight[0], 1) && weight[0] % groups == 0 &&
+                    given[channel_axis] == (transposed ? weight[0] : weight[1] * groups);
+  require(fits, op, "an input of shape ", given, " does not fit a weight of ", weight,
+          " with groups = ", groups, "; they must be ",
+          channels_last ? "[batch, height, width, in]" : "[batch, in, height, width]", " and ",
+          transposed ? "[in, out / groups" : "[out, in / groups",
+          ", height, width], where groups divides in and out");
+  const Size2d kernel(weight[2], weight[3]);
+  check_window_setting(op, "the kernel", kernel, 1);
+  const Index channels = transposed ? weight[1] * groups : weight[0];
+  if (bias != nullptr) {
+    require(*bias == Shape{channels}, op, "a bias of shape ", *bias, " must have one element for ",
+            "each of the result's ", channels, " channels");
+  }
+
+  const Size2d from(given[height_axis], given[height_axis + 1]);
+  const auto side = [&](Index Size2d::* axis) -> Index {
+    const Index reach = dilation.*axis * (kernel.*axis - 1) + 1 - 2 * padding.*axis;
+    if (!transposed) return from.*axis < reach ? 0 : (from.*axis - reach) / stride.*axis + 1;
+    require(extra.*axis < stride.*axis, op, "the output_padding ", extra,
+            " must be less than the stride ", stride);
+    return (from.*axis - 1) * stride.*axis + reach + extra.*axis;
+  };
+  const Size2d to(side(&Size2d::height), side(&Size2d::width));
+  require(std::min({from.height, from.width, to.height, to.width}) > 0, op, "images of ", from,
+          " are too small for a kernel of ", kernel, " with padding ", padding, " and dilation ",
+          dilation);
+  return {given[0],
+          groups,
+          weight[1] * groups,
+          weight[0],
+          transposed ? to : from,
+          transposed ? from : to,
+          kernel,
+          stride,
+          padding,
+          dilation};
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> convolution(bool transposed, const Tensor<T, Device>& x,
+                              const Tensor<T, Device>& weight, const Tensor<T, Device>& bias,
+                              const ConvTranspose2dOptions& options) {
+  const std::string_view op = transposed ? "conv_transpose2d" : "conv2d";
+  const ConvGeometry g = conv_geometry(op, transposed, x.shape(), weight.shape(),
+                                       bias.defined() ? &bias.shape() : nullptr, options);
+  const Tensor<T, Device> images = options.channels_last ? x : x.permute({0, 2, 3, 1});
+  const bool pointwise =
+      !transposed && g.groups == 1 && g.kernel == 1 && g.stride == 1 && g.padding == 0;
+  const Tensor<T, Device> result =
+      pointwise ? linear(images, weight.flatten(1), bias)
+                : apply_op(ConvolutionOp<T, Device>{op, g, transposed}, images, weight, bias);
+  return options.channels_last ? result : result.permute({0, 3, 1, 2});
+}
+
+}  // namespace detail
+
+/// For x [batch, in, height, width], weight [out, in / groups, height, width] and an optional bias
+/// [out].
+template <FloatingTensor X, FloatingTensor W, FloatingTensor B = TensorOf<X>>
+TensorOf<X> conv2d(const X& x, const W& weight, const B& bias = {},
+                   const Conv2dOptions& options = {}) {
+  if constexpr (detail::check_same_type<X, W, B>()) {
+    return detail::convolution<ElementOf<X>, DeviceOf<X>>(
+        false, x, weight, bias,
+        {options.stride, options.padding, 0, options.dilation, options.groups,
+         options.channels_last});
+  } else {
+    return {};
+  }
+}
+
+/// The transpose of `conv2d`, for a weight [in, out / groups, height, width].
+template <FloatingTensor X, FloatingTensor W, FloatingTensor B = TensorOf<X>>
+TensorOf<X> conv_transpose2d(const X& x, const W& weight, const B& bias = {},
+                             const ConvTranspose2dOptions& options = {}) {
+  if constexpr (detail::check_same_type<X, W, B>()) {
+    return detail::convolution<ElementOf<X>, DeviceOf<X>>(true, x, weight, bias, options);
+  } else {
+    return {};
+  }
+}
+
+}  // namespace retape

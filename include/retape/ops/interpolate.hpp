@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "retape/ops/resampling.hpp"
+
+namespace retape {
+
+enum class Interpolation : std::uint8_t { nearest, bilinear, bicubic };
+
+struct InterpolateOptions {
+  Interpolation mode = Interpolation::nearest;
+  /// Lines up the centres of the corner pixels, and not their outer edges.
+  bool align_corners = false;
+  /// The input and the result are [batch, height, width, channels].
+  bool channels_last = false;
+};
+
+namespace detail {
+
+/// Keys' kernel, with PyTorch's a = -0.75.
+inline double cubic_weight(double distance) {
+  constexpr double a = -0.75;
+  const double d = std::abs(distance);
+  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+}
+
+/// Edges repeat, and nothing is antialiased.
+inline Taps interpolation_taps(Index from, Index to, const InterpolateOptions& options) {
+  const Index shorter = options.align_corners ? 1 : 0;
+  const double step =
+      static_cast<double>(from - shorter) / static_cast<double>(std::max<Index>(to - shorter, 1));
+  const double half = options.align_corners ? 0 : 0.5;
+  Taps taps{from};
+  for (Index place = 0; place < to; ++place, taps.end_output()) {
+    const double centre = (static_cast<double>(place) + half) * step - half;
+    const auto left = static_cast<Index>(std::floor(centre));
+    const auto add = [&](Index tap, double weight) {
+      if (weight != 0) taps.add(std::clamp<Index>(tap, 0, from - 1), weight);
+    };
+    if (options.mode == Interpolation::nearest) {  // in float, whose rounding PyTorch shows
+      add(static_cast<Index>(static_cast<float>(place) * static_cast<float>(step)), 1);
+    } else if (options.mode == Interpolation::bilinear) {
+      add(left, static_cast<double>(left + 1) - centre);
+      add(left + 1, centre - static_cast<double>(left));
+    } else {
+      for (Index tap = left - 1; tap <= left + 2; ++tap) {
+        add(tap, cubic_weight(static_cast<double>(tap) - centre));
+      }
+    }
+  }
+  return taps;
+}
+
+}  // namespace detail
+
+/// Images [batch, channels, height, width] at another size.
+template <FloatingTensor X>
+TensorOf<X> interpolate(const X& x, Size2d size, const InterpolateOptions& options = {}) {
+  constexpr std::string_view op = "interpolate";
+  const detail::ImageAxes axes(x.shape(), options.channels_last, op);
+  detail::check_window_setting(op, "the size", size, 1);
+  require(!options.align_corners || options.mode != Interpolation::nearest, op,
+          "align_corners needs the mode bilinear or bicubic");
+  if (size == axes.size()) return x;
+  return detail::resample(op, x, axes, [&](Index Size2d::* axis) {
+    return detail::interpolation_taps(axes.size().*axis, size.*axis, options);
+  });
+}
+
+}  // namespace retape
