@@ -20,7 +20,11 @@ CASES: dict[str, tuple[tuple[int, ...], tuple[int, ...], Op]] = {
     "conv3x3_stride2": (MAP, (256, 256, 3, 3), partial(functional.conv2d, stride=2, padding=1)),
     "conv1x1": ((2, 64, 64, 384), (256, 384, 1, 1), functional.conv2d),
     "depthwise": (MAP, (256, 1, 3, 3), partial(functional.conv2d, padding=1, groups=256)),
-    "transposed": ((2, 32, 32, 768), (768, 384, 2, 2), partial(functional.conv_transpose2d, stride=2)),
+    "transposed": (
+        (2, 32, 32, 768),
+        (768, 384, 2, 2),
+        partial(functional.conv_transpose2d, stride=2),
+    ),
     "max_pool": ((2, 64, 64, 768), (), partial(functional.max_pool2d, kernel_size=2)),
     "avg_pool": ((2, 64, 64, 768), (), partial(functional.avg_pool2d, kernel_size=2)),
     "bilinear": (MAP, (), partial(functional.interpolate, size=128, mode="bilinear")),
@@ -37,7 +41,9 @@ class Peer:
         images, weight, self.op = CASES[name]
         self.inputs = [pattern(images).permute(0, 3, 1, 2).requires_grad_()]
         if weight:
-            self.inputs.append(pattern(weight).to(memory_format=torch.channels_last).requires_grad_())
+            self.inputs.append(
+                pattern(weight).to(memory_format=torch.channels_last).requires_grad_()
+            )
         self.gradient = pattern(self.op(*self.inputs).permute(0, 2, 3, 1).shape).permute(0, 3, 1, 2)
 
     def last_gradient(self) -> torch.Tensor:
@@ -69,7 +75,9 @@ def main() -> None:
                 "PyTorch": peer.seconds,
             }
             times = interleave(sides, args.rounds)
-            medians = ", ".join(f"{s} {1000 * statistics.median(t):.1f} ms" for s, t in times.items())
+            medians = ", ".join(
+                f"{s} {1000 * statistics.median(t):.1f} ms" for s, t in times.items()
+            )
             print(f"{name}: {medians}; speed-up {ratio(times['PyTorch'], times['retape'])}")
 
 

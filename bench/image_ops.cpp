@@ -73,7 +73,7 @@ std::vector<std::string> run(const Case& chosen, std::size_t steps) {
         bench::seconds_of([&] { chosen.op(images, filters).backward(gradient); });
     const double norm =
         rt::l2_norm((filters.has_grad() ? filters : images).grad().flatten(), 0).item();
-    step = '[' + bench::json_of({{"seconds", seconds}, {"norm", norm}}) + ']';
+    step = '[' + bench::json_of(bench::Figures{{"seconds", seconds}, {"norm", norm}}) + ']';
   }
   return reply;
 }

@@ -1,5 +1,7 @@
 // Trains BLIP-2 to caption images, through a frozen language model. docs/train-blip2.md describes
 // the flags.
+#include <iostream>
+
 #include <retape/retape.hpp>
 
 #include "blip2/data.hpp"
@@ -10,10 +12,14 @@ namespace {
 
 namespace rt = retape;
 
-void train(const trainer::Blip2Options& own, const trainer::Options& options,
+void train(const trainer::Blip2Options& own, trainer::Options options,
            const rt::dist::World& world) {
   auto config = trainer::model_config(options, rt::io::read_blip2_config, rt::models::blip2_preset);
   const trainer::Blip2Texts texts(config, own, options);
+  if (!config.image_token_index && world.rank() == 0) {
+    std::cerr << "warning: the language model has no spare token for <image>, without which "
+                 "transformers cannot run the export\n";
+  }
   const trainer::Blip2Data data(config.vision_config.image_size, texts, own, options);
   const rt::Index side = trainer::square_side(data.images, config.vision_config.patch_size);
   if (!trainer::model_has_weights(options)) config.vision_config.image_size = side;
@@ -25,6 +31,7 @@ void train(const trainer::Blip2Options& own, const trainer::Options& options,
                                         .prompt = texts.prompt,
                                         .generation = {.max_new_tokens = texts.max_length,
                                                        .vocab_size = texts.tokenizer.vocab_size()}};
+  if (own.train_decoder) options.usual_lora_targets.emplace_back("*.[qv]_proj");
   const auto task = trainer::on_gpu(options)
                         ? trainer::make_blip2_on_gpu(options, settings)
                         : trainer::make_task<trainer::Blip2Task, rt::Cpu>(options, settings);

@@ -27,6 +27,10 @@ void train(const trainer::ClipOptions& own, trainer::Options options,
       .class_prompts = texts.class_prompts};
   // Every pair of a step is a negative for every other, so its batches are chunks under one loss.
   options.batch_size *= std::exchange(options.accum_steps, 1);
+  rt::require(options.train_data.empty() || options.batch_size > 1 || world.size() > 1,
+              "--batch-size", "a step needs two pairs, so that there is a wrong caption");
+  rt::require(options.lora_rank == 0 || own.unlocked_groups == 0, "--lock-image-unlocked-groups",
+              "with --lora-rank only adapters train; choose their layers with --lora-target");
   if (own.lock_image) options.usual_lora_targets = {"text_model.*.q_proj", "text_model.*.v_proj"};
 
   const auto task = trainer::on_gpu(options)

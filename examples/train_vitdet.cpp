@@ -1,4 +1,6 @@
 // Trains ViTDet to find objects. docs/train-vitdet.md describes the flags.
+#include <filesystem>
+
 #include <retape/retape.hpp>
 
 #include "trainer/loop.hpp"
@@ -17,7 +19,8 @@ void train(const trainer::VitDetOptions& own, const trainer::Options& options,
 
   // A plain ViT has no relative positions, a backbone no detector, and a detector other classes.
   const bool from_vit = config.source_json.empty();
-  const bool has_detector = !from_vit && trainer::source_keys(config).contains("pyramid_channels");
+  const bool has_detector =
+      std::filesystem::exists(std::filesystem::path(options.model) / "detector.safetensors");
   std::vector<std::string> may_be_new{has_detector ? "detector.head.classes.*" : "detector.*"};
   if (from_vit) may_be_new.emplace_back("*.rel_pos_?");
   if (from_vit || !trainer::model_has_weights(options)) config.image_size = data.image_size();

@@ -10,7 +10,8 @@ target_compile_definitions(retape_test_flags INTERFACE
   RETAPE_MPIRUN="'${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh'"
   RETAPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   RETAPE_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-target_compile_options(retape_test_flags INTERFACE $<$<CONFIG:Release>:-O2>)
+target_compile_options(retape_test_flags INTERFACE
+  $<$<CONFIG:Release>:-O$<IF:$<BOOL:$<TARGET_PROPERTY:BARELY_OPTIMISED>>,g,2>>)
 target_link_libraries(retape_test_flags INTERFACE
   retape::data retape::io retape::mpi retape_build_flags doctest::doctest)
 
@@ -42,6 +43,9 @@ foreach(area IN LISTS areas)
   add_executable(${area}_tests ${sources})
   target_link_libraries(${area}_tests PRIVATE retape_test_flags retape_test_main)
   target_precompile_headers(${area}_tests REUSE_FROM retape_test_pch)
+  if(NOT area MATCHES "^(autograd|core|models|nn|ops|tensor)$")  # far longer to compile than to run
+    set_target_properties(${area}_tests PROPERTIES BARELY_OPTIMISED ON)
+  endif()
   # An area's files instantiate the same templates.
   set_target_properties(${area}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   if(area STREQUAL dist)

@@ -39,13 +39,6 @@ struct Vocabulary : TokenizerFolder {
   Index max_length = 0;
 
  private:
-  /// transformers writes 1e30 for no limit.
-  static Index stated_length(const nlohmann::json& file, const char* key, Index limit) {
-    const bool stated = file.contains(key) && file[key].is_number() && file[key] > 0;
-    return stated && file[key].get<double>() < static_cast<double>(limit) ? file[key].get<Index>()
-                                                                          : limit;
-  }
-
   static Index default_length(Index usual, const BertOptions& own, const Options& options) {
     if (own.task == "mlm") return std::min<Index>(usual, 128);
     if (own.task == "classify") return usual;

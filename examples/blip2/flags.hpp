@@ -1,6 +1,7 @@
 // train_blip2's own flags.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "../captions/flags.hpp"
@@ -12,7 +13,7 @@ struct Blip2Options : CaptionOptions {
 
   std::string language_model;
   bool train_decoder = false;
-  std::string prompt;
+  std::optional<std::string> prompt;
 };
 
 inline void add_blip2_flags(CLI::App& app, Blip2Options& options) {
@@ -24,7 +25,8 @@ inline void add_blip2_flags(CLI::App& app, Blip2Options& options) {
   app.add_flag("--train-decoder", options.train_decoder, "Do not freeze the language model")
       ->take_last()
       ->group("Optimizer");
-  app.add_option("--prompt", options.prompt, "Goes before every caption, and is not learnt");
+  app.add_option("--prompt", options.prompt,
+                 "Goes before every caption, and is not learnt. Default: the model's");
 }
 
 }  // namespace trainer

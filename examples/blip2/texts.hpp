@@ -1,6 +1,7 @@
 // A prompt and captions as the language model's tokens.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,7 +24,12 @@ struct Blip2Texts : TokenizerFolder {
     }
     require_fit(text.vocab_size);
     end = text.eos_token_id;
-    prompt = words(std::string(rt::detail::trim(own.prompt)), std::nullopt);
+    const nlohmann::json stored = source_keys(config)["caption_prompt"];
+    const std::string opening(
+        rt::detail::trim(own.prompt.value_or(stored.is_string() ? stored.get<std::string>() : "")));
+    prompt = words(opening, std::nullopt);
+    set_source_key(config, "caption_prompt",
+                   opening.empty() ? nlohmann::json() : nlohmann::json(opening));
     prompt.insert(prompt.begin(), text.bos_token_id);
     const Index room = text.max_position_embeddings - config.num_query_tokens - std::ssize(prompt);
     rt::require(room > 0, "--prompt", "with the queries, it leaves a caption none of the model's ",
@@ -39,6 +45,9 @@ struct Blip2Texts : TokenizerFolder {
     const nlohmann::json processor{{"processor_class", "Blip2Processor"},
                                    {"num_query_tokens", config.num_query_tokens}};
     files["processor_config.json"] = processor.dump(2) + '\n';
+    const auto generation =
+        read_if_there(std::filesystem::path(options.model) / "generation_config.json");
+    if (generation) files["generation_config.json"] = *generation;
   }
 
   /// With the end token, unless it was cut off.

@@ -19,10 +19,10 @@ inline rt::data::ImageProcessor usual_processor(const std::string& family) {
 class CaptionData : public Data {
  public:
   CaptionData(ImageInput input, Files text_files, const CaptionOptions& own, const Options& options,
-              bool labelled = false)
+              Index classes = 0)
       : images(std::move(input)),
         sets_{CaptionSet(Split::train, own, options),
-              CaptionSet(Split::val, own, options, labelled)},
+              CaptionSet(Split::val, own, options, classes)},
         files_(std::move(text_files)) {
     files_.merge(images.files());
   }

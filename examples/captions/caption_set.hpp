@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -24,25 +25,28 @@ struct CaptionedImage {
   Index sample;
   rt::data::Image image;
   std::string caption;
-  std::string label;  ///< a shard's .cls
-  std::string place;  ///< for errors
+  std::optional<Index> label;
   nlohmann::json image_id;
   Index first_of_image;  ///< the first sample that has this image
 };
 
 class CaptionSet {
  public:
-  /// Where samples are `labelled`, they need a class but no caption.
-  CaptionSet(Split split, const CaptionOptions& own, const Options& options, bool labelled = false)
+  /// With `classes`, samples need the number of one, but no caption.
+  CaptionSet(Split split, const CaptionOptions& own, const Options& options, Index classes = 0)
       : path_(split == Split::train ? options.train_data : options.val_data) {
     if (path_.empty()) return;
+    const bool labelled = classes > 0;
     if (is_coco(path_)) {
       rt::require(!labelled, path_, "COCO's captions have no classes; give shards with .cls files");
       open_coco(own.of(split));
     } else {
       open_shards(labelled, {.shuffle = split == Split::train && !options.no_shuffle,
                              .shuffle_buffer = own.shuffle_buffer,
-                             .seed = options.seed});
+                             .seed = options.seed,
+                             .check_texts = [classes](const rt::data::ShardSample& sample) {
+                               check_class(sample, classes);
+                             }});
     }
     rt::require(size() > 0, path_, "it has no image with a ", labelled ? "class" : "caption",
                 skipped_.empty() ? "" : "; skipped: ", skipped_);
@@ -58,7 +62,7 @@ class CaptionSet {
         const auto [number, caption] = pairs_[sample];
         const rt::data::AnnotatedImage& image = coco_.images[number];
         use({sample, rt::data::read_image(image.file, {.channels = channels}),
-             image.captions[caption], "", path_, id_json(image.id), sample - caption});
+             image.captions[caption], std::nullopt, id_json(image.id), sample - caption});
       }
       return;
     }
@@ -67,7 +71,7 @@ class CaptionSet {
       const std::string place = found->shard + ": " + found->key;
       const auto bytes = std::as_bytes(std::span(found->fields[0]));
       use({*sample, rt::data::decode_image(bytes, place, {.channels = channels}), found->fields[1],
-           found->fields.size() > 2 ? found->fields[2] : "", place, found->key, *sample});
+           label_of(*found), found->key, *sample});
       ++sample;
     }
   }
@@ -85,6 +89,17 @@ class CaptionSet {
   }
 
  private:
+  static std::optional<Index> label_of(const rt::data::ShardSample& sample) {
+    return sample.fields.size() > 2 ? rt::detail::natural_number(sample.fields[2]) : std::nullopt;
+  }
+
+  static void check_class(const rt::data::ShardSample& sample, Index classes) {
+    if (classes == 0 || label_of(sample).value_or(classes) < classes) return;
+    throw rt::Error(rt::detail::join(sample.shard, ": ", sample.key, ": its class is '",
+                                     sample.fields[2].substr(0, 80),
+                                     "', but --class-names has the numbers 0 to ", classes - 1));
+  }
+
   void note_skipped(Index count, const std::string& what) {
     if (count > 0) skipped_ += rt::detail::join(skipped_.empty() ? "" : "; ", count, ' ', what);
   }
@@ -102,8 +117,8 @@ class CaptionSet {
   }
 
   void open_shards(bool labelled, const rt::data::WebDatasetOptions& order) {
-    rt::require(!std::filesystem::is_directory(path_), path_,
-                "it is a folder; name its shards, as in 'data/{000..127}.tar', or COCO's JSON");
+    rt::require(!std::filesystem::is_directory(path_) && path_.find('*') == std::string::npos,
+                path_, "name the shards, as in 'data/{000..127}.tar', or COCO's JSON");
     std::vector<rt::data::ShardField> fields{
         {.extensions = {"jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff"}},
         {.extensions = {"txt", "text", "caption"}, .is_text = true, .required = !labelled}};
@@ -115,6 +130,8 @@ class CaptionSet {
       note_skipped(
           count, "without " + names[k] + " (." + fields[k].extensions[0] + "), such as " + example);
     }
+    note_skipped(shards_->strays().count,
+                 "with a second dot in the name, such as " + shards_->strays().example);
   }
 
   std::string path_;

@@ -16,15 +16,15 @@ class ClipData final : public CaptionData {
   ClipData(const rt::models::ClipVisionConfig& vision, const ClipTexts& texts,
            const ClipOptions& own, const Options& options)
       : CaptionData({usual_processor("CLIP"), vision.image_size, vision.num_channels, own, options},
-                    texts.files, own, options, !texts.class_prompts.empty()),
+                    texts.files, own, options, std::ssize(texts.class_prompts)),
         texts_(texts) {}
 
   Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
     PairBatch batch;
     set(split).read(samples, epoch, images.channels(), [&](const CaptionedImage& pair) {
       images.append(pair.image, split, epoch, pair.sample, batch.pixels);
-      if (!pair.label.empty()) batch.labels.push_back(class_of(pair));
-      batch.texts.push_back(pair.caption.empty() ? texts_.class_prompts[class_of(pair)][0]
+      if (pair.label) batch.labels.push_back(*pair.label);
+      batch.texts.push_back(pair.caption.empty() ? texts_.class_prompts[batch.labels.back()][0]
                                                  : texts_.encode(pair.caption));
       if (split == Split::val) batch.findings.push_back({pair.first_of_image, batch.texts.back()});
     });
@@ -40,14 +40,6 @@ class ClipData final : public CaptionData {
   std::string objective() const override { return "matching images and captions"; }
 
  private:
-  Index class_of(const CaptionedImage& pair) const {
-    const Index classes = std::ssize(texts_.class_prompts);
-    const Index label = rt::detail::natural_number(pair.label).value_or(classes);
-    rt::require(label < classes, pair.place, "its class is '", pair.label.substr(0, 80),
-                "', but --class-names has the numbers 0 to ", classes - 1);
-    return label;
-  }
-
   const ClipTexts& texts_;
 };
 

@@ -1,6 +1,7 @@
 // Captions and prompts as CLIP's tokens.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -36,15 +37,19 @@ struct ClipTexts : TokenizerFolder {
                      {{"bos_token_id", word.front()}, {"pad_token_id", pad}});
     }
 
-    max_length = chosen_length(own, text.max_position_embeddings, text.max_position_embeddings);
+    const Index limit = text.max_position_embeddings;
+    max_length = chosen_length(own, stated_length(settings, "model_max_length", limit), limit);
     rt::require(max_length > tokenizer.num_special_tokens(), "--max-length", max_length,
                 " leaves no room for text beside the special tokens");
     export_for({"input_ids", "attention_mask"}, pad, max_length);
     if (!own.class_names.empty()) read_classes(own);
   }
 
+  /// CLIP's unknown token is its end token, where the model would stop reading.
   std::vector<Index> encode(const std::string& text) const {
-    return tokenizer.encode(text, {.max_length = max_length}).ids;
+    std::vector<Index> ids = tokenizer.encode(text, {.max_length = max_length}).ids;
+    ids.erase(std::remove(ids.begin(), ids.end() - 1, ids.back()), ids.end() - 1);
+    return ids;
   }
 
   Index max_length = 0;

@@ -95,8 +95,8 @@ inline constexpr auto tokenizer_files = std::to_array<std::string_view>(
     {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
      "vocab.txt", "vocab.json", "merges.txt"});
 inline constexpr auto other_preprocessing_files = std::to_array<std::string_view>(
-    {"preprocessor_config.json", "processor_config.json", "modules.json", "1_Pooling/config.json",
-     "sentence_bert_config.json", "config_sentence_transformers.json"});
+    {"preprocessor_config.json", "processor_config.json", "generation_config.json", "modules.json",
+     "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
 
 /// An earlier export stays until the new one is on the disk.
 inline void export_model(Task& task, const Data& data, const Options& options) {
@@ -108,7 +108,9 @@ inline void export_model(Task& task, const Data& data, const Options& options) {
     rt::detail::create_folder((durable.staging() / name).parent_path());
     rt::detail::write_file_durably(durable.staging() / name, bytes);
   }
+  const bool has_detector = std::filesystem::exists(durable.staging() / rt::detail::detector_file);
   durable.commit();
+  if (!has_detector) std::filesystem::remove(folder / rt::detail::detector_file);
   // transformers would mix an earlier model's files with this one's.
   const auto remove_stale = [&](std::string_view name) {
     if (!files.contains(std::string(name))) std::filesystem::remove(folder / name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <any>
+#include <iostream>
 #include <memory>
 #include <string>
 #include <utility>
@@ -48,8 +49,10 @@ class ModelTask : public Task {
   void save(const std::string& folder) final {
     try {
       rt::io::save_pretrained(model, folder, {.originals = source});
-    } catch (const rt::Error&) {
-      rt::io::save_pretrained(model, folder);  // a source that has gone must not cost the export
+    } catch (const rt::Error& error) {  // a source that has gone must not cost the export
+      rt::io::save_pretrained(model, folder);
+      std::cerr << "warning: any frozen 16-bit weights are exported rounded: " << error.what()
+                << '\n';
     }
   }
 

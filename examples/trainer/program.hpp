@@ -61,6 +61,9 @@ class Program {
       options_.recipe["--model"] = options_.model;  // its config and tokenizer still apply
     } catch (const CLI::Success&) {
       wants_help_ = true;
+    } catch (const CLI::ExtrasError& error) {
+      return std::make_exception_ptr(
+          rt::Error(error.what() + std::string("; a pattern with {} or * needs quotes")));
     } catch (const std::exception&) {
       return std::current_exception();
     }

@@ -87,6 +87,13 @@ class TokenizerFolder {
   bool needs_class_ = false;
 };
 
+/// transformers writes 1e30 for no limit.
+inline Index stated_length(const nlohmann::json& file, const char* key, Index limit) {
+  const bool stated = file.contains(key) && file[key].is_number() && file[key] > 0;
+  return stated && file[key].get<double>() < static_cast<double>(limit) ? file[key].get<Index>()
+                                                                        : limit;
+}
+
 /// --max-length, or else `usual`, if the model has that many positions.
 inline Index chosen_length(const TextOptions& own, Index usual, Index limit) {
   const Index length = own.max_length.value_or(std::min(usual, limit));

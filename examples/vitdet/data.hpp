@@ -35,6 +35,7 @@ class BoxData final : public Data {
     images_.processor.size = {height, width};
     const std::vector<std::string> names = choose_classes(sets_[0], sets_[1], config.id2label);
     for (BoxSet& each : sets_) each.renumber(names);
+    count_unreachable();
   }
 
   rt::Size2d image_size() const { return images_.size(); }
@@ -108,7 +109,7 @@ class BoxData final : public Data {
 
   std::string description() const override {
     return "classes     " + std::to_string(classes().size()) + '\n' + sets_[0].description() +
-           sets_[1].description() + images_.description();
+           sets_[1].description() + images_.description() + unreachable_;
   }
 
  private:
@@ -120,6 +121,24 @@ class BoxData final : public Data {
     }
     const rt::data::ImageProcessor processor = rt::data::read_image_processor(options.model);
     return {processor.height(), processor.width()};
+  }
+
+  /// Training takes such objects for background. An image that states no size is not looked at.
+  void count_unreachable() {
+    const rt::models::FcosTargets targets(levels_);
+    Index count = 0;
+    for (const rt::data::AnnotatedImage& image : sets_[0].images) {
+      if (!image.size) continue;
+      const rt::Size2d frame = *image.size;
+      count += std::ranges::count_if(image.objects, [&](const rt::Object& object) {
+        return !targets.has_cell_for(object.box.clipped(frame).resized(frame, image_size()));
+      });
+    }
+    if (count == 0) return;
+    rt::require(count < sets_[0].objects, sets_[0].path, "at ", image_size(),
+                " every box is too small to learn, or outside its image; are they in pixels?");
+    unreachable_ = rt::detail::join(
+        "            training boxes too small or thin at this size, or outside: ", count, '\n');
   }
 
   const BoxSet& set(Split split) const { return sets_[split == Split::train ? 0 : 1]; }
@@ -142,6 +161,7 @@ class BoxData final : public Data {
   ImageInput images_;
   std::array<BoxSet, 2> sets_;
   std::vector<rt::models::PyramidLevel> levels_;
+  std::string unreachable_;
 };
 
 }  // namespace trainer

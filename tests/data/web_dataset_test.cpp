@@ -100,6 +100,7 @@ TEST_CASE_FIXTURE(Shards, "samples that lack a part are skipped and counted") {
                                            "1\r\n"},
                                           {"d/._a.png", "x"},
                                           {"d/a.json", "{}"},
+                                          {"d/a.b.png", "x"},
                                           {"d/a.PNG", "image 1"},
                                           {"b.jpg", "x"},
                                           {"c.jpg", "x"},
@@ -112,6 +113,7 @@ TEST_CASE_FIXTURE(Shards, "samples that lack a part are skipped and counted") {
                                                                 "2\0",
                                                                 4)}}));
   CHECK(numbers(shards.read(0, places(shards.size()))) == std::vector<Index>{1, 2});
+  CHECK(shards.strays().count == 1);
   CHECK(shards.skipped()[0].count == 2);
   CHECK(shards.skipped()[1].count == 2);
   CHECK(shards.skipped()[1].example == folder / "one.tar: b");
@@ -127,6 +129,9 @@ TEST_CASE_FIXTURE(Shards, "a shard that is cut anywhere before its end is named"
   }
   write_gzip(folder / "packed", whole);
   const std::string packed = read_file(folder / "packed");
+  std::string changed = packed;
+  changed[changed.size() - 6] ^= 1;
+  CHECK_THROWS_WITH(of(changed), Contains("gzip: incorrect data check"));
   CHECK_THROWS_WITH(of(packed.substr(0, packed.size() - 20)), Contains("one.tar: "));
 }
 
@@ -139,6 +144,8 @@ TEST_CASE_FIXTURE(Shards, "other damage is named too") {
                     Contains("one.tar: a.txt: it lies apart"));
   CHECK_THROWS_WITH(of(tar_bytes({{"a.txt", "caf\xE9"}})),
                     Contains("a.txt: line 1: not valid UTF-8"));
+  CHECK_THROWS_WITH(of(tar_bytes({{"a.jpg", "x"}, {"a.txt", "x"}, {"a.jpg", "y"}})),
+                    Contains("a.jpg: it is there twice"));
   CHECK_THROWS_WITH(WebDataset({folder / "gone.tar"}, fields), Contains("gone.tar: No such file"));
 
   const WebDataset shards = of(tar_bytes(samples(0, 2)));

@@ -88,11 +88,12 @@ TEST_CASE_TEMPLATE("BLIP-2 in fp16: one rank's overflow skips the step on all", 
   const rt::ParameterList& parameters = twins.parameters;
   const rt::ParameterList& plain_parameters = twins.plain_parameters;
   const rt::dist::World& world = twins.world;
+  const auto queries = parameters.matching("quer*")[0].as<rt::fp16>();
   rt::optim::GradScaler scaler({.init_scale = 1024});
   for (int step = 0; step < 4; ++step) {
     CAPTURE(step);
     const bool overflows = step == 1;
-    const Bits before = bits(parameters[0].as<rt::fp16>());
+    const Bits before = bits(queries);
     const Rows rows = Rows{0, batch_size}.share(world);
     const double blow_up = overflows && world.rank() == world.size() - 1 ? 1e9 : 1;
     twins.parallel.backward(scaler.scale(twins.model.loss({step, rows, world}) * blow_up),
@@ -108,7 +109,7 @@ TEST_CASE_TEMPLATE("BLIP-2 in fp16: one rank's overflow skips the step on all", 
     CHECK(scaler.step(twins.optimizer) == !overflows);
     scaler.update();
     twins.check_replicas();
-    CHECK((bits(parameters[0].as<rt::fp16>()) == before) == overflows);
+    CHECK((bits(queries) == before) == overflows);
     for (std::size_t k = 0; k < twins.parameters.size(); ++k) {
       const rt::Parameter<rt::fp16> parameter = parameters[k].as<rt::fp16>();
       CHECK(rt::all(rt::isfinite(parameter)).item());

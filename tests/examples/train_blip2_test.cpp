@@ -67,6 +67,20 @@ TEST_CASE_FIXTURE(Blip2Workspace,
   check_same_run(train(flags + "--batch-size 3 --grad-checkpointing --memory-budget 128KiB"), alone,
                  1e-4);
   CHECK(json_in("out/captions.json") == captions);
+  launcher = "";  // the export knows its prompt
+  const Run again =
+      evaluate("--model out/model --output out --val-data annotations/captions_val2017.json");
+  CHECK(again["val_loss"][0] == doctest::Approx(alone["val_loss"].back()).epsilon(1e-4));
+}
+
+TEST_CASE_FIXTURE(Blip2Workspace,
+                  "adapters reach a decoder that trains, and a full vocabulary is warned of") {
+  const std::string flags = "--max-steps 1 --lora-rank 2 ";
+  CHECK(train(flags + "--train-decoder")["grad_norm"][0] > train(flags)["grad_norm"][0]);
+  nlohmann::json config = json_in("tiny/config.json");
+  config["text_config"]["vocab_size"] = json_in("out/model/config.json")["image_token_index"];
+  write("tiny/config.json", config.dump());
+  train(flags, "no spare token for <image>");
 }
 
 TEST_CASE_FIXTURE(Blip2Workspace,

@@ -12,7 +12,8 @@ namespace retape::testing {
 namespace {
 
 TEST_CASE_FIXTURE(ClipWorkspace, "train_clip learns to match, and its export evaluates the same") {
-  const std::string zero_shot = "--class-names names.txt --prompt 'the {}' --prompt '{}' ";
+  const std::string zero_shot =
+      "--class-names names.txt --prompt '<|endoftext|>the {}' --prompt '<|endoftext|>{}' ";
   const Run result = train(zero_shot + "--batch-size 13 --epochs 15 --lr 0.003");
   CHECK(result["val_accuracy"].back() == 1);
   CHECK(result["val_image_to_text_r1"].back() == 1);
@@ -33,6 +34,9 @@ TEST_CASE_FIXTURE(ClipWorkspace, "train_clip learns to match, and its export eva
 TEST_CASE_FIXTURE(ClipWorkspace, "the validation loss is the training loss of one whole batch") {
   const Run result = train("--val-data train.tar --batch-size 26 --lr 0 --no-augment");
   check_close(result["val_loss"], result["loss"], 1e-5);
+  const Run cut = train("--max-length 3");
+  check_close(evaluate("--model out/model --output out --val-data val.tar")["val_loss"],
+              cut["val_loss"]);
 }
 
 // An epoch's last step has two pairs, so a third rank is idle in it; and there is one shard.
@@ -104,7 +108,11 @@ TEST_CASE_FIXTURE(ClipWorkspace, "train_clip names the flag or file at fault") {
   check_fails(usual + "--lock-image --lock-image-unlocked-groups 5", "the tower has 4 groups");
   check_fails(usual + "--class-names names.txt --prompt x", "'x' has no {}");
   check_fails(usual + "--image-size 8x12", "takes squares");
-  check_fails(usual + "--train-data tiny", "it is a folder");
+  check_fails(usual + "--train-data tiny", "name the shards");
+  check_fails(usual + "--train-data a.tar b.tar", "needs quotes");
+  check_fails(usual + "--batch-size 1", "a step needs two pairs");
+  check_fails(usual + "--lock-image --lock-image-unlocked-groups 1 --lora-rank 2",
+              "only adapters train");
   check_fails(usual + "--model clip-mnist", "has no tokenizer");
   check_fails(usual + "--tokenizer " RETAPE_FIXTURES "/tokenizers/roberta",
               "its end token has the id 2");

@@ -70,6 +70,12 @@ TEST_CASE_FIXTURE(BoxWorkspace, "it starts from a plain ViT, and lower layers le
         doctest::Approx(0.0049).epsilon(1e-5));
   CHECK(moved("embeddings.patch_embeddings.projection.bias", "embeddings.projection.bias") ==
         doctest::Approx(0.00343).epsilon(1e-5));
+
+  std::filesystem::copy(folder / "out/model", folder / "backbone");
+  std::filesystem::remove(folder / "backbone/detector.safetensors");
+  check_contains(train("--model backbone --max-steps 1").out, "missing from the file: detector.");
+  run_command(program("train_vit") + "--model vit --train-data classes --output out", folder);
+  CHECK_FALSE(std::filesystem::exists(folder / "out/model/detector.safetensors"));
 }
 
 TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet names the flag or file at fault") {
@@ -85,6 +91,9 @@ TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet names the flag or file at fault") 
   coco["images"][0]["width"] = 32;
   write("annotations/other_val.json", coco.dump());
   check_fails(model + "--val-data annotations/other_val.json", "0.png: upright it is 32x48");
+  for (nlohmann::json& object : coco["annotations"]) object["bbox"] = {0.1, 0.1, 0.3, 0.3};
+  write("annotations/other_val.json", coco.dump());
+  check_fails(model + "--train-data annotations/other_val.json", "are they in pixels?");
   coco.erase("annotations");
   write("annotations/other_val.json", coco.dump());
   check_fails(model + "--train-data annotations/other_val.json", "none of its 7 images has a box");

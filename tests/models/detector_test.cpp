@@ -19,6 +19,9 @@ TEST_CASE("an object has the cells near its centre on its own level, and the sma
   CHECK(std::vector(targets.distances().begin() + 4, targets.distances().begin() + 8) ==
         std::vector<double>{10, 6, 6, 10});
 
+  CHECK(targets.has_cell_for({5, 5, 7, 7}));
+  CHECK_FALSE(targets.has_cell_for({2, 0, 6, 9}));
+  CHECK_FALSE(targets.has_cell_for({40, 0, 50, 9}));
   targets.add_image({});
   CHECK(targets.count() == 5);
   targets.add_image(Objects{{{-20, 8, 52, 24}, 2}});

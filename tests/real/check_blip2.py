@@ -51,7 +51,9 @@ def check_in_transformers(runs, coco, captions):
     for image in coco["images"]:
         photo = Image.open(runs.data / "coco-tiny/train2017" / image["file_name"])
         inputs = processor(images=photo, return_tensors="pt")
-        text = processor.decode(model.generate(**inputs, max_new_tokens=32)[0], skip_special_tokens=True)
+        text = processor.decode(
+            model.generate(**inputs, max_new_tokens=32)[0], skip_special_tokens=True
+        )
         same += text.strip() == captions[image["id"]]
     runs.check(same == len(captions), f"transformers gives the same caption for {same} images")
 
@@ -60,7 +62,7 @@ def check(runs):
     save_gpt2_as_opt(runs.work / "opt")
     annotations = runs.data / "coco-tiny/annotations/captions_train2017.json"
     flags = ["--model", "blip2-tiny", "--language-model", runs.work / "opt", "--no-augment"]
-    flags += ["--train-data", annotations, "--batch-size", 5, "--epochs", 25, "--lr", 1e-3]
+    flags += ["--train-data", annotations, "--batch-size", 5, "--epochs", 50, "--lr", 1e-3]
     flags += ["--warmup", 20, "--schedule", "cosine", "--clip-grad-norm", 1]
     losses = [record["loss"] for record in runs.train("blip2", *flags)]
     first, last = statistics.mean(losses[:13]), statistics.mean(losses[-13:])
@@ -74,9 +76,13 @@ def check(runs):
     for image, caption in captions.items():
         print(f"     {image}: {caption}")
         words = set(caption.lower().split())
-        nearest = max(coco["annotations"], key=lambda a: len(words & set(a["caption"].lower().split())))
+        nearest = max(
+            coco["annotations"], key=lambda a: len(words & set(a["caption"].lower().split()))
+        )
         fitting += nearest["image_id"] == image
-    runs.check(fitting > len(captions) / 2, f"{fitting} of {len(captions)} are nearest to their own")
+    runs.check(
+        fitting > len(captions) / 2, f"{fitting} of {len(captions)} are nearest to their own"
+    )
 
     before = safetensors.torch.load_file(runs.work / "opt/model.safetensors")
     after = safetensors.torch.load_file(runs.work / "blip2/model/model.safetensors")

@@ -4,10 +4,7 @@ The parts are classify, siamese and mlm; by default, all run. Needs $RETAPE_TEST
 """
 
 import csv
-import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import time

@@ -49,7 +49,8 @@ def check(runs):
     last = runs.train(
         "vitdet",
         *("--model", "vitdet-mini", *train, "--val-data", root / "ImageSets/Main/val.txt"),
-        *("--epochs", 8, "--lr", 1e-3, "--layer-decay", 1, "--warmup", 50, "--schedule", "cosine"),
+        *("--epochs", 15, "--batch-size", 2, "--lr", 1e-3, "--layer-decay", 1, "--warmup", 50),
+        *("--schedule", "cosine", "--clip-grad-norm", 1),
     )[-1]
     runs.check(last["val_ap50"] >= 0.5, f"AP50 {last['val_ap50']:.3f}, AP {last['val_ap']:.3f}")
     detections = json.loads((runs.work / "vitdet/detections.json").read_text())

@@ -25,6 +25,16 @@ struct ShardField {
   bool required = true;
 };
 
+struct Skipped {
+  Index count = 0;
+  std::string example{};
+
+  void add(const std::string& place, Index more = 1) {
+    if (count == 0) example = place;
+    count += more;
+  }
+};
+
 struct ShardSample {
   std::string shard;
   std::string key;                  ///< the files' name up to its first dot
@@ -51,6 +61,7 @@ class ShardReader {
     data::ShardSample sample{path_, *key_, std::vector<std::string>(fields_->size())};
     require(keys_.insert(sample.key).second, op, tar_.place(),
             ": it lies apart from the other files of its sample; pack with `tar --sort=name`");
+    extensions_.clear();
     for (; key_ == sample.key; advance()) take_member(sample, with_bytes);
     return sample;
   }
@@ -62,6 +73,8 @@ class ShardReader {
     }
     return std::nullopt;
   }
+
+  data::Skipped strays;
 
  private:
   /// Passes over folders, hidden files and names without an extension.
@@ -77,11 +90,20 @@ class ShardReader {
     }
   }
 
-  void take_member(data::ShardSample& sample, bool with_bytes) {
-    const auto field = std::ranges::find_if(*fields_, [&](const data::ShardField& each) {
-      return std::ranges::count(each.extensions, extension_) > 0;
+  std::vector<data::ShardField>::const_iterator field_of(const std::string& extension) const {
+    return std::ranges::find_if(*fields_, [&](const data::ShardField& each) {
+      return std::ranges::count(each.extensions, extension) > 0;
     });
-    if (field == fields_->end()) return;
+  }
+
+  void take_member(data::ShardSample& sample, bool with_bytes) {
+    const auto field = field_of(extension_);
+    if (field == fields_->end()) {
+      if (field_of(extension_.substr(extension_.rfind('.') + 1)) != field) strays.add(tar_.place());
+      return;
+    }
+    require(extensions_.insert(extension_).second, op, tar_.place(),
+            ": it is there twice; give each sample a name of its own");
     require(!tar_.is_link(), op, tar_.place(),
             ": it is a link; pack with `tar --dereference --hard-dereference`");
     require(tar_.size() <= max_member_bytes, op, tar_.place(), ": its ", tar_.size(),
@@ -100,6 +122,7 @@ class ShardReader {
   TarFile tar_;
   std::optional<std::string> key_;  ///< of the member that `tar_` is at
   std::string extension_;
+  std::unordered_set<std::string> extensions_;  ///< of this sample so far
   std::unordered_set<std::string> keys_;
 };
 

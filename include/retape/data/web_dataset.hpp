@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -25,12 +26,8 @@ struct WebDatasetOptions {
   /// The shards are shuffled, and then each run of so many samples. Two runs are held in memory.
   Index shuffle_buffer = 5000;
   std::uint64_t seed = 0;
-};
-
-/// The samples that lack a field.
-struct SkippedSamples {
-  Index count = 0;
-  std::string example{};
+  /// Sees each sample when it is counted, with only its texts read, and may throw.
+  std::function<void(const ShardSample&)> check_texts{};
 };
 
 class WebDataset {
@@ -39,18 +36,20 @@ class WebDataset {
 
   /// Counts the samples, which takes one pass over the headers and texts. A damaged shard throws.
   WebDataset(std::vector<std::string> shards, std::vector<ShardField> fields,
-             const WebDatasetOptions& options = {})
+             WebDatasetOptions options = {})
       : shards_(std::move(shards)),
         fields_(std::move(fields)),
-        options_(options),
+        options_(std::move(options)),
         skipped_(fields_.size()) {
-    require(options.shuffle_buffer > 0, op, "shuffle_buffer must be positive");
+    require(options_.shuffle_buffer > 0, op, "shuffle_buffer must be positive");
     for (const std::string& shard : shards_) size_ += counts_.emplace_back(count(shard));
   }
 
   Index size() const { return size_; }
-  /// By the first field that they lack.
-  const std::vector<SkippedSamples>& skipped() const { return skipped_; }
+  /// Samples, by the first field that they lack.
+  const std::vector<Skipped>& skipped() const { return skipped_; }
+  /// Files such as `0.b.png`, which by the format are no image but a field "b.png" of sample 0.
+  const Skipped& strays() const { return strays_; }
   /// Of the samples' keys and texts.
   std::uint32_t checksum() const { return checksum_; }
 
@@ -88,13 +87,15 @@ class WebDataset {
     Index whole = 0;
     while (const std::optional<ShardSample> sample = reader.next(false)) {
       if (const auto field = reader.lack_of(*sample)) {
-        if (skipped_[*field].count++ == 0) skipped_[*field].example = shard + ": " + sample->key;
+        skipped_[*field].add(shard + ": " + sample->key);
         continue;
       }
       ++whole;
+      if (options_.check_texts) options_.check_texts(*sample);
       add_to_checksum(sample->key);
       for (const std::string& text : sample->fields) add_to_checksum(text);
     }
+    strays_.add(reader.strays.example, reader.strays.count);
     return whole;
   }
 
@@ -153,7 +154,8 @@ class WebDataset {
   std::vector<std::string> shards_;
   std::vector<ShardField> fields_;
   WebDatasetOptions options_;
-  std::vector<SkippedSamples> skipped_;
+  std::vector<Skipped> skipped_;
+  Skipped strays_;
   std::vector<Index> counts_;
   Index size_ = 0;
   std::uint32_t checksum_ = 0;

@@ -48,6 +48,15 @@ class FcosTargets {
     count_ += std::max<Index>(static_cast<Index>(positives_.size() - before), 1);
   }
 
+  /// False for a box that is outside the image, or so thin that it lies between the cells' centres.
+  bool has_cell_for(const Box& box) const {
+    bool found = false;
+    for (std::size_t level = 0; level < levels_.size(); ++level) {
+      for_each_cell({box}, level, [&](Index /*cell*/, const Edges& /*edges*/) { found = true; });
+    }
+    return found;
+  }
+
   const std::vector<PyramidLevel>& levels() const { return levels_; }
   /// For each cell: a class, `background` or `ignored`.
   const std::vector<Index>& labels() const { return labels_; }
@@ -60,40 +69,51 @@ class FcosTargets {
   Index count() const { return count_; }
 
  private:
-  void assign(const Object& object, std::size_t level, Index first) {
+  using Edges = std::array<double, 4>;
+
+  /// Calls `use` with each cell of a level that the object asks for, and its distances from there.
+  void for_each_cell(const Object& object, std::size_t level, const auto& use) const {
     const Box& box = object.box;
     require(object.label >= 0 && std::isfinite(box.left + box.top + box.right + box.bottom),
             "FcosTargets", "an object needs a finite box, and a label that is not negative");
     const PyramidLevel& grid = levels_[level];
-    const double x = (box.left + box.right) / 2;
-    const double y = (box.top + box.bottom) / 2;
+    const double middle_x = (box.left + box.right) / 2;
+    const double middle_y = (box.top + box.bottom) / 2;
     const double radius = 1.5 * grid.stride;
-    const Box region =
-        object.crowd ? box : box.overlap({x - radius, y - radius, x + radius, y + radius});
-    const auto cell_at = [&](double pixel, Index cells) {
-      return static_cast<Index>(std::clamp(pixel / grid.stride, 0.0, static_cast<double>(cells)));
+    const Box near{middle_x - radius, middle_y - radius, middle_x + radius, middle_y + radius};
+    const Box region = object.crowd ? box : box.overlap(near);
+    const auto first_after = [&](double pixel, Index cells) {
+      return static_cast<Index>(
+          std::clamp(pixel / grid.stride + 0.5, 0.0, static_cast<double>(cells)));
     };
     const auto [rows, columns] = grid.cells;
-    for (Index row = cell_at(region.top, rows); row < rows && grid.centre(row) < region.bottom;
+    for (Index row = first_after(region.top, rows); row < rows && grid.centre(row) < region.bottom;
          ++row) {
-      for (Index column = cell_at(region.left, columns);
+      for (Index column = first_after(region.left, columns);
            column < columns && grid.centre(column) < region.right; ++column) {
-        if (grid.centre(row) <= region.top || grid.centre(column) <= region.left) continue;
-        claim(object, level, first + row * columns + column, grid.centre(column), grid.centre(row));
+        const double x = grid.centre(column);
+        const double y = grid.centre(row);
+        const Edges edges{x - box.left, y - box.top, box.right - x, box.bottom - y};
+        if (object.crowd || suits(level, edges)) use(row * columns + column, edges);
       }
     }
   }
 
-  void claim(const Object& object, std::size_t level, Index cell, double x, double y) {
-    if (labels_[cell] != background) return;
-    if (object.crowd) return static_cast<void>(labels_[cell] = ignored);
-    const Box& box = object.box;
-    const std::array edges{x - box.left, y - box.top, box.right - x, box.bottom - y};
+  bool suits(std::size_t level, const Edges& edges) const {
     const double strides = std::ranges::max(edges) / levels_[level].stride;
-    if ((strides <= 4 && level > 0) || (strides > 8 && level + 1 < levels_.size())) return;
-    labels_[cell] = object.label;
-    positives_.push_back(cell);
-    distances_.insert(distances_.end(), edges.begin(), edges.end());
+    return std::ranges::min(edges) > 0 && (strides > 4 || level == 0) &&
+           (strides <= 8 || level + 1 == levels_.size());
+  }
+
+  void assign(const Object& object, std::size_t level, Index first) {
+    for_each_cell(object, level, [&](Index cell, const Edges& edges) {
+      Index& label = labels_[first + cell];
+      if (label != background) return;
+      label = object.crowd ? ignored : object.label;
+      if (object.crowd) return;
+      positives_.push_back(first + cell);
+      distances_.insert(distances_.end(), edges.begin(), edges.end());
+    });
   }
 
   std::vector<PyramidLevel> levels_;
