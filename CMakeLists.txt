@@ -17,6 +17,12 @@ target_include_directories(retape INTERFACE "${PROJECT_SOURCE_DIR}/include")
 target_compile_features(retape INTERFACE cxx_std_20)
 target_link_libraries(retape INTERFACE Eigen3::Eigen)
 
+# See include/retape/core/compiler_check.hpp.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.[12]\\."
+    AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(retape INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-mmove-max=128;-mstore-max=128>")
+endif()
+
 if(RETAPE_USE_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
   if(OpenMP_CXX_FOUND)

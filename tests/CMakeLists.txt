@@ -43,7 +43,7 @@ foreach(area IN LISTS areas)
   add_executable(${area}_tests ${sources})
   target_link_libraries(${area}_tests PRIVATE retape_test_flags retape_test_main)
   target_precompile_headers(${area}_tests REUSE_FROM retape_test_pch)
-  if(NOT area MATCHES "^(autograd|core|models|nn|ops|tensor)$")  # far longer to compile than to run
+  if(NOT area MATCHES "^(autograd|core|ops)$")  # the others take far longer to compile than to run
     set_target_properties(${area}_tests PROPERTIES BARELY_OPTIMISED ON)
   endif()
   # An area's files instantiate the same templates.
@@ -63,6 +63,7 @@ endforeach()
 if(TARGET launch_tests)
   add_executable(faulty_job launch/faulty_job.cpp)
   target_link_libraries(faulty_job PRIVATE retape_test_flags)
+  set_target_properties(faulty_job PROPERTIES BARELY_OPTIMISED ON)
   add_dependencies(launch_tests faulty_job)
 endif()
 if(TARGET examples_tests AND TARGET train_vit)
@@ -80,6 +81,12 @@ add_test(NAME layering
 # All that a user needs on the command line, with no CMake, OpenMP or oneDNN.
 set(plain_compiler "${CMAKE_CXX_COMPILER}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include"
   -I "$<JOIN:$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
+
+add_test(NAME compilers/wide_constants COMMAND_EXPAND_LISTS
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_wide_constants.sh" ${plain_compiler})
+set_tests_properties(compilers/wide_constants PROPERTIES SKIP_RETURN_CODE 77)
+add_test(NAME compilers/designators WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check_designators.sh" include examples bench)
 
 file(GLOB sources CONFIGURE_DEPENDS compile_errors/*.cpp)
 foreach(source IN LISTS sources)

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <retape/core/allocation_hooks.hpp>
 #include <retape/core/dtype.hpp>
 #include <retape/cuda/library_convolution.hpp>
 #include <retape/cuda/runtime.hpp>

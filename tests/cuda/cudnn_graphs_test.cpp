@@ -19,6 +19,8 @@
 using namespace retape;
 using namespace retape::detail::gpu;
 using namespace retape::detail::gpu::cudnn;
+using retape::detail::ConvGeometry;
+using retape::detail::ConvPass;
 
 namespace {
 
@@ -265,7 +267,7 @@ TEST_CASE("cuDNN is not trusted with what it is known to get wrong") {
 
 TEST_CASE("retape/cudnn.hpp installs both passes, which throw where there is no GPU") {
   REQUIRE(fused_attention == &cudnn::attention);
-  CHECK(library_convolution == &cudnn::convolve);
+  CHECK((library_convolution == &cudnn::convolve));
   if (cuda::is_available()) return;
   CHECK_THROWS_WITH_AS(fused_attention->forward(cross(), {}, nullptr, nullptr),
                        doctest::Contains("no GPU is available"), Error);

@@ -18,8 +18,10 @@ struct Real {
     }
   }
 
+  virtual ~Real() = default;
+
   void visit(auto& member) { member("", model); }
-  double weight(const Pass& pass) const { return pass.rows.weight(); }
+  virtual double weight(const Pass& pass) const { return pass.rows.weight(); }
   bool checkpoints(const Pass& pass) const { return checkpointed && pass.ranks; }
 
   static Tensor<T> images(const Pass& pass, Index side) {
@@ -136,7 +138,9 @@ struct RealVitDet : Real<double, models::VitDetForObjectDetection<double>> {
     return all;
   }
 
-  double weight(const Pass& pass) const { return static_cast<double>(targets(pass).count()); }
+  double weight(const Pass& pass) const override {
+    return static_cast<double>(targets(pass).count());
+  }
 
   Tensor<double> loss(const Pass& pass) const {
     model.backbone.config.gradient_checkpointing = checkpoints(pass);

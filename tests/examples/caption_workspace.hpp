@@ -79,7 +79,7 @@ struct ClipWorkspace : CaptionWorkspace {
 struct Blip2Workspace : CaptionWorkspace {
   Blip2Workspace()
       : CaptionWorkspace("train_blip2", "roberta",
-                         {{"text_config", tower_with({{"vocab_size", 400},
+                         {{"text_config", tower_with({{"vocab_size", 401},
                                                       {"ffn_dim", 32},
                                                       {"dropout", 0},
                                                       {"init_std", 0.3},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "retape/core/size2d.hpp"
+#include "retape/core/sorting.hpp"
 
 namespace retape {
 
@@ -71,7 +72,7 @@ inline double box_iou(const Box& a, const Box& b) {
 /// Non-maximum suppression: the detections by falling score, without those whose IoU with a better
 /// one of the same label is above `iou_threshold`.
 inline std::vector<Detection> nms(std::vector<Detection> detections, double iou_threshold) {
-  std::ranges::stable_sort(detections, std::greater(), &Detection::score);
+  detail::sort_stably(detections, std::greater(), &Detection::score);
   std::vector<Detection> kept;
   for (const Detection& candidate : detections) {
     const auto suppresses = [&](const Detection& better) {

@@ -8,6 +8,7 @@
 #include <ostream>
 #include <ranges>
 
+#include "retape/core/compiler_check.hpp"
 #include "retape/core/error.hpp"
 
 namespace retape {

@@ -15,7 +15,7 @@ struct Size2d {
   constexpr Size2d(Index side) : height(side), width(side) {}
   constexpr Size2d(Index rows, Index columns) : height(rows), width(columns) {}
 
-  friend auto operator<=>(const Size2d&, const Size2d&) = default;
+  auto operator<=>(const Size2d&) const = default;
   friend std::ostream& operator<<(std::ostream& out, const Size2d& size) {
     return out << size.height << 'x' << size.width;
   }

@@ -119,7 +119,7 @@ class OneDnnConvolution {
                   forward, attributes, true);
     };
 #endif
-    if (pass_ == ConvPass::output || !forward) return forward;
+    if (pass_ == ConvPass::output || !forward) return dnnl::primitive_desc(forward);
     return pass_ == ConvPass::input_grad ? backward.operator()<Data>()
                                          : backward.operator()<Weights>();
   }

@@ -64,7 +64,7 @@ class PrecisionCurves {
 
   /// For each threshold, the mean over 101 recalls of the best precision at that recall or above.
   std::array<double, thresholds> averages() {
-    std::ranges::stable_sort(verdicts_, std::greater(), &Verdict::score);
+    retape::detail::sort_stably(verdicts_, std::greater(), &Verdict::score);
     std::array<double, thresholds> result{};
     for (std::size_t t = 0; t < thresholds; ++t) {
       std::vector<double> recalls;
@@ -140,7 +140,7 @@ inline std::array<double, PrecisionCurves::thresholds + 1> mean_precisions(
     for (const Object& object : objects[image]) by_label[object.label].first.push_back(object);
     for (const Detection& each : found[image]) by_label[each.label].second.push_back(each);
     for (auto& [label, both] : by_label) {
-      std::ranges::stable_sort(both.second, std::greater(), &Detection::score);
+      retape::detail::sort_stably(both.second, std::greater(), &Detection::score);
       both.second.resize(std::min(both.second.size(), most_detections));
       classes.try_emplace(label, least_area, most_area)
           .first->second.add_image(both.first, both.second);

@@ -17,8 +17,8 @@ class SampleRandom {
     // Generators derive their keys from block 0.
     const detail::PhiloxBlock key =
         detail::philox({.key = seed, .call = static_cast<std::uint64_t>(epoch)}, 1);
-    draw_ = {.key = (std::uint64_t{key.a} << 32U) | key.b,
-             .call = static_cast<std::uint64_t>(sample)};
+    draw_ = RandomDraw{.key = (std::uint64_t{key.a} << 32U) | key.b,
+                       .call = static_cast<std::uint64_t>(sample)};
   }
 
   /// In [low, high).

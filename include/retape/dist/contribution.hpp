@@ -113,7 +113,7 @@ class Contribution {
   }
 
   void restart() {
-    own_ = {.used = std::vector<bool>(replicas_->size())};
+    own_ = StepHeader{.used = std::vector<bool>(replicas_->size())};
     collectives_ = 0;
   }
 

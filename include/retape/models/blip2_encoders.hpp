@@ -98,9 +98,9 @@ struct QFormerBlock {
         mlp(config.hidden_size, config.intermediate_size, config.hidden_act),
         dropout{config.hidden_dropout_prob} {
     if (image_width) {
-      cross_attention = {config.hidden_size,
-                         config.num_attention_heads,
-                         {.dropout = attention.dropout, .context_dim = *image_width}};
+      cross_attention = nn::MultiheadAttention<T, Device>(
+          config.hidden_size, config.num_attention_heads,
+          {.dropout = attention.dropout, .context_dim = *image_width});
       cross_norm = nn::LayerNorm<T, Device>(config.hidden_size, config.layer_norm_eps);
     }
     if (config.use_qformer_text_input) {

@@ -99,7 +99,7 @@ std::vector<std::vector<Detection>> detect(const FcosOutput<T, Device>& output,
         }
       }
     }
-    std::ranges::stable_sort(found, std::greater(), &Detection::score);
+    detail::sort_stably(found, std::greater(), &Detection::score);
     keep_first(found, options.max_candidates);
     found = nms(std::move(found), options.nms_threshold);
     keep_first(found, options.max_detections);

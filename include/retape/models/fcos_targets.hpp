@@ -36,7 +36,7 @@ class FcosTargets {
   /// farther. Of two objects, the smaller has the cell. Free cells in a crowd are ignored.
   void add_image(std::span<const Object> objects) {
     std::vector<Object> by_size(objects.begin(), objects.end());
-    std::ranges::stable_sort(by_size, {}, [](const Object& object) {
+    detail::sort_stably(by_size, std::less(), [](const Object& object) {
       return std::pair(object.crowd, object.box.area());
     });
     const std::size_t before = positives_.size();

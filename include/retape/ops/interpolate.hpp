@@ -41,7 +41,7 @@ inline Taps interpolation_taps(Index from, Index to, const InterpolateOptions& o
       if (weight != 0) taps.add(std::clamp<Index>(tap, 0, from - 1), weight);
     };
     if (options.mode == Interpolation::nearest) {  // in float, whose rounding PyTorch shows
-      add(static_cast<Index>(static_cast<float>(place) * static_cast<float>(step)), 1);
+      add(static_cast<Index>(static_cast<float>(place) * static_cast<float>(step)), 1.0);
     } else if (options.mode == Interpolation::bilinear) {
       add(left, static_cast<double>(left + 1) - centre);
       add(left + 1, centre - static_cast<double>(left));

@@ -109,7 +109,8 @@ struct TakeMaxima : PoolWindows {
         const std::int32_t here = tap(row, column, y, x);
         for (int i = 0; i < n; ++i) {
           const C value = convert<C>(source[i]);
-          const bool wins = (value > best[i]) | is_nan(value);
+          const bool is_missing = is_nan(value);
+          const bool wins = (value > best[i]) | is_missing;
           winner[i] = pick(wins, here, winner[i]);
           best[i] = pick(wins, value, best[i]);
         }
