@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 preset=${RETAPE_PRESET:-release}
 
-if [[ $preset == cuda ]]; then
+if [[ $preset == cuda* ]]; then
   if ! command -v "${CUDACXX:-nvcc}" >/dev/null; then
     echo "test.sh: the preset cuda needs nvcc, from CUDA 13, on PATH" >&2
     exit 1

@@ -13,8 +13,8 @@ target_compile_definitions(cuda_test_flags INTERFACE
   RETAPE_MPIRUN="'${here}/../mpirun.sh'"
   RETAPE_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 # Compiling the host's code takes far longer than running it. Kernels for a GPU are optimised.
-target_compile_options(cuda_test_flags INTERFACE
-  $<$<COMPILE_LANGUAGE:CXX>:-O0> $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>)
+target_compile_options(cuda_test_flags INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+string(REPLACE -O3 -O0 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")  # it overrides -Xcompiler
 target_link_libraries(cuda_test_flags INTERFACE retape::retape retape_build_flags doctest::doctest)
 
 add_library(cuda_test_main OBJECT ../main.cpp)

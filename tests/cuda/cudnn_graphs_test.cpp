@@ -303,7 +303,7 @@ TEST_CASE("a convolution's graphs have channels last, and cuDNN has engines for 
         CAPTURE(static_cast<int>(element));
         const ConvProblem problem{pass, g, element, element == ConvElement::fp32, false};
         const auto real = convolution_graph(problem);
-        real->set_device_properties(described_device(90));
+        real->set_device_properties(described_device(90)).set_sm_version(90);
         CHECK(find_engines(*real, nullptr));
         CHECK(real->deselect_numeric_notes(barred_notes(problem)).check_support().is_good());
       }

@@ -11,8 +11,10 @@
 
 #include "examples/caption_workspace.hpp"
 
-namespace retape::testing {
 namespace {
+
+using namespace retape;
+using namespace retape::testing;
 
 TEST_CASE_FIXTURE(Blip2Workspace,
                   "train_blip2 learns captions through a decoder that stays as it was") {
@@ -108,4 +110,3 @@ TEST_CASE_FIXTURE(Blip2Workspace,
 }
 
 }  // namespace
-}  // namespace retape::testing

@@ -8,8 +8,10 @@
 
 #include "examples/caption_workspace.hpp"
 
-namespace retape::testing {
 namespace {
+
+using namespace retape;
+using namespace retape::testing;
 
 TEST_CASE_FIXTURE(ClipWorkspace, "train_clip learns to match, and its export evaluates the same") {
   const std::string zero_shot =
@@ -123,4 +125,3 @@ TEST_CASE_FIXTURE(ClipWorkspace, "train_clip names the flag or file at fault") {
 }
 
 }  // namespace
-}  // namespace retape::testing

@@ -9,8 +9,10 @@
 
 #include "examples/box_workspace.hpp"
 
-namespace retape::testing {
 namespace {
+
+using namespace retape;
+using namespace retape::testing;
 
 TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet learns to find boxes, and writes them out") {
   const Run result = train("--epochs 50 --lr 0.01 --layer-decay 1 --warmup 20 --schedule cosine");
@@ -100,4 +102,3 @@ TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet names the flag or file at fault") 
 }
 
 }  // namespace
-}  // namespace retape::testing
