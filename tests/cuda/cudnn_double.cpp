@@ -7,6 +7,7 @@
 #include <numeric>
 #include <vector>
 
+#include <retape/core/allocation_hooks.hpp>
 #include <retape/core/dtype.hpp>
 #include <retape/cuda/fused_attention.hpp>
 #include <retape/cuda/runtime.hpp>
@@ -129,6 +130,7 @@ class Head {
 };
 
 bool for_each_head(const FusedProblem& problem, const FusedTensors& tensors, const auto& pass) {
+  if (rt::detail::rehearsing()) return true;
   return emulator::enqueue(rt::cuda::stream(), [=] {
            for (Index n = 0; n < problem.batch * problem.heads; ++n) {
              pass(Head(problem, tensors, n / problem.heads, n % problem.heads));

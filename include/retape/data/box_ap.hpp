@@ -45,8 +45,8 @@ class PrecisionCurves {
     const auto counts = [&](const Object& object) {
       return !object.crowd && covers(object.area.value_or(object.box.area()));
     };
-    const auto counted = static_cast<std::size_t>(
-        std::ranges::stable_partition(objects, counts).begin() - objects.begin());
+    sort_stably(objects, std::greater(), counts);
+    const auto counted = static_cast<std::size_t>(std::ranges::count_if(objects, counts));
     objects_ += counted;
     std::vector<Flags> taken(objects.size());
     for (const Detection& detection : found) {
@@ -64,7 +64,7 @@ class PrecisionCurves {
 
   /// For each threshold, the mean over 101 recalls of the best precision at that recall or above.
   std::array<double, thresholds> averages() {
-    retape::detail::sort_stably(verdicts_, std::greater(), &Verdict::score);
+    sort_stably(verdicts_, std::greater(), &Verdict::score);
     std::array<double, thresholds> result{};
     for (std::size_t t = 0; t < thresholds; ++t) {
       std::vector<double> recalls;
@@ -140,7 +140,7 @@ inline std::array<double, PrecisionCurves::thresholds + 1> mean_precisions(
     for (const Object& object : objects[image]) by_label[object.label].first.push_back(object);
     for (const Detection& each : found[image]) by_label[each.label].second.push_back(each);
     for (auto& [label, both] : by_label) {
-      retape::detail::sort_stably(both.second, std::greater(), &Detection::score);
+      sort_stably(both.second, std::greater(), &Detection::score);
       both.second.resize(std::min(both.second.size(), most_detections));
       classes.try_emplace(label, least_area, most_area)
           .first->second.add_image(both.first, both.second);
