@@ -7,7 +7,7 @@ endif()
 find_package(MPI 3 REQUIRED COMPONENTS CXX)
 
 add_custom_target(bench)
-foreach(name all_reduce budget_planning budget_step image_ops vit_step)
+foreach(name all_reduce budget_planning image_ops train_step vit_step)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_link_libraries(${name} PRIVATE retape::mpi retape_build_flags)
   add_dependencies(bench ${name})

@@ -15,9 +15,15 @@ from budget_curve import Curve, draw
 from rounds import interleave, quotients, ratio
 from step_server import Figures, StepServer, step_server
 from torch_training import require_same_loss
+from workloads import WORKLOADS
 
 # The budgets of each model, in percent of its plain step's peak.
 PERCENTS = {"vit-tiny": (65, 45, 25, 12), "bert-12": (65, 45, 25, 12), "vit-tiny-24": (10,)}
+MODELS = {
+    "vit-tiny": WORKLOADS["vit-tiny"],
+    "bert-12": WORKLOADS["bert"]._replace(layers=12),
+    "vit-tiny-24": WORKLOADS["vit-tiny"]._replace(layers=24),
+}
 TITLES = {"vit-tiny": "ViT-Tiny/16 under a budget", "bert-12": "12-layer BERT under a budget"}
 MATCHED = "budget at checkpointing's peak"
 PEER = "PyTorch, checkpointed"
@@ -27,11 +33,13 @@ MIB = 2**20
 def measure(model: str, program: str, rounds: int) -> dict[str, list[Figures]]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         sides: dict[str, StepServer] = {}
+        checks: dict[str, Figures] = {}
         planning: dict[str, float] = {}
 
         def start(side: str, mode: object) -> float:
             """The first three steps are traced, since they plan the most."""
-            sides[side] = stack.enter_context(step_server(program, model, mode, folder))
+            sides[side] = stack.enter_context(step_server(program, *MODELS[model], mode, folder))
+            checks[side] = sides[side].step("check")[0]
             steps = [ranks[0] for ranks in sides[side].steps("traced", 3)]
             planning[side] = max(step["planning"] for step in steps)
             return max(step["peak_bytes"] for step in steps)
@@ -40,8 +48,10 @@ def measure(model: str, program: str, rounds: int) -> dict[str, list[Figures]]:
         budgets = {f"budget {p}%": int(plain_peak * p / 100) for p in PERCENTS[model]}
         if model in TITLES:
             budgets[MATCHED] = int(start("checkpointed", "checkpointed"))
-            peer = Path(__file__).with_name("torch_budget_step.py")
-            sides[PEER] = stack.enter_context(step_server(sys.executable, peer, model, folder))
+            peer = Path(__file__).with_name("torch_train_step.py")
+            command = (sys.executable, peer, *MODELS[model], "checkpointed", folder)
+            sides[PEER] = stack.enter_context(step_server(*command))
+            require_same_loss(checks["plain"], sides[PEER].step("check")[0])
         for side, budget in budgets.items():
             if start(side, budget) > budget:
                 raise SystemExit(f"{side} was passed")
@@ -54,10 +64,7 @@ def measure(model: str, program: str, rounds: int) -> dict[str, list[Figures]]:
 
 def check_losses(steps: dict[str, list[Figures]]) -> None:
     for side, figures in steps.items():
-        if side == PEER:
-            ours, theirs = ({"loss": each[0]["first_loss"]} for each in (steps["plain"], figures))
-            require_same_loss(ours, theirs)
-        elif figures[-1]["loss"] != steps["plain"][-1]["loss"]:
+        if side != PEER and figures[-1]["loss"] != steps["plain"][-1]["loss"]:
             raise SystemExit(f"{side} has left the plain run")
 
 
@@ -66,7 +73,7 @@ def report(steps: dict[str, list[Figures]]) -> None:
     for side, figures in steps.items():
         last, median = figures[-1], statistics.median(times[side])
         line = f"  {side}: {1000 * median:.0f} ms, {ratio(times[side], times['plain'])} of plain"
-        line += f"; resident {last['resident_bytes'] / MIB:.0f} MiB above idle"
+        line += f"; resident {last['resident_bytes'] / MIB:.0f} MiB"
         if side != PEER:
             line += f"; peak {last['peak_bytes'] / MIB:.1f} MiB"
         if last["planning"] > 0:
@@ -89,7 +96,7 @@ def curve_of(title: str, steps: dict[str, list[Figures]]) -> Curve:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", default="build/release/bin/budget_step")
+    parser.add_argument("--program", default="build/release/bin/train_step")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--chart", type=Path, help="where to draw time against memory, as an SVG")
     args = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Talks to a program that times training steps on request: vit_step, gpu_bench or ddp_step.py.
+"""Talks to a program that times training steps on request, such as train_step or ddp_step.py.
 
 Its rank 0 prints "ready". Every rank then reads lines "MODE STEPS", and rank 0 answers each with a
 line of JSON: a list by step of lists by rank of named figures. Ranks start each step together.

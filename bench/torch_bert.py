@@ -1,7 +1,8 @@
-"""gpu/bert.hpp's BERT in PyTorch, with its parameters in the same order."""
+"""retape's BERT in PyTorch, with its parameters in the same order."""
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
@@ -21,7 +22,7 @@ class BertConfig:
 
 PRESETS = {
     "bert-toy": BertConfig(50, 32, 64, 2, 4, 128, 24),
-    "bert-12": BertConfig(30522, 512, 384, 12, 12, 1536, 128),
+    "bert-small": BertConfig(30522, 512, 384, 6, 12, 1536, 128),
     "bert-base": BertConfig(30522, 512, 768, 12, 12, 3072, 384),
 }
 
@@ -33,7 +34,7 @@ class PostNormBlock(Block):
         return self.mlp_norm(x + functional.dropout(self.mlp(x), dropout))
 
 
-class Bert(nn.Module):
+class BertEncoder(nn.Module):
     def __init__(self, config: BertConfig, dropout: float) -> None:
         super().__init__()
         self.dropout = dropout
@@ -45,7 +46,6 @@ class Bert(nn.Module):
             PostNormBlock(config.width, config.heads, config.mlp_width)
             for _ in range(config.layers)
         )
-        self.span = nn.Linear(config.width, 2)
 
     def forward(self, ids: Tensor, segment_ids: Tensor, checkpointing: bool = False) -> Tensor:
         dropout = self.dropout if self.training else 0.0
@@ -57,4 +57,24 @@ class Bert(nn.Module):
                 x = checkpoint(block, x, visible, dropout, use_reentrant=False)
             else:
                 x = block(x, visible, dropout)
-        return self.span(x)
+        return x
+
+
+class Bert(BertEncoder):
+    def __init__(self, config: BertConfig, dropout: float) -> None:
+        super().__init__(config, dropout)
+        self.span = nn.Linear(config.width, 2)
+
+    def forward(self, ids: Tensor, segment_ids: Tensor, checkpointing: bool = False) -> Tensor:
+        return self.span(super().forward(ids, segment_ids, checkpointing))
+
+
+class MaskedLmHead(nn.Module):
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(config.vocabulary))
+        self.dense = nn.Linear(config.width, config.width)
+        self.norm = nn.LayerNorm(config.width, eps=1e-12)
+
+    def forward(self, tokens: Tensor, words: Tensor) -> Tensor:
+        return functional.linear(self.norm(functional.gelu(self.dense(tokens))), words, self.bias)

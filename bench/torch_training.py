@@ -29,9 +29,9 @@ class TorchTraining:
         read_into([*parameters, self.images, self.labels], folder / f"start{rank}.f32")
         self.optimizer = torch.optim.AdamW(parameters, lr=1e-4, fused=True)
 
-    def step(self, checkpointing: bool = False) -> Figures:
+    def step(self) -> Figures:
         start = time.perf_counter()
-        loss = functional.cross_entropy(self.model(self.images, checkpointing), self.labels)
+        loss = functional.cross_entropy(self.model(self.images), self.labels)
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()

@@ -1,4 +1,4 @@
-// retape's side of compare_vit.py and compare_ddp.py: `vit_step PRESET BATCH THREADS FOLDER`, alone
+// retape's side of compare_ddp.py: `vit_step PRESET BATCH THREADS FOLDER`, alone
 // or under mpirun. Each rank writes its initial weights and its batch into FOLDER,
 // and then serves the requests that step_server.py describes.
 #include <fstream>
@@ -61,9 +61,7 @@ class Training {
   void join(const rt::dist::World& world) { parallel_.emplace(world, rt::nn::parameters(model_)); }
   const rt::Schedule& schedule() const { return parallel_.value().schedule(); }
 
-  Figures step(bool checkpointing = false) {
-    model_.vit.config.gradient_checkpointing = checkpointing;
-    rt::reset_peak_memory_stats();
+  Figures step() {
     float value = 0;
     const double seconds = bench::seconds_of([&] {
       const auto loss = rt::cross_entropy(model_(batch_.images), batch_.labels);
@@ -76,9 +74,7 @@ class Training {
       optimizer_.step();
       optimizer_.zero_grad();
     });
-    return {{"seconds", seconds},
-            {"loss", value},
-            {"peak_bytes", static_cast<double>(rt::memory_stats().peak_activation_bytes)}};
+    return {{"seconds", seconds}, {"loss", value}};
   }
 
  private:
@@ -132,7 +128,6 @@ void serve(const rt::dist::World& world, const rt::models::VitConfig& config, rt
   plain.write_start(folder + "/start" + std::to_string(world.rank()) + ".f32");
   const std::map<std::string, std::function<Figures()>> modes{
       {"plain", [&] { return plain.step(); }},
-      {"checkpointed", [&] { return plain.step(true); }},
       {"parallel", [&] { return replica.step(); }},
       {"traced", [&] { return traced_step(replica); }},
       {"buckets", [&] { return buckets_alone(world, replica.schedule()); }}};

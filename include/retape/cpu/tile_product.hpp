@@ -5,19 +5,11 @@
 #include <cstring>
 
 #include "retape/cpu/simd.hpp"
+#include "retape/cpu/vector.hpp"
 
 namespace retape::detail::cpu {
 
-#if defined(__AVX512F__)
-inline constexpr Index vector_bytes = 64;
-inline constexpr Index accumulators = 16;
-#elif defined(__AVX__)
-inline constexpr Index vector_bytes = 32;
-inline constexpr Index accumulators = 8;
-#else
-inline constexpr Index vector_bytes = 16;
-inline constexpr Index accumulators = 8;
-#endif
+inline constexpr Index accumulators = vector_registers / 2;
 
 /// A tile product's rows are a multiple of this, and its columns of `lanes`.
 inline constexpr Index tile_row_multiple = 8;

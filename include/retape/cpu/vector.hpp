@@ -1,0 +1,97 @@
+// The widest vectors of the build's target, for the loops that a compiler would not find alone.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "retape/core/shape.hpp"
+
+namespace retape::detail::cpu {
+
+#if defined(__AVX512F__)
+inline constexpr Index vector_bytes = 64;
+inline constexpr Index vector_registers = 32;
+#elif defined(__AVX__)
+inline constexpr Index vector_bytes = 32;
+inline constexpr Index vector_registers = 16;
+#else
+inline constexpr Index vector_bytes = 16;
+inline constexpr Index vector_registers = 16;
+#endif
+
+template <class C>
+struct VectorOf {
+  using Type [[gnu::vector_size(vector_bytes)]] = C;
+};
+
+template <class C>
+using Vector = typename VectorOf<C>::Type;
+
+template <class C>
+inline constexpr Index vector_size = vector_bytes / static_cast<Index>(sizeof(C));
+
+template <class C>
+[[gnu::always_inline]] inline Vector<C> load_vector(const C* from) {
+  Vector<C> values;
+  std::memcpy(&values, from, sizeof values);
+  return values;
+}
+
+template <class C>
+[[gnu::always_inline]] inline void store_vector(Vector<C> values, C* to) {
+  std::memcpy(to, &values, sizeof values);
+}
+
+/// a[0], b[0], a[1], b[1] and so on, of the first or the second halves.
+template <class C, Index half>
+[[gnu::always_inline]] inline Vector<C> interleave(Vector<C> a, Vector<C> b) {
+  constexpr Index n = vector_size<C>;
+  return [&]<Index... i>(std::integer_sequence<Index, i...>) -> Vector<C> {
+    return __builtin_shufflevector(a, b, (half * n / 2 + i / 2 + i % 2 * n)...);
+  }(std::make_integer_sequence<Index, n>{});
+}
+
+/// Transposes a square of `vector_size` rows.
+template <class C>
+[[gnu::noinline]] void transpose_square(const C* from, Index from_pitch, C* to, Index to_pitch) {
+  constexpr Index n = vector_size<C>;
+  Vector<C> rows[n];   // NOLINT(*-avoid-c-arrays): std::array would drop the vector attribute
+  Vector<C> mixed[n];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 16
+  for (Index i = 0; i < n; ++i) rows[i] = load_vector(from + i * from_pitch);
+#pragma GCC unroll 4
+  for (Index span = 1; span < n; span *= 2) {
+#pragma GCC unroll 8
+    for (Index i = 0; i < n / 2; ++i) {
+      mixed[2 * i] = interleave<C, 0>(rows[i], rows[i + n / 2]);
+      mixed[2 * i + 1] = interleave<C, 1>(rows[i], rows[i + n / 2]);
+    }
+#pragma GCC unroll 16
+    for (Index i = 0; i < n; ++i) rows[i] = mixed[i];
+  }
+#pragma GCC unroll 16
+  for (Index i = 0; i < n; ++i) store_vector(rows[i], to + i * to_pitch);
+}
+
+/// to[column][row] = from[row][column].
+template <class C>
+void transpose(const C* from, Index from_pitch, Index rows, Index columns, C* to, Index to_pitch) {
+  constexpr Index n = vector_size<C>;
+  if (rows < n || columns < n) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = 0; i < columns; ++i) to[i * to_pitch + row] = from[row * from_pitch + i];
+    }
+    return;
+  }
+  for (Index next_row = 0; next_row < rows; next_row += n) {
+    for (Index next_column = 0; next_column < columns; next_column += n) {
+      const Index row = std::min(next_row, rows - n);  // the last squares overlap those before
+      const Index column = std::min(next_column, columns - n);
+      transpose_square(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row,
+                       to_pitch);
+    }
+  }
+}
+
+}  // namespace retape::detail::cpu
