@@ -16,6 +16,12 @@ struct RandomDraw {
 
 namespace detail {
 
+inline constexpr std::uint32_t philox_rounds = 10;
+inline constexpr std::uint64_t philox_first_factor = 0xD2511F53U;
+inline constexpr std::uint64_t philox_second_factor = 0xCD9E8D57U;
+inline constexpr std::uint32_t philox_first_increment = 0x9E3779B9U;
+inline constexpr std::uint32_t philox_second_increment = 0xBB67AE85U;
+
 struct PhiloxBlock {
   std::uint32_t a, b, c, d;
 };
@@ -28,11 +34,12 @@ RETAPE_HOST_DEVICE constexpr PhiloxBlock philox(RandomDraw draw, std::uint64_t b
 #if !defined(__CUDACC__)
 #pragma GCC unroll 10
 #endif
-  for (std::uint32_t round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53U} * state.a;
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * state.c;
-    state = {high(second) ^ state.b ^ (low(draw.key) + round * 0x9E3779B9U), low(second),
-             high(first) ^ state.d ^ (high(draw.key) + round * 0xBB67AE85U), low(first)};
+  for (std::uint32_t round = 0; round < philox_rounds; ++round) {
+    const std::uint64_t first = philox_first_factor * state.a;
+    const std::uint64_t second = philox_second_factor * state.c;
+    state = {high(second) ^ state.b ^ (low(draw.key) + round * philox_first_increment), low(second),
+             high(first) ^ state.d ^ (high(draw.key) + round * philox_second_increment),
+             low(first)};
   }
   return state;
 }

@@ -9,7 +9,7 @@ namespace retape::detail::cpu {
 
 template <class C>
 struct AttentionPanels {
-  Panel<C> query, key, key_t, value, key_mask, scores, sums;
+  Panel<C> query, key, key_t, value, value_t, key_mask, scores, sums;
   Panel<C> output_grad, score_grads, key_grad, value_grad;
 
   [[gnu::noinline]] static AttentionPanels& of_this_thread() {
@@ -20,7 +20,7 @@ struct AttentionPanels {
   template <class T>
   void prepare(const AttentionHead<T>& head) {
     head.pack(head.args.query, false, static_cast<C>(head.args.scale), query);
-    head.template pack<true>(head.args.key, true, 1, key_t);
+    head.pack_transposed(head.args.key, key, key_t);
     head.pack_key_mask(key_mask);
     scores.resize(tile_queries, std::min(tile_keys, head.keys));
   }
@@ -32,8 +32,9 @@ struct Attention {
   template <class T>
   static void attention(const AttentionArguments<T>& args, T* output, Wide<T>* normalisers) {
     const Index heads = args.query.layout.shape[2];
+    const NextHeadFetch<T> fetch = fetch_for(args, output);
     parallel_for(args.query.layout.shape[0] * heads, work_per_head(args), [&](Index task) {
-      forward_head(AttentionHead<T>(args, task / heads, task % heads), output, normalisers);
+      forward_head(AttentionHead<T>(args, fetch, task / heads, task % heads), output, normalisers);
     });
   }
 
@@ -50,9 +51,14 @@ struct Attention {
     const Index batch_span = span(0, shape[0]);
     const Index head_span = span(1, shape[2]);
     const Index head_tasks = shape[2] / head_span;
+    NextHeadFetch<T> fetch = fetch_for(args, output);
+    fetch.add(output_grad.data, output_grad.layout);
+    fetch.add(grads.query, Layout::contiguous(shape));
+    fetch.add(grads.key, Layout::contiguous(args.key.layout.shape));
+    fetch.add(grads.value, Layout::contiguous(args.value.layout.shape));
     parallel_for(shape[0] / batch_span * head_tasks, work_per_head(args), [&](Index task) {
       for (Index k = 0; k < batch_span * head_span; ++k) {
-        const AttentionHead<T> head(args, task / head_tasks + k / head_span,
+        const AttentionHead<T> head(args, fetch, task / head_tasks + k / head_span,
                                     task % head_tasks + k % head_span);
         backward_head(head, output, normalisers, output_grad, grads);
       }
@@ -60,6 +66,16 @@ struct Attention {
   }
 
  private:
+  template <class T>
+  static NextHeadFetch<T> fetch_for(const AttentionArguments<T>& args, const T* output) {
+    NextHeadFetch<T> fetch;
+    for (const auto* input : {&args.query, &args.key, &args.value})
+      fetch.add(input->data, input->layout);
+    fetch.add(output,
+              Layout::contiguous(args.query.layout.shape.with(3, args.value.layout.shape[3])));
+    return fetch;
+  }
+
   template <class T>
   static Index work_per_head(const AttentionArguments<T>& args) {
     return 4 * args.query.layout.shape[1] * args.key.layout.shape[1];
@@ -87,25 +103,11 @@ struct Attention {
       for (Index key = 0; key < keys; key += tile_keys) {
         const Tile tile{query, rows, key, std::min(tile_keys, keys - key)};
         head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
-        for (Index row = 0; row < rows; ++row) {
-          C* s = p.scores[row];
-          const C top = fold_lanes(
-              tile.padded_columns(), peak[row], [s](Index i) { return s[i]; },
-              [](C a, C b) { return pick(a > b, a, b); });
-          if (key > 0) {
-            const C decay = math::exp(peak[row] - top);
-            total[row] *= decay;
-            store(p.sums[row], decay, p.sums.columns(), p.sums[row]);
-          }
-          peak[row] = top;
-          total[row] += sum_lanes<C>(tile.padded_columns(),
-                                     [=](Index i) { return s[i] = math::exp(s[i] - top); });
-          if (head.args.dropout.drops()) head.drop(tile, row, s);
-        }
+        exponentiate_scores(head, tile, peak.data(), total.data(), p);
         TileProduct<C>{p.scores[0],    p.scores.pitch(), 1,
                        p.value[key],   p.value.pitch(),  p.sums[0],
-                       p.sums.pitch(), tile.columns,     true}
-            .run(tile.padded_rows(), p.sums.columns());
+                       p.sums.pitch(), tile.columns,     p.sums[0]}
+            .run(tile.rows, p.sums.columns());
       }
 
       for (Index row = 0; row < rows; ++row) {
@@ -118,14 +120,38 @@ struct Attention {
     }
   }
 
+  /// Brings each row's peak and total up to date. Separate loops let the rows' latencies overlap.
+  template <class T, class C>
+  static void exponentiate_scores(const AttentionHead<T>& head, const Tile& tile, C* peak, C* total,
+                                  AttentionPanels<C>& p) {
+    const Index columns = tile.padded_columns();
+    for (Index row = 0; row < tile.rows; ++row) {
+      const C top = largest_of(p.scores[row], columns, peak[row]);
+      if (tile.key > 0) {
+        const C decay = math::exp(peak[row] - top);
+        total[row] *= decay;
+        store(p.sums[row], decay, p.sums.columns(), p.sums[row]);
+      }
+      peak[row] = top;
+    }
+    for (Index row = 0; row < tile.rows; ++row) {
+      if (tile.key == 0) head.fetch.row(head.batch, head.head, tile.query + row);
+      total[row] += sum_lanes<C>(columns, [s = p.scores[row], top = peak[row]](Index i) {
+        return s[i] = math::exp(s[i] - top);
+      });
+    }
+    for (Index row = 0; head.args.dropout.drops() && row < tile.rows; ++row) {
+      head.drop(tile, row, p.scores[row]);
+    }
+  }
+
   template <class T, class C>
   static void backward_head(const AttentionHead<T>& head, const T* output, const C* normalisers,
                             const Strided<const T>& output_grad,
                             const AttentionGradients<T>& grads) {
     auto& p = AttentionPanels<C>::of_this_thread();
     p.prepare(head);
-    head.pack(head.args.key, true, 1, p.key);
-    head.template pack<true>(head.args.value, true, 1, p.value);
+    head.pack_transposed(head.args.value, p.value, p.value_t);
     head.pack(output_grad, false, 1, p.output_grad);
     p.score_grads.resize(tile_queries, std::min(tile_keys, head.keys));
     p.key_grad.reset(head.keys, head.width);
@@ -173,31 +199,32 @@ struct Attention {
                                    const Strided<C>& bias_grad, AttentionPanels<C>& p) {
     head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
     TileProduct<C>{p.output_grad[tile.query], p.output_grad.pitch(), 1,
-                   p.value[0] + tile.key,     p.value.pitch(),       p.score_grads[0],
-                   p.score_grads.pitch(),     head.value_width,      false}
-        .run(tile.padded_rows(), tile.padded_columns());
+                   p.value_t[0] + tile.key,   p.value_t.pitch(),     p.score_grads[0],
+                   p.score_grads.pitch(),     head.value_width}
+        .run(tile.rows, tile.padded_columns());
 
-    const bool drops = head.args.dropout.drops();
-    alignas(64) std::array<C, tile_keys> kept;
-    if (drops) kept.fill(1);
+    RandomWords random;
     for (Index row = 0; row < tile.rows; ++row) {
+      if (tile.key == 0) head.fetch.row(head.batch, head.head, tile.query + row);
       C* s = p.scores[row];
       C* ds = p.score_grads[row];
       const C* normaliser = normalisers + 2 * head.flat_row(tile.query + row);
-      const auto apply_mask = [&](C* values) {
-        for_whole_blocks(tile.padded_columns(), [&](Index i) { values[i] *= kept[i]; });
+      const auto differentiate = [=, top = normaliser[0], inverse = normaliser[1],
+                                  dot = along[row]](Index i, C kept) {
+        const C probability = math::exp(s[i] - top) * inverse;
+        ds[i] = probability * (ds[i] * kept - dot);
+        s[i] = probability * kept;
       };
-      if (drops) {
-        std::fill_n(kept.data(), tile.columns, C{1});
-        head.drop(tile, row, kept.data());
-        apply_mask(ds);
+      if (const DropoutMask& mask = head.args.dropout; mask.drops()) {
+        const std::uint32_t* words =
+            random.generate(mask.draw, head.place_in_mask(tile, row), tile.padded_columns());
+        for_whole_blocks(tile.padded_columns(), [=, threshold = mask.threshold,
+                                                 scale = static_cast<C>(mask.scale)](Index i) {
+          differentiate(i, pick(words[i] >= threshold, scale, C{0}));
+        });
+      } else {
+        for_whole_blocks(tile.padded_columns(), [=](Index i) { differentiate(i, 1); });
       }
-      for_whole_blocks(tile.padded_columns(), [=, top = normaliser[0], inverse = normaliser[1],
-                                               dot = along[row]](Index i) {
-        s[i] = math::exp(s[i] - top) * inverse;
-        ds[i] = s[i] * (ds[i] - dot);
-      });
-      if (drops) apply_mask(s);
       if (bias_grad.data == nullptr) continue;
       C* db = head.bias_at(bias_grad, tile.query + row, tile.key);
       const Index stride = bias_grad.layout.strides[3];
@@ -209,24 +236,20 @@ struct Attention {
   static void spread_tile_gradients(const Tile& tile, const AttentionGradients<T>& grads,
                                     AttentionPanels<C>& p) {
     const auto onto_keys = [&](const Panel<C>& weights, const Panel<C>& rows, Panel<C>& target) {
-      TileProduct<C>{weights[0],
-                     1,
-                     weights.pitch(),
-                     rows[tile.query],
-                     rows.pitch(),
-                     target[tile.key],
-                     target.pitch(),
-                     tile.rows,
-                     true}
-          .run(round_up(tile.columns, tile_row_multiple), target.columns());
+      TileProduct<C>{weights[0],      1,
+                     weights.pitch(), rows[tile.query],
+                     rows.pitch(),    target[tile.key],
+                     target.pitch(),  tile.rows,
+                     target[tile.key]}
+          .run(tile.columns, target.columns());
     };
     if (grads.value != nullptr) onto_keys(p.scores, p.output_grad, p.value_grad);
     if (grads.key != nullptr) onto_keys(p.score_grads, p.query, p.key_grad);
     if (grads.query == nullptr) return;
     TileProduct<C>{p.score_grads[0], p.score_grads.pitch(), 1,
                    p.key[tile.key],  p.key.pitch(),         p.sums[0],
-                   p.sums.pitch(),   tile.columns,          true}
-        .run(tile.padded_rows(), p.sums.columns());
+                   p.sums.pitch(),   tile.columns,          p.sums[0]}
+        .run(tile.rows, p.sums.columns());
   }
 };
 

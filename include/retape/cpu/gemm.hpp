@@ -1,12 +1,11 @@
-// The one place that calls a matrix library: oneDNN for float if RETAPE_USE_ONEDNN is defined,
-// otherwise Eigen. Both use all threads, or one when called from a parallel region.
+// Chooses who multiplies matrices. All use every thread, or one when called from a parallel region.
 #pragma once
 
 #ifdef __CUDACC__
 #error "nvcc strips Eigen of its SIMD: include retape/cuda.hpp here, and retape.hpp in .cpp files"
 #endif
 
-#include "retape/cpu/simd.hpp"
+#include "retape/cpu/blocked_gemm.hpp"
 
 // With AVX-512, GCC finds false uninitialised values in its own intrinsics, despite -isystem.
 #pragma GCC diagnostic push
@@ -23,24 +22,21 @@
 
 namespace retape::detail::cpu {
 
-/// A row-major matrix, or the transpose of one, with `pitch` elements from one stored row to the
-/// next.
+/// For a library that can only add to `out`.
 template <class C>
-struct GemmOperand {
-  const C* data;
-  Index pitch;
-  bool transposed;
-};
+void write_start(const GemmArguments<C>& args) {
+  if (args.start == args.out) return;
+  parallel_for(args.size.rows, args.size.columns, [args, columns = args.size.columns](Index row) {
+    if (args.start == nullptr) {
+      std::fill_n(args.out + row * columns, columns, C{0});
+    } else {
+      std::copy_n(args.start, columns, args.out + row * columns);
+    }
+  });
+}
 
-struct GemmSize {
-  Index rows;
-  Index columns;
-  Index depth;
-};
-
-/// out = a * b, or += , for a contiguous `out`. No size is zero.
 template <class C>
-[[gnu::noinline]] void gemm(GemmSize size, GemmOperand<C> a, GemmOperand<C> b, bool add, C* out) {
+[[gnu::noinline]] void gemm(const GemmArguments<C>& args) {
   using RowMajor = Eigen::Matrix<C, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   using ColumnMajor = Eigen::Matrix<C, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor>;
   const auto with_matrix = [](GemmOperand<C> operand, Index rows, Index columns, const auto& use) {
@@ -52,22 +48,27 @@ template <class C>
       use(Eigen::Map<const RowMajor, 0, Pitch>(operand.data, rows, columns, Pitch(operand.pitch)));
     }
   };
-  Eigen::Map<RowMajor> result(out, size.rows, size.columns);
-  if (!add) result.setZero();
-  with_matrix(a, size.rows, size.depth, [&](const auto& left) {
-    with_matrix(b, size.depth, size.columns,
+  write_start(args);
+  Eigen::Map<RowMajor> result(args.out, args.size.rows, args.size.columns);
+  with_matrix(args.a, args.size.rows, args.size.depth, [&](const auto& left) {
+    with_matrix(args.b, args.size.depth, args.size.columns,
                 [&](const auto& right) { result.noalias() += left * right; });
   });
 }
 
-#ifdef RETAPE_USE_ONEDNN
-[[gnu::noinline]] inline void gemm(GemmSize size, GemmOperand<float> a, GemmOperand<float> b,
-                                   bool add, float* out) {
+/// oneDNN finds the CPU's vectors at run time, so it is the faster one in a build for any CPU.
+template <std::same_as<float> C>
+[[gnu::noinline]] void gemm(const GemmArguments<C>& args) {
+#if defined(RETAPE_USE_ONEDNN) && !defined(__FMA__)
+  const auto& [size, a, b, out, start] = args;
+  if (start != nullptr) write_start(args);
   const dnnl_status_t status = dnnl_sgemm(
       a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns, size.depth, 1.0F,
-      a.data, a.pitch, b.data, b.pitch, add ? 1.0F : 0.0F, out, size.columns);
+      a.data, a.pitch, b.data, b.pitch, start != nullptr ? 1.0F : 0.0F, out, size.columns);
   require(status == dnnl_success, "matmul", "oneDNN failed with status ", static_cast<int>(status));
-}
+#else
+  blocked_gemm(args);
 #endif
+}
 
 }  // namespace retape::detail::cpu

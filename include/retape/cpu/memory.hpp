@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
 #include <new>
 
 #include "retape/core/storage.hpp"
@@ -8,6 +9,7 @@
 
 #ifdef __GLIBC__
 #include <malloc.h>
+#include <sys/mman.h>
 #endif
 
 namespace retape::detail::cpu {
@@ -19,15 +21,29 @@ inline void trim_heap() {
 #endif
 }
 
+inline constexpr std::align_val_t block_alignment{64};
+
+/// Huge pages spare a large block most of its page faults and TLB misses.
+inline void* allocate_block(std::size_t bytes) {
+  void* block = operator new(bytes, block_alignment, std::nothrow);
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20U;
+  void* first_page = block;
+  if (block != nullptr && std::align(huge_page, huge_page, first_page, bytes) != nullptr) {
+    madvise(first_page, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+#endif
+  return block;
+}
+
 struct Memory {
   static CachingAllocator& allocator() {
-    static constexpr std::align_val_t alignment{64};
     // Never destroyed: tensors with static lifetime may outlive any other object.
-    static auto* const instance = new CachingAllocator(
-        {.allocate = [](std::size_t bytes) { return operator new(bytes, alignment, std::nothrow); },
-         .free = [](void* block) { operator delete(block, alignment); },
-         .cache = cache_blocks,
-         .trim = &trim_heap});
+    static auto* const instance =
+        new CachingAllocator({.allocate = &allocate_block,
+                              .free = [](void* block) { operator delete(block, block_alignment); },
+                              .cache = cache_blocks,
+                              .trim = &trim_heap});
     return *instance;
   }
 

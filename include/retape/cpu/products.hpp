@@ -8,7 +8,7 @@
 
 namespace retape::detail::cpu {
 
-/// A batch of matrices as the library wants them: of the wide type, with one stride of 1.
+/// A batch of matrices as `gemm` wants them: of the wide type, with one stride of 1.
 template <class C>
 class MatrixBatch {
  public:
@@ -47,9 +47,9 @@ class MatrixBatch {
 };
 
 struct Products {
-  /// Whether gradients should use `add`. Here a term of its own makes a sum over micro-batches
-  /// equal to one over ranks, bit for bit.
-  static constexpr bool adds_products_in_place = false;
+  /// Whether the gradients of leaves should use `add`. Here a term of its own makes a sum over
+  /// micro-batches equal to one over ranks, bit for bit.
+  static constexpr bool adds_products_to_leaves = false;
 
   /// out = a * b + bias, or out += a * b, for a [..., rows, depth] and b [..., depth, columns] with
   /// equal batch axes. `out` is contiguous, of type T or the wide type; `bias` is one row, or null.
@@ -60,40 +60,67 @@ struct Products {
     const Layout result = Layout::contiguous(a.layout.shape.with(-1, b.layout.shape[-1]));
     if (result.shape.numel() == 0) return;
     if constexpr (std::same_as<Out, C>) {
-      if (!add) return multiply(a, b, bias, Strided<C>{out, result});
+      multiply(a, b, add ? out : bias, Strided<C>{out, result});
+    } else {
+      const Layout row = Layout::contiguous({bias != nullptr ? result.shape[-1] : 0});
+      const Scratch<C> wide_bias(row.shape.numel());
+      Copying::copy(Strided<const Out>{bias, row}, Strided<C>{wide_bias.data(), row});
+      const Scratch<C> wide(result.shape.numel());
+      multiply(a, b, bias != nullptr ? wide_bias.data() : nullptr, Strided<C>{wide.data(), result});
+      const Strided<const C> product{wide.data(), result};
+      if (add) return Copying::add(product, Strided<Out>{out, result});
+      Copying::copy(product, Strided<Out>{out, result});
     }
-    const Scratch<C> wide(result.shape.numel());
-    multiply(a, b, bias, Strided<C>{wide.data(), result});
-    const Strided<const C> product{wide.data(), result};
-    if (add) return Copying::add(product, Strided<Out>{out, result});
-    Copying::copy(product, Strided<Out>{out, result});
   }
 
  private:
-  template <class T, class Bias, class C>
-  static void multiply(const Strided<const T>& a, const Strided<const T>& b, const Bias* bias,
-                       const Strided<C>& out) {
+  /// `start` is as in GemmArguments.
+  template <class T, class C>
+  static void multiply(const Strided<const T>& a, const Strided<const T>& b,
+                       const std::type_identity_t<C>* start, const Strided<C>& out) {
     const Shape& shape = out.layout.shape;
     const GemmSize size{shape[-2], shape[-1], a.layout.shape[-1]};
-    if (bias != nullptr) {
-      parallel_for(shape.numel() / size.columns, size.columns, [=, data = out.data](Index row) {
-        C* to = data + row * size.columns;
-        for_lanes(size.columns, [=](Index i) { to[i] = convert<C>(bias[i]); });
-      });
-    }
     if (size.depth == 0) {
-      if (bias == nullptr) Copying::fill(out, C{0});
-      return;
+      return write_start<C>(
+          {{shape.numel() / size.columns, size.columns, 0}, {}, {}, out.data, start});
     }
 
     const MatrixBatch<C> left(a);
     const MatrixBatch<C> right(b);
     const Index area = size.rows * size.columns;
     const Index matrices = shape.numel() / area;
-    // Few matrices leave the threads to the library.
+    if (matrices == 1 && area <= small_area && size.depth >= 2 * part_depth) {
+      return multiply_in_parts<C>({size, left[0], right[0], out.data, start});
+    }
+    // Few matrices leave the threads to each product.
     const Index work = matrices >= get_num_threads() ? area * ceil_div(size.depth, lanes) : 0;
     parallel_for(matrices, work, [&](Index matrix) {
-      gemm(size, left[matrix], right[matrix], bias != nullptr, out.data + matrix * area);
+      C* to = out.data + matrix * area;
+      gemm<C>({size, left[matrix], right[matrix], to, start == out.data ? to : start});
+    });
+  }
+
+  static constexpr Index small_area = 16384;
+  static constexpr Index part_depth = 256;
+
+  /// A small result, such as a narrow layer's gradient, has too few blocks to share among threads.
+  template <class C>
+  static void multiply_in_parts(const GemmArguments<C>& args) {
+    const Index columns = args.size.columns;
+    const Index depth = args.size.depth;
+    const Index parts = std::min<Index>(depth / part_depth, 16) / 2 * 2;
+    const Index area = args.size.rows * columns;
+    const Scratch<C> sums(parts * area);
+    parallel_for(parts, area * ceil_div(depth / parts, lanes), [&](Index part) {
+      const Index first = depth * part / parts;
+      const GemmSize size{args.size.rows, columns, depth * (part + 1) / parts - first};
+      gemm<C>({size, args.a.from(0, first), args.b.from(first, 0), sums.data() + part * area});
+    });
+    write_start(args);
+    parallel_chunks(area, [=, out = args.out, all = sums.data()](Index first, Index count) {
+      for (Index part = 0; part < parts; ++part) {
+        for_lanes(count, [=](Index i) { out[first + i] += all[part * area + first + i]; });
+      }
     });
   }
 };

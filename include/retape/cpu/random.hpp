@@ -1,35 +1,12 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "retape/core/dtype.hpp"
 #include "retape/core/math.hpp"
-#include "retape/core/philox.hpp"
-#include "retape/cpu/threads.hpp"
+#include "retape/cpu/random_words.hpp"
 
 namespace retape::detail::cpu {
-
-/// Up to `chunk_size` consecutive words of a draw.
-class RandomWords {
- public:
-  [[gnu::noinline, gnu::flatten]] const std::uint32_t* generate(RandomDraw draw, Index first,
-                                                                Index count) {
-    const auto first_block = static_cast<std::uint64_t>(first / 4);
-    std::uint32_t* words = words_.data();
-    for_whole_blocks(round_up(ceil_div(first % 4 + count, 4), lanes), [=](Index i) {
-      const PhiloxBlock block = philox(draw, first_block + static_cast<std::uint64_t>(i));
-      words[4 * i] = block.a;
-      words[4 * i + 1] = block.b;
-      words[4 * i + 2] = block.c;
-      words[4 * i + 3] = block.d;
-    });
-    return words + first % 4;
-  }
-
- private:
-  alignas(64) std::array<std::uint32_t, chunk_size + 4 * lanes> words_;
-};
 
 /// Applies elements [first, first + count) of a mask to at most `chunk_size` values.
 template <class T>

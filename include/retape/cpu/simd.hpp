@@ -52,7 +52,8 @@ template <class C, class Term, class Combine>
 [[gnu::always_inline]] inline C fold_lanes(Index count, C identity, const Term& term,
                                            const Combine& combine) {
   std::array<C, lanes> partial;
-  partial.fill(identity);
+  RETAPE_LANES  // one wide store, which a wide load can follow without a stall
+      for (Index lane = 0; lane < lanes; ++lane) partial[lane] = identity;
   const Index whole = count / lanes * lanes;
   for (Index block = 0; block < whole; block += lanes) {
     RETAPE_LANES

@@ -5,6 +5,7 @@
 
 #include "retape/core/allocation_hooks.hpp"
 #include "retape/cpu/simd.hpp"
+#include "retape/cpu/task_shares.hpp"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -38,19 +39,26 @@ namespace detail::cpu {
 /// Less work than this, in elements, does not pay for waking another thread.
 inline constexpr Index parallel_grain = 16384;
 
-inline void run_ranges(Index count, [[maybe_unused]] Index work_each, const void* body,
-                       void (*call)(const void*, Index, Index)) {
+/// One inside a parallel region.
+inline Index available_threads() {
+#ifdef _OPENMP
+  if (omp_in_parallel() != 0) return 1;
+#endif
+  return get_num_threads();
+}
+
+[[gnu::noinline]] inline void run_ranges(Index count, [[maybe_unused]] Index work_each,
+                                         const void* body,
+                                         void (*call)(const void*, Index, Index)) {
   if (count <= 0 || rehearsing()) return;
 #ifdef _OPENMP
-  if (count > 1 && count * work_each >= 2 * parallel_grain && omp_get_max_threads() > 1 &&
-      omp_in_parallel() == 0) {
+  if (count > 1 && count * work_each >= 2 * parallel_grain && available_threads() > 1) {
+    TaskShares shares(count, get_num_threads(), ceil_div(parallel_grain / 2, work_each));
     std::exception_ptr failure;  // an exception must not leave the parallel region
 #pragma omp parallel
     {
-      const Index threads = omp_get_num_threads();
-      const Index thread = omp_get_thread_num();
       try {
-        call(body, count * thread / threads, count * (thread + 1) / threads);
+        shares.work(omp_get_thread_num(), [=](Index begin, Index end) { call(body, begin, end); });
       } catch (...) {
 #pragma omp critical(retape_failure)
         failure = std::current_exception();

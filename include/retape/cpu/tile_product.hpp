@@ -1,20 +1,21 @@
-// Small products for attention's tiles, held in registers. At these sizes a library call spends
-// more on packing and dispatch than on arithmetic.
+// The innermost loop of matrix products and attention: a strip of the result, summed in registers.
 #pragma once
 
-#include <cstring>
+#include <algorithm>
+#include <array>
 
-#include "retape/cpu/simd.hpp"
+#include "retape/cpu/lookahead.hpp"
 #include "retape/cpu/vector.hpp"
 
 namespace retape::detail::cpu {
 
-inline constexpr Index accumulators = vector_registers / 2;
+/// The widest strip has six rows of so many vectors, which takes three quarters of the registers.
+inline constexpr Index strip_vectors = vector_registers / 8;
 
-/// A tile product's rows are a multiple of this, and its columns of `lanes`.
-inline constexpr Index tile_row_multiple = 8;
+/// Rows that every kind of strip divides without waste.
+inline constexpr Index tile_row_multiple = 24;
 
-/// out = a * b, or += . `b` and `out` are row-major; `a` may have any strides.
+/// out = start + a * b. `a` may have any strides; the others are row-major.
 template <class C>
 struct TileProduct {
   const C* a;
@@ -25,52 +26,78 @@ struct TileProduct {
   C* out;
   Index out_pitch;
   Index depth;
-  bool add;
+  const C* start = nullptr;  ///< null for zeros
+  Index start_pitch = out_pitch;
 
-  [[gnu::noinline]] void run(Index rows, Index columns) const {
-    constexpr Index widest = accumulators / 4;
+  /// `columns` is a whole number of vectors. For a product whose result is not in the cache, pass
+  /// two blocks that are needed next: its strips take turns to fetch them.
+  template <std::same_as<Lookahead>... Next>
+  [[gnu::noinline]] void run(Index rows, Index columns, Next&... next) const {
     Index column = 0;
-    for (; column + widest * width <= columns; column += widest * width) {
-      strip<4, widest>(rows, column);
+    for (; column + strip_vectors * width <= columns; column += strip_vectors * width) {
+      strips<6, strip_vectors>(rows, column, next...);
     }
-    if constexpr (widest > 2) {
-      for (; column + 2 * width <= columns; column += 2 * width) strip<8, 2>(rows, column);
+    if constexpr (strip_vectors > 2) {
+      for (; column + 2 * width <= columns; column += 2 * width) strips<8, 2>(rows, column);
     }
-    for (; column < columns; column += width) strip<8, 1>(rows, column);
+    for (; column < columns; column += width) strips<8, 1>(rows, column);
   }
 
  private:
-  static constexpr Index width = vector_bytes / static_cast<Index>(sizeof(C));
-  using Vector [[gnu::vector_size(vector_bytes)]] = C;
+  static constexpr Index width = vector_size<C>;
 
   // NOLINTBEGIN(*-avoid-c-arrays): std::array would drop the vector attribute
-  template <Index height, Index vectors>
-  void strip(Index rows, Index column) const {
+  template <Index height, Index vectors, class... Next>
+  [[gnu::noinline]] void strips(Index rows, Index column, Next&... next) const {
     for (Index row = 0; row < rows; row += height) {
-      Vector sums[height][vectors] = {};
-      const C* left = a + row * a_row_stride;
-      const C* right = b + column;
-      for (Index step = 0; step < depth; ++step) {
+      const Index kept = std::min(height, rows - row);
+      const C* left[height];
+#pragma GCC unroll 8
+      for (Index r = 0; r < height; ++r) left[r] = a + (row + std::min(r, kept - 1)) * a_row_stride;
+      C* to = out + row * out_pitch + column;
+
+      Vector<C> sums[height][vectors] = {};
+      Index left_at = 0;
+      Index right_at = column;
+      const auto advance = [&]() __attribute__((always_inline)) {
+        Vector<C> right[vectors];
+#pragma GCC unroll 4
+        for (Index v = 0; v < vectors; ++v) right[v] = load_vector(b + right_at + v * width);
+#pragma GCC unroll 24
+        for (Index k = 0; k < height * vectors; ++k) {
+          sums[k / vectors][k % vectors] += left[k / vectors][left_at] * right[k % vectors];
+        }
+        left_at += a_depth_stride;
+        right_at += b_pitch;
+      };
+
+      const Index right_end = column + depth * b_pitch;
+      if constexpr (sizeof...(Next) == 0) {
+        while (right_at != right_end) advance();
+      } else {
+        const Index results = std::min(kept * vectors, depth);
+#pragma GCC unroll 1
+        for (Index k = 0; k < results; ++k) {
+          __builtin_prefetch(to + k / vectors * out_pitch + k % vectors * width, 1);
+          advance();
+        }
+        Lookahead& shared = *std::array{&next...}[row / height % sizeof...(Next)];
+        Lookahead ahead = shared;
+        for (; right_at != right_end; advance()) ahead.step();
+        shared = ahead;
+      }
+
+      const C* from = start != nullptr ? start + row * start_pitch + column : nullptr;
+      const Index from_pitch = start_pitch;
+      const Index to_pitch = out_pitch;
+#pragma GCC unroll 8
+      for (Index r = 0; r < height; ++r) {
+        if (r == kept) break;
 #pragma GCC unroll 4
         for (Index v = 0; v < vectors; ++v) {
-          Vector factor;
-          std::memcpy(&factor, right + step * b_pitch + v * width, sizeof factor);
-#pragma GCC unroll 8
-          for (Index r = 0; r < height; ++r) {
-            sums[r][v] += left[r * a_row_stride + step * a_depth_stride] * factor;
-          }
+          if (from != nullptr) sums[r][v] += load_vector(from + r * from_pitch + v * width);
+          store_vector(sums[r][v], to + r * to_pitch + v * width);
         }
-      }
-      C* corner = out + row * out_pitch + column;
-      const Index pitch = out_pitch;
-      const bool onto_old = add;
-#pragma GCC unroll 16
-      for (Index k = 0; k < height * vectors; ++k) {
-        C* place = corner + k / vectors * pitch + k % vectors * width;
-        Vector result = {};
-        if (onto_old) std::memcpy(&result, place, sizeof result);
-        result += sums[k / vectors][k % vectors];
-        std::memcpy(place, &result, sizeof result);
       }
     }
   }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <utility>
 
+#include "retape/core/bits.hpp"
 #include "retape/core/shape.hpp"
 
 namespace retape::detail::cpu {
@@ -41,6 +43,54 @@ template <class C>
 template <class C>
 [[gnu::always_inline]] inline void store_vector(Vector<C> values, C* to) {
   std::memcpy(to, &values, sizeof values);
+}
+
+/// For at least one vector. A memcpy of that size might become a call, or narrow moves.
+template <Index count, class C>
+[[gnu::always_inline]] inline void copy_fixed(const C* from, C* to) {
+  constexpr Index n = vector_size<C>;
+#pragma GCC unroll 8
+  for (Index i = 0; i < count; i += n) {
+    const Index at = std::min(i, count - n);
+    store_vector(load_vector(from + at), to + at);
+  }
+}
+
+/// Every lane gets the largest of all.
+template <class C, Index span = vector_size<C> / 2>
+[[gnu::always_inline]] inline Vector<C> spread_largest(Vector<C> x) {
+  if constexpr (span == 0) {
+    return x;
+  } else {
+    const Vector<C> other = [&]<Index... i>(std::integer_sequence<Index, i...>) -> Vector<C> {
+      return __builtin_shufflevector(x, x, (i ^ span)...);
+    }(std::make_integer_sequence<Index, vector_size<C>>{});
+    return spread_largest<C, span / 2>(other > x ? other : x);
+  }
+}
+
+/// Of `least` and a whole number of vectors, passing over NaN.
+template <class C>
+[[gnu::always_inline]] inline C largest_of(const C* values, Index count, C least) {
+  Vector<C> top = Vector<C>{} + least;
+  for (Index i = 0; i < count; i += vector_size<C>) {
+    const Vector<C> next = load_vector(values + i);
+    top = next > top ? next : top;
+  }
+  return spread_largest<C>(top)[0];
+}
+
+/// The 64-bit products of the lanes' low halves. GCC does not find the instruction for them, and
+/// <immintrin.h> would add a second to every file's compilation.
+[[gnu::always_inline]] inline Vector<std::uint64_t> multiply_low_halves(Vector<std::uint64_t> a,
+                                                                        Vector<std::uint64_t> b) {
+#if defined(__AVX2__) && !defined(__clang__)
+  Vector<std::uint64_t> product;
+  asm("vpmuludq {%2, %1, %0|%0, %1, %2}" : "=v"(product) : "v"(a), "v"(b));
+  return product;
+#else
+  return (a & 0xFFFFFFFFU) * (b & 0xFFFFFFFFU);
+#endif
 }
 
 /// a[0], b[0], a[1], b[1] and so on, of the first or the second halves.

@@ -38,7 +38,7 @@ class MatrixBatch {
 
 struct Products {
   /// cuBLASLt adds to its output for nothing, where a term of its own would cost two more passes.
-  static constexpr bool adds_products_in_place = true;
+  static constexpr bool adds_products_to_leaves = true;
 
   template <class T, class Out>
   static void matmul(const Strided<const T>& a, const Strided<const T>& b, const Out* bias,

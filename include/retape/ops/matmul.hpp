@@ -22,14 +22,15 @@ void multiply_into(Out* out, const Tensor<T, Device>& a, const Tensor<T, Device>
                           strided(b.expand(shape.with(-2, b.size(-2)))), bias, add, out);
 }
 
-/// Gives an input the gradient a * b, in the type of its total. Where the backend wants that, the
-/// product adds itself to a total that is under way, such as a window of a bucket.
+/// Gives an input the gradient a * b, in the type of its total. The product adds itself to a total
+/// that is under way; to a leaf's, such as a window of a bucket, only where the backend wants that.
 template <Floating T, DeviceTag Device>
 void give_product(const Backward<T, Device>& pass, int input, const Tensor<T, Device>& a,
                   const Tensor<T, Device>& b) {
   BackwardFrame& frame = Access::frame(pass);
   const GradientSum& total = *frame.inputs[input].gradient;
-  const bool add = Backend<Device>::adds_products_in_place && total.defined();
+  const bool add = total.defined() && (total.kind() == MemoryKind::activation ||
+                                       Backend<Device>::adds_products_to_leaves);
   const Array& target = add ? frame.running_total(input) : frame.open_term(input, total.type());
   if (total.type().wide != nullptr) return multiply_into(target.data<T>(), a, b, {}, add);
   multiply_into(target.data<Wide<T>>(), a, b, {}, add);

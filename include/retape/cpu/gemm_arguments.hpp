@@ -1,0 +1,37 @@
+#pragma once
+
+#include "retape/core/shape.hpp"
+
+namespace retape::detail::cpu {
+
+/// A row-major matrix, or the transpose of one, with `pitch` elements from one stored row to the
+/// next.
+template <class C>
+struct GemmOperand {
+  const C* data;
+  Index pitch;
+  bool transposed;
+
+  /// The part from that element on.
+  GemmOperand from(Index row, Index column) const {
+    return {data + (transposed ? column * pitch + row : row * pitch + column), pitch, transposed};
+  }
+};
+
+struct GemmSize {
+  Index rows;
+  Index columns;
+  Index depth;
+};
+
+/// out = a * b + start, for a contiguous `out`. No size is zero.
+template <class C>
+struct GemmArguments {
+  GemmSize size;
+  GemmOperand<C> a;
+  GemmOperand<C> b;
+  C* out;
+  const C* start = nullptr;  ///< null, one row for all, or `out` itself
+};
+
+}  // namespace retape::detail::cpu
