@@ -19,12 +19,11 @@ class GradientFlow {
  public:
   /// With targets in the graph, or in a rehearsal, no leaf is touched: see `result()`.
   explicit GradientFlow(const Graph& graph)
-      : graph_(&graph),
-        gradients_(graph.value_count()),
-        into_leaves_(!graph.targets() && !rehearsing()) {
+      : graph_(&graph), into_leaves_(!graph.targets() && !rehearsing()) {
+    gradients_.reserve(graph.value_count());
     for (const std::shared_ptr<Entry>& entry : graph.entries()) {
       for (const Value& output : entry->outputs) {
-        gradients_[output.slot] = {*output.type, MemoryKind::activation};
+        gradients_.emplace_back(*output.type, MemoryKind::activation);
       }
     }
     if (const auto& targets = graph.targets()) {
@@ -71,7 +70,9 @@ class GradientFlow {
 
   void finish() {
     // Outputs that are wanted for their own sake alone have no step.
-    for (const std::shared_ptr<Entry>& entry : graph_->entries()) hand_over_gradients(*entry);
+    if (std::ranges::any_of(gradients_, &GradientSum::defined)) {
+      for (const std::shared_ptr<Entry>& entry : graph_->entries()) hand_over_gradients(*entry);
+    }
     if (into_leaves_) flag_unlisted_parameters();
   }
 
@@ -156,8 +157,8 @@ class GradientFlow {
   /// Frees the gradients of an entry's outputs, or gives them to whoever asked for them.
   void hand_over_gradients(const Entry& entry) {
     for (const Value& output : entry.outputs) {
+      if (!gradients_[output.slot].defined()) continue;
       Array gradient = gradients_[output.slot].take();
-      if (!gradient.defined()) continue;
       if (into_leaves_) {
         if (output.retained) output.retained->add(std::move(gradient));
       } else if (const auto found = results_.find(&output); found != results_.end()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "retape/core/array.hpp"
@@ -30,16 +31,19 @@ class GradientSum {
   void set_share(Share share) { share_ = share; }
 
   /// Where the total must live, such as a window of a bucket; undefined if it may live anywhere.
-  const Array& home() const { return home_; }
+  const Array& home() const {
+    static const Array anywhere;
+    return home_ ? *home_ : anywhere;
+  }
 
   /// Moves the total to `home`, which is contiguous. An undefined home sets the total free.
   void set_home(Array home) {
-    home_ = std::move(home);
-    if (home_.defined() && defined()) add_at_home(std::exchange(total_, {}));
+    home_ = home.defined() ? std::make_shared<const Array>(std::move(home)) : nullptr;
+    if (home_ && defined()) add_at_home(std::exchange(total_, {}));
   }
 
   /// The total as a value that later sweeps and updates leave alone.
-  Array snapshot() const { return home_.defined() ? total_.copied(*type_, kind_) : total_; }
+  Array snapshot() const { return home_ ? total_.copied(*type_, kind_) : total_; }
 
   struct State {
     Array total;
@@ -54,7 +58,7 @@ class GradientSum {
 
   void restore(State state) {
     total_ = std::move(state.total);
-    set_home(home_);
+    set_home(home());
     share_ = state.share;
     lost_terms_ = state.lost_terms;
     late_errors_at_start_ = state.late_errors_at_start;
@@ -63,7 +67,7 @@ class GradientSum {
   Array take() {
     share_ = Share::whole;
     lost_terms_ = false;
-    return std::exchange(total_, {});
+    return {std::move(total_.storage), total_.layout, std::exchange(total_.type, nullptr)};
   }
 
   /// Frees a total that nobody asked to clear. Until `take()`, later totals lack its terms.
@@ -79,7 +83,7 @@ class GradientSum {
   /// Reuses the memory of either side where nobody else sees it; the bits are the same either way.
   void add(Array term) {
     if (!defined()) late_errors_at_start_ = late_errors;
-    if (home_.defined()) return add_at_home(term);
+    if (home_) return add_at_home(term);
     const bool same_type = *term.type == *type_;
     if (!defined()) {
       total_ = same_type ? std::move(term) : term.copied(*type_, kind_);
@@ -95,22 +99,22 @@ class GradientSum {
   const Array& writable(const Shape& shape) {
     if (!defined()) {
       late_errors_at_start_ = late_errors;
-      total_ = home_.defined() ? home_ : Array::allocate(*type_, shape, kind_);
+      total_ = home_ ? *home_ : Array::allocate(*type_, shape, kind_);
       type_->zero(total_);
     }
-    if (!home_.defined()) total_.make_exclusive(kind_);
+    if (!home_) total_.make_exclusive(kind_);
     return total_;
   }
 
  private:
   void add_at_home(const Array& term) {
     if (defined()) return term.add_to(total_);
-    total_ = home_;
-    if (term.address() != home_.address()) term.copy_to(home_);
+    total_ = *home_;
+    if (term.address() != home_->address()) term.copy_to(*home_);
   }
 
   Array total_;
-  Array home_;
+  std::shared_ptr<const Array> home_;  // few totals have one, and a sweep makes many
   const ArrayType* type_ = nullptr;
   MemoryKind kind_ = MemoryKind::activation;
   Share share_ = Share::whole;

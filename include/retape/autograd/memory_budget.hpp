@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <memory>
 
@@ -15,8 +16,9 @@ class [[nodiscard]] MemoryBudget {
   /// Drops nothing, but still reports.
   static constexpr std::size_t unlimited = detail::no_limit;
 
+  template <std::same_as<void> Deferred = void>
   explicit MemoryBudget(std::size_t bytes)
-      : keeper_(detail::budget::Keeper::of_thread()), bytes_(bytes) {
+      : keeper_(detail::budget::Keeper<Deferred>::of_thread()), bytes_(bytes) {
     keeper_->add_limit(bytes);
   }
   MemoryBudget(const MemoryBudget&) = delete;
@@ -29,7 +31,7 @@ class [[nodiscard]] MemoryBudget {
   MemoryReport report() const { return keeper_->report(); }
 
  private:
-  std::shared_ptr<detail::budget::Keeper> keeper_;
+  std::shared_ptr<detail::budget::Keeper<>> keeper_;
   std::size_t bytes_;
 };
 

@@ -85,6 +85,16 @@ struct Edge {
 };
 
 struct Variable {
+  // Every handle copies and destroys three shared pointers. Inlined, that is much of a program.
+  Variable() = default;
+  [[gnu::noinline]] Variable(Array elements, Edge gradient_edge, std::shared_ptr<Value> source)
+      : array(std::move(elements)), edge(std::move(gradient_edge)), value(std::move(source)) {}
+  [[gnu::noinline]] Variable(const Variable&) = default;
+  [[gnu::noinline]] Variable(Variable&&) noexcept = default;
+  [[gnu::noinline]] Variable& operator=(const Variable&) = default;
+  [[gnu::noinline]] Variable& operator=(Variable&&) noexcept = default;
+  [[gnu::noinline]] ~Variable() = default;
+
   Array array;
   Edge edge;
   std::shared_ptr<Value> value;  ///< shares ownership of its entry; null for constants and leaves

@@ -47,8 +47,8 @@ struct Array {
   Layout layout;
   const ArrayType* type = nullptr;
 
-  static Array allocate(const ArrayType& type, const Shape& shape,
-                        MemoryKind kind = MemoryKind::activation) {
+  [[gnu::noinline]] static Array allocate(const ArrayType& type, const Shape& shape,
+                                          MemoryKind kind = MemoryKind::activation) {
     const std::size_t bytes = static_cast<std::size_t>(shape.numel()) * type.element_bytes;
     return {std::make_shared<Storage>(type.allocator(), bytes, kind), Layout::contiguous(shape),
             &type};

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <initializer_list>
 #include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace retape {
 
@@ -15,16 +17,51 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
+/// A reference to anything that a stream can print. Through it, all messages share one function.
+class Printable {
+ public:
+  template <class T>
+  Printable(const T& value) : value_(&value), print_(&print<T>) {}
+  Printable(const char* text) : value_(text), print_(&print_text) {}
+
+  void print_to(std::ostream& out) const { print_(out, value_); }
+
+ private:
+  template <class T>
+  static void print(std::ostream& out, const void* value) {
+    out << *static_cast<const T*>(value);
+  }
+  static void print_text(std::ostream& out, const void* text) {
+    out << static_cast<const char*>(text);
+  }
+
+  const void* value_;
+  void (*print_)(std::ostream&, const void*);
+};
+
+[[gnu::noinline]] inline std::string join_all(std::initializer_list<Printable> parts) {
+  std::ostringstream text;
+  for (const Printable& part : parts) part.print_to(text);
+  return text.str();
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_with(
+    std::string_view op, std::initializer_list<Printable> parts) {
+  throw Error(join_all({op, ": ", join_all(parts)}));
+}
+
+/// A manipulator such as std::hex is held by a pointer.
+template <class T>
+using Held = std::conditional_t<std::is_function_v<T>, T*, const T&>;
+
 template <class... Parts>
 std::string join(const Parts&... parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
+  return join_all({Held<Parts>(parts)...});
 }
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, const Parts&... parts) {
-  throw Error(join(op, ": ", parts...));
+  fail_with(op, {Held<Parts>(parts)...});
 }
 
 }  // namespace detail

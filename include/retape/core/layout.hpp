@@ -12,7 +12,7 @@ struct Layout {
   Strides strides;
   Index offset = 0;
 
-  static Layout contiguous(const Shape& shape, Index offset = 0) {
+  [[gnu::noinline]] static Layout contiguous(const Shape& shape, Index offset = 0) {
     Layout layout{shape, shape, offset};
     Index stride = 1;
     for (int dim = shape.rank() - 1; dim >= 0; --dim) {
@@ -49,7 +49,7 @@ struct Layout {
     return result;
   }
 
-  Layout expanded(const Shape& target) const {
+  [[gnu::noinline]] Layout expanded(const Shape& target) const {
     if (target == shape) return *this;
     Layout result{target, target, offset};
     for (int dim = -target.rank(); dim < 0; ++dim) {
@@ -68,7 +68,8 @@ struct Layout {
   }
 
   /// The same elements in the same order, on the fewest axes (and at least one).
-  Layout collapsed() const {
+  [[gnu::noinline]] Layout collapsed() const {
+    if (is_contiguous()) return {{shape.numel()}, {1}, offset};
     Layout result{{}, {}, offset};
     for (int dim = 0; dim < shape.rank(); ++dim) {
       if (shape[dim] == 1) continue;

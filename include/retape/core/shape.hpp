@@ -55,15 +55,12 @@ class Shape {
 
   /// `dim` as a position from the front; throws in the name of `op` if there is no such axis.
   int axis(Index dim, std::string_view op) const {
-    if (dim < -rank_ || dim >= rank_) [[unlikely]] {
-      detail::fail(op, "dim ", dim, " is out of range for shape ", *this, "; it must lie in [",
-                   -rank_, ", ", rank_, ")");
-    }
+    if (dim < -rank_ || dim >= rank_) refuse_axis(dim, op);
     return static_cast<int>(dim < 0 ? dim + rank_ : dim);
   }
 
   /// The sizes of the axes in [first, last).
-  Shape slice(int first, int last) const {
+  [[gnu::noinline]] Shape slice(int first, int last) const {
     Shape part;
     for (int dim = first; dim < last; ++dim) part.push_back((*this)[dim]);
     return part;
@@ -78,7 +75,7 @@ class Shape {
 
   void push_back(Index size) { insert(rank_, size); }
 
-  void insert(int position, Index size) {
+  [[gnu::noinline]] void insert(int position, Index size) {
     require(rank_ < max_rank, "Shape", "cannot add an axis to ", *this, "; a tensor has at most 8");
     require(position >= 0 && position <= rank_, "Shape", "cannot insert at ", position, " in ",
             *this);
@@ -91,7 +88,11 @@ class Shape {
     sizes_[--rank_] = 0;
   }
 
-  friend bool operator==(const Shape&, const Shape&) = default;
+  friend bool operator==(const Shape& a, const Shape& b) {
+    int dim = 0;
+    while (dim < a.rank_ && a.sizes_[dim] == b.sizes_[dim]) ++dim;
+    return dim == a.rank_ && a.rank_ == b.rank_;
+  }
 
   friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {
     out << '[';
@@ -100,7 +101,12 @@ class Shape {
   }
 
  private:
-  std::array<Index, max_rank> sizes_{};  // zero beyond the rank, which equality relies on
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_axis(Index dim, std::string_view op) const {
+    detail::fail(op, "dim ", dim, " is out of range for shape ", *this, "; it must lie in [",
+                 -rank_, ", ", rank_, ")");
+  }
+
+  std::array<Index, max_rank> sizes_{};
   int rank_ = 0;
 };
 
@@ -118,7 +124,7 @@ constexpr Index ceil_div(Index count, Index step) { return (count + step - 1) / 
 constexpr Index round_up(Index count, Index step) { return ceil_div(count, step) * step; }
 
 /// Refuses a shape from the user that is negative, or so large that its strides could overflow.
-inline void check_sizes(const Shape& shape, std::string_view op) {
+[[gnu::noinline]] inline void check_sizes(const Shape& shape, std::string_view op) {
   Index count = 1;
   for (const Index size : shape) {
     require(size >= 0, op, "shape ", shape, " has a negative size");
@@ -137,7 +143,7 @@ inline std::optional<Shape> try_broadcast(const Shape& a, const Shape& b) {
   return result;
 }
 
-inline Shape broadcast(const Shape& a, const Shape& b, std::string_view op) {
+[[gnu::noinline]] inline Shape broadcast(const Shape& a, const Shape& b, std::string_view op) {
   if (a == b) return a;
   const std::optional<Shape> result = try_broadcast(a, b);
   if (!result) {

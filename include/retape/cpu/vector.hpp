@@ -80,8 +80,7 @@ template <class C>
   return spread_largest<C>(top)[0];
 }
 
-/// The 64-bit products of the lanes' low halves. GCC does not find the instruction for them, and
-/// <immintrin.h> would add a second to every file's compilation.
+/// The 64-bit products of the lanes' low halves. GCC does not find the instruction for them.
 [[gnu::always_inline]] inline Vector<std::uint64_t> multiply_low_halves(Vector<std::uint64_t> a,
                                                                         Vector<std::uint64_t> b) {
 #if defined(__AVX2__) && !defined(__clang__)

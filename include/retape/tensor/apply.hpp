@@ -92,8 +92,9 @@ Array allocate_output(const Output<T>& output, std::string_view op) {
 }
 
 template <DeviceTag Device, Element T>
-Tensor<T, Device> run_for(const Output<T>& output, std::unique_ptr<const Operation> operation,
-                          std::vector<Operand> inputs) {
+[[gnu::noinline]] Tensor<T, Device> run_for(const Output<T>& output,
+                                            std::unique_ptr<const Operation> operation,
+                                            std::vector<Operand> inputs) {
   const Array array = allocate_output<T, Device>(output, operation->name());
   Variable result;
   run(std::move(operation), std::move(inputs), {&array, 1}, {&result, 1});
@@ -112,17 +113,19 @@ std::tuple<Tensor<T, Device>...> run_for(const std::tuple<Output<T>...>& outputs
   }(std::index_sequence_for<T...>{});
 }
 
+[[gnu::noinline]] inline void make_contiguous(std::vector<Operand>& inputs) {
+  for (Operand& input : inputs) {
+    if (!input.array.layout.is_contiguous()) input = copy(input);
+  }
+}
+
 template <Element T, DeviceTag Device, class Op>
 auto apply_to(Op op, std::vector<Operand> inputs) {
   const auto outputs = op.shape(InputShapes(op.name, inputs));
   require(HasBackward<Op, T, Device> || !will_record(inputs), op.name,
           "the op has no backward, but an input needs a gradient; detach it or use NoGrad");
-  if constexpr (!AcceptsStrides<Op>) {
-    for (Operand& input : inputs) {
-      if (!input.array.layout.is_contiguous()) input = copy(input);
-    }
-  }
-  auto operation = std::make_unique<TypedOperation<Op, T, Device>>(std::move(op));
+  if constexpr (!AcceptsStrides<Op>) make_contiguous(inputs);
+  std::unique_ptr<const Operation> operation(new TypedOperation<Op, T, Device>(std::move(op)));
   if constexpr (std::same_as<decltype(outputs), const Shape>) {
     return run_for<Device>(Output<T>{outputs}, std::move(operation), std::move(inputs));
   } else {

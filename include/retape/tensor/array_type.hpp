@@ -46,13 +46,15 @@ struct ArrayKernels {
  private:
   template <class Kernel>
   static void with_types(const Array& from, const Array& to, const Kernel& kernel) {
-    if (from.type->element_bytes != sizeof(T)) {
-      kernel(from.strided<const Wide<T>>(), to.strided<T>());
-    } else if (to.type->element_bytes != sizeof(T)) {
-      kernel(from.strided<const T>(), to.strided<Wide<T>>());
-    } else {
-      kernel(from.strided<const T>(), to.strided<T>());
+    if constexpr (Half<T>) {
+      if (from.type->element_bytes != sizeof(T)) {
+        return kernel(from.strided<const Wide<T>>(), to.strided<T>());
+      }
+      if (to.type->element_bytes != sizeof(T)) {
+        return kernel(from.strided<const T>(), to.strided<Wide<T>>());
+      }
     }
+    kernel(from.strided<const T>(), to.strided<T>());
   }
 };
 

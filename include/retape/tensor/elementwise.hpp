@@ -83,10 +83,9 @@ struct Fusion {
   template <bool fuse, Element T, class... Args>
   static std::vector<Operand> take_leaves(std::remove_reference_t<Args>&... args) {
     std::vector<Operand> leaves;
+    leaves.reserve(sizeof...(Args));
     (append_leaves<fuse, T, Args>(leaves, args), ...);
-    if (!grad_enabled) {
-      for (Operand& leaf : leaves) leaf = Variable{std::move(leaf.array), {}, {}};
-    }
+    if (!grad_enabled) detach(leaves);
     return leaves;
   }
 
@@ -101,11 +100,20 @@ struct Fusion {
   /// A named expression that was evaluated and then moved: its leaves are gone.
   template <class X>
   static bool is_spent([[maybe_unused]] const std::remove_reference_t<X>& x) {
-    if constexpr (TemporaryExpression<X>) return x.leaves_.empty();
+    if constexpr (TemporaryExpression<X>) return x.state_.leaves.empty();
     return false;
   }
 
  private:
+  [[gnu::noinline]] static void move_leaves(ExpressionState& from, std::vector<Operand>& to) {
+    require(!from.leaves.empty(), "Tensor", "it is undefined: default-constructed or moved from");
+    for (Operand& leaf : std::exchange(from.leaves, {})) to.push_back(std::move(leaf));
+  }
+
+  [[gnu::noinline]] static void detach(std::vector<Operand>& leaves) {
+    for (Operand& leaf : leaves) leaf = Variable{std::move(leaf.array), {}, {}};
+  }
+
   template <class X, class T>
   static constexpr bool is_fusable = requires {
     requires TemporaryExpression<X>;
@@ -115,8 +123,7 @@ struct Fusion {
   template <bool fuse, Element T, class X>
   static void append_leaves(std::vector<Operand>& leaves, std::remove_reference_t<X>& x) {
     if constexpr (fuse && is_fusable<X, T>) {
-      require(!x.leaves_.empty(), "Tensor", "it is undefined: default-constructed or moved from");
-      std::ranges::move(std::exchange(x.leaves_, {}), std::back_inserter(leaves));
+      move_leaves(x.state_, leaves);
     } else if constexpr (TensorLike<X>) {
       leaves.emplace_back(variable_of(x));
     }

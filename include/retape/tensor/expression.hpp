@@ -9,6 +9,35 @@
 
 namespace retape::detail {
 
+/// The part of an expression that is the same for all formulas, and is compiled once.
+struct ExpressionState {
+  [[gnu::noinline]] ExpressionState(const Shape& shape, std::vector<Operand> operands)
+      : leaves(std::move(operands)), origin(current_origin()) {
+    result.array.layout.shape = shape;
+  }
+  explicit ExpressionState(Variable value) : result(std::move(value)) {}
+  ExpressionState(ExpressionState&&) noexcept = default;
+  [[gnu::noinline]] ~ExpressionState() = default;
+
+  [[gnu::noinline]] void evaluate(std::unique_ptr<const Operation> operation,
+                                  const ArrayType& type) {
+    // Grad mode was applied to the leaves at construction.
+    const ScopedValue recording(grad_enabled, true);
+    Origin reader = std::exchange(current_origin(), origin);
+    rebind(run_map(std::move(operation), type, result.shape(), leaves));
+    if (reader.parameter != origin.parameter) current_origin() = std::move(reader);
+  }
+
+  void rebind(Variable value) {
+    result = std::move(value);
+    leaves.clear();
+  }
+
+  std::vector<Operand> leaves;  ///< empty once evaluated
+  Origin origin;                ///< where it was built
+  Variable result;
+};
+
 /// An element-wise chain that has not run yet. It owns its leaves, and runs at most once: when
 /// something other than a further element-wise function of the temporary needs its value. Under a
 /// name it behaves as a Tensor.
@@ -18,31 +47,29 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
   using formula_type = Formula;
 
   Expression(const Formula& formula, const Shape& shape, std::vector<Operand> leaves)
-      : formula_(formula), leaves_(std::move(leaves)), origin_(current_origin()) {
-    result_.array.layout.shape = shape;
-  }
+      : formula_(formula), state_(shape, std::move(leaves)) {}
   Expression(const Formula& formula, Variable result)
-      : formula_(formula), result_(std::move(result)) {}
+      : formula_(formula), state_(std::move(result)) {}
   Expression(const Expression& other) : Expression(other.formula_, other.variable()) {}
   Expression(Expression&&) noexcept = default;
   ~Expression() = default;
 
   Expression& operator=(const Expression& other) & {
-    if (this != &other) rebind(other.variable());
+    if (this != &other) state_.rebind(other.variable());
     return *this;
   }
 
   template <TensorLike X>
   Expression& operator=(const X& value) & {
     check_same_type<Expression, X>();
-    rebind(variable_of(value));
+    state_.rebind(variable_of(value));
     return *this;
   }
 
-  const Shape& shape() const { return result_.shape(); }
+  const Shape& shape() const { return state_.result.shape(); }
 
   bool requires_grad() const {
-    return result_.tracked() || std::ranges::any_of(leaves_, &Operand::tracked);
+    return state_.result.tracked() || std::ranges::any_of(state_.leaves, &Operand::tracked);
   }
 
   /// The value as a leaf that collects gradients: `(randn<float>({3}) * 0.1).requires_grad_()`.
@@ -50,7 +77,7 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
     requires Floating<T>
   {
     Tensor<T, Device> leaf = this->eval().requires_grad_(requires_grad);
-    rebind(variable_of(leaf));
+    state_.rebind(variable_of(leaf));
     return leaf;
   }
 
@@ -59,26 +86,14 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
   friend struct Fusion;
 
   const Variable& variable() const {
-    if (!leaves_.empty()) {
-      // Grad mode was applied to the leaves at construction.
-      const ScopedValue recording(grad_enabled, true);
-      Origin reader = std::exchange(current_origin(), origin_);
-      result_ = MapOperation<Formula, T, Device>::run(formula_, shape(), leaves_);
-      if (reader.parameter != origin_.parameter) current_origin() = std::move(reader);
-      leaves_.clear();
+    if (!state_.leaves.empty()) {
+      state_.evaluate(MapOperation<Formula, T, Device>::of(formula_), array_type<T, Device>);
     }
-    return result_;
-  }
-
-  void rebind(Variable value) {
-    result_ = std::move(value);
-    leaves_.clear();
+    return state_.result;
   }
 
   Formula formula_;
-  mutable std::vector<Operand> leaves_;  // empty once evaluated
-  Origin origin_;                        // where it was built
-  mutable Variable result_;
+  mutable ExpressionState state_;
 };
 
 }  // namespace retape::detail

@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "retape/core/bits.hpp"
@@ -17,6 +18,16 @@ using LeafSet = unsigned;
 
 constexpr LeafSet first_leaves(int count) { return (1U << static_cast<unsigned>(count)) - 1U; }
 constexpr bool contains(LeafSet set, int leaf) { return ((set >> leaf) & 1U) != 0; }
+
+[[gnu::noinline]] inline void append_name(std::string& names, std::string_view name) {
+  names.append(names.empty() ? "" : "+").append(name);
+}
+
+[[gnu::noinline]] inline std::string description_by(void (*describe)(std::string&)) {
+  std::string names;
+  describe(names);
+  return names;
+}
 
 template <bool is_mask>
 struct Argument {
@@ -109,7 +120,7 @@ struct CallNode<Functor, std::index_sequence<i...>, Formulas...> : Branch<i, For
   /// The functors' names in the order of evaluation: "tanh+mul+add".
   static void describe(std::string& names) {
     (Formulas::describe(names), ...);
-    names.append(names.empty() ? "" : "+").append(Functor::name);
+    append_name(names, Functor::name);
   }
 
   template <class C>

@@ -17,6 +17,8 @@
 
 namespace retape::detail::budget {
 
+/// A template for the same reason as Keeper.
+template <class Deferred>
 class BudgetedSweep final : public SweepSupervisor {
  public:
   BudgetedSweep(std::shared_ptr<Ledger> ledger, SweepPlan& plan, CachingAllocator& device)

@@ -14,7 +14,10 @@
 namespace retape::detail::budget {
 
 /// Nested MemoryBudgets share one, which keeps to the least of their limits.
-class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> {
+/// It is a template so that only a program that makes one compiles it: GCC compiles every override
+/// that it sees, in case it can turn a virtual call into a direct one.
+template <class Deferred = void>
+class Keeper final : public Budget, public std::enable_shared_from_this<Keeper<Deferred>> {
  public:
   static std::shared_ptr<Keeper> of_thread() {
     if (current_budget() != nullptr)
@@ -48,7 +51,7 @@ class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> 
     }
     if (bytes == 0) return;
     const auto wanted = [&] { return allocator.thread_bytes() + bytes; };
-    BudgetedSweep* const sweep = ledger_->sweep;
+    BudgetedSweep<Deferred>* const sweep = ledger_->sweep;
     if (sweep != nullptr && sweep->admit(allocator, wanted())) return ledger_->log.reach(wanted());
     if (wanted() > limit()) make_room(allocator, bytes);
     if (sweep == nullptr && (device_ == nullptr || device_ == &allocator)) {
@@ -75,7 +78,7 @@ class Keeper final : public Budget, public std::enable_shared_from_this<Keeper> 
     const TracedOp event("budget", "schedule");
     ledger_->tape.begin_sweep();
     if (!retain_graph) ledger_->tape.detach_branches_of(plan.graph);
-    return std::make_unique<BudgetedSweep>(ledger_, plan, main_device(plan.graph));
+    return std::make_unique<BudgetedSweep<Deferred>>(ledger_, plan, main_device(plan.graph));
   }
 
  private:

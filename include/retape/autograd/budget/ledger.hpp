@@ -10,6 +10,7 @@
 
 namespace retape::detail::budget {
 
+template <class Deferred = void>
 class BudgetedSweep;
 
 /// What a thread's budget and its sweeps share.
@@ -19,8 +20,8 @@ struct Ledger {
   Lessons lessons;
   Appetites appetites;
   StepLog log;
-  std::uint64_t prefix = 0;        ///< a digest of the ops since the last sweep
-  BudgetedSweep* sweep = nullptr;  ///< while one of its steps runs
+  std::uint64_t prefix = 0;          ///< a digest of the ops since the last sweep
+  BudgetedSweep<>* sweep = nullptr;  ///< while one of its steps runs
 };
 
 }  // namespace retape::detail::budget
