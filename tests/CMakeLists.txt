@@ -43,7 +43,7 @@ foreach(area IN LISTS areas)
   add_executable(${area}_tests ${sources})
   target_link_libraries(${area}_tests PRIVATE retape_test_flags retape_test_main)
   target_precompile_headers(${area}_tests REUSE_FROM retape_test_pch)
-  if(NOT area MATCHES "^(autograd|core|ops)$")  # the others take far longer to compile than to run
+  if(NOT area MATCHES "^(autograd|core|cpu|ops)$")  # the others take far longer to compile than to run
     set_target_properties(${area}_tests PROPERTIES BARELY_OPTIMISED ON)
   endif()
   # An area's files instantiate the same templates.
@@ -73,6 +73,19 @@ endif()
 
 if(RETAPE_TEST_AREAS)
   return()
+endif()
+
+# The kernels' vectors are as wide as the target's. The preset sanitize has the narrowest.
+include(CheckCXXSourceRuns)
+check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx512f"); }]] RETAPE_HAS_AVX512)
+if(RETAPE_HAS_AVX512)
+  get_target_property(sources cpu_tests SOURCES)
+  list(FILTER sources INCLUDE REGEX "_test.cpp$")
+  add_executable(cpu_avx2_tests ${sources})
+  target_link_libraries(cpu_avx2_tests PRIVATE retape_test_flags retape_test_main)
+  target_compile_options(cpu_avx2_tests PRIVATE -mno-avx512f)
+  set_target_properties(cpu_avx2_tests PROPERTIES UNITY_BUILD ON)
+  add_test(NAME cpu/avx2 COMMAND cpu_avx2_tests)
 endif()
 
 add_test(NAME layering

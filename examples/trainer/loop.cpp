@@ -88,7 +88,8 @@ class Training {
     optimizer_->zero_grad();
     task_.reset_peak_memory();
 
-    saving_on_failure([&] { compute_gradients(samples, batches); });
+    double loading_seconds = 0;
+    saving_on_failure([&] { loading_seconds = compute_gradients(samples, batches); });
     scaler_.unscale_(*optimizer_);
     const rt::optim::GradNorm pending_norm =
         options_.clip_grad_norm > 0
@@ -113,20 +114,26 @@ class Training {
             .lr = optimizer_->lr(),
             .grad_norm = norm,
             .seconds = stopwatch.seconds(),
+            .loading_seconds = loading_seconds,
             .peak_activation_bytes = task_.memory().peak_activation_bytes};
   }
 
-  /// Every item has the same weight, however the batches fall.
-  void compute_gradients(const rt::dist::StepSamples& samples, Batches& batches) {
+  /// Every item has the same weight, however the batches fall. Returns the seconds spent waiting
+  /// for them.
+  double compute_gradients(const rt::dist::StepSamples& samples, Batches& batches) {
     const double usual_items = static_cast<double>(samples.total) * data_.items_per_sample();
+    double waited = 0;
     for (std::size_t left = samples.batches.size(); left > 0; --left) {
+      const Stopwatch waiting;
       const Batch batch = batches.next();
+      waited += waiting.seconds();
       task_.train(batch,
                   {.weight = static_cast<double>(batch.items) / usual_items,
                    .loss_scale = scaler_.get_scale(),
                    .last = left == 1},
                   parallel_);
     }
+    return waited;
   }
 
   /// For work that changes no weight: a corrupt sample must not cost the steps since the last save.

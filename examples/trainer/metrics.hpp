@@ -28,6 +28,7 @@ struct StepMetrics {
   double lr;
   double grad_norm;  ///< before clipping; not finite if fp16 overflowed and the step was skipped
   double seconds;
+  double loading_seconds;
   std::size_t peak_activation_bytes;
 };
 
@@ -59,6 +60,7 @@ class MetricsFiles {
                   {"lr", metrics.lr},
                   {"grad_norm", metrics.grad_norm},
                   {"step_seconds", metrics.seconds},
+                  {"loading_seconds", metrics.loading_seconds},
                   {"peak_activation_bytes", metrics.peak_activation_bytes}});
   }
 

@@ -27,6 +27,7 @@ struct Resuming : TextWorkspace {
     std::string all;
     for (auto record : result.records) {
       record.erase("step_seconds");
+      record.erase("loading_seconds");
       record.erase("peak_activation_bytes");
       all += record.dump() + '\n';
     }

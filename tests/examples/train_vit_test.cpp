@@ -55,9 +55,10 @@ TEST_CASE_FIXTURE(Workspace, "metrics.jsonl has a line per step and per evaluati
     for (const auto& item : result.records.at(line).items()) names += item.key() + ' ';
     return names;
   };
-  CHECK(keys(0) == "step loss lr grad_norm step_seconds peak_activation_bytes ");
+  CHECK(keys(0) == "step loss lr grad_norm step_seconds loading_seconds peak_activation_bytes ");
   CHECK(keys(4) == "step val_samples val_loss val_accuracy ");
-  CHECK(std::ranges::min(result["step_seconds"]) > 0);
+  CHECK(std::ranges::min(result["loading_seconds"]) > 0);
+  CHECK(std::ranges::equal(result["loading_seconds"], result["step_seconds"], std::less()));
   CHECK(result["peak_activation_bytes"].at(3) < result["peak_activation_bytes"].at(2));
   CHECK(train("--lr 0.00012345678901234567")["lr"].at(0) == 0.00012345678901234567);
 }

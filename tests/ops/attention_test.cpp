@@ -1,4 +1,4 @@
-// Tiled attention against the whole score matrix. Tiles are 32 queries by 256 keys.
+// Tiled attention against the whole score matrix. Tiles are 48 queries by 256 keys.
 #include <doctest/doctest.h>
 
 #include <cmath>
@@ -75,8 +75,8 @@ void check(const Problem& p) {
 TEST_CASE_TEMPLATE("attention equals its twin at every size around a tile", T, float, double) {
   // Large before small, since the kernel's buffers keep what an earlier call left in them.
   for (const Shape& size : {Shape{300, 300, 33, 5},
-                            {33, 513, 80, 65},
-                            {32, 256, 64, 64},
+                            {49, 513, 80, 65},
+                            {48, 256, 64, 64},
                             {259, 31, 16, 48},
                             {1, 257, 3, 1},
                             {9, 1, 1, 17}}) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <retape/cpu/threads.hpp>
+
+namespace cpu_tests {
+
+class ScopedThreads {
+ public:
+  explicit ScopedThreads(int count) { retape::set_num_threads(count); }
+  ScopedThreads(const ScopedThreads&) = delete;
+  ScopedThreads& operator=(const ScopedThreads&) = delete;
+  ~ScopedThreads() { retape::set_num_threads(before_); }  // NOLINT(bugprone-exception-escape)
+
+ private:
+  int before_ = retape::get_num_threads();
+};
+
+}  // namespace cpu_tests
