@@ -4,6 +4,7 @@ Each side is a process of its own, with as many threads as OMP_NUM_THREADS says,
 """
 
 import argparse
+import math
 import statistics
 import sys
 import tempfile
@@ -84,10 +85,13 @@ def compare(sides: dict[str, list[str]], workload: Workload, mode: str, rounds: 
         for side, command in sides.items():
             launch = time.perf_counter()
             servers[side] = stack.enter_context(step_server(*command, *workload, mode, folder))
-            ready = time.perf_counter() - launch
+            servers[side].step("step")
+            first_step[side] = time.perf_counter() - launch
             checks[side] = servers[side].step("check")[0]
             require_same_loss(checks["retape"], checks[side])
-            first_step[side] = ready + servers[side].step("step")[0]["seconds"]
+            norms = (checks["retape"]["grad_norm"], checks[side]["grad_norm"])
+            if not math.isclose(*norms, rel_tol=1e-4):
+                raise SystemExit(f"the gradients' norms of retape and {side} differ: {norms}")
 
         flops = flops_of(workload)
         steps = max(1, round(FLOPS_PER_TURN / flops))

@@ -17,6 +17,7 @@ inline double fma_peak(retape::Index rounds) {
   using Floats = cpu::Vector<float>;
   constexpr int chains = 12;  // more than the latency times the number of units
   const int threads = retape::get_num_threads();
+  cpu::parallel_for(threads, cpu::parallel_grain, [](retape::Index /*thread*/) {});  // wakes them
   const double seconds = seconds_of([=] {
     cpu::parallel_for(threads, cpu::parallel_grain, [=](retape::Index /*thread*/) {
       const volatile float unknown = 0.5F;

@@ -39,7 +39,7 @@ void beside_roofline(benchmark::State& state, Work work, const auto& op) {
   beside_floor(
       state, [&] { return seconds_when_warm(op); },
       [&] {
-        const double arithmetic = work.flops > 0 ? work.flops / fma_peak(200'000) : 0;
+        const double arithmetic = work.flops > 0 ? work.flops / fma_peak(1'000'000) : 0;
         const double traffic = seconds_when_warm(memory);
         arithmetic_binds = arithmetic > traffic;
         return std::max(arithmetic, traffic);

@@ -43,7 +43,8 @@ def main() -> None:
             f"{name}: {flops_of(workload) / flops_of(BASE):.1f}x the arithmetic;"
             f" {1000 * statistics.median(times[name]):.0f} ms,"
             f" {ratio(times[name], times['base'], '.1f')};"
-            f" activations {peaks[name] / MIB:.1f} MiB, {peaks[name] / peaks['base']:.1f}x"
+            f" activations {peaks[name] / MIB:.1f} MiB, {peaks[name] / peaks['base']:.1f}x;"
+            f" resident {steps[name][-1][0]['resident_bytes'] / MIB:.0f} MiB"
         )
 
 

@@ -6,6 +6,7 @@ It starts from what train_step wrote, and serves the requests of step_server.py.
 import argparse
 import ctypes
 import json
+import math
 import re
 import sys
 import time
@@ -27,17 +28,25 @@ class Training:
     def __init__(self, twin: Twin, compiled: bool) -> None:
         self.twin = twin
         self.loss = torch.compile(twin.loss) if compiled else twin.loss
-        self.optimizer = torch.optim.AdamW(twin.model.parameters(), lr=1e-4, fused=True)
+        self.optimizer = torch.optim.AdamW(twin.model.parameters(), lr=0, fused=True)
+
+    def loss_and_norm(self) -> Figures:
+        loss = self.twin.loss()
+        loss.backward()
+        gradients = [p.grad for p in self.twin.model.parameters() if p.grad is not None]
+        norm = math.hypot(*(gradient.double().norm().item() for gradient in gradients))
+        return {"loss": loss.item(), "grad_norm": norm}
 
     def check(self) -> Figures:
         """As in train_step.cpp."""
         self.twin.model.eval()
-        with torch.no_grad():
-            loss = self.twin.loss().item()
+        figures = self.loss_and_norm()
+        self.optimizer.zero_grad()
+        self.optimizer.param_groups[0]["lr"] = 1e-4
         self.twin.model.train()
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
-        return {"loss": loss}
+        return figures
 
     def step(self) -> Figures:
         start = time.perf_counter()

@@ -56,19 +56,27 @@ double page_faults() {
 class Training {
  public:
   Training(Workload workload, std::optional<std::size_t> budget)
-      : workload_(std::move(workload)), optimizer_(workload_.parameters, {.lr = 1e-4}) {
+      : workload_(std::move(workload)), optimizer_(workload_.parameters, {.lr = 0}) {
     if (budget) budget_.emplace(*budget);
   }
 
-  /// The loss without dropout. Measuring it leaves no mark on the peak of resident memory.
-  Figures check() const {
-    const rt::NoGrad no_grad;
+  /// The loss and its gradient's norm without dropout. It starts the training and its peak of
+  /// resident memory: steps before it have a rate of 0.
+  Figures check() {
+    const rt::detail::OutsideBudget unplanned;
     workload_.set_training(false);
-    const float loss = workload_.loss().item();
+    Figures figures;
+    {
+      const Values loss = workload_.loss();
+      loss.backward();
+      figures = {{"loss", loss.item()}, {"grad_norm", rt::optim::grad_norm(workload_.parameters)}};
+    }
+    optimizer_.zero_grad();
+    optimizer_.set_lr(1e-4);
     workload_.set_training(true);
     rt::empty_cache();
     std::ofstream("/proc/self/clear_refs") << 5;  // resets VmHWM
-    return {{"loss", loss}};
+    return figures;
   }
 
   Figures step() {

@@ -81,10 +81,10 @@ check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx512f"); 
 if(RETAPE_HAS_AVX512)
   get_target_property(sources cpu_tests SOURCES)
   list(FILTER sources INCLUDE REGEX "_test.cpp$")
-  add_executable(cpu_avx2_tests ${sources})
+  add_executable(cpu_avx2_tests cpu/narrow_vectors.cpp ${sources})
+  set_source_files_properties(cpu/narrow_vectors.cpp PROPERTIES COMPILE_OPTIONS -mno-avx)
   target_link_libraries(cpu_avx2_tests PRIVATE retape_test_flags retape_test_main)
   target_compile_options(cpu_avx2_tests PRIVATE -mno-avx512f)
-  set_target_properties(cpu_avx2_tests PROPERTIES UNITY_BUILD ON)
   add_test(NAME cpu/avx2 COMMAND cpu_avx2_tests)
 endif()
 

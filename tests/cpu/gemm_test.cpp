@@ -10,12 +10,13 @@
 #include <retape/cpu/blocked_gemm.hpp>
 #include <retape/cpu/products.hpp>
 
-#include "cpu/threads.hpp"
+#include "support/threads.hpp"
 
 namespace cpu_tests {
 namespace {
 
 using retape::Index;
+using retape::testing::ScopedThreads;
 namespace cpu = retape::detail::cpu;
 
 enum class Start : std::uint8_t { zeros, bias, out };

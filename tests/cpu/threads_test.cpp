@@ -1,4 +1,4 @@
-#include "cpu/threads.hpp"
+#include "support/threads.hpp"
 
 #include <doctest/doctest.h>
 
@@ -9,6 +9,7 @@
 namespace cpu_tests {
 namespace {
 
+using retape::testing::ScopedThreads;
 TEST_CASE("every task runs once, on any number of threads") {
   for (const int count : {1, 2, 3, 70}) {
     const ScopedThreads threads(count);

@@ -100,6 +100,15 @@ TEST_CASE_TEMPLATE("attention equals its twin with masks and dropout", T, float,
             .bias = Shape{2, 291, 291}});
 }
 
+TEST_CASE("a call full of NaN leaves nothing behind for the next") {
+  const auto poison = rt::full<float>({1, 6, 300, 48}, std::nan("")).requires_grad_();
+  for (const int count : {3, 1}) {
+    const ScopedThreads threads(count);
+    rt::sum(rt::scaled_dot_product_attention(poison, poison, poison)).backward();
+  }
+  check<float>({.padded = true});
+}
+
 TEST_CASE_TEMPLATE("attention trains a bias however it broadcasts", T, float, double) {
   for (const Shape& bias :
        {Shape{2, 3, 70, 290}, {3, 70, 290}, {2, 1, 70, 290}, {70, 290}, {2, 1, 1, 290}, {290}}) {

@@ -46,6 +46,34 @@ TEST_CASE_TEMPLATE("a batched matmul equals a sum of products", T, float, double
       [](const Doubles& x) { return composed_matmul(x[0], x[1].transpose(1, 2)); });
 }
 
+TEST_CASE_TEMPLATE("products add to a gradient that a residual shares", T, float, double) {
+  const auto block = [](const auto& x, const auto& product) {
+    const auto a = (x[0] * 0.5).eval();
+    const auto h = (a + product(a, x[1])).eval();
+    return (h + product(h, h) + product(h.transpose(-1, -2), x[1])).eval();
+  };
+  for (const Shape& shape : {Shape{30, 30}, {3, 30, 30}}) {
+    check_twins<T>(
+        {shape, shape},
+        [&](const Tensors<T>& x) {
+          return block(
+              x, [](const rt::Tensor<T>& a, const rt::Tensor<T>& b) { return rt::matmul(a, b); });
+        },
+        [&](const Doubles& x) { return block(x, composed_matmul); });
+  }
+}
+
+TEST_CASE("a product of no depth is its bias, and adds nothing to a gradient") {
+  const auto bias = rt::tensor<float>({2}, std::vector{1.0F, 2.0F});
+  CHECK(rt::linear(rt::zeros<float>({2, 0}), rt::zeros<float>({2, 0}), bias).to_vector() ==
+        std::vector{1.0F, 2.0F, 1.0F, 2.0F});
+  const auto x = rt::ones<float>({1, 2}).requires_grad_();
+  const rt::Tensor<float> h = x * 3;
+  const auto nothing = rt::sum(rt::matmul(h, rt::zeros<float>({2, 0})));
+  (nothing + rt::sum(h)).backward();
+  CHECK(x.grad().to_vector() == std::vector{3.0F, 3.0F});
+}
+
 TEST_CASE_TEMPLATE("layer_norm and rms_norm equal their formulas", T, float, double) {
   const auto unit = [](const Tensor& x, double eps) -> Tensor {
     return x * rt::rsqrt(rt::mean(x * x, 1, true) + eps);
@@ -179,7 +207,7 @@ TEST_CASE_TEMPLATE("gather and scatter_add equal sums over one-hot rows", T, flo
 
 // The twins above rely on these two, so they are checked against plain loops.
 TEST_CASE("long sums and broadcast chains equal plain loops") {
-  const Threads threads(3);
+  const ScopedThreads threads(3);
   for (const Shape& shape : matrices) {
     INFO(shape);
     const Index rows = shape[0];
@@ -205,7 +233,7 @@ TEST_CASE_TEMPLATE("dropout keeps 1 - p of the elements, scaled up", T, float, d
   for (const double p : {0.1, 0.5, 0.9}) {
     CAPTURE(p);
     const auto dropped = [&](int thread_count) {
-      const Threads threads(thread_count);
+      const ScopedThreads threads(thread_count);
       rt::manual_seed(3);
       return rt::dropout(x, p);
     };

@@ -8,20 +8,11 @@
 #include <retape/retape.hpp>
 
 #include "ops/outcome.hpp"
+#include "support/threads.hpp"
 
 namespace op_tests {
 
-/// A thread count for one scope.
-class Threads {
- public:
-  explicit Threads(int count) { rt::set_num_threads(count); }
-  Threads(const Threads&) = delete;
-  Threads& operator=(const Threads&) = delete;
-  ~Threads() { rt::set_num_threads(before_); }
-
- private:
-  int before_ = rt::get_num_threads();
-};
+using retape::testing::ScopedThreads;
 
 template <class T>
 Tensors<T> normal_inputs(const op_table::Shapes& shapes) {
@@ -38,13 +29,13 @@ void check_twins(const op_table::Shapes& shapes, const Fused& fused, const Compo
   INFO("inputs of", describe(shapes));
   const Tensors<T> inputs = normal_inputs<T>(shapes);
   const Outcome expected = [&] {
-    const Threads one(1);
+    const ScopedThreads one(1);
     return run(composed, cast_all<double>(inputs));
   }();
   REQUIRE(expected.gradients.size() == shapes.size());
   for (const int count : {1, 3}) {
     CAPTURE(count);
-    const Threads threads(count);
+    const ScopedThreads threads(count);
     check_close(run(fused, inputs), expected, std::same_as<T, double> ? 1e-12 : 1e-5, floor);
   }
 }

@@ -12,7 +12,7 @@
 #include "retape/cpu/threads.hpp"
 #include "retape/cpu/tile_product.hpp"
 
-namespace retape::detail::cpu {
+namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
 /// One slice of a product's depth. A task multiplies a few rows of `a` by a block of columns of
 /// `b`, which each thread packs into panels of one strip's width.
@@ -192,4 +192,4 @@ inline void blocked_gemm(const GemmArguments<float>& args) {
   }
 }
 
-}  // namespace retape::detail::cpu
+}  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

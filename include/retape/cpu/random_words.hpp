@@ -9,7 +9,7 @@
 #include "retape/cpu/threads.hpp"
 #include "retape/cpu/vector.hpp"
 
-namespace retape::detail::cpu {
+namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
 /// Up to `chunk_size` consecutive words of a draw.
 class RandomWords {
@@ -69,4 +69,4 @@ class RandomWords {
   alignas(64) std::array<std::uint32_t, chunk_size + 8 * width> words_;
 };
 
-}  // namespace retape::detail::cpu
+}  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

@@ -7,7 +7,7 @@
 #include "retape/cpu/lookahead.hpp"
 #include "retape/cpu/vector.hpp"
 
-namespace retape::detail::cpu {
+namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
 /// The widest strip has six rows of so many vectors, which takes three quarters of the registers.
 inline constexpr Index strip_vectors = vector_registers / 8;
@@ -104,4 +104,4 @@ struct TileProduct {
   // NOLINTEND(*-avoid-c-arrays)
 };
 
-}  // namespace retape::detail::cpu
+}  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

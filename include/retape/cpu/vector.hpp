@@ -9,18 +9,23 @@
 #include "retape/core/bits.hpp"
 #include "retape/core/shape.hpp"
 
-namespace retape::detail::cpu {
-
+// Code that depends on the width lies in a namespace of that width. Otherwise a program whose files
+// have different -march flags would link one width's loops to another's helpers.
 #if defined(__AVX512F__)
-inline constexpr Index vector_bytes = 64;
-inline constexpr Index vector_registers = 32;
+#define RETAPE_VECTOR_BYTES 64
+#define RETAPE_VECTOR_NAMESPACE vectors_of_64
 #elif defined(__AVX__)
-inline constexpr Index vector_bytes = 32;
-inline constexpr Index vector_registers = 16;
+#define RETAPE_VECTOR_BYTES 32
+#define RETAPE_VECTOR_NAMESPACE vectors_of_32
 #else
-inline constexpr Index vector_bytes = 16;
-inline constexpr Index vector_registers = 16;
+#define RETAPE_VECTOR_BYTES 16
+#define RETAPE_VECTOR_NAMESPACE vectors_of_16
 #endif
+
+namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
+
+inline constexpr Index vector_bytes = RETAPE_VECTOR_BYTES;
+inline constexpr Index vector_registers = vector_bytes == 64 ? 32 : 16;
 
 template <class C>
 struct VectorOf {
@@ -143,4 +148,4 @@ void transpose(const C* from, Index from_pitch, Index rows, Index columns, C* to
   }
 }
 
-}  // namespace retape::detail::cpu
+}  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

@@ -2,17 +2,17 @@
 
 #include <retape/cpu/threads.hpp>
 
-namespace cpu_tests {
+namespace retape::testing {
 
 class ScopedThreads {
  public:
   explicit ScopedThreads(int count) { retape::set_num_threads(count); }
   ScopedThreads(const ScopedThreads&) = delete;
   ScopedThreads& operator=(const ScopedThreads&) = delete;
-  ~ScopedThreads() { retape::set_num_threads(before_); }  // NOLINT(bugprone-exception-escape)
+  ~ScopedThreads() { retape::set_num_threads(before_); }
 
  private:
   int before_ = retape::get_num_threads();
 };
 
-}  // namespace cpu_tests
+}  // namespace retape::testing

@@ -1,0 +1,7 @@
+// Compiled for the narrowest vectors and linked before the tests of wider ones, which fail if the
+// linker gives them any of this code.
+#include <retape/cpu/blocked_gemm.hpp>
+
+void multiply_with_narrow_vectors(const retape::detail::cpu::GemmArguments<float>& args) {
+  retape::detail::cpu::blocked_gemm(args);
+}
