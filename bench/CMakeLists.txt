@@ -4,7 +4,7 @@ if(RETAPE_USE_CUDA)
   return()
 endif()
 
-find_package(MPI 3 REQUIRED COMPONENTS CXX)
+retape_require_components(mpi)
 
 add_custom_target(bench)
 set(names budget_planning image_ops train_step vit_step)

@@ -10,7 +10,12 @@ target_compile_options(retape_build_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
 
-foreach(flag -march=native -fno-math-errno -mprefer-vector-width=512)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+set(RETAPE_MARCH native CACHE STRING "The CPU that the trainers are for, as in -march=x86-64-v3")
+foreach(flag -march=${RETAPE_MARCH} -fno-math-errno -mprefer-vector-width=512)
   string(MAKE_C_IDENTIFIER "RETAPE_HAS${flag}" supported)
   check_cxx_compiler_flag(${flag} ${supported})
   if(${supported})

@@ -1,5 +1,5 @@
 # Defines OneDNN::OneDNN. Debian's own dnnl-config.cmake insists on the OpenCL headers, which the
-# CPU products do not need.
+# CPU kernels do not need.
 find_path(OneDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h)
 find_library(OneDNN_LIBRARY dnnl)
 mark_as_advanced(OneDNN_INCLUDE_DIR OneDNN_LIBRARY)

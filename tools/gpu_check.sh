@@ -33,9 +33,10 @@ configure() {
 
 job_build() {
   rm -rf "${build:?}/bin" # so that no later stage runs a stale program
-  configure -DRETAPE_BUILD_EXAMPLES=OFF || return
-  local found='^FIND_PACKAGE_MESSAGE_DETAILS_(MPI|ZLIB|ICU|Vips):'
-  if (($(grep -cE "$found" "$build/CMakeCache.txt") == 4)); then
+  local log
+  log=$(configure -DRETAPE_BUILD_EXAMPLES=OFF) || return
+  echo "$log"
+  if ! grep -qE 'retape::(data|mpi) is left out' <<<"$log"; then
     configure -DRETAPE_BUILD_EXAMPLES=ON || return
   else
     echo 'Note: without MPI, zlib, ICU and libvips, the trainers are neither built nor tested'

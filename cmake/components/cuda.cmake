@@ -1,4 +1,3 @@
-# Defines retape::cuda and retape::nccl.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # The GPUs of this machine, or else the H100.
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
@@ -21,7 +20,7 @@ find_package(CUDAToolkit 13.0 REQUIRED)
 find_package(Threads REQUIRED)
 
 # A toolkit may be just the compiler, with its libraries in pip's packages.
-include("${CMAKE_CURRENT_LIST_DIR}/PipNvidia.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/../PipNvidia.cmake")
 list(TRANSFORM RETAPE_PIP_NVIDIA_DIRS APPEND /cu${CUDAToolkit_VERSION_MAJOR} OUTPUT_VARIABLE pip_cuda)
 foreach(library cublasLt nvrtc)
   find_library(CUDA_${library}_LIBRARY lib${library}.so.${CUDAToolkit_VERSION_MAJOR}
@@ -30,13 +29,10 @@ endforeach()
 find_path(RETAPE_CUBLAS_INCLUDE_DIR cublasLt.h
   HINTS ${CUDAToolkit_INCLUDE_DIRS} PATHS ${pip_cuda} PATH_SUFFIXES include REQUIRED)
 
-add_library(retape_cuda INTERFACE)
-add_library(retape::cuda ALIAS retape_cuda)
+retape_add_target(cuda retape::retape CUDA::cudart_static "${CUDA_cublasLt_LIBRARY}" ${CMAKE_DL_LIBS})
 target_compile_features(retape_cuda INTERFACE cuda_std_20)
 # The flag lets users' functors call constexpr functions of the standard library.
 target_compile_options(retape_cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
-target_link_libraries(retape_cuda INTERFACE
-  retape::retape CUDA::cudart_static "${CUDA_cublasLt_LIBRARY}" ${CMAKE_DL_LIBS})
 target_include_directories(retape_cuda SYSTEM INTERFACE "${RETAPE_CUBLAS_INCLUDE_DIR}")
 if(OpenMP_CXX_FOUND)  # or the linker could pick a .cu file's copies of the host's loops, serial ones
   target_compile_options(retape_cuda INTERFACE
@@ -44,31 +40,23 @@ if(OpenMP_CXX_FOUND)  # or the linker could pick a .cu file's copies of the host
 endif()
 
 find_package(CudnnFrontend)
-if(CudnnFrontend_FOUND)
+if(NOT CudnnFrontend_FOUND)
+  message(WARNING "Without cuDNN and its frontend, attention and convolutions on a GPU are slower")
+  return()
+endif()
+
+if(NOT TARGET retape_cudnn)  # several folders may find the package
   # One file includes retape/cudnn.hpp for every program that links retape::cuda.
   file(CONFIGURE OUTPUT retape_cudnn.cpp CONTENT "#include <retape/cudnn.hpp>\n")
   add_library(retape_cudnn OBJECT EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/retape_cudnn.cpp")
   set_target_properties(retape_cudnn PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  if(PROJECT_IS_TOP_LEVEL)
+  if(CMAKE_PROJECT_NAME STREQUAL "retape")
     # It halves the time to compile. Our programs link their own objects first, and so keep their
     # optimised copies of shared inline functions; a user's static library would not.
     target_compile_options(retape_cudnn PRIVATE -O0)
   endif()
   target_link_libraries(retape_cudnn PRIVATE retape::retape CudnnFrontend::CudnnFrontend)
-  add_dependencies(retape_cuda retape_cudnn)
-  target_link_libraries(retape_cuda INTERFACE
-    $<TARGET_OBJECTS:retape_cudnn> $<LINK_ONLY:CudnnFrontend::CudnnFrontend>)
-else()
-  message(WARNING "Without cuDNN and its frontend, attention and convolutions on a GPU are slower")
 endif()
-
-find_package(Nccl)
-if(Nccl_FOUND)
-  add_library(retape_nccl INTERFACE)
-  add_library(retape::nccl ALIAS retape_nccl)
-  target_link_libraries(retape_nccl INTERFACE retape::cuda Nccl::Nccl Threads::Threads)
-  if(MPI_CXX_FOUND)
-    target_compile_definitions(retape_nccl INTERFACE RETAPE_USE_MPI)
-    target_link_libraries(retape_nccl INTERFACE retape::mpi)
-  endif()
-endif()
+add_dependencies(retape_cuda retape_cudnn)
+target_link_libraries(retape_cuda INTERFACE
+  $<TARGET_OBJECTS:retape_cudnn> $<LINK_ONLY:CudnnFrontend::CudnnFrontend>)

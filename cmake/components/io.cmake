@@ -1,0 +1,7 @@
+find_package(ZLIB QUIET)
+find_package(nlohmann_json 3 QUIET)
+if(ZLIB_FOUND AND nlohmann_json_FOUND)
+  retape_add_target(io retape::retape nlohmann_json::nlohmann_json ZLIB::ZLIB)
+else()
+  set(retape_io_NEEDS "zlib and nlohmann-json 3")
+endif()

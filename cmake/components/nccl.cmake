@@ -1,0 +1,13 @@
+retape_find_component(cuda)
+retape_find_component(mpi)
+find_package(Nccl QUIET)
+if(NOT Nccl_FOUND)
+  set(retape_nccl_NEEDS NCCL)
+  return()
+endif()
+
+retape_add_target(nccl retape::cuda Nccl::Nccl Threads::Threads)
+if(TARGET retape::mpi)
+  target_compile_definitions(retape_nccl INTERFACE RETAPE_USE_MPI)
+  target_link_libraries(retape_nccl INTERFACE retape::mpi)
+endif()

@@ -1,0 +1,26 @@
+# A project of somebody else's. ../check.sh copies it out of the checkout, with its programs.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+enable_testing()
+
+if(ROUTE STREQUAL subdirectory)
+  add_subdirectory(retape)
+elseif(ROUTE STREQUAL fetch)
+  include(FetchContent)
+  FetchContent_Declare(retape GIT_REPOSITORY "file://${PROJECT_SOURCE_DIR}/retape" GIT_TAG main)
+  FetchContent_MakeAvailable(retape)
+else()
+  find_package(retape 0.1 REQUIRED COMPONENTS ${COMPONENTS})
+  find_package(retape REQUIRED)  # as a second dependency might
+endif()
+
+if(cuda IN_LIST COMPONENTS)
+  enable_language(CUDA)
+  add_executable(train on_gpu.cu)
+elseif(COMPONENTS)
+  add_executable(train with_components.cpp)
+else()
+  add_executable(train mlp.cpp)
+endif()
+list(TRANSFORM COMPONENTS PREPEND retape:: OUTPUT_VARIABLE targets)
+target_link_libraries(train PRIVATE retape::retape ${targets})
