@@ -25,6 +25,7 @@ class [[nodiscard]] ScopedValue {
 
 }  // namespace detail
 
+/// Of the calling thread: false inside a `NoGrad`.
 inline bool is_grad_enabled() { return detail::grad_enabled; }
 
 /// While in scope, the calling thread records nothing on the tape.

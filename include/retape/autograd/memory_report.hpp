@@ -45,6 +45,7 @@ struct MemoryReport {
   std::vector<Op> ops{};          ///< in the order in which they ran
   std::vector<Module> modules{};  ///< in forward's order
 
+  /// The sum over that pass's ops.
   double cost(Pass pass) const {
     double total = 0;
     for (const Op& op : ops) total += op.pass == pass ? op.cost : 0;

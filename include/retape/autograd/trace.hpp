@@ -13,6 +13,7 @@
 
 namespace retape {
 
+/// One stretch of work in a `Trace`.
 struct TraceEvent {
   std::string name;
   /// "forward", "backward", "recompute", "communication", "schedule", "optimizer" or "user".

@@ -28,6 +28,7 @@ struct Box {
             std::min(bottom, other.bottom)};
   }
 
+  /// The part that lies inside an image of this size.
   Box clipped(Size2d image) const {
     return overlap({0, 0, static_cast<double>(image.width), static_cast<double>(image.height)});
   }

@@ -10,6 +10,7 @@
 namespace retape {
 
 inline namespace literals {
+/// Numbers of bytes, in powers of 1024: `512_MiB`.
 constexpr std::size_t operator""_KiB(unsigned long long count) { return count << 10U; }
 constexpr std::size_t operator""_MiB(unsigned long long count) { return count << 20U; }
 constexpr std::size_t operator""_GiB(unsigned long long count) { return count << 30U; }

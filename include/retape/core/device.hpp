@@ -5,14 +5,17 @@
 
 namespace retape {
 
+/// The host. A tensor's device is part of its type.
 struct Cpu {
   static constexpr std::string_view name = "cpu";
 };
 
+/// The process's one GPU. Its ops come with cuda.hpp.
 struct Cuda {
   static constexpr std::string_view name = "cuda";
 };
 
+/// `Cpu` or `Cuda`.
 template <class Device>
 concept DeviceTag = std::is_empty_v<Device> && requires {
   { Device::name } -> std::convertible_to<std::string_view>;

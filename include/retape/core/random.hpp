@@ -15,6 +15,7 @@ class Generator {
   explicit Generator(std::uint64_t seed = 0, std::uint64_t stream = 0)
       : seed_(seed), stream_(stream) {}
 
+  /// The next draw, for one random op.
   RandomDraw draw() {
     const detail::PhiloxBlock key = detail::philox({.key = seed_, .call = stream_}, 0);
     return {.key = (std::uint64_t{key.a} << 32U) | key.b, .call = draws_++};

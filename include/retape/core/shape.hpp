@@ -13,6 +13,7 @@
 
 namespace retape {
 
+/// The type of sizes, positions, token ids and labels.
 using Index = std::int64_t;
 
 namespace detail {
@@ -47,6 +48,7 @@ class Shape {
   Index operator[](int dim) const { return sizes_[axis(dim, "Shape")]; }
   Index& operator[](int dim) { return sizes_[axis(dim, "Shape")]; }
 
+  /// The product of the sizes, so 1 without axes.
   Index numel() const {
     Index count = 1;
     for (const Index size : *this) count *= size;

@@ -26,6 +26,7 @@ inline int get_num_threads() {
 #endif
 }
 
+/// For the calling thread. It overrides OMP_NUM_THREADS, and `mpi_world` leaves it as it is.
 inline void set_num_threads(int count) {
   require(count > 0, "set_num_threads", "the count must be positive, not ", count);
   detail::thread_count_chosen = true;

@@ -67,8 +67,10 @@ inline int device_count() {
   return 0;
 }
 
+/// Whether there is a driver and a GPU. It never throws.
 inline bool is_available() { return device_count() > 0; }
 
+/// The number of this process's GPU.
 inline int current_device() { return detail::gpu::chosen_device; }
 
 /// A process has one GPU, by default number 0. Choose another before the first tensor is made.
@@ -80,6 +82,7 @@ inline void set_device(int device) {
   detail::gpu::device_was_chosen = true;
 }
 
+/// The model of this process's GPU, as the driver names it.
 inline std::string device_name() { return detail::gpu::runtime().properties.name; }
 
 /// The stream of all of retape's kernels, in which an op's own must run too.

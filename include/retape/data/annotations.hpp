@@ -14,6 +14,7 @@ namespace retape::data {
 /// As a file has it.
 using AnnotationId = std::variant<Index, std::string>;
 
+/// An image's file, with its boxes or captions.
 struct AnnotatedImage {
   AnnotationId id;
   std::filesystem::path file;
@@ -23,6 +24,7 @@ struct AnnotatedImage {
   std::vector<std::string> captions{};
 };
 
+/// A whole data set. `class_ids` has the file's own id for each of `classes`.
 struct Annotations {
   std::vector<AnnotatedImage> images;
   std::vector<std::string> classes;  ///< what an object's label numbers

@@ -14,6 +14,7 @@
 
 namespace retape::data {
 
+/// The files and classes of torchvision's ImageFolder, as `read_image_folder` lists them.
 struct ImageFolder {
   std::vector<std::string> classes;  ///< sorted
   std::vector<std::filesystem::path> files;

@@ -7,6 +7,7 @@
 
 namespace retape::data {
 
+/// Decoded 8-bit pixels, from the top left corner.
 struct Image {
   Index height = 0;
   Index width = 0;

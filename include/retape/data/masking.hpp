@@ -18,12 +18,14 @@ struct MaskingOptions {
   double random_share = 0.1;  ///< these become a random token, and the rest stay as they are
 };
 
+/// One sequence after masking.
 struct MaskedTokens {
   std::vector<Index> ids;        ///< the model's input
   std::vector<Index> positions;  ///< of the chosen tokens, ascending; there may be none
   std::vector<Index> targets;    ///< the original id at each of those positions
 };
 
+/// Masks one sequence at a time, as transformers' DataCollatorForLanguageModeling does.
 class TokenMasker {
  public:
   /// `is_special` has one entry per id of the vocabulary. Special tokens, and the mask token, are

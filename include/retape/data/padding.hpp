@@ -11,6 +11,7 @@
 
 namespace retape::data {
 
+/// Rows of one length, ready for `tensor`. `has_padding` says whether any was padded.
 struct PaddedRows {
   Index rows = 0;
   Index length = 1;

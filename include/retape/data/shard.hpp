@@ -25,6 +25,7 @@ struct ShardField {
   bool required = true;
 };
 
+/// How many things were passed over, and where the first of them is.
 struct Skipped {
   Index count = 0;
   std::string example{};
@@ -35,6 +36,7 @@ struct Skipped {
   }
 };
 
+/// One sample of a shard, with its fields in the order of the `ShardField`s.
 struct ShardSample {
   std::string shard;
   std::string key;                  ///< the files' name up to its first dot

@@ -17,6 +17,7 @@
 
 namespace retape::data {
 
+/// What `read_table` returns: `columns[column][row]`, as text. Its size is the number of rows.
 struct Table {
   std::vector<std::vector<std::string>> columns;  ///< in the order asked for
   std::vector<Index> lines;                       ///< where each row starts, from 1

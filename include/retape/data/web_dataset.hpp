@@ -30,6 +30,7 @@ struct WebDatasetOptions {
   std::function<void(const ShardSample&)> check_texts{};
 };
 
+/// Samples from tar files in the WebDataset format. `expand_braces` gives the shards of a pattern.
 class WebDataset {
  public:
   using Samples = std::vector<std::shared_ptr<const ShardSample>>;

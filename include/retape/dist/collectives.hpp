@@ -75,6 +75,7 @@ inline std::vector<std::string> all_gather(const World& world, std::string_view 
   return detail::group_of(world).exchange("all_gather of a string", text);
 }
 
+/// The sum, least or greatest of all ranks' numbers; NaN if any of them is.
 template <detail::PlainNumber T>
 T all_reduce(const World& world, T number, ReduceOp op = ReduceOp::sum) {
   const std::vector<T> numbers = detail::exchange_numbers(

@@ -10,8 +10,10 @@
 
 namespace retape::dist {
 
+/// How `all_reduce` combines the ranks' values.
 enum class ReduceOp : std::uint8_t { sum, min, max };
 
+/// A time-out. Any `std::chrono` duration converts to it.
 using Seconds = std::chrono::duration<double>;
 
 /// Collectives over raw memory: all that retape needs from MPI or NCCL. Each works in place and
@@ -29,6 +31,7 @@ class Communicator {
     std::string_view device = Cpu::name;
   };
 
+  /// Names a collective that has started, for `test` and `wait`.
   using Ticket = std::uint64_t;
 
   Communicator() = default;

@@ -66,6 +66,7 @@ class Sampler {
   Index samples_per_step() const {
     return capped_product(samples_per_round(), options_.accum_steps);
   }
+  /// A short last step counts, unless `drop_last` is set.
   Index steps_per_epoch() const { return steps_for(samples_); }
 
   /// Where a step starts.

@@ -28,6 +28,7 @@ struct LoadOptions {
   std::vector<std::string> may_be_new{};
 };
 
+/// A tensor whose shape in the file is not that in the model.
 struct MisshapenTensor {
   std::string name;
   Shape in_file;

@@ -31,6 +31,7 @@ struct SaveHistoryOptions {
 /// collectives.
 class SaveHistory {
  public:
+  /// `world` must be that of the saved state's DataParallel, if it has one.
   explicit SaveHistory(std::filesystem::path folder, const dist::World& world = dist::local_world(),
                        SaveHistoryOptions options = {})
       : folder_(std::move(folder)), world_(world), options_(std::move(options)) {}

@@ -122,6 +122,7 @@ struct TensorBoardOptions {
   std::optional<Index> purge_step = std::nullopt;
 };
 
+/// The scalars of PyTorch's `SummaryWriter`. Of several ranks, one makes it.
 class TensorBoardWriter {
  public:
   /// Starts a new file in `folder`, which is created if need be.

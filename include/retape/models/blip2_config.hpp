@@ -23,6 +23,7 @@ struct Blip2VisionConfig {
   double layer_norm_eps = 1e-6;
 };
 
+/// Hugging Face's fields and defaults.
 struct Blip2QFormerConfig {
   Index hidden_size = 768;
   Index num_hidden_layers = 12;
@@ -38,6 +39,7 @@ struct Blip2QFormerConfig {
   double layer_norm_eps = 1e-12;
 };
 
+/// Hugging Face's fields. The default language model is OPT-125M.
 struct Blip2Config {
   Blip2VisionConfig vision_config{};
   Blip2QFormerConfig qformer_config{};

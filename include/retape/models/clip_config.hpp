@@ -22,6 +22,7 @@ struct ClipTextConfig {
   double layer_norm_eps = 1e-5;
 };
 
+/// Hugging Face's fields for the image tower.
 struct ClipVisionConfig {
   /// The side of a square.
   Index image_size = 224;
@@ -36,6 +37,7 @@ struct ClipVisionConfig {
   double layer_norm_eps = 1e-5;
 };
 
+/// Hugging Face's fields. `projection_dim` is the width of both towers' embeddings.
 struct ClipConfig {
   ClipTextConfig text_config{};
   ClipVisionConfig vision_config{};

@@ -12,11 +12,13 @@
 
 namespace retape::models {
 
+/// One grid of a feature pyramid: its rows and columns of cells, and the step between them.
 struct PyramidLevel {
   Size2d cells;
   double stride;  ///< in pixels
 
   Index size() const { return cells.height * cells.width; }
+  /// Of a row or a column, in pixels.
   double centre(Index cell) const { return (static_cast<double>(cell) + 0.5) * stride; }
 
   friend bool operator==(const PyramidLevel&, const PyramidLevel&) = default;

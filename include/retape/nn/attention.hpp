@@ -25,6 +25,7 @@ struct KeyValueCache {
   Tensor<T, Device> keys{};
   Tensor<T, Device> values{};
 
+  /// The number of tokens so far.
   Index length() const { return keys.defined() ? keys.size(2) : 0; }
 };
 

@@ -4,6 +4,7 @@
 
 namespace retape::nn {
 
+/// `dropout` while training, and else nothing.
 struct Dropout {
   double p = 0.5;
   bool training = true;
@@ -16,6 +17,7 @@ struct Dropout {
   }
 };
 
+/// `drop_path` while training, and else nothing.
 struct DropPath {
   double p = 0;
   bool training = true;

@@ -7,6 +7,7 @@
 
 namespace retape::nn {
 
+/// Ids of any shape to their rows of `weight`: [..., embedding_dim].
 template <Floating T, DeviceTag Device = Cpu>
 struct Embedding {
   Parameter<T, Device> weight;  ///< [num_embeddings, embedding_dim]

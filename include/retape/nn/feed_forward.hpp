@@ -8,6 +8,7 @@
 
 namespace retape::nn {
 
+/// Each stands for the function of that name.
 enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu, quick_gelu };
 
 /// An activation that is chosen at run time.
@@ -21,6 +22,7 @@ TensorOf<X> activate(const X& input, Activation activation) {
   return gelu(x);
 }
 
+/// A transformer's MLP, `down(dropout(activation(up(x))))`, over [..., width].
 template <Floating T, DeviceTag Device = Cpu>
 struct FeedForward {
   Linear<T, Device> up, down;

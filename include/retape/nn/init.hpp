@@ -6,6 +6,7 @@
 
 namespace retape::nn::init {
 
+/// These set a parameter in place, as those of `torch.nn.init` do, from the default generator.
 template <Floating T, DeviceTag Device>
 void constant_(Parameter<T, Device>& parameter, double value) {
   parameter.copy_(full<Wide<T>, Device>({}, value));

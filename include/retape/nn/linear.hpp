@@ -8,6 +8,7 @@
 
 namespace retape::nn {
 
+/// [..., in_features] to [..., out_features].
 template <Floating T, DeviceTag Device = Cpu>
 struct Linear {
   Parameter<T, Device> weight;  ///< [out_features, in_features]

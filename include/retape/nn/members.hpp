@@ -26,6 +26,7 @@ struct IgnoreMembers {
 
 namespace nn {
 
+/// A struct whose `visit(member)` calls `member("name", field)` for each of its fields.
 template <class M>
 concept Module = requires(M& module, detail::IgnoreMembers& member) { module.visit(member); };
 

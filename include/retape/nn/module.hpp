@@ -30,6 +30,7 @@ ParameterList parameters(M& module) {
   return list;
 }
 
+/// `parameters` as pairs of a name and a parameter.
 template <detail::Walkable M>
 std::vector<std::pair<std::string, AnyParameter>> named_parameters(M& module) {
   std::vector<std::pair<std::string, AnyParameter>> named;
@@ -45,6 +46,7 @@ void train(M& module, bool mode = true) {
   for (bool* training : detail::members_of(module).training_flags) *training = mode;
 }
 
+/// `train(module, false)`. It does not stop the tape; `NoGrad` does.
 template <detail::Walkable M>
 void eval(M& module) {
   train(module, false);
@@ -55,10 +57,12 @@ inline void freeze(const ParameterList& parameters) {
   for (const AnyParameter& parameter : parameters) parameter.requires_grad_(false);
 }
 
+/// Makes them trainable again.
 inline void unfreeze(const ParameterList& parameters) {
   for (const AnyParameter& parameter : parameters) parameter.requires_grad_(true);
 }
 
+/// The same two for all of a module's parameters.
 template <detail::Walkable M>
 void freeze(M& module) {
   for (const auto& [name, state] : detail::members_of(module).parameters) {
@@ -73,6 +77,7 @@ void unfreeze(M& module) {
   }
 }
 
+/// Back to "no gradient", which frees the memory.
 inline void zero_grad(const ParameterList& parameters) {
   for (const AnyParameter& parameter : parameters) parameter.zero_grad();
 }

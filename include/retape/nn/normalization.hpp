@@ -10,6 +10,7 @@ namespace retape::nn {
 
 // An epsilon must be a floating-point number, so that `LayerNorm({4, 5})` can only mean a shape.
 
+/// `layer_norm` over the last axes. The weight starts at 1 and the bias at 0.
 template <Floating T, DeviceTag Device = Cpu>
 struct LayerNorm {
   Parameter<T, Device> weight;
@@ -42,6 +43,7 @@ struct LayerNorm {
   }
 };
 
+/// `rms_norm` over the last axes, called as a `LayerNorm` is. The weight starts at 1.
 template <Floating T, DeviceTag Device = Cpu>
 struct RMSNorm {
   Parameter<T, Device> weight;

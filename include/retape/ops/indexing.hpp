@@ -178,6 +178,7 @@ TensorOf<X> scatter(const X& x, Index dim, const I& index, const Source& source)
   return detail::scatter<false>(x, dim, index, source);
 }
 
+/// `scatter` with `+=`, so repeated indices add up.
 template <TensorLike X, IndexTensor I, TensorLike Source>
 TensorOf<X> scatter_add(const X& x, Index dim, const I& index, const Source& source) {
   return detail::scatter<true>(x, dim, index, source);
@@ -278,6 +279,7 @@ TensorOf<X> triu(const X& x, Index diagonal = 0) {
   return where(detail::diagonal_numbers<DeviceOf<X>>(x.shape(), "triu") >= diagonal, x, 0);
 }
 
+/// The identity matrix, [size, size].
 template <Element T, DeviceTag Device = Cpu>
 Tensor<T, Device> eye(Index size) {
   return one_hot<T>(arange<Index, Device>(size), size);

@@ -8,6 +8,7 @@
 
 namespace retape {
 
+/// The `mode` of PyTorch's `interpolate`.
 enum class Interpolation : std::uint8_t { nearest, bilinear, bicubic };
 
 struct InterpolateOptions {

@@ -8,6 +8,7 @@
 
 namespace retape {
 
+/// What a loss returns: each element's loss, or their mean or sum.
 enum class Reduction : std::uint8_t { none, mean, sum };
 
 struct LossOptions {
@@ -93,18 +94,21 @@ struct KlDivergence {
 
 }  // namespace detail
 
+/// `(input - target)^2`
 template <FloatingTensor X, FloatingTensor Y>
 auto mse_loss(const X& input, const Y& target, const LossOptions& options = {}) {
   const auto [x, y] = detail::wide_pair(input, target, "mse_loss");
   return detail::reduce_loss(square(x - y), options.reduction);
 }
 
+/// `|input - target|`
 template <FloatingTensor X, FloatingTensor Y>
 auto l1_loss(const X& input, const Y& target, const LossOptions& options = {}) {
   const auto [x, y] = detail::wide_pair(input, target, "l1_loss");
   return detail::reduce_loss(abs(x - y), options.reduction);
 }
 
+/// For an error e: `e^2 / (2 beta)` below beta, and `|e| - beta / 2` from there on.
 template <FloatingTensor X, FloatingTensor Y>
 auto smooth_l1_loss(const X& input, const Y& target, const SmoothL1Options& options = {}) {
   require(options.beta >= 0, "smooth_l1_loss", "beta must not be negative, but it is ",
@@ -113,6 +117,7 @@ auto smooth_l1_loss(const X& input, const Y& target, const SmoothL1Options& opti
   return detail::reduce_loss(elementwise(detail::SmoothL1{options.beta}, x - y), options.reduction);
 }
 
+/// The cross-entropy of `sigmoid(logits)`, for targets from 0 to 1.
 template <FloatingTensor X, FloatingTensor Y>
 auto binary_cross_entropy_with_logits(
     const X& logits, const Y& target,

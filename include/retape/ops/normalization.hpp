@@ -138,6 +138,7 @@ Normalized<ElementOf<X>, DeviceOf<X>> add_layer_norm(const X& x, const R& residu
   return Op{{"add_layer_norm", true, normalized_shape, eps}}.run(x, weight, bias, residual);
 }
 
+/// The same for `rms_norm`.
 template <FloatingTensor X, FloatingTensor R, FloatingTensor W = TensorOf<X>>
 Normalized<ElementOf<X>, DeviceOf<X>> add_rms_norm(const X& x, const R& residual,
                                                    const Shape& normalized_shape,

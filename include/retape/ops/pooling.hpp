@@ -196,6 +196,7 @@ TensorOf<X> max_pool2d(const X& x, Size2d kernel, const MaxPool2dOptions& option
       apply_op(Op{axes, {along(&Size2d::height), along(&Size2d::width), axes.depth()}}, x));
 }
 
+/// The mean of each window of images [batch, channels, height, width].
 template <FloatingTensor X>
 TensorOf<X> avg_pool2d(const X& x, Size2d kernel, const AvgPool2dOptions& options = {}) {
   constexpr std::string_view op = "avg_pool2d";

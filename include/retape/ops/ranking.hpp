@@ -9,6 +9,7 @@
 
 namespace retape {
 
+/// What `topk`, `sort`, and `max` or `min` along an axis return. The indices are along that axis.
 template <Element T, DeviceTag Device = Cpu>
 struct Ranked {
   Tensor<T, Device> values;
@@ -71,11 +72,13 @@ auto topk(const X& x, Index k, Index dim = -1, bool largest = true) {
   return detail::ranked(x, k, dim, largest, "topk");
 }
 
+/// Values and indices, by default ascending.
 template <TensorLike X>
 auto sort(const X& x, Index dim = -1, bool descending = false) {
   return detail::ranked(x, x.shape()[x.shape().axis(dim, "sort")], dim, descending, "sort");
 }
 
+/// The indices of `sort`.
 template <TensorLike X>
 Tensor<Index, DeviceOf<X>> argsort(const X& x, Index dim = -1, bool descending = false) {
   return detail::rank(x, x.shape()[x.shape().axis(dim, "argsort")], dim, descending, "argsort");
@@ -92,6 +95,7 @@ auto min(const X& x, Index dim, bool keepdim = false) {
   return detail::extreme(x, dim, keepdim, false, "min");
 }
 
+/// The indices of `max` or `min`.
 template <TensorLike X>
 Tensor<Index, DeviceOf<X>> argmax(const X& x, Index dim, bool keepdim = false) {
   return detail::extreme(x.detach(), dim, keepdim, true, "argmax").indices;

@@ -134,6 +134,7 @@ struct CumulativeSumOp {
 
 }  // namespace detail
 
+/// Sums and products of integers and bools have the type Index.
 template <TensorLike X>
 detail::TotalOf<X> sum(const X& x, const Dims& dims = {}, bool keepdim = false) {
   return cast<ElementOf<detail::TotalOf<X>>>(
@@ -146,6 +147,7 @@ detail::TotalOf<X> prod(const X& x, const Dims& dims = {}, bool keepdim = false)
       detail::reduce<detail::Fold::product>(x.eval(), dims, keepdim, "prod"));
 }
 
+/// It has the type of `x`; cast integers first.
 template <FloatingTensor X>
 TensorOf<X> mean(const X& x, const Dims& dims = {}, bool keepdim = false) {
   return cast<ElementOf<X>>(detail::wide_mean(x.eval(), dims, keepdim, "mean"));
@@ -162,6 +164,7 @@ TensorOf<X> amin(const X& x, const Dims& dims = {}, bool keepdim = false) {
   return cast<ElementOf<X>>(detail::reduce<detail::Fold::min>(x.eval(), dims, keepdim, "amin"));
 }
 
+/// `amax` or `amin` of all elements.
 template <TensorLike X>
 TensorOf<X> max(const X& x) {
   return cast<ElementOf<X>>(detail::reduce<detail::Fold::max>(x.eval(), {}, false, "max"));
@@ -172,6 +175,7 @@ TensorOf<X> min(const X& x) {
   return cast<ElementOf<X>>(detail::reduce<detail::Fold::min>(x.eval(), {}, false, "min"));
 }
 
+/// Of no elements, `any` is false and `all` is true.
 template <BoolTensor X>
 TensorOf<X> any(const X& x, const Dims& dims = {}, bool keepdim = false) {
   return detail::reduce<detail::Fold::sum>(x.eval(), dims, keepdim, "any") != 0;
@@ -182,6 +186,7 @@ TensorOf<X> all(const X& x, const Dims& dims = {}, bool keepdim = false) {
   return detail::reduce<detail::Fold::sum>(!x, dims, keepdim, "all") == 0;
 }
 
+/// Running sums along `dim`, each with its own element. Their type is that of `sum`.
 template <TensorLike X>
 detail::TotalOf<X> cumsum(const X& x, Index dim) {
   return apply_op(detail::CumulativeSumOp<ElementOf<X>, DeviceOf<X>>{x.shape().axis(dim, "cumsum")},

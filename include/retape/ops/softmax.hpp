@@ -41,6 +41,7 @@ TensorOf<X> softmax(const X& x, Index dim = -1) {
   return detail::SoftmaxOp<ElementOf<X>, DeviceOf<X>>{"softmax", false}.along(x, dim);
 }
 
+/// `log(softmax(x, dim))`, without underflow.
 template <FloatingTensor X>
 TensorOf<X> log_softmax(const X& x, Index dim = -1) {
   return detail::SoftmaxOp<ElementOf<X>, DeviceOf<X>>{"log_softmax", true}.along(x, dim);

@@ -47,6 +47,7 @@ auto wide_unit_vectors(const X& x, Index dim, double eps, std::string_view op) {
 
 }  // namespace detail
 
+/// By default the unbiased variance. No dims means all of them.
 template <FloatingTensor X>
 TensorOf<X> var(const X& x, const Dims& dims = {}, const VarianceOptions& options = {}) {
   return cast<ElementOf<X>>(detail::wide_variance(x, dims, options, "var"));

@@ -35,8 +35,10 @@ class GradScaler {
             "growth_interval > 0");
   }
 
+  /// The current factor; 1 if it is not enabled.
   double get_scale() const { return scale_; }
 
+  /// The loss times that factor, in the wide type.
   template <FloatingTensor X>
   Tensor<Wide<ElementOf<X>>, DeviceOf<X>> scale(const X& loss) const {
     return cast<Wide<ElementOf<X>>>(loss) * scale_;

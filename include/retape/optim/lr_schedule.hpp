@@ -9,6 +9,7 @@
 
 namespace retape::optim {
 
+/// The course of the rate after its warm-up.
 enum class Decay : std::uint8_t { constant, linear, cosine };
 
 /// A linear warm-up to `lr`, then a decay that reaches `final_lr` at `total_steps`. It has no

@@ -17,6 +17,7 @@ class Optimizer {
   Optimizer& operator=(const Optimizer&) = delete;
   virtual ~Optimizer() = default;
 
+  /// Updates each parameter that has a gradient, and leaves the gradients as they are.
   void step() {
     const detail::Traced event(name_, "optimizer");
     refuse_parameters_that_would_not_train();
@@ -46,6 +47,7 @@ class Optimizer {
     }
   }
 
+  /// For these parameters, in place of the options' value.
   void set_weight_decay(const ParameterList& parameters, double weight_decay) {
     for (const AnyParameter& parameter : parameters) {
       slot_of(parameter).weight_decay = checked(weight_decay, "weight_decay");

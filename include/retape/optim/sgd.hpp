@@ -12,6 +12,7 @@ struct SGDOptions {
   bool nesterov = false;
 };
 
+/// `torch.optim.SGD` without dampening.
 class SGD final : public Optimizer {
  public:
   explicit SGD(ParameterList parameters, SGDOptions options = {})

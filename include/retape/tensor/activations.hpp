@@ -148,6 +148,7 @@ struct GeluTanh {
 
 }  // namespace detail
 
+/// Like all activations, it gives an expression, which fuses with its neighbours.
 template <FloatingTensor X>
 auto relu(X&& x) {
   return elementwise(detail::Relu{}, std::forward<X>(x));
@@ -159,31 +160,37 @@ X& relu_(X& x) {
   return x = relu(x);
 }
 
+/// `x` above 0, and `negative_slope * x` elsewhere.
 template <FloatingTensor X>
 auto leaky_relu(X&& x, double negative_slope = 0.01) {
   return elementwise(detail::LeakyRelu{negative_slope}, std::forward<X>(x));
 }
 
+/// `x` above 0, and `alpha * (exp(x) - 1)` elsewhere.
 template <FloatingTensor X>
 auto elu(X&& x, double alpha = 1) {
   return elementwise(detail::Elu{alpha}, std::forward<X>(x));
 }
 
+/// `1 / (1 + exp(-x))`
 template <FloatingTensor X>
 auto sigmoid(X&& x) {
   return elementwise(detail::Sigmoid{}, std::forward<X>(x));
 }
 
+/// `log(sigmoid(x))`, without overflow.
 template <FloatingTensor X>
 auto logsigmoid(X&& x) {
   return elementwise(detail::LogSigmoid{}, std::forward<X>(x));
 }
 
+/// `log(1 + exp(x))`, without overflow: PyTorch's with beta 1.
 template <FloatingTensor X>
 auto softplus(X&& x) {
   return elementwise(detail::Softplus{}, std::forward<X>(x));
 }
 
+/// `x * sigmoid(x)`
 template <FloatingTensor X>
 auto silu(X&& x) {
   return elementwise(detail::Silu{}, std::forward<X>(x));

@@ -112,6 +112,7 @@ struct FloorDivide {
 
 }  // namespace detail
 
+/// These broadcast, and give expressions. One operand may be a number; two tensors have one type.
 template <class A, class B>
   requires detail::NumericOperands<A, B>
 auto operator+(A&& a, B&& b) {
@@ -130,6 +131,7 @@ auto operator*(A&& a, B&& b) {
   return elementwise(detail::Multiply{}, std::forward<A>(a), std::forward<B>(b));
 }
 
+/// For floating-point tensors; integers have `floor_divide`.
 template <class A, class B>
   requires detail::FloatingOperands<A, B>
 auto operator/(A&& a, B&& b) {
@@ -142,6 +144,7 @@ auto operator-(X&& x) {
   return elementwise(detail::Negate{}, std::forward<X>(x));
 }
 
+/// The base or the exponent may be a number.
 template <class A, class B>
   requires detail::FloatingOperands<A, B>
 auto pow(A&& base, B&& exponent) {

@@ -53,6 +53,7 @@ struct Xor : NotEqual {
 
 }  // namespace detail
 
+/// Element by element, with broadcasting. One operand may be a number.
 template <class A, class B>
   requires detail::Operands<A, B>
 auto operator==(const A& a, const B& b) {
@@ -89,6 +90,7 @@ auto operator>=(const A& a, const B& b) {
   return detail::predicate(detail::GreaterEqual{}, a, b);
 }
 
+/// And, or, exclusive or and not, of masks.
 template <BoolTensor A, BoolTensor B>
 auto operator&(const A& a, const B& b) {
   return detail::predicate(detail::And{}, a, b);
@@ -114,6 +116,7 @@ TensorOf<X> operator~(const X& x) {
   return !x;
 }
 
+/// These give masks of the shape of `x`.
 template <FloatingTensor X>
 Tensor<bool, DeviceOf<X>> isnan(const X& x) {
   return detail::predicate(detail::NotEqual{}, x, x);

@@ -19,6 +19,7 @@ struct TensorLikeBase {};
 template <class X>
 concept TensorLike = std::derived_from<std::remove_cvref_t<X>, detail::TensorLikeBase>;
 
+/// The element type, the device and the Tensor type of anything tensor-like.
 template <TensorLike X>
 using ElementOf = typename std::remove_cvref_t<X>::value_type;
 
@@ -28,9 +29,11 @@ using DeviceOf = typename std::remove_cvref_t<X>::device_type;
 template <TensorLike X>
 using TensorOf = Tensor<ElementOf<X>, DeviceOf<X>>;
 
+/// What can have a gradient.
 template <class X>
 concept FloatingTensor = TensorLike<X> && Floating<ElementOf<X>>;
 
+/// A mask.
 template <class X>
 concept BoolTensor = TensorLike<X> && std::same_as<ElementOf<X>, bool>;
 

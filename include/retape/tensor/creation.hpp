@@ -31,11 +31,13 @@ Tensor<T, Device> tensor(const Shape& shape, const Values& values) {
   });
 }
 
+/// From a braced list: `tensor<float>({2}, {0.5, 1})`.
 template <Element T, DeviceTag Device = Cpu>
 Tensor<T, Device> tensor(const Shape& shape, std::initializer_list<Wide<T>> values) {
   return tensor<T, Device, std::initializer_list<Wide<T>>>(shape, values);
 }
 
+/// One value throughout. The shape `{}` gives a single element without axes.
 template <Element T, DeviceTag Device = Cpu, Element Number>
 Tensor<T, Device> full(const Shape& shape, Number value) {
   return detail::make_tensor<T, Device>(shape, "full", [&](T* data) {
@@ -56,6 +58,7 @@ Tensor<T, Device> ones(const Shape& shape) {
   return full<T, Device>(shape, 1);
 }
 
+/// These take the shape, type and device of `x`, and are not on the tape.
 template <TensorLike X, Element Number>
 TensorOf<X> full_like(const X& x, Number value) {
   return full<ElementOf<X>, DeviceOf<X>>(x.shape(), value);
@@ -95,6 +98,7 @@ Tensor<T, Device> arange(detail::Counter<T> start, detail::Counter<T> end,
   return detail::sequence<T, Device>(static_cast<Index>(count), start, step, "arange");
 }
 
+/// 0, 1, ... up to but not including `end`.
 template <Element T = Index, DeviceTag Device = Cpu>
 Tensor<T, Device> arange(detail::Counter<T> end) {
   return arange<T, Device>(0, end);

@@ -16,6 +16,7 @@ concept ElementwiseFunctor = std::is_trivially_copyable_v<F> && requires {
   { F::name } -> std::convertible_to<std::string_view>;
 };
 
+/// An argument of an element-wise function.
 template <class X>
 concept TensorOrScalar = TensorLike<X> || Scalar<X>;
 

@@ -89,6 +89,7 @@ class TensorMethods : public TensorLikeBase {
   using value_type = T;
   using device_type = Device;
 
+  /// The number of axes.
   int dim() const { return sizes().rank(); }
   Index size(Index dim) const { return sizes()[sizes().axis(dim, "size")]; }
   Index numel() const { return sizes().numel(); }
@@ -110,11 +111,13 @@ class TensorMethods : public TensorLikeBase {
     return std::vector<T>(host.get(), host.get() + count);
   }
 
+  /// The only element, on the host.
   T item() const {
     require(numel() == 1, "item", "a tensor of shape ", sizes(), " is not a single element");
     return to_vector().front();
   }
 
+  /// The value on another device. Gradients flow back.
   template <DeviceTag To>
   Tensor<T, To> to() const {
     if constexpr (std::same_as<To, Device>) {
@@ -124,11 +127,13 @@ class TensorMethods : public TensorLikeBase {
     }
   }
 
+  /// In row-major order; a copy only if it is not so already.
   Result contiguous() const { return wrap(detail::contiguous(handle())); }
 
   /// A view where strides allow it, else a copy. One size may be -1.
   Result reshape(const Shape& shape) const { return wrap(detail::reshape(handle(), shape)); }
 
+  /// Merges the axes from `start_dim` to `end_dim` inclusive.
   Result flatten(Index start_dim = 0, Index end_dim = -1) const {
     if (dim() == 0) return reshape({1});
     const int first = sizes().axis(start_dim, "flatten");
@@ -148,6 +153,7 @@ class TensorMethods : public TensorLikeBase {
     return reshape(shape);
   }
 
+  /// Adds an axis of size 1, which is axis `dim` of the result.
   Result unsqueeze(Index dim) const {
     Shape shape = sizes();
     const int places = shape.rank() + 1;
@@ -157,6 +163,7 @@ class TensorMethods : public TensorLikeBase {
     return reshape(shape);
   }
 
+  /// A view whose axis k is axis `dims[k]` of this.
   Result permute(const Dims& dims) const { return wrap(detail::permute(handle(), dims)); }
 
   Result transpose(Index dim0, Index dim1) const {
@@ -232,6 +239,7 @@ class TensorMethods : public TensorLikeBase {
     }
   }
 
+  /// False for "no gradient", which is not the same as a gradient of zeros.
   bool has_grad() const {
     const GradientSum* gradient = gradient_sum();
     return gradient != nullptr && gradient->defined();

@@ -89,6 +89,7 @@ class ParameterList {
   bool empty() const { return parameters_.empty(); }
   const AnyParameter& operator[](std::size_t position) const { return parameters_.at(position); }
 
+  /// The elements of all parameters together.
   Index numel() const {
     Index total = 0;
     for (const AnyParameter& parameter : parameters_) total += parameter.numel();
@@ -115,6 +116,7 @@ class ParameterList {
     });
   }
 
+  /// The union, with those of `first` in front.
   friend ParameterList operator+(ParameterList first, const ParameterList& second) {
     for (const auto* group : {&second.parameters_, &second.aliases_}) {
       for (const AnyParameter& parameter : *group) first.push_back(parameter);

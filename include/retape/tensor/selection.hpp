@@ -81,6 +81,7 @@ auto masked_fill(X&& x, const Mask& mask, Fill&& value) {
   return where(mask, std::forward<Fill>(value), std::forward<X>(x));
 }
 
+/// The larger or smaller of each pair, with broadcasting. One of them may be a number.
 template <class A, class B>
   requires detail::Operands<A, B>
 auto maximum(A&& a, B&& b) {
@@ -93,12 +94,14 @@ auto minimum(A&& a, B&& b) {
   return elementwise(detail::Extreme<false>{}, std::forward<A>(a), std::forward<B>(b));
 }
 
+/// Each bound is a number or a tensor. Where `min` is above `max`, the result is `max`.
 template <TensorLike X, TensorOrScalar Min, TensorOrScalar Max>
 auto clamp(X&& x, Min&& min, Max&& max) {
   return elementwise(detail::Clamp{}, std::forward<X>(x), std::forward<Min>(min),
                      std::forward<Max>(max));
 }
 
+/// `clamp` with one bound.
 template <TensorLike X, TensorOrScalar Min>
 auto clamp_min(X&& x, Min&& min) {
   using Limits = std::numeric_limits<Wide<ElementOf<X>>>;

@@ -36,12 +36,14 @@ class Tensor : public detail::TensorMethods<Tensor<T, Device>, T, Device> {
     return variable_.shape();
   }
 
+  /// In elements.
   const Strides& strides() const { return variable_.array.layout.strides; }
   bool is_contiguous() const { return variable_.array.layout.is_contiguous(); }
 
   /// The first element, in the device's memory; null if undefined.
   const T* data() const { return variable_.array.template data<const T>(); }
 
+  /// Whether it is on the tape, as a leaf or as a result.
   bool requires_grad() const { return variable_.tracked(); }
 
   /// Makes this handle a leaf that collects gradients or, with false, detaches it.

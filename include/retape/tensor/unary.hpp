@@ -272,6 +272,7 @@ struct Erf {
 
 }  // namespace detail
 
+/// Each of these is PyTorch's function of that name, and gives an expression.
 template <TensorLike X>
 auto sign(X&& x) {
   return elementwise(detail::Sign{}, std::forward<X>(x));
@@ -308,6 +309,7 @@ auto sqrt(X&& x) {
   return elementwise(detail::Sqrt{}, std::forward<X>(x));
 }
 
+/// `1 / sqrt(x)`
 template <FloatingTensor X>
 auto rsqrt(X&& x) {
   return elementwise(detail::Rsqrt{}, std::forward<X>(x));
@@ -323,6 +325,7 @@ auto exp(X&& x) {
   return elementwise(detail::Exp{}, std::forward<X>(x));
 }
 
+/// `exp(x) - 1`, precise near 0.
 template <FloatingTensor X>
 auto expm1(X&& x) {
   return elementwise(detail::Expm1{}, std::forward<X>(x));
@@ -333,11 +336,13 @@ auto log(X&& x) {
   return elementwise(detail::Log{}, std::forward<X>(x));
 }
 
+/// `log(1 + x)`, precise near 0.
 template <FloatingTensor X>
 auto log1p(X&& x) {
   return elementwise(detail::Log1p{}, std::forward<X>(x));
 }
 
+/// Angles are in radians.
 template <FloatingTensor X>
 auto sin(X&& x) {
   return elementwise(detail::Sin{}, std::forward<X>(x));
