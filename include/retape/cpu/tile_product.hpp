@@ -83,7 +83,10 @@ struct TileProduct {
         }
         Lookahead& shared = *std::array{&next...}[row / height % sizeof...(Next)];
         Lookahead ahead = shared;
-        for (; right_at != right_end; advance()) ahead.step();
+        while (right_at != right_end) {
+          ahead.step();
+          advance();
+        }
         shared = ahead;
       }
 
