@@ -1,0 +1,39 @@
+#include <chrono>
+#include <string>
+
+#include <retape/cuda.hpp>
+#include <retape/nccl.hpp>
+
+#include "pins.hpp"
+
+namespace api::gpu {
+
+namespace cuda = rt::cuda;
+
+void runtime() {
+  are<int>(cuda::device_count(), cuda::current_device());
+  are<bool>(cuda::is_available(), cuda::allow_tf32(), cuda::is_deterministic());
+  are<std::string>(cuda::device_name(), cuda::take_attention_paths());
+  are<cudaStream_t>(cuda::stream());
+  cuda::set_device(0);
+  cuda::set_allow_tf32(true);
+  cuda::set_deterministic(true);
+  cuda::synchronize();
+
+  are<rt::MemoryStats>(rt::memory_stats<rt::Cuda>());
+  rt::reset_peak_memory_stats<rt::Cuda>();
+  rt::empty_cache<rt::Cuda>();
+}
+
+void tensors(const Tensor& x) {
+  const rt::Tensor<float, rt::Cuda> doubled = x.to<rt::Cuda>() * 2;
+  are<Tensor>(doubled.to<rt::Cpu>());
+}
+
+void worlds() {
+  are<rt::dist::World>(rt::dist::nccl_world(),
+                       rt::dist::nccl_world({.timeout = std::chrono::minutes(1)}));
+  static_assert(!rt::dist::NcclOptions{}.timeout);
+}
+
+}  // namespace api::gpu

@@ -1,0 +1,72 @@
+#include <type_traits>
+
+#include <retape/retape.hpp>
+
+#include "pins.hpp"
+
+namespace api::optimizers {
+
+namespace optim = rt::optim;
+
+static_assert(std::derived_from<optim::AdamW, optim::Optimizer> && std::movable<optim::AdamW>);
+static_assert(std::derived_from<optim::SGD, optim::Optimizer> && std::movable<optim::SGD>);
+static_assert(std::has_virtual_destructor_v<optim::Optimizer>);
+
+void construction(const rt::ParameterList& list) {
+  are<optim::AdamW>(
+      optim::AdamW(list),
+      optim::AdamW(list, {.lr = 0.1, .betas = {0.9, 0.95}, .eps = 1e-6, .weight_decay = 0}));
+  constexpr optim::AdamWOptions a{};
+  static_assert(a.lr == 1e-3 && a.betas[0] == 0.9 && a.betas[1] == 0.999 && a.eps == 1e-8 &&
+                a.weight_decay == 1e-2);
+
+  are<optim::SGD>(
+      optim::SGD(list),
+      optim::SGD(list, {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.1, .nesterov = true}));
+  constexpr optim::SGDOptions s{};
+  static_assert(s.lr == 1e-3 && s.momentum == 0 && s.weight_decay == 0 && !s.nesterov);
+}
+
+void steps(optim::Optimizer& optimizer, const rt::ParameterList& list) {
+  optimizer.step();
+  optimizer.zero_grad();
+  optimizer.set_lr(0.1);
+  optimizer.set_lr_scale(list, 0.5);
+  optimizer.set_weight_decay(list, 0);
+  are<double>(optimizer.lr());
+  are<rt::ParameterList>(optimizer.parameters());
+
+  are<optim::GradNorm>(optim::grad_norm(list), optim::clip_grad_norm(list, 1),
+                       rt::clip_grad_norm(list, 1));
+  static_assert(std::convertible_to<optim::GradNorm, double>);
+}
+
+void schedules() {
+  using optim::Decay;
+  are<Decay>(Decay::constant, Decay::linear, Decay::cosine);
+  const optim::LrSchedule schedule{
+      .lr = 0.1, .warmup_steps = 1, .total_steps = 9, .decay = Decay::cosine, .final_lr = 0.01};
+  are<double>(schedule(0));
+  constexpr optim::LrSchedule d{};
+  static_assert(d.lr == 1e-3 && d.warmup_steps == 0 && d.total_steps == 0 &&
+                d.decay == Decay::constant && d.final_lr == 0);
+}
+
+void scaling(optim::Optimizer& optimizer, const Tensor& loss) {
+  optim::GradScaler scaler;
+  are<optim::GradScaler>(optim::GradScaler({.init_scale = 8,
+                                            .growth_factor = 4,
+                                            .backoff_factor = 0.25,
+                                            .growth_interval = 10,
+                                            .enabled = false}));
+  constexpr optim::GradScalerOptions d{};
+  static_assert(d.init_scale == 65536 && d.growth_factor == 2 && d.backoff_factor == 0.5 &&
+                d.growth_interval == 2000 && d.enabled);
+  are<double>(scaler.get_scale());
+  are<Tensor>(scaler.scale(loss));
+  scaler.unscale_(optimizer);
+  are<bool>(scaler.step(optimizer));
+  scaler.update();
+}
+
+}  // namespace api::optimizers
