@@ -95,10 +95,23 @@ TEST_CASE("out of memory throws, once the cache has been given back") {
   const Storage held(system.allocator, 4 * mib);
   CHECK(PretendSystem::lent == 4 * mib);
   CHECK_THROWS_WITH_AS(Storage(system.allocator, 8 * mib),
-                       "allocate: out of memory: 8388608 bytes requested, with 4194304 in use",
+                       "allocate: out of memory: 8.0 MiB more is needed, with 4.0 MiB in use, of "
+                       "which 4.0 MiB is activations; use a smaller batch or model, since no "
+                       "MemoryBudget could free that much",
                        rt::Error);
   CHECK(system.allocator.stats().activation_bytes == 4 * mib);
   CHECK(Storage(system.allocator, 6 * mib).data() != nullptr);
+}
+
+TEST_CASE("out of memory among many activations suggests a budget") {
+  PretendSystem system(10 * mib);
+  const Storage held(system.allocator, 8 * mib);
+  const rt::detail::AllocatingFor op("linear");
+  CHECK_THROWS_WITH_AS(Storage(system.allocator, 4 * mib),
+                       "linear: out of memory: 4.0 MiB more is needed, with 8.0 MiB in use, of "
+                       "which 8.0 MiB is activations; try a MemoryBudget of 4.0 MiB (in a trainer, "
+                       "--memory-budget)",
+                       rt::Error);
 }
 
 TEST_CASE("threads may share an allocator") {

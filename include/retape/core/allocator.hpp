@@ -8,9 +8,13 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "retape/core/allocation_hooks.hpp"
+#include "retape/core/bytes.hpp"
 #include "retape/core/device.hpp"
 #include "retape/core/error.hpp"
 
@@ -205,9 +209,22 @@ class CachingAllocator {
       shrink_cache(0);
       block = system_.allocate(size);
     }
-    require(block != nullptr, "allocate", "out of memory: ", size, " bytes requested, with ",
-            in_use_, " in use");
+    if (block == nullptr) refuse(size);
     return block;
+  }
+
+  [[noreturn, gnu::cold]] void refuse(std::size_t size) const {
+    const std::string_view op = AllocatingFor::op();
+    const std::string need = join("out of memory: ", readable_bytes(size), " more is needed, with ",
+                                  readable_bytes(in_use_), " in use, of which ",
+                                  readable_bytes(stats_.activation_bytes), " is activations; ");
+    // Only activations can be recomputed, and the request must fit where they were.
+    if (size >= stats_.activation_bytes) {
+      fail(op.empty() ? "allocate" : op, need,
+           "use a smaller batch or model, since no MemoryBudget could free that much");
+    }
+    fail(op.empty() ? "allocate" : op, need, "try a MemoryBudget of ",
+         readable_bytes(stats_.activation_bytes / 2), " (in a trainer, --memory-budget)");
   }
 
   /// Blocks in use and cached may together have what the other kinds and threads need, and the
@@ -254,11 +271,13 @@ class CachingAllocator {
 
 }  // namespace detail
 
+/// Of all threads together.
 template <DeviceTag Device = Cpu>
 MemoryStats memory_stats() {
   return detail::StorageBackend<Device>::allocator().stats();
 }
 
+/// Starts `peak_activation_bytes` anew from what is in use.
 template <DeviceTag Device = Cpu>
 void reset_peak_memory_stats() {
   detail::StorageBackend<Device>::allocator().reset_peak();
