@@ -1,7 +1,7 @@
 set(RETAPE_TEST_AREAS "" CACHE STRING "Build only these folders of tests/; empty for every test")
 
 find_package(doctest REQUIRED)
-find_package(MPI 3 REQUIRED COMPONENTS CXX)
+retape_require_components(data mpi)
 
 add_library(retape_test_flags INTERFACE)
 target_include_directories(retape_test_flags INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -116,13 +116,30 @@ add_test(NAME plain_compiler/run COMMAND "${CMAKE_CURRENT_BINARY_DIR}/plain_mlp"
 set_tests_properties(plain_compiler/build PROPERTIES FIXTURES_SETUP plain_mlp)
 set_tests_properties(plain_compiler/run PROPERTIES FIXTURES_REQUIRED plain_mlp)
 
+foreach(route install archive fetch subdirectory)
+  set(components "")
+  if(route STREQUAL "install")
+    set(components data io mpi)
+  endif()
+  add_test(NAME packaging/${route}
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh" ${route} ${components})
+  set_tests_properties(packaging/${route} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
 if(RETAPE_BUILD_EXAMPLES)
-  foreach(name mlp custom_functor custom_op)
+  add_test(NAME packaging/trainers
+    COMMAND sh -c [["$0" --install "$1" --component trainers --prefix installed &&
+                    installed/bin/train_bert --help]] "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
+  foreach(name causal_lm mlp custom_functor custom_op)
     add_test(NAME examples/${name} COMMAND ${name})
   endforeach()
   add_test(NAME examples/data_parallel COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
     --bind-to none -n 2 $<TARGET_FILE:data_parallel>)
 endif()
+
+add_executable(make_state_v1 EXCLUDE_FROM_ALL fixtures/make_state_v1.cpp)
+target_link_libraries(make_state_v1 PRIVATE retape_test_flags)
+set_target_properties(make_state_v1 PROPERTIES BARELY_OPTIMISED ON)
 
 # The programs of real/run.sh, which compares with published models.
 foreach(name forward prepare_image tokenize)

@@ -19,7 +19,7 @@ struct TokenRows {
   rt::models::TokenBatch<Device> on() const {
     const rt::Shape shape{ids.rows, ids.length};
     rt::models::TokenBatch<Device> batch{rt::tensor<Index, Device>(shape, ids.values)};
-    if (ids.has_padding) batch.padding_mask = rt::tensor<bool, Device>(shape, ids.is_padding);
+    if (ids.has_padding) batch.key_padding_mask = rt::tensor<bool, Device>(shape, ids.is_padding);
     if (!types.empty()) batch.token_type_ids = rt::tensor<Index, Device>(shape, types);
     return batch;
   }

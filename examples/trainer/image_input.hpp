@@ -31,7 +31,7 @@ class ImageInput {
       processor = rt::data::read_image_processor(folder);
     }
     const rt::Size2d wanted = own.image_size.value_or(model_size);
-    if (wanted != size()) processor.set_output_size(wanted.height, wanted.width);
+    if (wanted != size()) processor.set_output_size(wanted);
     processor.set_channels(channels);
   }
 

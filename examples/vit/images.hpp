@@ -40,7 +40,7 @@ class Images final : public Data {
       if (own.image_size.value_or(size) != image_size()) source_ += " but for the size";
     }
     size = own.image_size.value_or(size);
-    if (size != image_size()) processor_.set_output_size(size.height, size.width);
+    if (size != image_size()) processor_.set_output_size(size);
     processor_.set_channels(channels_);
     for (const ImageSet& each : sets_) {
       rt::require(!each.is_idx() || each.idx.shape[3] <= channels_, each.path,

@@ -37,7 +37,7 @@ struct BoxSet : rt::data::Annotations {
       if (labels[k] < std::ssize(ids)) ids[labels[k]] = class_ids[k];
     }
     for (rt::data::AnnotatedImage& image : images) {
-      for (rt::Object& object : image.objects) object.label = labels[object.label];
+      for (rt::LabeledBox& object : image.objects) object.label = labels[object.label];
     }
     classes = names;
     class_ids = ids;
@@ -89,7 +89,7 @@ inline std::vector<std::string> choose_classes(const BoxSet& train, const BoxSet
       if (std::ranges::count(own, name) == 0) own.push_back(name);
     }
     for (const rt::data::AnnotatedImage& image : set->images) {
-      for (const rt::Object& object : image.objects) {
+      for (const rt::LabeledBox& object : image.objects) {
         const std::string& name = set->classes[object.label];
         if (stranger.empty() && std::ranges::count(known, name) == 0) stranger = "'" + name + "'";
       }

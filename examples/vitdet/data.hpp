@@ -51,8 +51,8 @@ class BoxData final : public Data {
           rt::data::read_image(notes.file, {.channels = images_.channels()});
       const rt::Size2d frame = set(split).frame(sample, image);
       const rt::data::Placement place = images_.append(image, split, epoch, sample, batch.pixels);
-      std::vector<rt::Object> objects = notes.objects;
-      for (rt::Object& object : objects) {
+      std::vector<rt::LabeledBox> objects = notes.objects;
+      for (rt::LabeledBox& object : objects) {
         const rt::Box whole =
             place(object.box.clipped(frame).resized(frame, {image.height, image.width}));
         object.box = whole.clipped(image_size());
@@ -72,7 +72,7 @@ class BoxData final : public Data {
   }
 
   Scalars measures(const Sums& sums) const override {
-    std::vector<std::vector<rt::Object>> objects;
+    std::vector<std::vector<rt::LabeledBox>> objects;
     for (const rt::data::AnnotatedImage& image : sets_[1].images) objects.push_back(image.objects);
     const rt::data::BoxAp ap = rt::data::box_ap(objects, detections(sums));
     return {{"val_ap", ap.ap},
@@ -130,7 +130,7 @@ class BoxData final : public Data {
     for (const rt::data::AnnotatedImage& image : sets_[0].images) {
       if (!image.size) continue;
       const rt::Size2d frame = *image.size;
-      count += std::ranges::count_if(image.objects, [&](const rt::Object& object) {
+      count += std::ranges::count_if(image.objects, [&](const rt::LabeledBox& object) {
         return !targets.has_cell_for(object.box.clipped(frame).resized(frame, image_size()));
       });
     }

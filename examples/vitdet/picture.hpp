@@ -77,7 +77,7 @@ class BoxPicture {
                 image, {0, 0, image.height, image.width}, shown.height, shown.width,
                 {0, 0, shown.height, shown.width}, rt::data::Resample::bilinear))
          << "\"/>\n";
-    for (const rt::Object& object : set.images[sample].objects) {
+    for (const rt::LabeledBox& object : set.images[sample].objects) {
       draw_box(object.box.resized(frame, shown).clipped(shown),
                R"(stroke="white" stroke-dasharray="4 3")");
     }

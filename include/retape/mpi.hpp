@@ -1,7 +1,6 @@
 // Data parallel training over MPI. Link the CMake target retape::mpi, or compile with mpicxx.
 #pragma once
 
-#include <chrono>
 #include <cstdlib>
 #include <optional>
 
@@ -30,8 +29,6 @@ inline void share_cores(const dist::World& world) {
 namespace dist {
 
 struct MpiOptions {
-  static constexpr Seconds default_timeout = std::chrono::minutes(10);
-
   /// How long a rank waits for the others, in any one collective, before it aborts the job.
   std::optional<Seconds> timeout{};
 };
@@ -39,7 +36,7 @@ struct MpiOptions {
 /// All ranks of the job. The first call is a collective: it starts MPI unless the program has, and
 /// divides each machine's cores among its ranks. Later calls only set a time-out that they give.
 inline World mpi_world(const MpiOptions& options = {}) {
-  const Seconds timeout = options.timeout.value_or(MpiOptions::default_timeout);
+  const Seconds timeout = options.timeout.value_or(detail::default_timeout);
   detail::require_positive_timeout("mpi_world", timeout);
   require(!detail::mpi_finalized(), "mpi_world", "MPI has been finalised");
   static const World& world = [&]() -> const World& {

@@ -2,7 +2,6 @@
 // retape::nccl. It brings no backend, so include cuda.hpp or retape.hpp too.
 #pragma once
 
-#include <chrono>
 #include <optional>
 
 #include "retape/dist/nccl_session.hpp"
@@ -10,8 +9,6 @@
 namespace retape::dist {
 
 struct NcclOptions {
-  static constexpr Seconds default_timeout = std::chrono::minutes(10);
-
   /// How long a rank waits for the others, in any one collective, before it ends its process.
   std::optional<Seconds> timeout{};
 };
@@ -20,7 +17,7 @@ struct NcclOptions {
 /// collective, and gives each rank the GPU of its local rank, so it comes before any tensor on a
 /// GPU. Later calls only set a time-out that they give.
 inline World nccl_world(const NcclOptions& options = {}) {
-  const Seconds timeout = options.timeout.value_or(NcclOptions::default_timeout);
+  const Seconds timeout = options.timeout.value_or(detail::default_timeout);
   detail::require_positive_timeout("nccl_world", timeout);
   static const World& world = detail::start_nccl(timeout);
   if (options.timeout) world.communicator().set_timeout(timeout);

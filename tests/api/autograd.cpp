@@ -154,6 +154,8 @@ struct Whole {
     return {{.shape = in[0]}, {}};
   }
   rt::Reads reads(rt::Wanted wanted) const {
+    constexpr rt::Reads some{.inputs = 2, .outputs = 1};
+    static_assert(some.has_input(1) && some.has_output(0) && rt::Wanted{.bits = 2}[1]);
     are<rt::Reads>(rt::Reads::everything());
     return rt::Reads{}.input(0).input(1, wanted[0]).output().output(1).output(1, wanted[1]);
   }

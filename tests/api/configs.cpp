@@ -59,16 +59,16 @@ models::VitConfig vit() {
           .num_hidden_layers = 12,
           .num_attention_heads = 12,
           .intermediate_size = 3072,
-          .num_labels = 1000,
+          .hidden_act = Activation::gelu,
+          .qkv_bias = true,
           .hidden_dropout_prob = 0,
           .attention_probs_dropout_prob = 0,
           .drop_path_rate = 0,
           .layer_norm_eps = 1e-12,
           .initializer_range = 0.02,
-          .gradient_checkpointing = false,
-          .hidden_act = Activation::gelu,
-          .qkv_bias = true,
+          .num_labels = 1000,
           .id2label = {"no", "yes"},
+          .gradient_checkpointing = false,
           .source_json = "{}"};
 }
 

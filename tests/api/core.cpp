@@ -40,7 +40,7 @@ void shapes(const Indices& sizes, std::ostream& out) {
   rt::Shape shape{2, 3};
   are<rt::Shape>(rt::Shape(), rt::Shape(sizes), shape.slice(0, 1), shape.with(-1, 4));
   are<rt::Shape>(rt::Dims{0, -1}, rt::Strides{3, 1});
-  are<int>(shape.rank());
+  are<int>(shape.rank(), shape.axis(-1, "op"));
   are<std::size_t>(shape.size());
   are<Index>(shape[0], shape.numel(), *shape.begin(), *(shape.end() - 1));
   are<bool>(shape.empty(), shape == rt::Shape{}, shape != rt::Shape{});
@@ -57,14 +57,14 @@ void shapes(const Indices& sizes, std::ostream& out) {
 
 void boxes(const std::vector<rt::Detection>& detections) {
   const rt::Box box{.left = 0, .top = 0, .right = 2, .bottom = 1};
-  const rt::Object object{.box = box, .label = 1, .crowd = false, .area = 2.0};
+  const rt::LabeledBox object{.box = box, .label = 1, .crowd = false, .area = 2.0};
   const rt::Detection detection{.box = box, .label = 1, .score = 0.5};
   are<double>(box.width(), box.height(), box.area(), rt::box_iou(box, box), detection.score);
   are<rt::Box>(box.overlap(box), box.clipped({1, 2}), box.resized({1, 2}, {2, 4}));
   are<std::optional<double>>(object.area);
-  are<bool>(box == rt::Box{}, object == rt::Object{}, detection == rt::Detection{});
+  are<bool>(box == rt::Box{}, object == rt::LabeledBox{}, detection == rt::Detection{});
   are<std::vector<rt::Detection>>(rt::nms(detections, 0.5));
-  static_assert(!rt::Object{}.crowd && !rt::Object{}.area);
+  static_assert(!rt::LabeledBox{}.crowd && !rt::LabeledBox{}.area);
 }
 
 void randomness() {

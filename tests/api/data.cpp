@@ -117,6 +117,7 @@ void images(const Path& path, std::span<const std::byte> bytes) {
 
   const data::IdxArray array = data::read_idx(path);
   const data::IdxImages digits = data::read_idx_images(path);
+  are<Path>(data::find_idx_labels(path));
   are<data::IdxArray>(data::read_idx(path, {.max_bytes = 9}));
   are<data::IdxImages>(data::read_idx_images(path, {.max_bytes = 9}));
   static_assert(data::IdxOptions{}.max_bytes == Index{4} << 30);
@@ -165,9 +166,10 @@ void processing(const Path& folder, const data::Image& image, data::SampleRandom
            d.do_rescale && d.rescale_factor == 1.0 / 255 && d.do_normalize &&
            d.image_mean[0] == 0.5 && d.image_std[0] == 0.5;
   }());
-  processor.set_output_size(8, 8);
+  processor.set_output_size({8, 8});
   processor.set_channels(1);
   processor.validate();
+  processor.validate("where");
   are<Index>(processor.height(), processor.width());
   are<bool>(processor == data::ImageProcessor{}, processor.size == data::TargetSize{});
   are<data::ImageProcessor>(data::read_image_processor(folder));
@@ -180,7 +182,7 @@ void processing(const Path& folder, const data::Image& image, data::SampleRandom
   are<bool>(placement.mirrored);
 }
 
-void annotations(const Path& path, const std::vector<std::vector<rt::Object>>& objects,
+void annotations(const Path& path, const std::vector<std::vector<rt::LabeledBox>>& objects,
                  const std::vector<std::vector<rt::Detection>>& detections) {
   static_assert(std::same_as<data::AnnotationId, std::variant<Index, std::string>>);
   const data::AnnotationOptions options{.image_folder = path};
@@ -191,7 +193,7 @@ void annotations(const Path& path, const std::vector<std::vector<rt::Object>>& o
   are<data::AnnotationId>(image.id, set.class_ids.at(0));
   are<Path>(image.file);
   are<std::optional<rt::Size2d>>(image.size);
-  are<std::vector<rt::Object>>(image.objects);
+  are<std::vector<rt::LabeledBox>>(image.objects);
   are<Strings>(image.captions, set.classes);
   are<Index>(set.empty_boxes, set.blank_captions);
 

@@ -57,7 +57,8 @@ void pretrained(models::Bert<float>& model, rt::nn::Linear<float>& own, const Pa
                 std::ostream& out) {
   are<bool>(io::has_weights(folder));
   const io::LoadReport report = io::load_pretrained(model, folder);
-  are<io::LoadReport>(io::load_pretrained(own, folder, io::LoadOptions{.may_be_new = {"bias"}}));
+  are<io::LoadReport>(
+      io::load_pretrained(own, folder, io::LoadPretrainedOptions{.may_be_new = {"bias"}}));
   are<std::vector<std::string>>(report.missing, report.unexpected);
   are<std::vector<io::MisshapenTensor>>(report.misshapen);
   const io::MisshapenTensor misshapen{.name = "bias", .in_file = {2}, .in_model = {3}};
@@ -65,7 +66,7 @@ void pretrained(models::Bert<float>& model, rt::nn::Linear<float>& own, const Pa
   out << report;
 
   io::save_pretrained(model, folder);
-  io::save_pretrained(own, folder, io::SaveOptions{.originals = folder});
+  io::save_pretrained(own, folder, io::SavePretrainedOptions{.originals = folder});
 }
 
 void saves(const Path& folder, const rt::ParameterList& list, rt::optim::AdamW& optimizer,

@@ -15,7 +15,8 @@ using Embedding = nn::Embedding<float>;
 void bert(const Ids& ids, const Mask& mask) {
   using models::Pooling;
   const models::BertConfig config = models::bert_preset("bert-tiny");
-  const models::TokenBatch<> batch{.input_ids = ids, .padding_mask = mask, .token_type_ids = ids};
+  const models::TokenBatch<> batch{
+      .input_ids = ids, .key_padding_mask = mask, .token_type_ids = ids};
   are<bool>(config.is_roberta());
   are<Index>(config.max_length());
 
@@ -69,7 +70,7 @@ void vit(const Tensor& images) {
   are_modules(model, model.blocks, model.blocks[0], classifier);
 }
 
-void vitdet(const Tensor& images, const std::vector<rt::Object>& objects) {
+void vitdet(const Tensor& images, const std::vector<rt::LabeledBox>& objects) {
   const models::VitDetConfig config = models::vitdet_preset("vitdet-mini");
   using VitDet = models::VitDet<float>;
   VitDet backbone(config);
@@ -86,7 +87,7 @@ void vitdet(const Tensor& images, const std::vector<rt::Object>& objects) {
               detector.head);
 
   const models::PyramidLevel level{.cells = {2, 3}, .stride = 4};
-  are<double>(level.centre(0));
+  are<double>(level.center(0));
   models::FcosTargets targets(models::pyramid_levels(config, {32, 64}));
   targets.add_image(objects);
   static_assert(models::FcosTargets::background == -1 && models::FcosTargets::ignored == -2);

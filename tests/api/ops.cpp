@@ -86,8 +86,8 @@ void convolutions(const Tensor& x, const Parameter& w) {
                                                                {.stride = 2,
                                                                 .padding = 1,
                                                                 .output_padding = 1,
-                                                                .dilation = 2,
                                                                 .groups = 2,
+                                                                .dilation = 2,
                                                                 .channels_last = true}));
   constexpr rt::ConvTranspose2dOptions t{};
   static_assert(t.stride == Size2d(1) && t.padding == Size2d(0) && t.output_padding == Size2d(0) &&

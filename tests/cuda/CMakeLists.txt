@@ -76,11 +76,18 @@ add_executable(gpu_tests ${suites})
 target_link_libraries(gpu_tests PRIVATE cuda_test_flags cuda_test_main cpu_oracle retape::nccl)
 add_suites(gpu "")
 
+add_library(gpu_api OBJECT ../api/gpu.cu)  # that it compiles is the test
+target_link_libraries(gpu_api PRIVATE retape::nccl retape_build_flags)
+
 set(nvcc "${CMAKE_CUDA_COMPILER}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include")
 add_test(NAME cuda/hot_kernels COMMAND "${here}/check_hot_kernels.sh" ${nvcc})
 add_test(NAME cuda/host_only_functor COMMAND ${nvcc} -ptx -o /dev/null "${here}/host_only_functor.cu")
 set_tests_properties(cuda/host_only_functor PROPERTIES
   PASS_REGULAR_EXPRESSION "error[^\n]*calling a __host__ function")
+
+# With no GPU the program is built and starts, and the test then shows as skipped.
+add_test(NAME packaging/cuda COMMAND "${here}/../packaging/check.sh" install cuda nccl)
+set_tests_properties(packaging/cuda PROPERTIES SKIP_RETURN_CODE 77)
 
 if(NOT RETAPE_TEST_EMULATED)
   return()

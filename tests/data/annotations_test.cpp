@@ -17,7 +17,7 @@ using namespace rt::testing;
 using doctest::Contains;
 using rt::data::Annotations;
 using Names = std::vector<std::string>;
-using Objects = std::vector<rt::Object>;
+using Objects = std::vector<rt::LabeledBox>;
 
 struct Folder : ScratchFolder {
   std::string put(const std::string& name, const std::string& bytes = "x") const {

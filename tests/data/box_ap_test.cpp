@@ -20,7 +20,7 @@ TEST_CASE("box AP is pycocotools', with crowds, ties, sizes and more than 100 de
   const auto cases = nlohmann::json::parse(std::ifstream(RETAPE_FIXTURES "/box_ap.json"));
   REQUIRE(cases.size() == 3);
   for (const nlohmann::json& each : cases) {
-    std::vector<std::vector<rt::Object>> objects(each["images"].get<std::size_t>());
+    std::vector<std::vector<rt::LabeledBox>> objects(each["images"].get<std::size_t>());
     std::vector<std::vector<rt::Detection>> found(objects.size());
     for (const auto& row : each["objects"].get<Rows>()) {
       objects[std::lround(row[0])].push_back(

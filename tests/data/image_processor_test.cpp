@@ -105,16 +105,16 @@ TEST_CASE("read_image_processor refuses by name what it cannot do") {
 
 TEST_CASE("set_output_size keeps the share of the image that the crop takes") {
   ImageProcessor processor;
-  processor.set_output_size(32, 48);
+  processor.set_output_size({32, 48});
   CHECK((processor.size == TargetSize{32, 48}));
   processor = {.size = {256, 256}, .do_center_crop = true};
-  processor.set_output_size(112, 448);
+  processor.set_output_size({112, 448});
   CHECK((processor.size == TargetSize{128, 512}));
   CHECK((processor.crop_size == TargetSize{112, 448}));
   processor = {.size = {.shortest_edge = 224}, .do_center_crop = true};
-  processor.set_output_size(100, 300);
+  processor.set_output_size({100, 300});
   CHECK((processor.size == TargetSize{.shortest_edge = 300}));
-  CHECK_THROWS_AS(processor.set_output_size(0, 3), rt::Error);
+  CHECK_THROWS_AS(processor.set_output_size({0, 3}), rt::Error);
 }
 
 TEST_CASE("a grey image fills one channel or three") {

@@ -133,7 +133,7 @@ struct RealVitDet : Real<double, models::VitDetForObjectDetection<double>> {
     models::FcosTargets all(models::pyramid_levels(model.config(), side));
     for (Index row = pass.rows.first; row < pass.rows.first + pass.rows.count; ++row) {
       const auto end = static_cast<double>(6 + row + pass.step);
-      all.add_image(std::vector<Object>(row % 3 == 0 ? 0 : 1, {{1, 2, end, end - 1}, row % 2}));
+      all.add_image(std::vector<LabeledBox>(row % 3 == 0 ? 0 : 1, {{1, 2, end, end - 1}, row % 2}));
     }
     return all;
   }

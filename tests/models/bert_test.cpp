@@ -163,7 +163,7 @@ TEST_CASE("BERT's presets and limits, and what it refuses") {
   CHECK_THROWS_WITH(model({}), Contains("no input_ids"));
   CHECK_THROWS_WITH(model({rt::ones<Index>({2, 0})}), Contains("at least one token"));
   CHECK_THROWS_WITH(model({rt::full<Index>({1, 1}, 19)}), Contains("index 19"));
-  CHECK_THROWS_WITH(model({ids, rt::zeros<bool>({1, 7})}), Contains("padding_mask has shape"));
+  CHECK_THROWS_WITH(model({ids, rt::zeros<bool>({1, 7})}), Contains("key_padding_mask has shape"));
   CHECK_THROWS_WITH(model({ids, {}, ids[0]}), Contains("token_type_ids has shape [7]"));
   CHECK_THROWS_WITH(model.embed({ids}, models::Pooling::pooler), Contains("without a pooler"));
 

@@ -83,7 +83,7 @@ TEST_CASE("frozen 16-bit weights are exported as their folder has them, unless t
   LogitScale part;
   nn::freeze(part);
   io::load_pretrained(part, fixture("clip"));
-  const auto exported = [&](const io::SaveOptions& options) {
+  const auto exported = [&](const io::SavePretrainedOptions& options) {
     io::save_pretrained(part, scratch / "out", options);
     return weights_in(scratch / "out").at("logit_scale").item();
   };

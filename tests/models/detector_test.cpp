@@ -7,7 +7,7 @@ namespace model_tests {
 namespace {
 
 using Detector = models::VitDetForObjectDetection<float>;
-using Objects = std::vector<rt::Object>;
+using Objects = std::vector<rt::LabeledBox>;
 
 TEST_CASE("an object has the cells near its centre on its own level, and the smaller one wins") {
   models::FcosTargets targets({{8, 4}, {4, 8}});

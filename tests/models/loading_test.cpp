@@ -122,7 +122,7 @@ TEST_CASE("one error lists all that is missing or misshapen, and no weight has c
 TEST_CASE("a tied tensor loads from either name or both, but not from two that differ") {
   const Weights weights = weights_in(fixture("roberta_masked_lm"));
   const models::BertConfig config = io::read_bert_config(fixture("roberta_masked_lm"));
-  const auto load = [&](const Weights& stored, const io::LoadOptions& options = {}) {
+  const auto load = [&](const Weights& stored, const io::LoadPretrainedOptions& options = {}) {
     MaskedLm model(config);
     const auto report = io::load_pretrained(model, WeightsFolder(named(stored)).path(), options);
     return report.empty() && identical(weights_of(nn::parameters(model)), weights);

@@ -27,7 +27,7 @@ struct Job {
             inputs.read<rt::Index>("token_type_ids")};
   }
 
-  void load(rt::nn::Module auto& module, const rt::io::LoadOptions& options = {}) const {
+  void load(rt::nn::Module auto& module, const rt::io::LoadPretrainedOptions& options = {}) const {
     std::cout << rt::io::load_pretrained(module, model, options);
     rt::nn::eval(module);
     if (change != "lora") return;

@@ -28,8 +28,8 @@ void add_convolutions(Table<T, D>& t) {
                                 {.stride = {2, 1},
                                  .padding = {1, 0},
                                  .output_padding = {1, 0},
-                                 .dilation = {1, 2},
                                  .groups = 2,
+                                 .dilation = {1, 2},
                                  .channels_last = true});
   });
 }

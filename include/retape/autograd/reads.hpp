@@ -14,7 +14,7 @@ constexpr std::uint64_t position_bit(int position) {
 
 /// Which of an op's inputs need a gradient: `wanted[0]`.
 struct Wanted {
-  std::uint64_t bits = 0;
+  std::uint64_t bits = 0;  ///< bit i is for input i
 
   constexpr bool operator[](int input) const { return (bits & detail::position_bit(input)) != 0; }
 };

@@ -44,7 +44,7 @@ struct Box {
 };
 
 /// What an annotation says is there.
-struct Object {
+struct LabeledBox {
   Box box;
   Index label = 0;
   /// COCO's crowds and VOC's difficult objects: finding them is neither right nor wrong.
@@ -52,7 +52,7 @@ struct Object {
   /// Of its mask, by which COCO sorts objects into sizes. By default the box's.
   std::optional<double> area{};
 
-  friend bool operator==(const Object&, const Object&) = default;
+  friend bool operator==(const LabeledBox&, const LabeledBox&) = default;
 };
 
 /// What a model says is there.

@@ -8,7 +8,8 @@
 
 namespace retape {
 
-/// An opaque handle to one call's endless sequence of random words.
+/// Names one call's endless sequence of random words. An op that holds one gets the same numbers at
+/// every replay from `Generator(key, call)`.
 struct RandomDraw {
   std::uint64_t key = 0;
   std::uint64_t call = 0;

@@ -20,7 +20,7 @@ struct AnnotatedImage {
   std::filesystem::path file;
   /// What the boxes were drawn on, if the annotations say.
   std::optional<Size2d> size{};
-  std::vector<Object> objects{};
+  std::vector<LabeledBox> objects{};
   std::vector<std::string> captions{};
 };
 

@@ -41,8 +41,8 @@ class PrecisionCurves {
   bool has_objects() const { return objects_ > 0; }
 
   /// `found` is by falling score.
-  void add_image(std::vector<Object> objects, const std::vector<Detection>& found) {
-    const auto counts = [&](const Object& object) {
+  void add_image(std::vector<LabeledBox> objects, const std::vector<Detection>& found) {
+    const auto counts = [&](const LabeledBox& object) {
       return !object.crowd && covers(object.area.value_or(object.box.area()));
     };
     sort_stably(objects, std::greater(), counts);
@@ -51,7 +51,7 @@ class PrecisionCurves {
     std::vector<Flags> taken(objects.size());
     for (const Detection& detection : found) {
       std::vector<double> overlaps;
-      for (const Object& object : objects) overlaps.push_back(overlap(detection.box, object));
+      for (const LabeledBox& object : objects) overlaps.push_back(overlap(detection.box, object));
       Verdict& verdict = verdicts_.emplace_back(Verdict{detection.score});
       for (std::size_t t = 0; t < thresholds; ++t) {
         const std::optional<std::size_t> match = best_match(overlaps, taken, counted, t);
@@ -100,7 +100,7 @@ class PrecisionCurves {
 
   bool covers(double area) const { return area >= least_ && area <= most_; }
 
-  static double overlap(const Box& found, const Object& object) {
+  static double overlap(const Box& found, const LabeledBox& object) {
     if (!object.crowd) return box_iou(found, object.box);
     const double inside = found.overlap(object.box).area();
     return inside > 0 ? inside / found.area() : 0;
@@ -131,13 +131,13 @@ class PrecisionCurves {
 
 /// The means over the classes, for each threshold and then over all.
 inline std::array<double, PrecisionCurves::thresholds + 1> mean_precisions(
-    std::span<const std::vector<Object>> objects, std::span<const std::vector<Detection>> found,
+    std::span<const std::vector<LabeledBox>> objects, std::span<const std::vector<Detection>> found,
     double least_area, double most_area) {
   constexpr std::size_t most_detections = 100;
   std::map<Index, PrecisionCurves> classes;
   for (std::size_t image = 0; image < objects.size(); ++image) {
-    std::map<Index, std::pair<std::vector<Object>, std::vector<Detection>>> by_label;
-    for (const Object& object : objects[image]) by_label[object.label].first.push_back(object);
+    std::map<Index, std::pair<std::vector<LabeledBox>, std::vector<Detection>>> by_label;
+    for (const LabeledBox& object : objects[image]) by_label[object.label].first.push_back(object);
     for (const Detection& each : found[image]) by_label[each.label].second.push_back(each);
     for (auto& [label, both] : by_label) {
       sort_stably(both.second, std::greater(), &Detection::score);
@@ -165,7 +165,7 @@ inline std::array<double, PrecisionCurves::thresholds + 1> mean_precisions(
 namespace retape::data {
 
 /// Both have one list for each image. An image's best 100 detections of each class count.
-inline BoxAp box_ap(std::span<const std::vector<Object>> objects,
+inline BoxAp box_ap(std::span<const std::vector<LabeledBox>> objects,
                     std::span<const std::vector<Detection>> detections) {
   require(objects.size() == detections.size(), "box_ap", "there are objects for ", objects.size(),
           " images, but detections for ", detections.size());

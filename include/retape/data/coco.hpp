@@ -44,7 +44,7 @@ class CocoReader {
   struct Note {
     data::AnnotationId image;
     std::optional<data::AnnotationId> category{};
-    Object object{};
+    LabeledBox object{};
     std::string caption{};
   };
 
@@ -123,9 +123,9 @@ class CocoReader {
     const std::vector<double> box = field(entry, "bbox", is_box, "[left, top, width, height]");
     const Json crowd = entry.value("iscrowd", Json());
     note.category = id(entry, "category_id");
-    note.object = Object{.box = {box[0], box[1], box[0] + box[2], box[1] + box[3]},
-                         .crowd = crowd == 1 || crowd == true,
-                         .area = number(entry, "area")};
+    note.object = LabeledBox{.box = {box[0], box[1], box[0] + box[2], box[1] + box[3]},
+                             .crowd = crowd == 1 || crowd == true,
+                             .area = number(entry, "area")};
   }
 
   void attach_notes() {

@@ -13,6 +13,7 @@
 #include "retape/core/boxes.hpp"
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
+#include "retape/core/size2d.hpp"
 #include "retape/data/augmentation.hpp"
 #include "retape/data/image_pixels.hpp"
 #include "retape/data/image_resize.hpp"
@@ -68,9 +69,9 @@ struct ImageProcessor {
   Index width() const { return do_center_crop ? crop_size.width : size.width; }
 
   /// With a centre crop, the size before the crop changes in proportion.
-  void set_output_size(Index new_height, Index new_width) {
+  void set_output_size(Size2d new_size) {
     validate();
-    const TargetSize output{new_height, new_width};
+    const TargetSize output{new_size.height, new_size.width};
     check_size(output, "the output size", op);
     if (!do_center_crop) {
       size = output;
@@ -79,9 +80,10 @@ struct ImageProcessor {
     const auto scaled = [](Index side, Index to, Index from) {
       return (side * to + from - 1) / from;
     };
-    size = {scaled(size.height, new_height, height()), scaled(size.width, new_width, width()),
-            std::max(scaled(size.shortest_edge, new_height, height()),
-                     scaled(size.shortest_edge, new_width, width()))};
+    size = {scaled(size.height, new_size.height, height()),
+            scaled(size.width, new_size.width, width()),
+            std::max(scaled(size.shortest_edge, new_size.height, height()),
+                     scaled(size.shortest_edge, new_size.width, width()))};
     crop_size = output;
   }
 

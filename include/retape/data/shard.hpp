@@ -29,11 +29,6 @@ struct ShardField {
 struct Skipped {
   Index count = 0;
   std::string example{};
-
-  void add(const std::string& place, Index more = 1) {
-    if (count == 0) example = place;
-    count += more;
-  }
 };
 
 /// One sample of a shard, with its fields in the order of the `ShardField`s.
@@ -46,6 +41,11 @@ struct ShardSample {
 }  // namespace retape::data
 
 namespace retape::detail {
+
+inline void note_skipped(data::Skipped& skipped, const std::string& place, Index more = 1) {
+  if (skipped.count == 0) skipped.example = place;
+  skipped.count += more;
+}
 
 class ShardReader {
  public:
@@ -101,7 +101,8 @@ class ShardReader {
   void take_member(data::ShardSample& sample, bool with_bytes) {
     const auto field = field_of(extension_);
     if (field == fields_->end()) {
-      if (field_of(extension_.substr(extension_.rfind('.') + 1)) != field) strays.add(tar_.place());
+      if (field_of(extension_.substr(extension_.rfind('.') + 1)) != field)
+        note_skipped(strays, tar_.place());
       return;
     }
     require(extensions_.insert(extension_).second, op, tar_.place(),

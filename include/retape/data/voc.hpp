@@ -101,14 +101,14 @@ class VocReader {
                                stated_size(side("height"), side("width"))};
     Index number = 0;
     for (const pugi::xml_node node : root.children("object")) {
-      const Object object = object_of(node, join(file.string(), ": object ", ++number));
+      const LabeledBox object = object_of(node, join(file.string(), ": object ", ++number));
       result_.empty_boxes += object.box.area() > 0 ? 0 : 1;
       if (object.box.area() > 0) image.objects.push_back(object);
     }
     result_.images.push_back(std::move(image));
   }
 
-  Object object_of(const pugi::xml_node& node, const std::string& place) {
+  LabeledBox object_of(const pugi::xml_node& node, const std::string& place) {
     const auto edge = [&](const char* name) {
       const std::string_view text = node.child("bndbox").child_value(name);
       const double value = data::parse_number(text).value_or(2e9);
@@ -131,7 +131,7 @@ class VocReader {
       result_.class_ids.emplace_back(name);
     }
     for (data::AnnotatedImage& image : result_.images) {
-      for (Object& object : image.objects) object.label = sorted[object.label];
+      for (LabeledBox& object : image.objects) object.label = sorted[object.label];
     }
   }
 

@@ -88,7 +88,7 @@ class WebDataset {
     Index whole = 0;
     while (const std::optional<ShardSample> sample = reader.next(false)) {
       if (const auto field = reader.lack_of(*sample)) {
-        skipped_[*field].add(shard + ": " + sample->key);
+        detail::note_skipped(skipped_[*field], shard + ": " + sample->key);
         continue;
       }
       ++whole;
@@ -96,7 +96,7 @@ class WebDataset {
       add_to_checksum(sample->key);
       for (const std::string& text : sample->fields) add_to_checksum(text);
     }
-    strays_.add(reader.strays.example, reader.strays.count);
+    detail::note_skipped(strays_, reader.strays.example, reader.strays.count);
     return whole;
   }
 

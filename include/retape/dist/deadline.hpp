@@ -15,6 +15,8 @@
 
 namespace retape::detail {
 
+inline constexpr dist::Seconds default_timeout = std::chrono::minutes(10);
+
 /// Prints the message and ends the process, unless it is destroyed in time. It bounds calls that
 /// have no time-out of their own.
 class Deadline {

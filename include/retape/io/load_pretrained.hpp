@@ -22,7 +22,7 @@ namespace retape {
 
 namespace io {
 
-struct LoadOptions {
+struct LoadPretrainedOptions {
   /// Shell patterns for tensors that keep their values if they are missing or misshapen, such as
   /// "classifier.*". Of a tied tensor, every name must match.
   std::vector<std::string> may_be_new{};
@@ -83,7 +83,7 @@ class WeightLoader {
     }
   }
 
-  io::LoadReport match(const io::LoadOptions& options) {
+  io::LoadReport match(const io::LoadPretrainedOptions& options) {
     std::vector<std::string> names;
     for (const Target& target : targets_) {
       names.insert(names.end(), target.names.begin(), target.names.end());
@@ -113,7 +113,7 @@ class WeightLoader {
     return report;
   }
 
-  io::LoadReport load(const io::LoadOptions& options) {
+  io::LoadReport load(const io::LoadPretrainedOptions& options) {
     io::LoadReport report = match(options);
     for (const Target& target : targets_) {
       if (!target.sources.empty()) assign(target);
@@ -150,7 +150,7 @@ class WeightLoader {
     return *path;
   }
 
-  static bool may_be_new(const Target& target, const io::LoadOptions& options) {
+  static bool may_be_new(const Target& target, const io::LoadPretrainedOptions& options) {
     return std::ranges::all_of(target.names, [&](const std::string& name) {
       return std::ranges::any_of(options.may_be_new, [&](const std::string& glob) {
         return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
@@ -250,7 +250,7 @@ namespace io {
 /// names. If one is missing or misshapen and may not be new, it throws and changes nothing.
 template <detail::Walkable M>
 LoadReport load_pretrained(M& module, const std::filesystem::path& folder,
-                           const LoadOptions& options = {}) {
+                           const LoadPretrainedOptions& options = {}) {
   const detail::OutsideBudget weights;
   return detail::WeightLoader(detail::members_of(module), folder).load(options);
 }

@@ -28,7 +28,7 @@ namespace retape {
 
 namespace io {
 
-struct SaveOptions {
+struct SavePretrainedOptions {
   /// The folder that the model was loaded from. Freezing rounds a 16-bit model's weights; those
   /// that have not changed since are written as they are there.
   std::filesystem::path originals{};
@@ -79,7 +79,8 @@ inline SafetensorsWriter exported_tensors(const Members& members, bool for_confi
 
 /// A null `config` is not written.
 inline void save_folder(const Members& members, nlohmann::json config,
-                        const std::filesystem::path& folder, const io::SaveOptions& options) {
+                        const std::filesystem::path& folder,
+                        const io::SavePretrainedOptions& options) {
   const OutsideBudget weights;
   std::optional<WeightLoader> originals;
   if (!options.originals.empty()) originals.emplace(members, options.originals).match({{"*"}});
@@ -169,7 +170,7 @@ namespace io {
 /// `folder` stay. Of several ranks, one calls it.
 template <detail::Walkable M>
 void save_pretrained(const M& model, const std::filesystem::path& folder,
-                     const SaveOptions& options = {}) {
+                     const SavePretrainedOptions& options = {}) {
   // `visit` is not const, but only reads here.
   detail::save_folder(detail::members_of(const_cast<M&>(model)),  // NOLINT(*-const-cast)
                       detail::describe(&model), folder, options);

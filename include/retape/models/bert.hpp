@@ -25,7 +25,7 @@ template <DeviceTag Device = Cpu>
 struct TokenBatch {
   Tensor<Index, Device> input_ids{};
   /// True for padding: the opposite of Hugging Face's `attention_mask`. Undefined means none.
-  Tensor<bool, Device> padding_mask{};
+  Tensor<bool, Device> key_padding_mask{};
   /// Undefined means zeros.
   Tensor<Index, Device> token_type_ids{};
 };
@@ -121,9 +121,9 @@ struct Bert {
 
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const {
     check(batch);
-    return detail::run_blocks(blocks, config.gradient_checkpointing,
-                              dropout(norm(summed_embeddings(batch))),
-                              nn::AttentionMask<T, Device>{.key_padding_mask = batch.padding_mask});
+    return detail::run_blocks(
+        blocks, config.gradient_checkpointing, dropout(norm(summed_embeddings(batch))),
+        nn::AttentionMask<T, Device>{.key_padding_mask = batch.key_padding_mask});
   }
 
   /// One vector for each row: [batch, hidden_size].
@@ -131,7 +131,7 @@ struct Bert {
     require(pooling != Pooling::pooler || pooler.weight.defined(), "Bert",
             "it was constructed without a pooler");
     const Tensor<T, Device> tokens = (*this)(batch);
-    if (pooling == Pooling::mean) return detail::mean_token(tokens, batch.padding_mask);
+    if (pooling == Pooling::mean) return detail::mean_token(tokens, batch.key_padding_mask);
     if (pooling == Pooling::cls) return detail::first_token(tokens);
     return tanh(pooler(detail::first_token(tokens)));
   }
@@ -146,7 +146,7 @@ struct Bert {
       require(field.shape() == shape, "Bert", name, " has shape ", field.shape(), " and input_ids ",
               shape, "; they must be equal");
     };
-    check_shape(batch.padding_mask, "padding_mask");
+    check_shape(batch.key_padding_mask, "key_padding_mask");
     check_shape(batch.token_type_ids, "token_type_ids");
   }
 

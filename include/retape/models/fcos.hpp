@@ -86,8 +86,8 @@ std::vector<std::vector<Detection>> detect(const FcosOutput<T, Device>& output,
   for (std::vector<Detection>& found : images) {
     for (const PyramidLevel& level : output.levels) {
       for (Index place = 0; place < level.size(); ++place, ++cell) {
-        const double x = level.centre(place % level.cells.width);
-        const double y = level.centre(place / level.cells.width);
+        const double x = level.center(place % level.cells.width);
+        const double y = level.center(place / level.cells.width);
         const T* edges = &distances[4 * cell];
         const Box box =
             Box{x - edges[0], y - edges[1], x + edges[2], y + edges[3]}.clipped(output.image_size);

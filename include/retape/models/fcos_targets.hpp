@@ -19,7 +19,7 @@ struct PyramidLevel {
 
   Index size() const { return cells.height * cells.width; }
   /// Of a row or a column, in pixels.
-  double centre(Index cell) const { return (static_cast<double>(cell) + 0.5) * stride; }
+  double center(Index cell) const { return (static_cast<double>(cell) + 0.5) * stride; }
 
   friend bool operator==(const PyramidLevel&, const PyramidLevel&) = default;
 };
@@ -36,16 +36,16 @@ class FcosTargets {
   /// An object has the cells within 1.5 strides of its centre and inside it, on the levels where
   /// its farthest edge is 4 to 8 strides away; the outer levels also take what is nearer or
   /// farther. Of two objects, the smaller has the cell. Free cells in a crowd are ignored.
-  void add_image(std::span<const Object> objects) {
-    std::vector<Object> by_size(objects.begin(), objects.end());
-    detail::sort_stably(by_size, std::less(), [](const Object& object) {
+  void add_image(std::span<const LabeledBox> objects) {
+    std::vector<LabeledBox> by_size(objects.begin(), objects.end());
+    detail::sort_stably(by_size, std::less(), [](const LabeledBox& object) {
       return std::pair(object.crowd, object.box.area());
     });
     const std::size_t before = positives_.size();
     for (std::size_t level = 0; level < levels_.size(); ++level) {
       const Index first = std::ssize(labels_);
       labels_.resize(first + levels_[level].size(), background);
-      for (const Object& object : by_size) assign(object, level, first);
+      for (const LabeledBox& object : by_size) assign(object, level, first);
     }
     count_ += std::max<Index>(static_cast<Index>(positives_.size() - before), 1);
   }
@@ -74,7 +74,7 @@ class FcosTargets {
   using Edges = std::array<double, 4>;
 
   /// Calls `use` with each cell of a level that the object asks for, and its distances from there.
-  void for_each_cell(const Object& object, std::size_t level, const auto& use) const {
+  void for_each_cell(const LabeledBox& object, std::size_t level, const auto& use) const {
     const Box& box = object.box;
     require(object.label >= 0 && std::isfinite(box.left + box.top + box.right + box.bottom),
             "FcosTargets", "an object needs a finite box, and a label that is not negative");
@@ -89,12 +89,12 @@ class FcosTargets {
           std::clamp(pixel / grid.stride + 0.5, 0.0, static_cast<double>(cells)));
     };
     const auto [rows, columns] = grid.cells;
-    for (Index row = first_after(region.top, rows); row < rows && grid.centre(row) < region.bottom;
+    for (Index row = first_after(region.top, rows); row < rows && grid.center(row) < region.bottom;
          ++row) {
       for (Index column = first_after(region.left, columns);
-           column < columns && grid.centre(column) < region.right; ++column) {
-        const double x = grid.centre(column);
-        const double y = grid.centre(row);
+           column < columns && grid.center(column) < region.right; ++column) {
+        const double x = grid.center(column);
+        const double y = grid.center(row);
         const Edges edges{x - box.left, y - box.top, box.right - x, box.bottom - y};
         if (object.crowd || suits(level, edges)) use(row * columns + column, edges);
       }
@@ -107,7 +107,7 @@ class FcosTargets {
            (strides <= 8 || level + 1 == levels_.size());
   }
 
-  void assign(const Object& object, std::size_t level, Index first) {
+  void assign(const LabeledBox& object, std::size_t level, Index first) {
     for_each_cell(object, level, [&](Index cell, const Edges& edges) {
       Index& label = labels_[first + cell];
       if (label != background) return;

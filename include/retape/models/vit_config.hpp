@@ -18,7 +18,8 @@ struct VitConfig {
   Index num_hidden_layers = 12;
   Index num_attention_heads = 12;
   Index intermediate_size = 3072;
-  Index num_labels = 1000;
+  nn::Activation hidden_act = nn::Activation::gelu;
+  bool qkv_bias = true;
   double hidden_dropout_prob = 0;
   double attention_probs_dropout_prob = 0;
   /// Of the last block; it rises evenly from 0 at the first.
@@ -26,12 +27,11 @@ struct VitConfig {
   double layer_norm_eps = 1e-12;
   /// The deviation of the normal initial weights.
   double initializer_range = 0.02;
-  /// Makes each block a checkpointed segment.
-  bool gradient_checkpointing = false;
-  nn::Activation hidden_act = nn::Activation::gelu;
-  bool qkv_bias = true;
+  Index num_labels = 1000;
   /// Empty, or a name for each of the `num_labels` classes.
   std::vector<std::string> id2label{};
+  /// Makes each block a checkpointed segment.
+  bool gradient_checkpointing = false;
   /// The config.json that this was read from, if any. An export keeps its other keys.
   std::string source_json{};
 };

@@ -24,8 +24,8 @@ struct ConvTranspose2dOptions {
   Size2d padding = 0;
   /// Further rows and columns at the result's bottom and right.
   Size2d output_padding = 0;
-  Size2d dilation = 1;
   Index groups = 1;
+  Size2d dilation = 1;
   bool channels_last = false;
 };
 
@@ -104,7 +104,7 @@ struct ConvolutionOp {
 inline ConvGeometry conv_geometry(std::string_view op, bool transposed, const Shape& given,
                                   const Shape& weight, const Shape* bias,
                                   const ConvTranspose2dOptions& options) {
-  const auto [stride, padding, extra, dilation, groups, channels_last] = options;
+  const auto [stride, padding, extra, groups, dilation, channels_last] = options;
   check_window_setting(op, "the stride", stride, 1);
   check_window_setting(op, "the padding", padding, 0);
   check_window_setting(op, "the output_padding", extra, 0);
@@ -177,7 +177,7 @@ TensorOf<X> conv2d(const X& x, const W& weight, const B& bias = {},
   if constexpr (detail::check_same_type<X, W, B>()) {
     return detail::convolution<ElementOf<X>, DeviceOf<X>>(
         false, x, weight, bias,
-        {options.stride, options.padding, 0, options.dilation, options.groups,
+        {options.stride, options.padding, 0, options.groups, options.dilation,
          options.channels_last});
   } else {
     return {};

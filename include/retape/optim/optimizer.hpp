@@ -54,7 +54,11 @@ class Optimizer {
     }
   }
 
- protected:
+ private:
+  friend class AdamW;
+  friend class SGD;
+  friend detail::Resumption;
+
   Optimizer(std::string_view name, ParameterList parameters, double lr, double weight_decay,
             int moments)
       : name_(name),
@@ -73,9 +77,6 @@ class Optimizer {
             " must be finite and not negative, but it is ", value);
     return value;
   }
-
- private:
-  friend detail::Resumption;
 
   struct Slot {
     double lr_scale = 1;

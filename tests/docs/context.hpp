@@ -1,0 +1,106 @@
+// What the samples of each page take for granted. It is declared only, since they are never run.
+#pragma once
+
+#include <iostream>
+
+#include <retape/data/tokenizer.hpp>
+#include <retape/io/pretrained.hpp>
+#ifdef RETAPE_EMULATED
+#include <retape/cuda.hpp>
+#else
+#include <retape/retape.hpp>
+#endif
+
+namespace docs {
+
+namespace rt = retape;
+using Values = rt::Tensor<float>;
+using Indices = rt::Tensor<rt::Index>;
+
+struct Batch {
+  Values images;
+  Indices labels;
+};
+
+struct Model {
+  rt::nn::Linear<float> layer;
+  void visit(auto& member) { member("layer", layer); }
+  Values operator()(const Values& x) const;
+  Values loss(const Batch& batch) const;
+};
+
+extern Model model;
+extern rt::optim::AdamW optimizer;
+extern rt::dist::World world;
+extern rt::dist::DataParallel parallel;
+extern rt::MemoryBudget budget;
+extern Values x, images, loss, weight, bias;
+extern Indices ids, labels;
+extern rt::Tensor<bool> padded;
+extern rt::Index seed, epoch, i;
+
+namespace annotations {
+extern std::vector<rt::Index> places;
+void use(const std::string& image, const std::string& text);
+}  // namespace annotations
+
+namespace data_parallel {
+extern Values loss_a, loss_b;
+extern rt::Index tokens_a, tokens_b;
+extern Batch batch;
+}  // namespace data_parallel
+
+namespace data {
+extern rt::Index first, end, mask_id, sample;
+extern std::vector<bool> is_special;
+extern std::vector<rt::Index> ids;
+Batch make_batch(rt::Index number);
+void train(const Batch& batch);
+}  // namespace data
+
+namespace gpu {
+extern std::vector<float> pixels;
+}  // namespace gpu
+
+namespace memory_budget {
+extern std::vector<Batch> batches;
+}  // namespace memory_budget
+
+namespace models {
+extern rt::models::VitForImageClassification<float> vit;
+extern rt::models::BertForSequenceClassification<float> model;
+}  // namespace models
+
+namespace modules {
+extern rt::nn::Linear<float> head;
+extern rt::nn::Embedding<float> table;
+}  // namespace modules
+
+namespace ops {
+extern Values query, key, value;
+}  // namespace ops
+
+namespace recomputation {
+extern std::vector<Model> blocks;
+Values f();
+}  // namespace recomputation
+
+namespace resuming {
+extern rt::optim::GradScaler scaler;
+extern rt::dist::Sampler sampler;
+extern rt::Index total_steps;
+void train(const rt::dist::StepSamples& samples);
+}  // namespace resuming
+
+namespace tensors {
+extern std::vector<double> values;
+}  // namespace tensors
+
+namespace vision_models {
+extern std::string folder;
+extern Indices input_ids;
+extern rt::Index height, width;
+extern std::vector<std::vector<rt::Object>> batch;
+}  // namespace vision_models
+
+}  // namespace docs
