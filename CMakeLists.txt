@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(retape VERSION 0.1.0 DESCRIPTION "Transformer training in plain C++20" LANGUAGES CXX)
 
 option(RETAPE_USE_OPENMP "Run CPU kernels on several threads, if OpenMP is found" ON)
-option(RETAPE_USE_ONEDNN "Use oneDNN for matrix products, if it is found" ON)
+option(RETAPE_USE_ONEDNN "Use oneDNN for convolutions, if it is found" ON)
 option(RETAPE_USE_CUDA "Add the targets retape::cuda and retape::nccl, which need nvcc" OFF)
 option(RETAPE_BUILD_EXAMPLES "Build the examples and the trainers" ${PROJECT_IS_TOP_LEVEL})
 option(RETAPE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

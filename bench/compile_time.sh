@@ -12,8 +12,3 @@ time "${compile[@]}" examples/mlp.cpp -o "$folder/mlp"
 "$folder/mlp" >/dev/null
 TIMEFORMAT='retape.hpp alone: %1R s'
 time "${compile[@]}" -x c++ -c - -o "$folder/empty.o" <<<'#include <retape/retape.hpp>'
-
-echo '#include <retape/retape.hpp>' >"$folder/all.hpp"
-"${compile[@]}" -x c++-header "$folder/all.hpp"
-TIMEFORMAT='examples/mlp.cpp with retape.hpp precompiled: %1R s'
-time "${compile[@]}" -include "$folder/all.hpp" -Werror=invalid-pch examples/mlp.cpp -o "$folder/mlp"
