@@ -26,5 +26,5 @@ int main() {
 
   rt::sum(function(std::vector{x})).backward();  // one loop forward, one backward
   std::cout << x.grad() << '\n';
-  return rt::gradcheck(function, {x}) ? 0 : 1;
+  rt::gradcheck(function, {x});  // throws if a derivative is wrong
 }

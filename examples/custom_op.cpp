@@ -56,5 +56,5 @@ int main() {
   };
 
   std::cout << function(std::vector{logits, x}) << '\n';
-  return rt::gradcheck(function, {logits, x}) ? 0 : 1;
+  rt::gradcheck(function, {logits, x});  // throws if a derivative is wrong
 }

@@ -21,6 +21,7 @@
 #include "retape/models/vit.hpp"
 #include "retape/models/vitdet_detector.hpp"
 #include "retape/nn/attention.hpp"
+#include "retape/nn/average.hpp"
 #include "retape/nn/batch_norm.hpp"
 #include "retape/nn/clone.hpp"
 #include "retape/nn/convolution.hpp"

@@ -40,6 +40,7 @@ void walks(Model& model, Parameter& weight) {
   are_modules(model.layers, weight);
   are<std::vector<std::pair<std::string, rt::AnyParameter>>>(nn::named_parameters(model));
   are<Model>(nn::clone(model), nn::clone(model, 4));
+  nn::lerp_(model, model, 0.5);
   nn::train(model);
   nn::train(model, false);
   nn::eval(model);

@@ -137,7 +137,9 @@ void losses(const Tensor& x, const Tensor& y, const Ids& labels) {
 
   const rt::LossOptions summed{.reduction = Reduction::sum};
   are<Tensor>(rt::mse_loss(x, y), rt::mse_loss(x, y, summed), rt::l1_loss(x, y),
-              rt::l1_loss(x, y, summed), rt::kl_div(x, y), rt::kl_div(x, y, summed));
+              rt::l1_loss(x, y, summed), rt::kl_div(x, y),
+              rt::kl_div(x, y, {.reduction = Reduction::batchmean, .log_target = true}));
+  static_assert(rt::KlDivOptions{}.reduction == Reduction::mean && !rt::KlDivOptions{}.log_target);
   static_assert(rt::LossOptions{}.reduction == Reduction::mean);
 
   are<Tensor>(rt::smooth_l1_loss(x, y),

@@ -39,68 +39,68 @@ extern Indices ids, labels;
 extern rt::Tensor<bool> padded;
 extern rt::Index seed, epoch, i;
 
-namespace annotations {
+namespace on_annotations {
 extern std::vector<rt::Index> places;
 void use(const std::string& image, const std::string& text);
-}  // namespace annotations
+}  // namespace on_annotations
 
-namespace data_parallel {
+namespace on_data_parallel {
 extern Values loss_a, loss_b;
 extern rt::Index tokens_a, tokens_b;
 extern Batch batch;
-}  // namespace data_parallel
+}  // namespace on_data_parallel
 
-namespace data {
+namespace on_data {
 extern rt::Index first, end, mask_id, sample;
 extern std::vector<bool> is_special;
 extern std::vector<rt::Index> ids;
 Batch make_batch(rt::Index number);
 void train(const Batch& batch);
-}  // namespace data
+}  // namespace on_data
 
-namespace gpu {
+namespace on_gpu {
 extern std::vector<float> pixels;
-}  // namespace gpu
+}  // namespace on_gpu
 
-namespace memory_budget {
+namespace on_memory_budget {
 extern std::vector<Batch> batches;
-}  // namespace memory_budget
+}  // namespace on_memory_budget
 
-namespace models {
+namespace on_models {
 extern rt::models::VitForImageClassification<float> vit;
 extern rt::models::BertForSequenceClassification<float> model;
-}  // namespace models
+}  // namespace on_models
 
-namespace modules {
+namespace on_modules {
 extern rt::nn::Linear<float> head;
 extern rt::nn::Embedding<float> table;
-}  // namespace modules
+}  // namespace on_modules
 
-namespace ops {
+namespace on_ops {
 extern Values query, key, value;
-}  // namespace ops
+}  // namespace on_ops
 
-namespace recomputation {
+namespace on_recomputation {
 extern std::vector<Model> blocks;
 Values f();
-}  // namespace recomputation
+}  // namespace on_recomputation
 
-namespace resuming {
+namespace on_resuming {
 extern rt::optim::GradScaler scaler;
 extern rt::dist::Sampler sampler;
 extern rt::Index total_steps;
 void train(const rt::dist::StepSamples& samples);
-}  // namespace resuming
+}  // namespace on_resuming
 
-namespace tensors {
+namespace on_tensors {
 extern std::vector<double> values;
-}  // namespace tensors
+}  // namespace on_tensors
 
-namespace vision_models {
+namespace on_vision_models {
 extern std::string folder;
 extern Indices input_ids;
 extern rt::Index height, width;
-extern std::vector<std::vector<rt::Object>> batch;
-}  // namespace vision_models
+extern std::vector<std::vector<rt::LabeledBox>> batch;
+}  // namespace on_vision_models
 
 }  // namespace docs

@@ -1,7 +1,7 @@
 # Turns the C++ blocks of Markdown pages into one file. Each block becomes a function in its page's
 # namespace of context.hpp; its includes and its structs go before that function.
 function emit() {
-  printf "%snamespace docs::%s::sample_%d {\n%s", includes, page, ++samples, types
+  printf "%snamespace docs::on_%s::sample_%d {\n%s", includes, page, ++samples, types
   printf "void run() {\n%s}\n}\n", body
 }
 

@@ -6,7 +6,9 @@
 #include "retape/io/saved_state.hpp"
 #include "support/run_of_version_1.hpp"
 
-namespace retape::version_1_test {
+namespace version_1_test {
+
+using namespace retape;
 
 TEST_CASE("a save of format version 1 resumes, and goes on as its run did") {
   manual_seed(99);
@@ -25,4 +27,4 @@ TEST_CASE("a save of format version 1 resumes, and goes on as its run did") {
   }
 }
 
-}  // namespace retape::version_1_test
+}  // namespace version_1_test

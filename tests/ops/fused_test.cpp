@@ -63,6 +63,14 @@ TEST_CASE_TEMPLATE("products add to a gradient that a residual shares", T, float
   }
 }
 
+TEST_CASE("kl_div by the batch is the mean divergence of the rows, from either kind of target") {
+  const auto input = rt::log(rt::full<double>({3, 2}, 0.5)).eval();
+  const auto target = rt::tensor<double>({3, 2}, std::vector{1.0, 0.0, 0.5, 0.5, 0.0, 1.0});
+  const doctest::Approx expected(2 * std::log(2.0) / 3);
+  CHECK(rt::kl_div(input, target, {.reduction = rt::Reduction::batchmean}).item() == expected);
+  CHECK(rt::kl_div(input, rt::log(target), {rt::Reduction::batchmean, true}).item() == expected);
+}
+
 TEST_CASE("a product of no depth is its bias, and adds nothing to a gradient") {
   const auto bias = rt::tensor<float>({2}, std::vector{1.0F, 2.0F});
   CHECK(rt::linear(rt::zeros<float>({2, 0}), rt::zeros<float>({2, 0}), bias).to_vector() ==

@@ -114,7 +114,8 @@ class Graph {
 
     require(!entry.swept, "backward", "an earlier backward already went through op '",
             entry.operation->name(),
-            "' and freed its saved values; pass {.retain_graph = true} to that one");
+            "' and freed its saved values; pass {.retain_graph = true} to that one, or detach the "
+            "tensor that both losses share");
     for (const Operand& input : entry.inputs) check_version(input.edge);
     const Reads needed = entry.operation->reads(wanted);
     reads_[entry.slot] = {needed.inputs & entry.saved.inputs, needed.outputs & entry.saved.outputs};

@@ -94,18 +94,24 @@ struct LinearFields {
   OwnedState* lora_b;
 };
 
-struct Members {
-  std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters;
-  NamedBuffers buffers;
-  std::vector<bool*> training_flags;
-  std::vector<LinearFields> linears;
+template <class OnState>
+struct MemberWalk {
+  OnState on_state{};  ///< is called with each parameter and buffer, in its own type
+  std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters{};
+  NamedBuffers buffers{};
+  std::vector<bool*> training_flags{};
+  std::vector<LinearFields> linears{};
 
   template <class X>
   void collect(const std::string& path, X& x) {
-    if constexpr (IsParameter<X>) {
-      if (x.defined()) parameters.emplace_back(path, Access::state(x));
-    } else if constexpr (IsBuffer<X>) {
-      if (x.defined()) buffers.emplace_back(path, Access::state(x));
+    if constexpr (IsParameter<X> || IsBuffer<X>) {
+      if (!x.defined()) return;
+      if constexpr (IsParameter<X>) {
+        parameters.emplace_back(path, Access::state(x));
+      } else {
+        buffers.emplace_back(path, Access::state(x));
+      }
+      on_state(path, x);
     } else if constexpr (nn::Module<X>) {
       collect_module(path, x);
     } else if constexpr (TensorLike<X>) {
@@ -183,9 +189,12 @@ struct Members {
   }
 };
 
-/// A module, a parameter, or a container of them.
+using Members = MemberWalk<IgnoreMembers>;
+
+/// A module, a parameter, or a container of them. Compilers quote the line that fails.
 template <class X>
-concept Walkable = !std::is_const_v<X> && holds_state<X>();
+concept Walkable = !std::is_const_v<X> &&  // pass the module as non-const
+                   holds_state<X>();       // a module needs `void visit(auto& member)`
 
 /// Unlike `nn::parameters`, this does not count as listing them: should a larger model's `visit`
 /// forget this module, the optimizer still reports it.

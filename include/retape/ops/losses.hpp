@@ -8,8 +8,8 @@
 
 namespace retape {
 
-/// What a loss returns: each element's loss, or their mean or sum.
-enum class Reduction : std::uint8_t { none, mean, sum };
+/// What a loss returns: each element's loss, their mean or sum, or their sum over the first size.
+enum class Reduction : std::uint8_t { none, mean, sum, batchmean };
 
 struct LossOptions {
   Reduction reduction = Reduction::mean;
@@ -19,6 +19,12 @@ struct SmoothL1Options {
   Reduction reduction = Reduction::mean;
   /// Errors below this are squared.
   double beta = 1;
+};
+
+struct KlDivOptions {
+  Reduction reduction = Reduction::mean;
+  /// The target holds log-probabilities too.
+  bool log_target = false;
 };
 
 struct CosineEmbeddingOptions {
@@ -39,7 +45,8 @@ template <FloatingTensor X>
 TensorOf<X> reduce_loss(const X& losses, Reduction reduction) {
   if (reduction == Reduction::none) return losses;
   if (reduction == Reduction::sum) return sum(losses);
-  return sum(losses) / std::max<Index>(losses.numel(), 1);
+  const bool by_batch = reduction == Reduction::batchmean && losses.dim() > 0;
+  return sum(losses) / std::max<Index>(by_batch ? losses.size(0) : losses.numel(), 1);
 }
 
 /// Broadcasting [n, 1] against [n] is nearly always a mistake, so it is refused.
@@ -133,8 +140,11 @@ auto binary_cross_entropy_with_logits(
 
 /// `target * (log(target) - input)`, for log-probabilities and target probabilities.
 template <FloatingTensor X, FloatingTensor Y>
-auto kl_div(const X& input, const Y& target, const LossOptions& options = {}) {
+auto kl_div(const X& input, const Y& target, const KlDivOptions& options = {}) {
   const auto [x, y] = detail::wide_pair(input, target, "kl_div");
+  if (options.log_target) {
+    return detail::reduce_loss(elementwise(detail::KlDivergence{}, x, exp(y)), options.reduction);
+  }
   return detail::reduce_loss(elementwise(detail::KlDivergence{}, x, y), options.reduction);
 }
 

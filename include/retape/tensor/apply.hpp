@@ -17,8 +17,8 @@ template <class Op, class T, class Device = Cpu>
 concept OpFor =
     std::move_constructible<Op> && requires(const Op op, InputShapes in, Forward<T, Device> pass) {
       { op.name } -> std::convertible_to<std::string_view>;
-      op.shape(in);
-      op.forward(pass);
+      op.shape(in);      // Shape shape(InputShapes) const
+      op.forward(pass);  // void forward(const Forward<T, Device>&) const
     };
 
 namespace detail {
@@ -32,8 +32,29 @@ concept Rehearsable = Op::rehearsable;
 template <class Op, class T, class Device>
 concept HasBackward = requires(const Op op, Backward<T, Device> pass) { op.backward(pass); };
 
+/// An optional member that cannot be called would be passed over without a word.
+template <class Op, class T, class Device>
+constexpr bool check_optional_members() {
+  static_assert(
+      HasBackward<Op, T, Device> ||
+          !(
+              requires { &Op::backward; } ||
+              requires(Op op, Backward<T, Device> pass) { op.backward(pass); }),
+      "retape: an op's backward must be `void backward(const Backward<T, Device>&) const`");
+  static_assert(
+      !requires { &Op::reads; } || requires(const Op op) { op.reads(Wanted{}); },
+      "retape: an op's reads must be `Reads reads(Wanted) const`");
+  static_assert(
+      !requires { &Op::workspace_bytes; } ||
+          requires(const Op op, InputShapes in) { op.workspace_bytes(in); },
+      "retape: an op's workspace_bytes must be const, and take InputShapes");
+  return true;
+}
+
 template <class Op, Element T, DeviceTag Device>
 class TypedOperation final : public Operation {
+  static_assert(check_optional_members<Op, T, Device>());
+
  public:
   explicit TypedOperation(Op op) : op_(std::move(op)) {}
 

@@ -39,7 +39,8 @@ concept BoolTensor = TensorLike<X> && std::same_as<ElementOf<X>, bool>;
 
 /// Indices or labels, of any integer type.
 template <class X>
-concept IndexTensor = TensorLike<X> && std::integral<ElementOf<X>> && !BoolTensor<X>;
+concept IndexTensor = TensorLike<X> && !BoolTensor<X> &&
+                      std::is_integral_v<ElementOf<X>>;  // these are integers: use cast<Index>
 
 namespace detail {
 

@@ -22,6 +22,7 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
       : state_(std::make_shared<detail::ParameterState>(detail::variable_of(initial).array,
                                                         detail::update_kernels<T, Device>)) {}
 
+  Parameter(const Parameter&) = delete;  // copy a module with nn::clone, or share with tie
   Parameter(Parameter&&) noexcept = default;
   Parameter& operator=(Parameter&&) & noexcept = default;
   ~Parameter() = default;

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "retape/nn/members.hpp"
+
+namespace retape {
+
+namespace detail {
+
+using NamedValues = std::vector<std::pair<std::string, const Array*>>;
+
+inline NamedValues precise_values(const Members& members) {
+  NamedValues values;
+  for (const auto& [name, state] : members.parameters) values.emplace_back(name, &state->precise());
+  for (const auto& [name, array] : members.buffers) values.emplace_back(name, array.get());
+  return values;
+}
+
+inline void require_alike(const NamedValues& average, const NamedValues& model) {
+  require(average.size() == model.size(), "lerp_", "one module has ", average.size(),
+          " parameters and buffers, and the other ", model.size());
+  for (std::size_t k = 0; k < model.size(); ++k) {
+    const auto& [name, mine] = average[k];
+    const auto& [other_name, theirs] = model[k];
+    require(name == other_name && mine->shape() == theirs->shape() &&
+                mine->type->widened() == theirs->type->widened(),
+            "lerp_", "'", name, "', ", mine->shape(), " of ", *mine->type, ", does not match '",
+            other_name, "', ", theirs->shape(), " of ", *theirs->type);
+  }
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// Moves every parameter and buffer of `average` the fraction `weight` of the way to `model`'s, as
+/// an EMA teacher does; buffers of integers are copied. A float module can follow a 16-bit one.
+template <detail::Walkable Average, detail::Walkable Model>
+void lerp_(Average& average, Model& model, double weight) {
+  const detail::Members members = detail::members_of(model);
+  const detail::NamedValues ends = detail::precise_values(members);
+  detail::require_alike(detail::precise_values(detail::members_of(average)), ends);
+
+  std::size_t next_parameter = 0;
+  std::size_t next_buffer = members.parameters.size();
+  std::set<const void*> moved;  // a tied parameter comes under each of its names
+  const auto move = [&]<class X>(std::string_view /*name*/, X& state) {
+    const detail::Array& end =
+        *ends[detail::IsParameter<X> ? next_parameter++ : next_buffer++].second;
+    if (!moved.insert(std::to_address(detail::Access::state(state).get())).second) return;
+    const auto value = detail::constant<Wide<ElementOf<X>>, DeviceOf<X>>(
+        end.type->wide != nullptr ? end.copied(*end.type->wide) : end);
+    if constexpr (FloatingTensor<X>) {
+      state.lerp_(value, weight);
+    } else {
+      state.copy_(value);
+    }
+  };
+  detail::MemberWalk<decltype(move)>{move}.collect({}, average);
+}
+
+}  // namespace nn
+}  // namespace retape
