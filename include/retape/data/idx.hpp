@@ -128,8 +128,9 @@ inline std::filesystem::path find_idx_labels(const std::filesystem::path& images
   const std::filesystem::path labels = images.parent_path() / name;
   const std::filesystem::path other =
       images.parent_path() / (name.ends_with(".gz") ? labels.stem().string() : name + ".gz");
-  const bool as_named = std::filesystem::exists(labels);
-  require(as_named || std::filesystem::exists(other), "find_idx_labels", images.string(),
+  std::error_code ignored;
+  const bool as_named = std::filesystem::exists(labels, ignored);
+  require(as_named || std::filesystem::exists(other, ignored), "find_idx_labels", images.string(),
           ": found no labels in ", labels.string(), " or ", other.string());
   return as_named ? labels : other;
 }

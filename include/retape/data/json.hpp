@@ -4,7 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
@@ -19,33 +21,101 @@ namespace retape::detail {
 inline constexpr std::uintmax_t max_json_bytes = 256U << 20U;
 /// Copying and printing a value recurse on its depth.
 inline constexpr int max_json_depth = 64;
+/// A value of two bytes can take a hundred in the tree.
+inline constexpr std::size_t max_json_values = 1U << 22U;
+/// The parser's errors quote all since the last string or number, with eight bytes for a line
+/// break.
+inline constexpr std::size_t max_json_breaks = 1U << 20U;
+/// With a filter, the parser passes over all that is kept of a list at the end of each object in
+/// it.
+inline constexpr std::size_t max_json_kept_entries = 1U << 14U;
 
-/// Counts brackets outside strings. The parser's own callback makes long arrays quadratic.
-inline bool nests_too_deeply(std::string_view text) {
+struct JsonExtent {
   int depth = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (text[i] == '\\') ++i;
-    } else if (text[i] == '[' || text[i] == '{') {
-      if (++depth > max_json_depth) return true;
-    } else if (text[i] == ']' || text[i] == '}') {
+  std::size_t values = 1;  ///< an empty array or object counts twice
+  std::size_t breaks = 0;  ///< the most line breaks and tabs between two strings or numbers
+};
+
+/// Builds no tree. The parser's own callback makes long arrays quadratic.
+inline JsonExtent measure_json(std::string_view text) {
+  JsonExtent extent;
+  int depth = 0;
+  std::size_t breaks = 0;
+  for (std::size_t i = 0; i < text.size() && depth <= max_json_depth; ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      for (++i; i < text.size() && text[i] != '"';) i += text[i] == '\\' ? 2 : 1;
+      breaks = 0;
+    } else if (c >= '0' && c <= '9') {
+      breaks = 0;
+    } else if (c == ',') {
+      ++extent.values;
+    } else if (c == '[' || c == '{') {
+      ++extent.values;
+      extent.depth = std::max(extent.depth, ++depth);
+    } else if (c == ']' || c == '}') {
       depth = std::max(depth - 1, 0);
+    } else if (c == '\n' || c == '\r' || c == '\t') {
+      extent.breaks = std::max(extent.breaks, ++breaks);
     }
   }
-  return false;
+  return extent;
+}
+
+inline bool nests_too_deeply(std::string_view text) {
+  return measure_json(text).depth > max_json_depth;
+}
+
+inline void check_json_values(std::size_t count, std::string_view op, std::string_view where) {
+  require(count <= max_json_values, op, where, ": the JSON has more than ", max_json_values,
+          " values");
+}
+
+/// Objects that `filter` drops stop counting, so a file may have any number of those.
+template <class Json>
+Json parse_filtered_json(std::string_view text, std::string_view op, std::string_view where,
+                         const typename Json::parser_callback_t& filter) {
+  using Event = typename Json::parse_event_t;
+  struct Level {
+    std::size_t entries = 0;
+    std::size_t values_before_last = 0;
+  };
+  std::array<Level, max_json_depth + 2> levels{};
+  std::size_t values = 0;
+  return Json::parse(text, [&](int depth, Event event, Json& value) {
+    const bool keep = filter(depth, event, value);
+    Level& level = levels[depth];
+    if (event == Event::object_end) {
+      require(level.entries <= max_json_kept_entries, op, where,
+              ": the JSON has a list of more than ", max_json_kept_entries,
+              " entries where none is expected");
+      if (!keep) {
+        --level.entries;
+        values = level.values_before_last;
+      }
+    } else if (event != Event::key && event != Event::array_end) {
+      ++level.entries;
+      level.values_before_last = values;
+      levels[depth + 1].entries = 0;
+      check_json_values(++values, op, where);
+    }
+    return keep;
+  });
 }
 
 /// Errors read "op: where: cause".
 template <class Json = nlohmann::json>
 Json parse_json(std::string_view text, std::string_view op, std::string_view where,
                 const typename Json::parser_callback_t& filter = nullptr) {
-  require(!nests_too_deeply(text), op, where, ": the JSON nests deeper than ", max_json_depth,
-          " levels");
+  const JsonExtent extent = measure_json(text);
+  require(extent.depth <= max_json_depth, op, where, ": the JSON nests deeper than ",
+          max_json_depth, " levels");
+  require(extent.breaks <= max_json_breaks, op, where, ": the JSON has more than ", max_json_breaks,
+          " line breaks and tabs with no string or number among them");
   try {
-    return Json::parse(text, filter);
+    if (filter) return parse_filtered_json<Json>(text, op, where, filter);
+    check_json_values(extent.values, op, where);
+    return Json::parse(text);
   } catch (const nlohmann::json::exception& error) {
     const std::string_view cause = error.what();
     fail(op, where, ": not valid JSON: ", cause.substr(cause.find("] ") + 2, 200));

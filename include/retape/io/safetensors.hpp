@@ -71,8 +71,11 @@ class Safetensors {
     std::set<std::string> opened;
     for (const auto& [name, entry] : shard_of->items()) {
       const std::string shard = entry.is_string() ? entry.get<std::string>() : "";
-      require(!shard.empty() && shard.find('/') == std::string::npos, "safetensors", path_.string(),
-              ": the shard of '", name, "' must be a file beside it, but it is ", entry);
+      // The system ends a name at a zero byte, which would give one file any number of names.
+      require(!shard.empty() && shard.find('/') == std::string::npos &&
+                  shard.find('\0') == std::string::npos,
+              "safetensors", path_.string(), ": the shard of '", name,
+              "' must be a file beside it, but it is ", entry);
       if (opened.insert(shard).second) open_file(path_.parent_path() / shard);
       require(tensors_.contains(name), "safetensors", path_.string(), ": tensor '", name,
               "' is not in its shard, ", shard);

@@ -48,6 +48,24 @@ inline io::Safetensors open_sealed(const std::filesystem::path& path) try {
   throw io::DamagedSave(error.what());
 }
 
+/// Leaves room to count on.
+inline constexpr std::uint64_t max_saved_steps = std::uint64_t{1} << 62U;
+
+/// nlohmann's own `get` would wrap a negative number, and cast a fraction of any size.
+inline std::uint64_t saved_number(const nlohmann::json& value, std::uint64_t limit,
+                                  const io::Safetensors& file, std::string_view what) {
+  if (!value.is_number_unsigned() || value.get<std::uint64_t>() > limit) {
+    fail("SavedState", file.path().string(), ": its record is malformed: ", what, " is ",
+         value.dump().substr(0, 80), ", not a whole number from 0 to ", limit);
+  }
+  return value.get<std::uint64_t>();
+}
+
+inline Index saved_steps(const nlohmann::json& value, const io::Safetensors& file,
+                         std::string_view what) {
+  return static_cast<Index>(saved_number(value, max_saved_steps, file, what));
+}
+
 /// Checks a save against a live state, and collects the changes that restore it.
 class Restoration {
  public:
@@ -66,7 +84,7 @@ class Restoration {
         record.contains("scaler")) {
       plan_scaler(record["scaler"], *state.scaler);
     }
-    plan_generators(record.at("generators").get<std::vector<std::vector<GeneratorState>>>());
+    plan_generators(read_generators(record.at("generators")));
     if (state.parallel != nullptr && record.contains("buckets") && differences_.empty()) {
       plan_buckets(record["buckets"], *state.parallel);
     }
@@ -149,8 +167,9 @@ class Restoration {
       const AnyParameter& parameter = optimizer.parameters()[k];
       const ArrayType* type = &state_of(parameter).gradient.type();
       auto* slot = &Resumption::slots(optimizer)[k];
-      const Index steps = saved.at("steps").value(parts_.name(parameter), Index{0});
-      if (steps < 0) differ(parts_.name(parameter), " has had ", steps, " steps");
+      const Index steps =
+          saved_steps(saved.at("steps").value(parts_.name(parameter), nlohmann::json(0U)), file_,
+                      "the count of steps of " + parts_.name(parameter));
       changes_.emplace_back([slot, steps] {
         slot->steps = steps;
         slot->moments = {};
@@ -169,10 +188,26 @@ class Restoration {
   void plan_scaler(const nlohmann::json& saved, optim::GradScaler& scaler) {
     const auto scale = saved.at("scale").get<double>();
     if (scale <= 0) differ("its loss scale is ", scale);
-    changes_.emplace_back([&scaler, scale, calm_steps = saved.at("calm_steps").get<Index>()] {
+    const Index calm_steps = saved_steps(saved.at("calm_steps"), file_, "calm_steps");
+    changes_.emplace_back([&scaler, scale, calm_steps] {
       Resumption::scale(scaler) = scale;
       Resumption::calm_steps(scaler) = calm_steps;
     });
+  }
+
+  std::vector<std::vector<GeneratorState>> read_generators(const nlohmann::json& saved) const {
+    using List = const nlohmann::json::array_t&;
+    const auto word = [&](const nlohmann::json& value) {
+      return saved_number(value, UINT64_MAX, file_, "a generator's seed, stream or draws");
+    };
+    std::vector<std::vector<GeneratorState>> by_rank;
+    for (const nlohmann::json& of_rank : saved.get_ref<List>()) {
+      by_rank.emplace_back();
+      for (const nlohmann::json& words : of_rank.get_ref<List>()) {
+        by_rank.back().push_back({word(words.at(0)), word(words.at(1)), word(words.at(2))});
+      }
+    }
+    return by_rank;
   }
 
   /// On another number of ranks, each keeps its stream and goes on past all earlier draws.
@@ -238,13 +273,13 @@ class SavedState {
             ": its format has version ", metadata["version"], ", but this retape reads ",
             detail::state_version, "; use a newer release");
     record_ = detail::parse_json(metadata["state"], "SavedState", file_.path().string());
-    require(record_.contains("notes") && record_.contains("step") &&
-                record_["step"].is_number_unsigned(),
-            "SavedState", file_.path().string(), ": its record lacks the step or the notes");
+    require(record_.contains("notes") && record_.contains("step"), "SavedState",
+            file_.path().string(), ": its record lacks the step or the notes");
+    step_ = detail::saved_steps(record_["step"], file_, "the step");
   }
 
   const std::filesystem::path& folder() const { return folder_; }
-  Index step() const { return record_["step"].get<Index>(); }
+  Index step() const { return step_; }
   const nlohmann::json& notes() const { return record_["notes"]; }
 
   /// If the save does not fit, it throws with every difference and changes nothing. The number of
@@ -275,6 +310,7 @@ class SavedState {
   std::filesystem::path folder_;
   Safetensors file_;
   nlohmann::json record_;
+  Index step_ = 0;
 };
 
 }  // namespace io

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -103,6 +104,8 @@ struct AddedTokens {
   AddedTokens(const Field& section, const Vocabulary& model, const Normalizer& normalize) {
     Id next_id = model.count();
     std::size_t bytes = 0;
+    // The tries wait until all is checked, so that a refusal takes little memory.
+    std::vector<std::tuple<TokenFinder*, std::string, AddedToken>> accepted;
     for (std::size_t i = 0; !section.absent() && i < section.size(); ++i) {
       const Field entry = section.at(i);
       entry.allow_options(
@@ -123,10 +126,12 @@ struct AddedTokens {
       if (sought != content) normalized_forms.emplace(id, sought);
       bytes += sought.size();
       if (bytes > max_bytes) section.refuse(join("they exceed the limit of ", max_bytes, " bytes"));
-      (normalized ? in_normalized_text : in_raw_text)
-          .add(sought, {id, entry["single_word"].flag_or(false), entry["lstrip"].flag_or(false),
-                        entry["rstrip"].flag_or(false)});
+      accepted.emplace_back(
+          normalized ? &in_normalized_text : &in_raw_text, sought,
+          AddedToken{id, entry["single_word"].flag_or(false), entry["lstrip"].flag_or(false),
+                     entry["rstrip"].flag_or(false)});
     }
+    for (const auto& [finder, sought, token] : accepted) finder->add(sought, token);
     std::sort(special_ids.begin(), special_ids.end());
   }
 

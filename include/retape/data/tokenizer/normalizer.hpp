@@ -39,9 +39,14 @@ inline void make_lower_case(std::string& text) {
   });
 }
 
-inline void check_normalized_size(const std::string& text) {
-  require(text.size() <= max_text_bytes, "Tokenizer", "normalizing makes the text longer than ",
+/// NFKD makes a character at most 11 times as long, but a chain of Replace steps has no bound.
+inline constexpr std::size_t max_growth = 32;
+
+inline void check_normalized_size(std::size_t before, std::size_t after) {
+  require(after <= max_text_bytes, "Tokenizer", "normalizing makes the text longer than ",
           max_text_bytes, " bytes");
+  require(after <= max_growth * before, "Tokenizer", "normalizing makes a text more than ",
+          max_growth, " times as long");
 }
 
 class Normalizer {
@@ -54,7 +59,7 @@ class Normalizer {
     std::string result(text);
     for (const auto& step : steps_) {
       step(result);
-      check_normalized_size(result);
+      check_normalized_size(text.size(), result.size());
     }
     return result;
   }
@@ -111,7 +116,7 @@ class Normalizer {
           std::string result;
           pattern.partition(text, [&](std::string_view part, bool matches) {
             result += matches ? std::string_view(content) : part;
-            check_normalized_size(result);
+            check_normalized_size(text.size(), result.size());
           });
           text = std::move(result);
         });

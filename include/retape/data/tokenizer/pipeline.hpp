@@ -123,8 +123,12 @@ struct Pipeline {
     std::vector<Index> ids;
     const WordSink on_word = [&](std::string_view word) { model(word, ids); };
     const WordSink on_normalized = [&](std::string_view part) { cut_into_words(part, on_word); };
+    std::size_t normalized_bytes = 0;
     added.in_raw_text.extract(text, ids, [&](std::string_view part) {
-      added.in_normalized_text.extract(normalize(part), ids, on_normalized);
+      const std::string normalized = normalize(part);
+      normalized_bytes += normalized.size();
+      check_normalized_size(text.size(), normalized_bytes);
+      added.in_normalized_text.extract(normalized, ids, on_normalized);
     });
     return ids;
   }
