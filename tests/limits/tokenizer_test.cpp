@@ -104,7 +104,7 @@ TEST_CASE("tokenizer: 260,000 tokens and 500,000 merges, indented, are within th
   std::string merges;
   for (int id = 0, count = 0; id < 260'000; ++id) {
     const std::string token = std::to_string(id);
-    vocab += (id == 0 ? "\"" : ",\n      \"") + token + "\": " + token;
+    vocab += retape::detail::join(id == 0 ? "\"" : ",\n      \"", token, "\": ", token);
     for (std::size_t cut = 1; cut < token.size() && count < 500'000; ++cut) {
       if (token[cut] == '0') continue;
       merges += (count++ == 0 ? "[\"" : ",\n      [\n        \"") + token.substr(0, cut) +
