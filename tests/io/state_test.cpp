@@ -65,6 +65,14 @@ struct Saves {
   }
 };
 
+TEST_CASE_FIXTURE(Saves, "a state that could not be read back is not saved") {
+  CHECK_THROWS_WITH(io::save_state(folder / "late", run.state(), (Index{1} << 62) + 1),
+                    Contains("above 2^62"));
+  CHECK_THROWS_WITH(io::save_state(folder / "late", run.state(), 1, std::vector<int>(1U << 22U)),
+                    Contains("more than 4194304 values"));
+  CHECK(!std::filesystem::exists(folder / "late"));
+}
+
 TEST_CASE_FIXTURE(Saves, "a bf16 weight resumed at step 50 of 100 has a master of about 0.99") {
   manual_seed(3);
   run.steps(50);

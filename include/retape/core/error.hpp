@@ -21,7 +21,7 @@ namespace detail {
 class Printable {
  public:
   template <class T>
-  Printable(const T& value) : value_(&value), print_(&print<T>) {}
+  Printable(const T& value) : value_(static_cast<const void*>(&value)), print_(&print<T>) {}
   Printable(const char* text) : value_(text), print_(&print_text) {}
 
   void print_to(std::ostream& out) const { print_(out, value_); }

@@ -79,6 +79,7 @@ struct IdxOptions {
   Index max_bytes = Index{4} << 30;  ///< per file, unpacked; a header that asks for more is refused
 };
 
+/// The contents of one IDX file.
 struct IdxArray {
   Shape shape;
   std::vector<std::uint8_t> values;  ///< row-major
@@ -135,6 +136,7 @@ inline std::filesystem::path find_idx_labels(const std::filesystem::path& images
   return as_named ? labels : other;
 }
 
+/// Row-major pixels, and one label for each image.
 struct IdxImages {
   Shape shape;  ///< [count, height, width, channels]
   std::vector<std::uint8_t> pixels;

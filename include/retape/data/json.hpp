@@ -62,10 +62,6 @@ inline JsonExtent measure_json(std::string_view text) {
   return extent;
 }
 
-inline bool nests_too_deeply(std::string_view text) {
-  return measure_json(text).depth > max_json_depth;
-}
-
 inline void check_json_values(std::size_t count, std::string_view op, std::string_view where) {
   require(count <= max_json_values, op, where, ": the JSON has more than ", max_json_values,
           " values");

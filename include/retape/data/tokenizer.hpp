@@ -18,6 +18,7 @@
 
 namespace retape::data {
 
+/// Token ids, and the token type of each.
 struct Encoding {
   std::vector<Index> ids, type_ids;
   Index truncated = 0;  ///< how many tokens were cut off

@@ -22,6 +22,7 @@
 namespace retape {
 
 namespace io {
+/// A tensor as it lies in a file. Its bytes last as long as the Safetensors.
 struct StoredTensor {
   std::string dtype;  ///< as in the file: "F32", "BF16", "I64"
   Shape shape;

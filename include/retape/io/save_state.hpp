@@ -98,6 +98,8 @@ inline void save_state(const std::filesystem::path& folder, const TrainingState&
   const detail::StateParts parts(state);
   dist::fail_together(parts.world, [&] {
     require(step >= 0, "save_state", "the step must not be negative, but it is ", step);
+    require(static_cast<std::uint64_t>(step) <= detail::max_saved_steps, "save_state", "the step ",
+            step, " is above 2^62");
     detail::SafetensorsWriter writer;
     nlohmann::json record{
         {"step", step}, {"notes", notes}, {"optimizers", nlohmann::json::array()}};
@@ -118,7 +120,9 @@ inline void save_state(const std::filesystem::path& folder, const TrainingState&
     }
     // A file name in the notes need not be UTF-8.
     const std::string text = record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-    require(!detail::nests_too_deeply(text), "save_state", "the notes nest too deeply");
+    const detail::JsonExtent extent = detail::measure_json(text);  // what SavedState would refuse
+    require(extent.depth <= detail::max_json_depth, "save_state", "the notes nest too deeply");
+    detail::check_json_values(extent.values, "save_state", "its notes");
 
     const detail::DurableFolder durable(folder);
     writer.write(durable.staging() / detail::state_file,

@@ -48,9 +48,6 @@ inline io::Safetensors open_sealed(const std::filesystem::path& path) try {
   throw io::DamagedSave(error.what());
 }
 
-/// Leaves room to count on.
-inline constexpr std::uint64_t max_saved_steps = std::uint64_t{1} << 62U;
-
 /// nlohmann's own `get` would wrap a negative number, and cast a fraction of any size.
 inline std::uint64_t saved_number(const nlohmann::json& value, std::uint64_t limit,
                                   const io::Safetensors& file, std::string_view what) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <set>
 #include <string>
 #include <string_view>
@@ -33,6 +34,8 @@ namespace detail {
 inline constexpr std::string_view state_file = "state.safetensors";
 inline constexpr std::string_view state_format = "retape-training-state";
 inline constexpr std::string_view state_version = "1";
+/// Leaves room to count on.
+inline constexpr std::uint64_t max_saved_steps = std::uint64_t{1} << 62U;
 
 struct Resumption {
   static auto& slots(optim::Optimizer& optimizer) { return optimizer.slots_; }
