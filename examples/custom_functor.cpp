@@ -27,4 +27,5 @@ int main() {
   rt::sum(function(std::vector{x})).backward();  // one loop forward, one backward
   std::cout << x.grad() << '\n';
   rt::gradcheck(function, {x});  // throws if a derivative is wrong
+  return 0;
 }

@@ -57,4 +57,5 @@ int main() {
 
   std::cout << function(std::vector{logits, x}) << '\n';
   rt::gradcheck(function, {logits, x});  // throws if a derivative is wrong
+  return 0;
 }

@@ -1,8 +1,10 @@
 retape_find_component(cuda)
 retape_find_component(mpi)
-find_package(Nccl QUIET)
+if(TARGET retape::cuda)
+  find_package(Nccl QUIET)
+endif()
 if(NOT Nccl_FOUND)
-  set(retape_nccl_NEEDS NCCL)
+  set(retape_nccl_NEEDS "CUDA 13 and NCCL")
   return()
 endif()
 

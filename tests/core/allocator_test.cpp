@@ -96,19 +96,19 @@ TEST_CASE("out of memory throws, once the cache has been given back") {
   CHECK(PretendSystem::lent == 4 * mib);
   CHECK_THROWS_WITH_AS(Storage(system.allocator, 8 * mib),
                        "allocate: out of memory: 8.0 MiB more is needed, with 4.0 MiB in use, of "
-                       "which 4.0 MiB is activations; use a smaller batch or model, since no "
-                       "MemoryBudget could free that much",
+                       "which 4.0 MiB is activations; a MemoryBudget is unlikely to free that "
+                       "much, so use a smaller batch or model",
                        rt::Error);
   CHECK(system.allocator.stats().activation_bytes == 4 * mib);
   CHECK(Storage(system.allocator, 6 * mib).data() != nullptr);
 }
 
 TEST_CASE("out of memory among many activations suggests a budget") {
-  PretendSystem system(10 * mib);
+  PretendSystem system(9 * mib);
   const Storage held(system.allocator, 8 * mib);
   const rt::detail::AllocatingFor op("linear");
-  CHECK_THROWS_WITH_AS(Storage(system.allocator, 4 * mib),
-                       "linear: out of memory: 4.0 MiB more is needed, with 8.0 MiB in use, of "
+  CHECK_THROWS_WITH_AS(Storage(system.allocator, 2 * mib),
+                       "linear: out of memory: 2.0 MiB more is needed, with 8.0 MiB in use, of "
                        "which 8.0 MiB is activations; try a MemoryBudget of 4.0 MiB (in a trainer, "
                        "--memory-budget)",
                        rt::Error);

@@ -76,7 +76,9 @@ add_executable(gpu_tests ${suites})
 target_link_libraries(gpu_tests PRIVATE cuda_test_flags cuda_test_main cpu_oracle retape::nccl)
 add_suites(gpu "")
 
-add_library(gpu_api OBJECT ../api/gpu.cu)  # that it compiles is the test
+# That these compile is the test. packaging/cuda has cuda.hpp alone, and cudnn.hpp always is.
+file(CONFIGURE OUTPUT nccl_alone.cu CONTENT "#include <retape/nccl.hpp>\n")
+add_library(gpu_api OBJECT ../api/gpu.cu "${CMAKE_CURRENT_BINARY_DIR}/nccl_alone.cu")
 target_link_libraries(gpu_api PRIVATE retape::nccl retape_build_flags)
 
 set(nvcc "${CMAKE_CUDA_COMPILER}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include")
@@ -86,7 +88,7 @@ set_tests_properties(cuda/host_only_functor PROPERTIES
   PASS_REGULAR_EXPRESSION "error[^\n]*calling a __host__ function")
 
 # With no GPU the program is built and starts, and the test then shows as skipped.
-add_test(NAME packaging/cuda COMMAND "${here}/../packaging/check.sh" install cuda nccl)
+add_test(NAME packaging/cuda COMMAND "${here}/../packaging/check.sh" archive cuda nccl)
 set_tests_properties(packaging/cuda PROPERTIES SKIP_RETURN_CODE 77)
 
 if(NOT RETAPE_TEST_EMULATED)

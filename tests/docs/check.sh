@@ -13,6 +13,7 @@ cuda=$(dirname "$(realpath "$(command -v nvcc)")")/..
 compile "$@" -DRETAPE_EMULATED -I tests/cuda/emulator/include -isystem "$cuda/include"
 
 # The tutorial quotes a program that the tests run.
+# shellcheck disable=SC2016  # the backquotes are Markdown's
 quoted=$(sed -n '/^```cpp/,/^```$/{/^```/!p}' docs/tutorial.md | sed 's/^ *//')
 [[ $quoted ]]
 if grep -vFx -f <(sed 's/^ *//' examples/causal_lm.cpp) <<<"$quoted"; then

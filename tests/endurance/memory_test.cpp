@@ -1,6 +1,5 @@
 #include <doctest/doctest.h>
 #include <malloc.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstddef>
@@ -8,6 +7,7 @@
 #include <optional>
 
 #include "endurance/tiny_run.hpp"
+#include "support/memory_cap.hpp"
 
 namespace endurance_tests {
 namespace {
@@ -22,12 +22,11 @@ constexpr bool sanitized = false;
 
 struct ProcessBytes {
   ProcessBytes() {
+    std::size_t mapped = 0;
     std::ifstream("/proc/self/statm") >> mapped >> resident;
-    mapped *= static_cast<std::size_t>(getpagesize());
     resident *= static_cast<std::size_t>(getpagesize());
   }
 
-  std::size_t mapped = 0;
   std::size_t resident = 0;
   std::size_t allocated = mallinfo2().uordblks + mallinfo2().hblkhd;
 };
@@ -64,16 +63,10 @@ TEST_CASE("a step that runs out of memory suggests a budget, within which it the
   x.zero_grad();
   rt::empty_cache();
 
-  rlimit usual{};
-  REQUIRE(getrlimit(RLIMIT_AS, &usual) == 0);
-  const rlimit tight{ProcessBytes().mapped + 200_MiB, usual.rlim_max};
-  REQUIRE(setrlimit(RLIMIT_AS, &tight) == 0);
+  const rt::testing::MemoryCap cap(200);
   CHECK_THROWS_WITH_AS(step(), doctest::Contains("try a MemoryBudget of"), rt::Error);
-  {
-    const rt::MemoryBudget budget(100_MiB);
-    CHECK_NOTHROW(step());
-  }
-  setrlimit(RLIMIT_AS, &usual);
+  const rt::MemoryBudget budget(100_MiB);
+  step();
   CHECK(x.has_grad());
 }
 

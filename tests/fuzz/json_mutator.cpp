@@ -77,7 +77,9 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   std::string input;
   if (choice == 0) {
     input = std::string(text) + '\0' + mutated(std::string(tail));
-  } else if (choice > 1 && !retape::detail::nests_too_deeply(text) && json::accept(text)) {
+  } else if (choice > 1 &&
+             retape::detail::measure_json(text).depth <= retape::detail::max_json_depth &&
+             json::accept(text)) {
     json root = json::parse(text);
     change_one_value(root, random);
     input = root.dump(-1, ' ', false, json::error_handler_t::ignore) + '\0' + std::string(tail);

@@ -35,7 +35,7 @@ struct Training {
 };
 
 std::string with_record_as_string(std::string_view text) {
-  if (rt::detail::nests_too_deeply(text)) return std::string(text);
+  if (rt::detail::measure_json(text).depth > rt::detail::max_json_depth) return std::string(text);
   json header = json::parse(text, nullptr, false);
   if (!header.contains("__metadata__") || !header["__metadata__"].contains("state")) {
     return std::string(text);

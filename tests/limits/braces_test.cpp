@@ -5,7 +5,7 @@
 
 #include <retape/data/brace_pattern.hpp>
 
-#include "limits/memory_cap.hpp"
+#include "support/memory_cap.hpp"
 
 namespace braces_limits_test {
 

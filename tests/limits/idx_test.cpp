@@ -4,8 +4,8 @@
 
 #include <retape/data/idx.hpp>
 
-#include "limits/memory_cap.hpp"
 #include "support/files.hpp"
+#include "support/memory_cap.hpp"
 
 namespace idx_limits_test {
 

@@ -11,8 +11,8 @@
 #include <retape/io/safetensors.hpp>
 #include <retape/io/saved_state.hpp>
 
-#include "limits/memory_cap.hpp"
 #include "limits/stored_files.hpp"
+#include "support/memory_cap.hpp"
 
 namespace json_limits_test {
 

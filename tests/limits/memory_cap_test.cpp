@@ -1,4 +1,4 @@
-#include "limits/memory_cap.hpp"
+#include "support/memory_cap.hpp"
 
 #include <doctest/doctest.h>
 

@@ -5,8 +5,8 @@
 
 #include <retape/io/safetensors.hpp>
 
-#include "limits/memory_cap.hpp"
 #include "limits/stored_files.hpp"
+#include "support/memory_cap.hpp"
 
 namespace safetensors_limits_test {
 

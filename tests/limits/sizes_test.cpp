@@ -3,7 +3,7 @@
 #include <string>
 
 #include "../../examples/trainer/flags.hpp"
-#include "limits/memory_cap.hpp"
+#include "support/memory_cap.hpp"
 
 namespace sizes_limits_test {
 

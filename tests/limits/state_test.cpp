@@ -5,8 +5,8 @@
 #include <retape/io/saved_state.hpp>
 #include <retape/retape.hpp>
 
-#include "limits/memory_cap.hpp"
 #include "limits/stored_files.hpp"
+#include "support/memory_cap.hpp"
 
 namespace state_limits_test {
 

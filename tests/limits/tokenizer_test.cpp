@@ -6,8 +6,8 @@
 
 #include <retape/data/tokenizer.hpp>
 
-#include "limits/memory_cap.hpp"
 #include "support/files.hpp"
+#include "support/memory_cap.hpp"
 
 namespace tokenizer_limits_test {
 

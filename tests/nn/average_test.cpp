@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <limits>
+
 #include <retape/retape.hpp>
 
 namespace average_test {
@@ -45,6 +47,14 @@ TEST_CASE("a float average follows a 16-bit model's master") {
   model.first.add_(ones<float>({1}), 0x1p-12);
   nn::lerp_(average, model, 0.5);
   CHECK(average.first.item() == 0.5F + 0x1p-13F);
+}
+
+TEST_CASE("an average keeps a mask's infinities") {
+  const auto masked = full<float>({1}, -std::numeric_limits<float>::infinity());
+  Buffer<float> average = masked;
+  Buffer<float> model = masked;
+  nn::lerp_(average, model, 0.25);
+  CHECK(average.item() == masked.item());
 }
 
 TEST_CASE("an average of another model is refused, and stays as it was") {

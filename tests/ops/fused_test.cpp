@@ -69,6 +69,11 @@ TEST_CASE("kl_div by the batch is the mean divergence of the rows, from either k
   const doctest::Approx expected(2 * std::log(2.0) / 3);
   CHECK(rt::kl_div(input, target, {.reduction = rt::Reduction::batchmean}).item() == expected);
   CHECK(rt::kl_div(input, rt::log(target), {rt::Reduction::batchmean, true}).item() == expected);
+  const auto divergence = [](const Doubles& x) {
+    return rt::kl_div(x[0], x[1], {rt::Reduction::batchmean, true});
+  };
+  CHECK(rt::gradcheck(divergence, {rt::randn<double>({3, 2}).requires_grad_(),
+                                   rt::randn<double>({3, 2}).requires_grad_()}));
 }
 
 TEST_CASE("a product of no depth is its bias, and adds nothing to a gradient") {

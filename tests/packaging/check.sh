@@ -22,7 +22,7 @@ cp -a "$root"/{CMakeLists.txt,CMakePresets.json,cmake,include,kernels,examples,t
 
 flags=(-DROUTE="$route" -DCOMPONENTS="$(tr ' ' ';' <<<"$*")" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
 if (($# == 0)); then
-  flags+=(-DCMAKE_DISABLE_FIND_PACKAGE_{OpenMP,OneDNN,ZLIB,nlohmann_json,ICU,Vips,LibArchive,pugixml,MPI}=ON)
+  flags+=(-DCMAKE_DISABLE_FIND_PACKAGE_{OpenMP,OneDNN,ZLIB,nlohmann_json,ICU,Vips,LibArchive,pugixml,MPI}"=ON")
 elif [[ $1 == cuda ]]; then
   flags+=(-DRETAPE_USE_CUDA=ON -DCudnnFrontend_ROOT="$root/build/deps/cudnn-frontend")
 fi

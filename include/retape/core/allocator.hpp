@@ -218,10 +218,10 @@ class CachingAllocator {
     const std::string need = join("out of memory: ", readable_bytes(size), " more is needed, with ",
                                   readable_bytes(in_use_), " in use, of which ",
                                   readable_bytes(stats_.activation_bytes), " is activations; ");
-    // Only activations can be recomputed, and the request must fit where they were.
-    if (size >= stats_.activation_bytes) {
+    // Only activations can be recomputed, and the budget must hold an op's input and its result.
+    if (4 * size > stats_.activation_bytes) {
       fail(op.empty() ? "allocate" : op, need,
-           "use a smaller batch or model, since no MemoryBudget could free that much");
+           "a MemoryBudget is unlikely to free that much, so use a smaller batch or model");
     }
     fail(op.empty() ? "allocate" : op, need, "try a MemoryBudget of ",
          readable_bytes(stats_.activation_bytes / 2), " (in a trainer, --memory-budget)");

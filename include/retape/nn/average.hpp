@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "retape/nn/members.hpp"
+#include "retape/tensor/comparison.hpp"
 
 namespace retape {
 
@@ -46,19 +46,20 @@ template <detail::Walkable Average, detail::Walkable Model>
 void lerp_(Average& average, Model& model, double weight) {
   const detail::Members members = detail::members_of(model);
   const detail::NamedValues ends = detail::precise_values(members);
-  detail::require_alike(detail::precise_values(detail::members_of(average)), ends);
+  const detail::NamedValues starts = detail::precise_values(detail::members_of(average));
+  detail::require_alike(starts, ends);
 
   std::size_t next_parameter = 0;
   std::size_t next_buffer = members.parameters.size();
-  std::set<const void*> moved;  // a tied parameter comes under each of its names
+  std::set<const detail::Array*> moved;  // a tied parameter comes under each of its names
   const auto move = [&]<class X>(std::string_view /*name*/, X& state) {
-    const detail::Array& end =
-        *ends[detail::IsParameter<X> ? next_parameter++ : next_buffer++].second;
-    if (!moved.insert(std::to_address(detail::Access::state(state).get())).second) return;
-    const auto value = detail::constant<Wide<ElementOf<X>>, DeviceOf<X>>(
-        end.type->wide != nullptr ? end.copied(*end.type->wide) : end);
+    const std::size_t place = detail::IsParameter<X> ? next_parameter++ : next_buffer++;
+    if (!moved.insert(starts[place].second).second) return;
+    const auto value = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(*ends[place].second);
     if constexpr (FloatingTensor<X>) {
-      state.lerp_(value, weight);
+      // Between equal infinities, as in a mask, the difference would be NaN.
+      const auto start = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(*starts[place].second);
+      state.copy_(where(start == value, start, lerp(start, value, weight)));
     } else {
       state.copy_(value);
     }

@@ -8,7 +8,7 @@
 
 namespace retape {
 
-/// What a loss returns: each element's loss, their mean or sum, or their sum over the first size.
+/// What a loss returns: each element's loss, their mean or sum, or their sum per sample.
 enum class Reduction : std::uint8_t { none, mean, sum, batchmean };
 
 struct LossOptions {

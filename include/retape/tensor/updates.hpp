@@ -6,6 +6,13 @@
 
 namespace retape::detail {
 
+/// An array of T or its wide type, as a tensor of the wide one.
+template <Element T, DeviceTag Device>
+Tensor<Wide<T>, Device> wide_constant(const Array& array) {
+  return constant<Wide<T>, Device>(array.type->wide != nullptr ? array.copied(*array.type->wide)
+                                                               : array);
+}
+
 /// The updates in place that parameters and buffers share. None of them is recorded. `Self`
 /// supplies a private `precise()` and `assign(array)`.
 template <class Self, Element T, DeviceTag Device>
@@ -57,9 +64,7 @@ class InPlaceUpdates {
 
   Tensor<Wide<T>, Device> widened() {
     require(self().defined(), "Tensor", "it is undefined: default-constructed or moved from");
-    const Array& array = self().precise();
-    return constant<Wide<T>, Device>(array.type->wide != nullptr ? array.copied(*array.type->wide)
-                                                                 : array);
+    return wide_constant<T, Device>(self().precise());
   }
 };
 

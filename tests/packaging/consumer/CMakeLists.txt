@@ -2,6 +2,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 enable_testing()
+if(cuda IN_LIST COMPONENTS AND NOT ROUTE MATCHES "install|fetch")  # either order must work
+  enable_language(CUDA)
+endif()
 
 if(ROUTE STREQUAL subdirectory)
   add_subdirectory(retape)

@@ -1,4 +1,4 @@
-// Runs a parser with little memory to spare.
+// Runs code with little memory to spare.
 #pragma once
 
 #include <doctest/doctest.h>
