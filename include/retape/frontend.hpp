@@ -42,6 +42,7 @@
 #include "retape/ops/convolution.hpp"
 #include "retape/ops/cross_entropy.hpp"
 #include "retape/ops/detection_losses.hpp"
+#include "retape/ops/diagonals.hpp"
 #include "retape/ops/dropout.hpp"
 #include "retape/ops/gradcheck.hpp"
 #include "retape/ops/indexing.hpp"

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "retape/nn/attention.hpp"
+#include "retape/ops/diagonals.hpp"
 #include "retape/ops/indexing.hpp"
 #include "retape/ops/interpolate.hpp"
 

@@ -1,0 +1,222 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "retape/io/safetensors.hpp"
+#include "retape/io/save_state.hpp"
+
+namespace retape::detail {
+
+/// nlohmann's own `get` would wrap a negative number, and cast a fraction of any size.
+inline std::uint64_t saved_number(const nlohmann::json& value, std::uint64_t limit,
+                                  const io::Safetensors& file, std::string_view what) {
+  if (!value.is_number_unsigned() || value.get<std::uint64_t>() > limit) {
+    fail("SavedState", file.path().string(), ": its record is malformed: ", what, " is ",
+         value.dump().substr(0, 80), ", not a whole number from 0 to ", limit);
+  }
+  return value.get<std::uint64_t>();
+}
+
+inline Index saved_steps(const nlohmann::json& value, const io::Safetensors& file,
+                         std::string_view what) {
+  return static_cast<Index>(saved_number(value, max_saved_steps, file, what));
+}
+
+/// Checks a save against a live state, and collects the changes that restore it.
+class Restoration {
+ public:
+  Restoration(const io::Safetensors& file, const nlohmann::json& record,
+              const io::TrainingState& state, const StateParts& parts)
+      : file_(file), parts_(parts) {
+    plan_tensors(record);
+    const nlohmann::json& optimizers = record.at("optimizers");
+    if (optimizers.size() != state.optimizers.size()) {
+      differ("it has ", counted(optimizers.size(), "optimizer"), ", not ", state.optimizers.size());
+    }
+    for (std::size_t k = 0; k < std::min(optimizers.size(), state.optimizers.size()); ++k) {
+      plan_optimizer(optimizers.at(k), k, *state.optimizers[k]);
+    }
+    if (state.scaler != nullptr && Resumption::enabled(*state.scaler) &&
+        record.contains("scaler")) {
+      plan_scaler(record["scaler"], *state.scaler);
+    }
+    plan_generators(read_generators(record.at("generators")));
+    if (state.parallel != nullptr && record.contains("buckets") && differences_.empty()) {
+      plan_buckets(record["buckets"], *state.parallel);
+    }
+    require(differences_.empty(), "SavedState", file.path().string(),
+            " does not fit this run: ", differences_);
+  }
+
+  void apply() const {
+    for (const auto& change : changes_) change();
+  }
+
+ private:
+  template <class... Parts>
+  void differ(const Parts&... parts) {
+    differences_ += join(differences_.empty() ? "" : "; ", parts...);
+  }
+
+  void expect(const std::string& name, const Shape& shape, const ArrayType& type) {
+    const auto found = file_.tensors().find(name);
+    if (found == file_.tensors().end()) {
+      differ("it lacks ", name);
+    } else if (found->second.shape != shape) {
+      differ(name, " has shape ", found->second.shape, ", not ", shape);
+    } else if (!is_readable_as(found->second, type)) {
+      differ(name, " is ", found->second.dtype, ", not ", type.element);
+    }
+  }
+
+  Array read(const std::string& name, const ArrayType& type, MemoryKind kind) const {
+    Array array = read_array(file_, name, type);
+    array.make_exclusive(kind);
+    return array;
+  }
+
+  void plan_tensors(const nlohmann::json& record) {
+    const auto unrounded = record.at("unrounded").get<std::set<std::string>>();
+    std::set<std::string> known;
+    for (const AnyParameter& parameter : parts_.parameters) {
+      const std::string& name = *known.insert(parts_.name(parameter)).first;
+      ParameterState* state = &state_of(parameter);
+      expect(name, state->shape, *state->precise().type);
+      const double scale = record.at("adapter_scales").value(name, 1.0);
+      if (scale != state->adapter_scale) {
+        differ("alpha / rank of ", name, " is ", scale, ", not ", state->adapter_scale);
+      }
+      changes_.emplace_back([this, name, state, in_training = unrounded.contains(name)] {
+        state->gradient.take();
+        // The caller may unfreeze it only later.
+        if (in_training) state->ensure_master();
+        state->assign(read_array(file_, name, *state->precise().type));
+      });
+    }
+    for (const auto& buffer : parts_.buffers) {
+      known.insert(buffer.first);
+      const std::string own = StateParts::on_rank(parts_.world.rank(), buffer.first);
+      const std::string name = file_.tensors().contains(own) ? own : buffer.first;
+      expect(name, buffer.second->shape(), *buffer.second->type);
+      changes_.emplace_back([this, name, array = buffer.second] {
+        *array = read(name, *array->type, MemoryKind::parameter);
+      });
+    }
+    for (const auto& [name, tensor] : file_.tensors()) {
+      if ((name.starts_with("parameter/") || name.starts_with("buffer/")) &&
+          !known.contains(name)) {
+        differ("this run lacks ", name);
+      }
+    }
+  }
+
+  void plan_optimizer(const nlohmann::json& saved, std::size_t number,
+                      optim::Optimizer& optimizer) {
+    if (const auto kind = saved.at("kind").get<std::string>();
+        kind != Resumption::kind(optimizer)) {
+      return differ("its optimizer is ", kind, ", not ", Resumption::kind(optimizer));
+    }
+    const auto lr = saved.at("lr").get<double>();
+    if (lr < 0) differ("its learning rate is ", lr);
+    changes_.emplace_back([&optimizer, lr] { optimizer.set_lr(lr); });
+    for (std::size_t k = 0; k < optimizer.parameters().size(); ++k) {
+      const AnyParameter& parameter = optimizer.parameters()[k];
+      const ArrayType* type = &state_of(parameter).gradient.type();
+      auto* slot = &Resumption::slots(optimizer)[k];
+      const Index steps =
+          saved_steps(saved.at("steps").value(parts_.name(parameter), nlohmann::json(0U)), file_,
+                      "the count of steps of " + parts_.name(parameter));
+      changes_.emplace_back([slot, steps] {
+        slot->steps = steps;
+        slot->moments = {};
+      });
+      for (int moment = 0; steps > 0 && moment < Resumption::moments(optimizer); ++moment) {
+        const std::string name = parts_.moment_name(number, moment, parameter);
+        // A parameter that differs is reported once.
+        if (differences_.empty()) expect(name, parameter.shape(), *type);
+        changes_.emplace_back([this, slot, moment, name, type] {
+          slot->moments[moment] = read(name, *type, MemoryKind::optimizer);
+        });
+      }
+    }
+  }
+
+  void plan_scaler(const nlohmann::json& saved, optim::GradScaler& scaler) {
+    const auto scale = saved.at("scale").get<double>();
+    if (scale <= 0) differ("its loss scale is ", scale);
+    const Index calm_steps = saved_steps(saved.at("calm_steps"), file_, "calm_steps");
+    changes_.emplace_back([&scaler, scale, calm_steps] {
+      Resumption::scale(scaler) = scale;
+      Resumption::calm_steps(scaler) = calm_steps;
+    });
+  }
+
+  std::vector<std::vector<GeneratorState>> read_generators(const nlohmann::json& saved) const {
+    using List = const nlohmann::json::array_t&;
+    const auto word = [&](const nlohmann::json& value) {
+      return saved_number(value, UINT64_MAX, file_, "a generator's seed, stream or draws");
+    };
+    std::vector<std::vector<GeneratorState>> by_rank;
+    for (const nlohmann::json& of_rank : saved.get_ref<List>()) {
+      by_rank.emplace_back();
+      for (const nlohmann::json& words : of_rank.get_ref<List>()) {
+        by_rank.back().push_back({word(words.at(0)), word(words.at(1)), word(words.at(2))});
+      }
+    }
+    return by_rank;
+  }
+
+  /// On another number of ranks, each keeps its stream and goes on past all earlier draws.
+  void plan_generators(const std::vector<std::vector<GeneratorState>>& by_rank) {
+    const std::size_t count = parts_.generators.size();
+    if (by_rank.empty()) return differ("it has no generators");
+    for (const std::vector<GeneratorState>& saved : by_rank) {
+      if (saved.size() == count) continue;
+      return differ("it has ", counted(saved.size(), "generator"), ", not ", count);
+    }
+    const auto rank = static_cast<std::size_t>(parts_.world.rank());
+    for (std::size_t k = 0; k < count; ++k) {
+      Generator* generator = parts_.generators[k];
+      auto [seed, stream, draws] = by_rank[rank < by_rank.size() ? rank : 0][k];
+      if (rank >= by_rank.size()) {
+        stream = generator->stream();
+        if (k > 0) seed = generator->seed();  // it may be the seed that tells the ranks apart
+      }
+      if (std::ssize(by_rank) != parts_.world.size()) {
+        for (const auto& saved : by_rank) draws = std::max(draws, saved[k][2]);
+      }
+      Generator restored(seed, stream);
+      restored.discard(draws);
+      changes_.emplace_back([generator, restored] { *generator = restored; });
+    }
+  }
+
+  void plan_buckets(const nlohmann::json& saved, dist::DataParallel& parallel) {
+    Buckets::History history = Resumption::buckets(parallel).history();
+    for (std::size_t k = 0; k < history.housed.size(); ++k) {
+      const auto found = saved.find(parts_.name(Resumption::parameters(parallel)[k]));
+      if (found == saved.end()) continue;
+      history.lateness[k] = found->at("lateness").get<double>();
+      history.housed[k] = found->at("housed").get<bool>();
+    }
+    changes_.emplace_back([&parallel, history] {
+      parallel.discard_step();
+      Resumption::buckets(parallel).resume(history);
+    });
+  }
+
+  const io::Safetensors& file_;
+  const StateParts& parts_;
+  std::string differences_;
+  std::vector<std::function<void()>> changes_;
+};
+
+}  // namespace retape::detail
