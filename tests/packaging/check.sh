@@ -20,7 +20,7 @@ cp "$root"/tests/packaging/consumer/* "$root/examples/mlp.cpp" .
 mkdir retape
 cp -a "$root"/{CMakeLists.txt,CMakePresets.json,cmake,include,kernels,examples,tests,bench} retape
 
-flags=(-DROUTE="$route" -DCOMPONENTS="$(tr ' ' ';' <<<"$*")" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
+flags=(-G Ninja -DROUTE="$route" -DCOMPONENTS="$(tr ' ' ';' <<<"$*")" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
 if (($# == 0)); then
   flags+=(-DCMAKE_DISABLE_FIND_PACKAGE_{OpenMP,OneDNN,ZLIB,nlohmann_json,ICU,Vips,LibArchive,pugixml,MPI}"=ON")
 elif [[ $1 == cuda ]]; then
@@ -55,7 +55,7 @@ subdirectory) ;;
 *) fail "there is no route '$route'" ;;
 esac
 
-cmake -B build -G Ninja --no-warn-unused-cli "${flags[@]}"
+cmake -B build --no-warn-unused-cli "${flags[@]}"
 if grep '"command"' build/compile_commands.json | grep -E ' (-W[a-km-z]|-march|-O[0-9])'; then
   fail "our flags have reached the consumer"
 fi
