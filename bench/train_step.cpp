@@ -37,11 +37,10 @@ void write_start(const Workload& workload, const std::string& path) {
   rt::require(file.good(), path, "cannot be written");
 }
 
-/// VmRSS or VmHWM.
-double resident_bytes(const std::string& field) {
+double peak_resident_bytes() {
   std::ifstream status("/proc/self/status");
   std::string word;
-  while (status >> word && word != field + ':') continue;
+  while (status >> word && word != "VmHWM:") continue;
   double kibibytes = 0;
   status >> kibibytes;
   return 1024 * kibibytes;
@@ -97,7 +96,7 @@ class Training {
             {"page_faults", page_faults() - faults},
             {"peak_bytes", static_cast<double>(memory.peak_activation_bytes)},
             {"system_allocations", static_cast<double>(memory.system_allocations - allocations)},
-            {"resident_bytes", resident_bytes("VmHWM")}};
+            {"resident_bytes", peak_resident_bytes()}};
   }
 
   /// Adds the seconds of planning, and of each op as "op NAME".
