@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,10 +24,8 @@ class ImageInput {
         augmentation_(own.augmentation),
         augmented_(!options.no_augment && !options.train_data.empty()),
         seed_(options.seed) {
-    const std::filesystem::path folder = options.model;
-    if (std::filesystem::exists(folder / settings_file) ||
-        json_if_there(folder / "processor_config.json").contains("image_processor")) {
-      processor = rt::data::read_image_processor(folder);
+    if (rt::data::has_image_processor(options.model)) {
+      processor = rt::data::read_image_processor(options.model);
     }
     const rt::Size2d wanted = own.image_size.value_or(model_size);
     if (wanted != size()) processor.set_output_size(wanted);

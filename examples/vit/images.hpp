@@ -34,7 +34,7 @@ class Images final : public Data {
     if (!model_is_folder(options) && reference.is_idx()) {
       size = {reference.idx.shape[1], reference.idx.shape[2]};
       adopt(reference.idx);
-    } else if (std::filesystem::exists(std::filesystem::path(options.model) / settings_file)) {
+    } else if (rt::data::has_image_processor(options.model)) {
       processor_ = rt::data::read_image_processor(options.model);
       source_ = "as " + settings_file + " says";
       if (own.image_size.value_or(size) != image_size()) source_ += " but for the size";

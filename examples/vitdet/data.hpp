@@ -115,10 +115,7 @@ class BoxData final : public Data {
  private:
   /// A ViTDet takes any size, so its config need not say at which it was trained.
   static rt::Size2d trained_size(const rt::models::VitDetConfig& config, const Options& options) {
-    if (!std::filesystem::exists(std::filesystem::path(options.model) /
-                                 "preprocessor_config.json")) {
-      return config.image_size;
-    }
+    if (!rt::data::has_image_processor(options.model)) return config.image_size;
     const rt::data::ImageProcessor processor = rt::data::read_image_processor(options.model);
     return {processor.height(), processor.width()};
   }

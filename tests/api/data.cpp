@@ -173,6 +173,7 @@ void processing(const Path& folder, const data::Image& image, data::SampleRandom
   are<Index>(processor.height(), processor.width());
   are<bool>(processor == data::ImageProcessor{}, processor.size == data::TargetSize{});
   are<data::ImageProcessor>(data::read_image_processor(folder));
+  are<bool>(data::has_image_processor(folder));
   are<std::string>(data::to_json(processor));
 
   const data::Placement placement = processor.prepare(image, chw);

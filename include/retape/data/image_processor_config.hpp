@@ -24,6 +24,11 @@ class ImageProcessorConfig {
     // first.
     if (has_file("processor_config.json")) {
       open("processor_config.json");
+      for (const char* key : {"images_kwargs", "common_kwargs"}) {
+        const nlohmann::json* overrides = find(key);
+        expect(overrides == nullptr || overrides->empty(), key,
+               "absent; put its settings among the image processor's own");
+      }
       if (const nlohmann::json* nested = find("image_processor")) {
         expect(nested->is_object(), "image_processor", "an object");
         json_ = nlohmann::json(*nested);
@@ -78,6 +83,7 @@ class ImageProcessorConfig {
 
  private:
   static constexpr std::string_view op = "read_image_processor";
+  static constexpr std::string_view families = "a ViT, DeiT, CLIP, Blip or Bit image processor";
 
   bool has_file(const char* name) const {
     std::error_code ignored;
@@ -89,7 +95,7 @@ class ImageProcessorConfig {
     where_ = join(op, ": ", (folder_ / name).string());
   }
 
-  /// A null stands for the default.
+  /// A key whose value is null is not found.
   const nlohmann::json* find(const std::string& key) const {
     const auto found = json_.find(key);
     return found == json_.end() || found->is_null() ? nullptr : &*found;
@@ -100,20 +106,34 @@ class ImageProcessorConfig {
     fail(where_, key, " is ", json_.at(key).dump().substr(0, 100), ", but it must be ", wanted);
   }
 
-  /// The class's name up to "ImageProcessor". The oldest files leave it to the model's type.
+  /// The family of a class of transformers, or "" if retape does not have it.
+  static std::string family_of(const nlohmann::json& type) {
+    for (const std::string name : {"ViT", "DeiT", "CLIP", "Blip", "Bit"}) {
+      for (const char* ending :
+           {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"}) {
+        if (type == name + ending) return name;
+      }
+    }
+    return "";
+  }
+
+  /// The class's name up to "ImageProcessor". The oldest files leave it to config.json.
   std::string family() const {
     for (const char* key : {"image_processor_type", "feature_extractor_type"}) {
       const nlohmann::json* value = find(key);
       if (value == nullptr) continue;
-      const std::string type = value->is_string() ? value->get<std::string>() : "";
-      for (const std::string name : {"ViT", "DeiT", "CLIP", "Blip", "Bit"}) {
-        if (type.starts_with(name + "ImageProcessor") || type == name + "FeatureExtractor")
-          return name;
-      }
-      expect(false, key, "a ViT, DeiT, CLIP, Blip or Bit image processor");
+      expect(!family_of(*value).empty(), key, families);
+      return family_of(*value);
     }
     if (!has_file("config.json")) return "ViT";
-    const nlohmann::json model = read_json(folder_ / "config.json", op)["model_type"];
+    nlohmann::json config = read_json(folder_ / "config.json", op);
+    if (const nlohmann::json type = config["image_processor_type"]; !type.is_null()) {
+      require(!family_of(type).empty(), op, (folder_ / "config.json").string(),
+              ": image_processor_type is ", type.dump().substr(0, 100), ", but it must be ",
+              families);
+      return family_of(type);
+    }
+    const nlohmann::json model = config["model_type"];
     if (model.is_null()) return "ViT";
     for (const auto& [type, name] : {std::pair{"vit", "ViT"},
                                      {"vit_mae", "ViT"},
@@ -129,11 +149,12 @@ class ImageProcessorConfig {
          model.dump().substr(0, 100), " is not supported");
   }
 
+  /// transformers takes a null for false, not for the default.
   void read(const std::string& key, bool& flag) const {
-    const nlohmann::json* value = find(key);
-    if (value == nullptr) return;
-    expect(value->is_boolean(), key, "true or false");
-    flag = value->get<bool>();
+    const auto value = json_.find(key);
+    if (value == json_.end()) return;
+    expect(value->is_boolean() || value->is_null(), key, "true or false");
+    flag = *value == true;
   }
 
   void read(const std::string& key, std::vector<double>& numbers) const {
@@ -195,6 +216,15 @@ inline nlohmann::json image_size_json(const data::TargetSize& size) {
 }  // namespace retape::detail
 
 namespace retape::data {
+
+/// Whether a Hugging Face model's folder has settings for `read_image_processor`, in either file.
+inline bool has_image_processor(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  const std::filesystem::path joint = folder / "processor_config.json";
+  return std::filesystem::exists(folder / "preprocessor_config.json", ignored) ||
+         (std::filesystem::exists(joint, ignored) &&
+          !detail::read_json(joint, "has_image_processor")["image_processor"].is_null());
+}
 
 /// Reads the settings in a Hugging Face model's folder.
 inline ImageProcessor read_image_processor(const std::filesystem::path& folder) {
