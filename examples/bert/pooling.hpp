@@ -46,7 +46,7 @@ inline void warn_unless_portable(const rt::models::BertConfig& config, const std
   const bool usual = pooling == Pooling::pooler || (pooling == Pooling::cls && config.is_roberta());
   if (task == "classify" && !usual) {
     std::cerr << "warning: transformers' classifier cannot pool by " << name_of(pooling)
-              << ", so only retape will get this model's predictions\n";
+              << ", so transformers will refuse to load the export\n";
   }
   if (task == "siamese" && pooling == Pooling::pooler) {
     std::cerr << "warning: sentence-transformers cannot pool by pooler; in transformers, this "

@@ -38,8 +38,8 @@ struct Blip2Texts : TokenizerFolder {
 
     // transformers' processor adds this token if the tokenizer lacks it.
     const Index placeholder = tokenizer.token_to_id("<image>").value_or(tokenizer.vocab_size());
-    if (!config.image_token_index && placeholder < text.vocab_size)
-      config.image_token_index = placeholder;
+    // With another id in the config, transformers would leave the image out.
+    if (placeholder < text.vocab_size) config.image_token_index = placeholder;
     export_for({"input_ids", "attention_mask"}, tokenizer.pad_id().value_or(end),
                text.max_position_embeddings);
     const nlohmann::json processor{{"processor_class", "Blip2Processor"},

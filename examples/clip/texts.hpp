@@ -26,10 +26,10 @@ struct ClipTexts : TokenizerFolder {
     rt::require(end != legacy, folder.string(), "its end token has the id 2, which transformers' ",
                 "CLIP takes for a text's highest id; use another tokenizer");
     nlohmann::json keys = source_keys(config)["text_config"];
-    rt::require(
-        !model_has_weights(options) || end == text.eos_token_id || keys["eos_token_id"] == legacy,
-        folder.string(), "its tokenizer ends a text with token ", end,
-        ", but the model's eos_token_id is ", text.eos_token_id);
+    const bool is_highest = keys["eos_token_id"] == legacy && end == tokenizer.vocab_size() - 1;
+    rt::require(!model_has_weights(options) || end == text.eos_token_id || is_highest,
+                folder.string(), "its tokenizer ends a text with token ", end,
+                ", but the model's eos_token_id is ", text.eos_token_id);
     text.eos_token_id = end;
     const Index pad = tokenizer.pad_id().value_or(end);
     if (!model_is_folder(options)) {

@@ -47,7 +47,8 @@ TEST_CASE_FIXTURE(ConfigFolder,
     return io::read_clip_config(with(json)).text_config.eos_token_id;
   };
   CHECK(end_of(R"({"text_config": {"eos_token_id": 2}})") == 49407);
-  CHECK(end_of(R"({"text_config": {"eos_token_id": 2, "vocab_size": 49410}})") == 49407);
+  CHECK_THROWS_WITH(end_of(R"({"text_config": {"eos_token_id": 2, "vocab_size": 49410}})"),
+                    Contains("text_config: eos_token_id is 2"));
   CHECK(
       end_of(
           R"({"text_config": {"eos_token_id": 2, "vocab_size": 99}, "text_config_dict": null})") ==

@@ -35,7 +35,7 @@ TEST_CASE("absent keys get transformers' defaults") {
 
 TEST_CASE("a config's values are read in the forms that files have them") {
   const models::BertConfig bert = bert_from(
-      R"({"pad_token_id": null, "classifier_dropout": 0, "num_labels": 7, "hidden_act": "swish",
+      R"({"pad_token_id": null, "classifier_dropout": 0, "num_labels": 2, "hidden_act": "swish",
           "id2label": {"1": 5, "0": "zero"}})");
   CHECK_FALSE(bert.pad_token_id.has_value());
   CHECK(bert.classifier_dropout == 0.0);
@@ -126,11 +126,11 @@ TEST_CASE("an export keeps the source's other keys while they are true") {
 
   config.num_labels = 3;
   config.id2label.clear();
-  config.classifier_pooling = models::Pooling::cls;
   json = exported(Classifier(config));
   CHECK(json["label2id"].dump() == R"({"LABEL_0":0,"LABEL_1":1,"LABEL_2":2})");
-  CHECK(json["classifier_pooling"].dump() == R"("cls")");
   CHECK_FALSE(json.contains("problem_type"));
+  config.classifier_pooling = models::Pooling::cls;
+  CHECK(exported(Classifier(config))["classifier_pooling"].dump() == R"("cls")");
 
   json = exported(Encoder(config));
   CHECK(json["architectures"].dump() == R"(["BertModel"])");

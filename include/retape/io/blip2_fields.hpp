@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "retape/io/config_fields.hpp"
+#include "retape/io/config_refusals.hpp"
 #include "retape/io/config_writer.hpp"
 #include "retape/models/blip2_config.hpp"
 
@@ -84,7 +85,7 @@ namespace io {
 inline models::OptConfig read_opt_config(const std::filesystem::path& folder) {
   const detail::ConfigFields fields(folder, "read_opt_config");
   fields.expect("model_type", "opt");
-  fields.expect("quantization_config", nullptr);
+  detail::refuse_decoder_keys(fields);
   models::OptConfig config{.source_json = fields.json().dump()};
   detail::opt_fields(fields, config);
   fields.limit_weights(detail::opt_weights(fields, config));
@@ -95,12 +96,15 @@ inline models::OptConfig read_opt_config(const std::filesystem::path& folder) {
 inline models::Blip2Config read_blip2_config(const std::filesystem::path& folder) {
   const detail::ConfigFields fields(folder, "read_blip2_config");
   fields.expect("model_type", "blip-2");
-  fields.expect("quantization_config", nullptr);
   fields.section("text_config").expect("model_type", "opt");
+  detail::refuse_shared_keys(fields, /*is_causal=*/nullptr);
+  detail::refuse_shared_keys(fields.section("vision_config"), /*is_causal=*/false);
+  detail::refuse_shared_keys(fields.section("qformer_config"), /*is_causal=*/false);
+  detail::refuse_decoder_keys(fields.section("text_config"));
   models::Blip2Config config{.source_json = fields.json().dump()};
   detail::blip2_fields(fields, config);
-  if (fields.is_set("image_token_index")) {
-    fields.size("image_token_index", config.image_token_index.emplace(), 0);
+  for (const char* key : {"image_token_index", "image_token_id"}) {  // the second name wins
+    if (fields.is_set(key)) fields.size(key, config.image_token_index.emplace(), 0);
   }
   const models::Blip2VisionConfig& vision = config.vision_config;
   const models::Blip2QFormerConfig& qformer = config.qformer_config;

@@ -1,11 +1,11 @@
 // CLIP's config.json, in and out.
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
 #include <string>
 
 #include "retape/io/config_fields.hpp"
+#include "retape/io/config_refusals.hpp"
 #include "retape/io/config_writer.hpp"
 #include "retape/models/clip_config.hpp"
 
@@ -59,7 +59,13 @@ namespace io {
 inline models::ClipConfig read_clip_config(const std::filesystem::path& folder) {
   const detail::ConfigFields fields(folder, "read_clip_config");
   fields.expect("model_type", "clip");
-  fields.expect("quantization_config", nullptr);
+  detail::refuse_shared_keys(fields, /*is_causal=*/nullptr);
+  for (const char* key : {"text_config", "text_config_dict"}) {
+    detail::refuse_shared_keys(fields.section(key), /*is_causal=*/true);
+  }
+  for (const char* key : {"vision_config", "vision_config_dict"}) {
+    detail::refuse_shared_keys(fields.section(key), /*is_causal=*/false);
+  }
   const auto tower = [&](const char* key, const char* older_key) {
     return fields.section(fields.is_set(older_key) ? older_key : key);
   };
@@ -67,10 +73,16 @@ inline models::ClipConfig read_clip_config(const std::filesystem::path& folder) 
   models::ClipTextConfig& text = config.text_config;
   models::ClipVisionConfig& vision = config.vision_config;
   detail::clip_fields(fields, config);
-  detail::clip_text_fields(tower("text_config", "text_config_dict"), text);
+  const detail::ConfigFields text_fields = tower("text_config", "text_config_dict");
+  detail::clip_text_fields(text_fields, text);
   detail::clip_vision_fields(tower("vision_config", "vision_config_dict"), vision);
-  if (text.eos_token_id == detail::clip_legacy_end_token) {  // added tokens come after the real one
-    text.eos_token_id = std::min(text.vocab_size - 1, models::ClipTextConfig{}.eos_token_id);
+  if (text.eos_token_id == detail::clip_legacy_end_token) {
+    if (text.vocab_size > models::ClipTextConfig{}.vocab_size) {
+      text_fields.refuse("eos_token_id",
+                         "the end token's id, 49407 in CLIP's tokenizer; with 2, transformers "
+                         "reads a text at its highest id, which here may be an added token");
+    }
+    text.eos_token_id = text.vocab_size - 1;
   }
   const Index text_rows = text.vocab_size + text.max_position_embeddings + config.projection_dim;
   const double vision_rows =

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "retape/io/config_fields.hpp"
+#include "retape/io/config_refusals.hpp"
 
 namespace retape {
 
@@ -16,7 +17,7 @@ void read_encoder_fields(const ConfigFields& fields, Config& config) {
   fields.expect("is_decoder", false);
   fields.expect("add_cross_attention", false);
   fields.expect("position_embedding_type", "absolute");
-  fields.expect("quantization_config", nullptr);
+  refuse_shared_keys(fields, /*is_causal=*/false);
   tower_fields(fields, config);
   fields.fraction("hidden_dropout_prob", config.hidden_dropout_prob);
   fields.fraction("attention_probs_dropout_prob", config.attention_probs_dropout_prob);
@@ -32,11 +33,15 @@ void limit_weights(const ConfigFields& fields, const auto& config, double embedd
       fields.tower_weights(config, config.intermediate_size, embedding_rows + head_rows));
 }
 
+inline bool architecture_starts_with(const ConfigFields& fields, const std::string& start) {
+  const nlohmann::json* classes = fields.find("architectures");
+  return classes != nullptr && classes->dump().starts_with("[\"" + start);
+}
+
 /// The oldest files have no model_type.
 inline std::string bert_model_type(const ConfigFields& fields) {
   if (!fields.is_set("model_type")) {
-    const nlohmann::json* classes = fields.find("architectures");
-    return classes != nullptr && classes->dump().starts_with("[\"Roberta") ? "roberta" : "bert";
+    return architecture_starts_with(fields, "Roberta") ? "roberta" : "bert";
   }
   const nlohmann::json& type = *fields.find("model_type");
   if (type != "bert" && type != "roberta") {
@@ -94,6 +99,10 @@ inline models::VitConfig read_vit_config(const std::filesystem::path& folder) {
   fields.fraction("drop_path_rate", config.drop_path_rate);
   detail::limit_weights(
       fields, config, fields.patch_rows(config.image_size, config.patch_size, config.num_channels));
+  fields.expect("head_dim", config.hidden_size / config.num_attention_heads);
+  if (!detail::architecture_starts_with(fields, "ViTForImageClassification")) {  // it has no pooler
+    fields.expect("pooler_output_size", config.hidden_size);
+  }
   return config;
 }
 

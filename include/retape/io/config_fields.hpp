@@ -7,10 +7,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "retape/data/json.hpp"
+#include "retape/io/peft_adapter.hpp"
 #include "retape/models/bert_config.hpp"
 #include "retape/models/vit_config.hpp"
 
@@ -53,8 +55,7 @@ class ConfigFields {
   static constexpr double max_weights = 1e10;
 
   ConfigFields(const std::filesystem::path& folder, std::string_view op)
-      : where_(join(op, ": ", (folder / "config.json").string())),
-        json_(read_json(folder / "config.json", op)) {}
+      : where_(join(op, ": ", (folder / "config.json").string())), json_(read_config(folder, op)) {}
 
   /// The fields of a nested object, which may be absent.
   ConfigFields section(const char* key) const {
@@ -142,11 +143,16 @@ class ConfigFields {
     refuse(key, known);
   }
 
-  /// As in transformers, id2label wins over num_labels, and with neither there are two.
+  /// As in transformers, there are two labels unless num_labels or id2label says otherwise. Its
+  /// versions differ on which of those wins, so they must agree.
   void labels(Index& count, std::vector<std::string>& names) const {
     count = 2;
     if (is_set("num_labels")) size("num_labels", count, 0, max_labels);
+    const Index stated = count;
     if (is_set("id2label")) read_id2label(count, names);
+    if (is_set("num_labels") && stated != count) {
+      refuse("num_labels", join(count, ", the number of labels in id2label"));
+    }
     if (names.empty() || names[0] == "LABEL_0") read_label2id(count, names);
   }
 
@@ -176,6 +182,13 @@ class ConfigFields {
   }
 
  private:
+  static Json read_config(const std::filesystem::path& folder, std::string_view op) {
+    // A folder with an adapter alone has no config.json, which is not the cause to report.
+    std::error_code ignored;
+    if (!std::filesystem::exists(folder / "config.json", ignored)) refuse_peft_adapter(folder, op);
+    return read_json(folder / "config.json", op);
+  }
+
   void read_id2label(Index& count, std::vector<std::string>& names) const {
     const Json& table = *find("id2label");
     count = std::ssize(table);

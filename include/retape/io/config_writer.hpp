@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "retape/io/config_fields.hpp"
+#include "retape/io/retape_only.hpp"
 
 namespace retape::detail {
 
@@ -48,10 +49,11 @@ inline nlohmann::json inherited_keys(const std::string& source_json) {
   require(json.is_object(), "save_pretrained", "the config's source_json is no JSON object");
   for (const char* key :
        {"_name_or_path", "_commit_hash", "_num_labels", "auto_map", "classifier_pooling",
-        "drop_path_rate", "gradient_checkpointing", "label2id", "num_labels",
-        "transformers_version", "transformers_weights"}) {
+        "drop_path_rate", "gradient_checkpointing", "head_dim", "image_token_id", "label2id",
+        "num_labels", "transformers_version", "transformers_weights"}) {
     json.erase(key);
   }
+  unmark_retape_only(json);
   return json;
 }
 
@@ -100,7 +102,7 @@ template <class Config>
 nlohmann::json encoder_json(const Config& config, const std::string& architecture) {
   nlohmann::json json = inherited_keys(config.source_json);
   write_head(json, architecture, config.num_labels, config.id2label);
-  if (json["hidden_size"] != config.hidden_size) json.erase("pooler_output_size");
+  if (json["pooler_output_size"] != config.hidden_size) json.erase("pooler_output_size");
   tower_fields(FieldWriter(json), config);
   json["hidden_dropout_prob"] = config.hidden_dropout_prob;
   json["attention_probs_dropout_prob"] = config.attention_probs_dropout_prob;
@@ -121,7 +123,12 @@ inline nlohmann::json config_json(const models::BertConfig& config, std::string_
   if (config.classifier_dropout) json["classifier_dropout"] = *config.classifier_dropout;
   json["tie_word_embeddings"] = config.tie_word_embeddings;
   if (config.classifier_pooling != models::Pooling::pooler && head.ends_with("Classification")) {
-    json["classifier_pooling"] = name_in(pooling_names, config.classifier_pooling);
+    const std::string pooling = name_in(pooling_names, config.classifier_pooling);
+    json["classifier_pooling"] = pooling;
+    // RoBERTa's head reads the first token in transformers too.
+    if (!config.is_roberta() || config.classifier_pooling != models::Pooling::cls) {
+      mark_retape_only(json, "its classifier_pooling is " + pooling);
+    }
   }
   return json;
 }

@@ -246,8 +246,9 @@ class WeightLoader {
 
 namespace io {
 
-/// Loads `folder`'s model.safetensors, or its shards, into the parameters and buffers of the same
-/// names. If one is missing or misshapen and may not be new, it throws and changes nothing.
+/// Loads the safetensors that transformers would take from `folder` into the parameters and buffers
+/// of the same names. If one is missing or misshapen and may not be new, it throws and changes
+/// nothing.
 template <detail::Walkable M>
 LoadReport load_pretrained(M& module, const std::filesystem::path& folder,
                            const LoadPretrainedOptions& options = {}) {

@@ -81,6 +81,7 @@ inline SafetensorsWriter exported_tensors(const Members& members, bool for_confi
 inline void save_folder(const Members& members, nlohmann::json config,
                         const std::filesystem::path& folder,
                         const io::SavePretrainedOptions& options) {
+  refuse_to_save_under_adapter(folder);
   const OutsideBudget weights;
   std::optional<WeightLoader> originals;
   if (!options.originals.empty()) originals.emplace(members, options.originals).match({{"*"}});

@@ -1,9 +1,11 @@
 // ViTDet's config.json, in and out.
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 
 #include "retape/io/config.hpp"
+#include "retape/io/config_refusals.hpp"
 #include "retape/io/config_writer.hpp"
 #include "retape/models/vitdet_config.hpp"
 
@@ -37,6 +39,22 @@ void detector_fields(const auto& fields, auto& config) {
   fields.size("head_layers", config.head_layers, 0, 32);
 }
 
+/// transformers takes the table of absolute positions for a square grid, whatever
+/// pretrain_image_size says.
+inline bool has_oblong_positions(const models::VitDetConfig& config) {
+  const auto [height, width] = config.pretrain_image_size;
+  return config.use_absolute_position_embeddings &&
+         height / config.patch_size != width / config.patch_size;
+}
+
+/// Gives the table the grid that transformers reads it as. Without one, transformers cannot run.
+inline void square_positions(models::VitDetConfig& config) {
+  const auto [height, width] = config.pretrain_image_size;
+  const Index cells = (height / config.patch_size) * (width / config.patch_size);
+  const Index side = std::llround(std::sqrt(static_cast<double>(cells)));
+  if (side * side == cells) config.pretrain_image_size = side * config.patch_size;
+}
+
 /// transformers has no class for the detector, so there it is the backbone.
 inline nlohmann::json config_json(const models::VitDetConfig& config, bool with_detector) {
   nlohmann::json json = model_json(config.source_json, "vitdet", "VitDetModel");
@@ -44,6 +62,9 @@ inline nlohmann::json config_json(const models::VitDetConfig& config, bool with_
     for (const char* key : {"stage_names", "out_features", "out_indices"}) json.erase(key);
   }
   vitdet_fields(FieldWriter(json), config);
+  if (has_oblong_positions(config)) {
+    mark_retape_only(json, "its pretrain_image_size is not square");
+  }
   json.erase("id2label");
   if (!with_detector) return json;
   detector_fields(FieldWriter(json), config);
@@ -62,7 +83,7 @@ inline models::VitDetConfig read_vitdet_config(const std::filesystem::path& fold
     return models::vitdet_from(read_vit_config(folder));
   }
   fields.expect("model_type", "vitdet");
-  fields.expect("quantization_config", nullptr);
+  detail::refuse_shared_keys(fields, /*is_causal=*/false);
   models::VitDetConfig config{.source_json = fields.json().dump()};
   detail::vitdet_fields(fields, config);
   detail::detector_fields(fields, config);
@@ -71,6 +92,10 @@ inline models::VitDetConfig read_vitdet_config(const std::filesystem::path& fold
       fields.patch_rows(config.pretrain_image_size, config.patch_size, config.num_channels) +
       fields.patch_rows(config.image_size, config.patch_size, 0);
   fields.limit_weights(fields.tower_weights(config, config.mlp_ratio * config.hidden_size, rows));
+  // retape's own exports, which have no transformers_version, mean the grid that they state.
+  if (fields.is_set("transformers_version") && detail::has_oblong_positions(config)) {
+    detail::square_positions(config);
+  }
   return config;
 }
 

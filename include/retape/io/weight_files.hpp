@@ -13,31 +13,33 @@
 #include <vector>
 
 #include "retape/core/error.hpp"
+#include "retape/data/json.hpp"
+#include "retape/io/peft_adapter.hpp"
+#include "retape/io/retape_only.hpp"
+#include "retape/io/shell_word.hpp"
 
 namespace retape {
 
 namespace detail {
-
-inline std::string shell_word(const std::filesystem::path& path) {
-  std::string word = "'";
-  for (const char c : path.string()) word += c == '\'' ? "'\\''" : std::string(1, c);
-  return word + "'";
-}
 
 class WeightFiles {
  public:
   using Paths = std::vector<std::filesystem::path>;
 
   WeightFiles(const std::filesystem::path& folder, std::string_view op)
-      : folder_(folder), where_(join(op, ": ", folder.string())) {
+      : folder_(folder), op_(op), where_(join(op, ": ", folder.string())) {
     std::error_code error;
     files_.assign(std::filesystem::directory_iterator(folder, error), {});
     require(!error, where_, error.message());
     std::ranges::sort(files_);
   }
 
-  /// model.safetensors, or the index of its shards. Throws if the weights are in another form.
+  /// The safetensors file, or the index of shards, that transformers would load. It looks in this
+  /// order too. Throws if the weights are in another form.
   std::optional<std::filesystem::path> readable() const {
+    refuse_peft_adapter(folder_, op_);
+    refuse_distributed_checkpoint();
+    if (auto named = named_by_config()) return named;
     if (const Paths single = matching("model.safetensors"); !single.empty()) return single[0];
     if (const Paths index = matching("model.safetensors.index.json"); !index.empty()) {
       matching("model-*.safetensors");
@@ -48,22 +50,53 @@ class WeightFiles {
   }
 
  private:
+  void refuse_lfs_pointer(const std::filesystem::path& file) const {
+    constexpr std::string_view pointer = "version https://git-lfs";
+    std::error_code ignored;
+    std::string start(pointer.size(), '\0');
+    if (std::filesystem::is_regular_file(file, ignored)) {
+      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+    }
+    require(start != pointer, where_, file.filename().string(),
+            " is a git-lfs pointer, not the weights; run `git lfs pull` in that folder");
+  }
+
   /// Throws if one of them is a stand-in for its contents.
   Paths matching(const char* glob) const {
-    constexpr std::string_view pointer = "version https://git-lfs";
     Paths found;
     for (const std::filesystem::path& file : files_) {
       if (fnmatch(glob, file.filename().c_str(), FNM_PERIOD) != 0) continue;
-      std::error_code ignored;
-      std::string start(pointer.size(), '\0');
-      if (std::filesystem::is_regular_file(file, ignored)) {
-        std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-      }
-      require(start != pointer, where_, file.filename().string(),
-              " is a git-lfs pointer, not the weights; run `git lfs pull` in that folder");
+      refuse_lfs_pointer(file);
       found.push_back(file);
     }
     return found;
+  }
+
+  /// The file that "transformers_weights" in config.json names, if it has that key.
+  std::optional<std::filesystem::path> named_by_config() const {
+    if (matching("config.json").empty()) return std::nullopt;
+    nlohmann::json config = read_json(folder_ / "config.json", op_);
+    unmark_retape_only(config);
+    const nlohmann::json& value = config["transformers_weights"];
+    if (value.is_null()) return std::nullopt;
+    const std::string name = value.is_string() ? value.get<std::string>() : "";
+    const auto file = std::ranges::find(files_, folder_ / name);
+    require(file != files_.end() &&
+                (name.ends_with(".safetensors") || name.ends_with(".safetensors.index.json")),
+            where_, "transformers_weights in config.json is ",
+            value.dump(-1, ' ', true).substr(0, 80),
+            ", but it must name a .safetensors or .safetensors.index.json file in that folder");
+    refuse_lfs_pointer(*file);
+    return *file;
+  }
+
+  /// transformers prefers these files to model.safetensors. Each holds one rank's slices.
+  void refuse_distributed_checkpoint() const {
+    const Paths files = matching("shard-[0-9]*-model-[0-9]*-of-[0-9]*.safetensors");
+    if (files.empty()) return;
+    fail(where_, "it has ", files[0].filename().string(),
+         ", a part of a distributed checkpoint, which retape does not read; load the folder in "
+         "transformers, and save it to a new one with save_pretrained");
   }
 
   void refuse_other_forms() const {
@@ -114,6 +147,7 @@ class WeightFiles {
   }
 
   std::filesystem::path folder_;
+  std::string op_;
   std::string where_;
   Paths files_;
 };

@@ -44,7 +44,7 @@ struct BertConfig {
   Index num_labels = 2;
   /// Empty, or a name for each of the `num_labels` classes.
   std::vector<std::string> id2label{};
-  /// What a classifier reads. Hugging Face's classifiers know only the default.
+  /// What a classifier reads. transformers refuses an export whose pooling it does not have.
   Pooling classifier_pooling = Pooling::pooler;
   /// Makes each block a checkpointed segment.
   bool gradient_checkpointing = false;

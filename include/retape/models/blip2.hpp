@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -81,10 +82,23 @@ struct Blip2ForConditionalGeneration {
   }
 
  private:
+  /// transformers' processor starts each text with placeholders, which would be read as words here.
+  void refuse_placeholders(const Tensor<Index, Device>& ids) const {
+    if (!config.image_token_index) return;
+    const Index token = *config.image_token_index;
+    const Tensor<Index, Device> is_placeholder = cast<Index>(ids.select(1, 0) == token);
+    detail::Backend<Device>::check_indices(
+        is_placeholder.data(), is_placeholder.numel(), 1, std::nullopt, [token](Index /*bad*/) {
+          detail::fail("Blip2", "a text starts with the image_token_index ", token,
+                       "; leave out the placeholders, since the model puts the image first itself");
+        });
+  }
+
   Tensor<T, Device> joined(const Tensor<T, Device>& images,
                            const Tensor<Index, Device>& ids) const {
     detail::check_token_rows(
         ids.shape(), config.text_config.max_position_embeddings - config.num_query_tokens, "Blip2");
+    refuse_placeholders(ids);
     const Tensor<T, Device> queries = embed_images(images);
     require(queries.size(0) == ids.size(0), "Blip2", "there are ", queries.size(0), " images, but ",
             ids.size(0), " texts");

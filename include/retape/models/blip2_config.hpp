@@ -45,7 +45,7 @@ struct Blip2Config {
   Blip2QFormerConfig qformer_config{};
   OptConfig text_config{};
   Index num_query_tokens = 32;
-  /// The token that holds the queries' places in transformers. retape only exports it.
+  /// The token that holds the queries' places in transformers. retape's inputs leave it out.
   std::optional<Index> image_token_index{};
   /// The deviation of the normal initial weights, but for the language model's.
   double initializer_range = 0.02;
