@@ -142,7 +142,7 @@ target_link_libraries(make_state_v1 PRIVATE retape_test_flags)
 set_target_properties(make_state_v1 PROPERTIES BARELY_OPTIMISED ON)
 
 # The programs of real/run.sh, which compares with published models.
-foreach(name forward prepare_image tokenize)
+foreach(name decode_image forward prepare_image tokenize)
   add_executable(real_${name} EXCLUDE_FROM_ALL real/${name}.cpp)
   target_link_libraries(real_${name} PRIVATE retape::data retape_build_flags)
 endforeach()

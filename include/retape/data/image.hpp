@@ -3,240 +3,19 @@
 
 #include <vips/vips.h>
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <memory>
-#include <mutex>
-#include <shared_mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <vector>
 
-#include "retape/core/error.hpp"
-#include "retape/core/shape.hpp"
-#include "retape/data/image_pixels.hpp"
-
-namespace retape::data {
-
-struct ImageOptions {
-  Index channels = 3;                 ///< 3 for RGB, 1 for grey
-  Index max_pixels = Index{1} << 28;  ///< a header that promises more is refused
-};
-
-}  // namespace retape::data
-
-namespace retape::detail {
-
-inline constexpr std::uintmax_t max_image_file_bytes = std::uintmax_t{2} << 30U;
-
-/// Means that a call failed, and that libvips' error buffer has the cause.
-struct VipsFailure {};
-
-template <class T>
-using VipsPointer = std::unique_ptr<T, void (*)(void*)>;
-
-template <class T>
-VipsPointer<T> own_vips(T* object) {
-  if (object == nullptr) throw VipsFailure{};
-  return {object, &g_object_unref};
-}
-
-/// Runs a libvips operation from one image to another.
-template <class Operation, class... Arguments>
-VipsPointer<VipsImage> apply_vips(Operation operation, VipsImage* input, Arguments... arguments) {
-  VipsImage* output = nullptr;
-  if (operation(input, &output, arguments..., nullptr) != 0) throw VipsFailure{};
-  return own_vips(output);
-}
-
-inline bool start_vips() {
-  g_log_set_handler(
-      "VIPS", G_LOG_LEVEL_WARNING, [](const char*, GLogLevelFlags, const char*, void*) {}, nullptr);
-  if (VIPS_INIT("retape") != 0) fail("read_image", "libvips cannot start: ", vips_error_buffer());
-  vips_cache_set_max(0);
-  vips_concurrency_set(1);
-  vips_block_untrusted_set(TRUE);
-  // Data sets come as PPM and BMP too. ImageDecoder lets nothing else reach these loaders.
-  vips_operation_block_set("VipsForeignLoadPpm", FALSE);
-  vips_operation_block_set("VipsForeignLoadMagick", FALSE);
-  return true;
-}
-
-class ImageDecoder {
- public:
-  ImageDecoder(std::span<const std::byte> bytes, std::string_view op, std::string_view name,
-               const data::ImageOptions& options)
-      : bytes_(bytes), op_(op), name_(name), options_(options) {}
-
-  data::Image decode() const {
-    require(options_.channels == 1 || options_.channels == 3, op_,
-            "channels must be 1 or 3, but it is ", options_.channels);
-    require(!bytes_.empty(), op_, name_, ": the file is empty");
-    [[maybe_unused]] static const bool started = start_vips();
-
-    // All threads write to one error buffer, so a decode that fails runs again, alone, for its
-    // cause. Holding `queue` keeps new decodes from starving it.
-    static std::mutex queue;
-    static std::shared_mutex decoding;
-    try {
-      std::unique_lock turn(queue);
-      const std::shared_lock together(decoding);
-      turn.unlock();
-      return attempt();
-    } catch (const VipsFailure&) {
-      const std::lock_guard turn(queue);
-      const std::lock_guard alone(decoding);
-      return attempt_or_explain();
-    }
-  }
-
- private:
-  data::Image attempt_or_explain() const {
-    vips_error_clear();
-    try {
-      return attempt();
-    } catch (const VipsFailure&) {
-      const std::string_view log = vips_error_buffer();
-      const std::string_view cause = log.substr(0, log.find('\n'));
-      fail(op_, name_, ": the image is truncated or corrupt", cause.empty() ? "" : ": ", cause);
-    }
-  }
-
-  data::Image attempt() const {
-    const VipsPointer<VipsImage> file = open();
-    check_size(file->Ysize, file->Xsize);
-    require(file->BandFmt == VIPS_FORMAT_UCHAR || file->BandFmt == VIPS_FORMAT_USHORT, op_, name_,
-            ": its samples are of type ", vips_enum_nick(VIPS_TYPE_BAND_FORMAT, file->BandFmt),
-            ", whose range is unknown; save it with 8 or 16 unsigned bits");
-    if (vips_image_get_typeof(file.get(), "ppm-max-value") != 0) {
-      double white = 0;
-      vips_image_get_double(file.get(), "ppm-max-value", &white);
-      require(white == 255 || white == 65535, op_, name_, ": its white is ", white,
-              ", but libvips scales only 255 and 65535 correctly");
-    }
-    const bool cmyk = vips_image_guess_interpretation(file.get()) == VIPS_INTERPRETATION_CMYK;
-    require(file->Bands <= (cmyk ? 5 : 4), op_, name_, ": it has ", file->Bands,
-            " channels, so it is not grey, RGB or CMYK");
-
-    const VipsPointer<VipsImage> eight_bits =
-        cmyk ? apply_vips(vips_cast, file.get(), VIPS_FORMAT_UCHAR, "shift", TRUE)
-             : apply_vips(vips_colourspace, file.get(), VIPS_INTERPRETATION_sRGB);
-    require(eight_bits->BandFmt == VIPS_FORMAT_UCHAR && eight_bits->Bands >= 3, op_, name_,
-            ": its colours cannot be converted to 8-bit RGB");
-    data::Image image = render(eight_bits.get(), cmyk);
-    const int orientation = vips_image_get_orientation(file.get());
-    if (orientation == 1) return image;
-
-    // A file is read from top to bottom, so turning has to wait until it is in memory.
-    const VipsPointer<VipsImage> stored =
-        own_vips(vips_image_new_from_memory(image.pixels.data(), image.pixels.size(), file->Xsize,
-                                            file->Ysize, image.channels, VIPS_FORMAT_UCHAR));
-    vips_image_set_int(stored.get(), VIPS_META_ORIENTATION, orientation);
-    return render(apply_vips(vips_autorot, stored.get()).get(), false);
-  }
-
-  /// Reads the header. The content decides the format; libvips never sees the name.
-  VipsPointer<VipsImage> open() const {
-    const VipsPointer<VipsSource> source =
-        own_vips(vips_source_new_from_memory(bytes_.data(), bytes_.size()));
-    const char* found = vips_foreign_find_load_source(source.get());
-    const std::string_view loader = found == nullptr ? "" : found;
-    const bool bmp = starts_with("BM");
-    // The loader of PPM does not notice when the format's text or 1-bit variants break off.
-    require(
-        bmp || starts_with("P5") || starts_with("P6") || (found != nullptr && is_trusted(found)),
-        op_, name_,
-        ": not a JPEG, PNG, WebP, GIF, TIFF, BMP, HEIC, AVIF, or binary PGM or PPM image");
-    if (bmp) {
-      // ImageMagick decodes as it opens. OS/2's 12-byte header has 16-bit sizes.
-      const int size = field(14, 4) == 12 ? 2 : 4;
-      check_size(std::abs(field(18 + size, size)), std::abs(field(18, size)));
-    }
-    // JPEG's warnings are mostly harmless, but a GIF that breaks off gives no more than a warning.
-    const VipsFailOn fail_on =
-        loader.starts_with("VipsForeignLoadNsgif") ? VIPS_FAIL_ON_WARNING : VIPS_FAIL_ON_ERROR;
-    return own_vips(vips_image_new_from_source(source.get(), "", "access", VIPS_ACCESS_SEQUENTIAL,
-                                               "fail_on", fail_on, nullptr));
-  }
-
-  static bool is_trusted(const char* loader) {
-    const auto* type =
-        static_cast<VipsOperationClass*>(g_type_class_peek(g_type_from_name(loader)));
-    return (type->flags & VIPS_OPERATION_UNTRUSTED) == 0;
-  }
-
-  bool starts_with(std::string_view magic) const {
-    return std::string_view(reinterpret_cast<const char*>(bytes_.data()), bytes_.size())
-        .starts_with(magic);
-  }
-
-  /// A little-endian number in the file; 0 past its end.
-  Index field(std::size_t offset, std::size_t size) const {
-    if (offset + size > bytes_.size()) return 0;
-    std::uint32_t value = 0;
-    while (size-- > 0)
-      value = (value << 8U) | std::to_integer<std::uint32_t>(bytes_[offset + size]);
-    return static_cast<std::int32_t>(value);
-  }
-
-  void check_size(Index height, Index width) const {
-    require(std::max(height, width) <= max_image_side && height * width <= options_.max_pixels, op_,
-            name_, ": its ", width, "x", height, " pixels exceed the limit of ",
-            options_.max_pixels, " in all or ", max_image_side, " a side");
-  }
-
-  /// Pulls strips on this thread, where libvips' own sinks would hand them to its pool.
-  data::Image render(VipsImage* source, bool cmyk) const {
-    constexpr int strip_height = 16;
-    data::Image image{source->Ysize, source->Xsize, options_.channels, {}};
-    image.pixels.reserve(image.height * image.width * image.channels);
-    const VipsPointer<VipsRegion> region = own_vips(vips_region_new(source));
-    for (int top = 0; top < source->Ysize; top += strip_height) {
-      const VipsRect strip{0, top, source->Xsize, std::min(strip_height, source->Ysize - top)};
-      if (vips_region_prepare(region.get(), &strip) != 0) throw VipsFailure{};
-      for (int y = top; y < top + strip.height; ++y) {
-        append_row(VIPS_REGION_ADDR(region.get(), 0, y), source->Bands, cmyk, image);
-      }
-    }
-    return image;
-  }
-
-  /// Ink, alpha and grey follow Pillow and transformers, so that an exported model sees the pixels
-  /// it was trained on. libvips would go through a printer's profile, and take grey in linear
-  /// light.
-  static void append_row(const std::uint8_t* row, int bands, bool cmyk, data::Image& image) {
-    if (bands == image.channels) {
-      image.pixels.insert(image.pixels.end(), row, row + image.width * bands);
-      return;
-    }
-    const auto times = [](int a, int b) { return (a * b + 127) / 255; };
-    const int colours = cmyk ? 4 : 3;
-    for (const std::uint8_t* pixel = row; pixel != row + image.width * bands; pixel += bands) {
-      std::array<std::uint8_t, 3> rgb{};
-      for (int c = 0; c < 3; ++c) {
-        const int opaque = cmyk ? times(255 - pixel[c], 255 - pixel[3]) : pixel[c];
-        rgb[c] = bands > colours ? 255 - times(255 - opaque, pixel[colours]) : opaque;
-      }
-      if (image.channels == 1) rgb[0] = luma(rgb[0], rgb[1], rgb[2]);
-      for (int c = 0; c < image.channels; ++c) image.pixels.push_back(rgb[c]);
-    }
-  }
-
-  std::span<const std::byte> bytes_;
-  std::string_view op_;
-  std::string_view name_;
-  data::ImageOptions options_;
-};
-
-}  // namespace retape::detail
+#include "retape/data/image_decoder.hpp"
 
 namespace retape::data {
 
@@ -262,6 +41,22 @@ inline Image read_image(const std::filesystem::path& path, const ImageOptions& o
   file.read(bytes.data(), std::ssize(bytes));
   require(file.good(), op, name, ": reading stopped after ", file.gcount(), " of ", size, " bytes");
   return detail::ImageDecoder(std::as_bytes(std::span(bytes)), op, name, options).decode();
+}
+
+/// Returns a file's size and orientation without decoding it. It throws for a file that
+/// `read_image` would refuse by its header.
+inline ImageHeader read_image_header(const std::filesystem::path& path) {
+  constexpr std::string_view op = "read_image_header";
+  const std::string name = path.string();
+  // A mapping reads only the pages that the header lies on.
+  GError* error = nullptr;
+  const std::unique_ptr<GMappedFile, void (*)(GMappedFile*)> file(
+      g_mapped_file_new(name.c_str(), FALSE, &error), &g_mapped_file_unref);
+  const std::unique_ptr<GError, void (*)(GError*)> cause(error, &g_error_free);
+  if (!file) detail::fail(op, name, ": ", cause->message);
+  const std::span bytes(g_mapped_file_get_contents(file.get()),
+                        g_mapped_file_get_length(file.get()));
+  return detail::ImageDecoder(std::as_bytes(bytes), op, name, {}).header();
 }
 
 }  // namespace retape::data
