@@ -27,7 +27,7 @@ struct CaptionedImage {
   std::string caption;
   std::optional<Index> label;
   nlohmann::json image_id;
-  Index first_of_image;  ///< the first sample that has this image
+  Index first_of_image;  ///< the first sample that has this image, in an unshuffled set
 };
 
 class CaptionSet {
@@ -41,12 +41,13 @@ class CaptionSet {
       rt::require(!labelled, path_, "COCO's captions have no classes; give shards with .cls files");
       open_coco(own.of(split));
     } else {
-      open_shards(labelled, {.shuffle = split == Split::train && !options.no_shuffle,
-                             .shuffle_buffer = own.shuffle_buffer,
-                             .seed = options.seed,
-                             .check_texts = [classes](const rt::data::ShardSample& sample) {
-                               check_class(sample, classes);
-                             }});
+      open_shards(labelled, own.caption_lines == "split",
+                  {.shuffle = split == Split::train && !options.no_shuffle,
+                   .shuffle_buffer = own.shuffle_buffer,
+                   .seed = options.seed,
+                   .check_texts = [classes](const rt::data::ShardSample& sample) {
+                     check_class(sample, classes);
+                   }});
     }
     rt::require(size() > 0, path_, "it has no image with a ", labelled ? "class" : "caption",
                 skipped_.empty() ? "" : "; skipped: ", skipped_);
@@ -71,7 +72,7 @@ class CaptionSet {
       const std::string place = found->shard + ": " + found->key;
       const auto bytes = std::as_bytes(std::span(found->fields[0]));
       use({*sample, rt::data::decode_image(bytes, place, {.channels = channels}), found->fields[1],
-           label_of(*found), found->key, *sample});
+           label_of(*found), found->key, *sample - found->line});
       ++sample;
     }
   }
@@ -85,7 +86,8 @@ class CaptionSet {
   }
 
   std::string description() const {
-    return skipped_.empty() ? "" : "skipped     in " + path_ + ": " + skipped_ + '\n';
+    return (skipped_.empty() ? "" : "skipped     in " + path_ + ": " + skipped_ + '\n') +
+           multiline_;
   }
 
  private:
@@ -116,12 +118,16 @@ class CaptionSet {
     note_skipped(coco_.blank_captions, "with a blank caption");
   }
 
-  void open_shards(bool labelled, const rt::data::WebDatasetOptions& order) {
+  void open_shards(bool labelled, bool split_lines, const rt::data::WebDatasetOptions& order) {
     rt::require(!std::filesystem::is_directory(path_) && path_.find('*') == std::string::npos,
                 path_, "name the shards, as in 'data/{000..127}.tar', or COCO's JSON");
     std::vector<rt::data::ShardField> fields{
-        {.extensions = {"jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff"}},
-        {.extensions = {"txt", "text", "caption"}, .is_text = true, .required = !labelled}};
+        {.extensions = {"jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "jpe", "jfif",
+                        "ppm", "pgm", "pnm", "avif", "heic", "heif"}},
+        {.extensions = {"txt", "text", "caption"},
+         .is_text = true,
+         .required = !labelled,
+         .split_lines = split_lines}};
     if (labelled) fields.push_back({.extensions = {"cls"}, .is_text = true});
     shards_ = std::make_unique<rt::data::WebDataset>(rt::data::expand_braces(path_), fields, order);
     const std::vector<std::string> names{"an image", "a caption", "a class"};
@@ -132,6 +138,13 @@ class CaptionSet {
     }
     note_skipped(shards_->strays().count,
                  "with a second dot in the name, such as " + shards_->strays().example);
+    if (const auto& [count, example] = shards_->multiline()[1]; count > 0) {
+      multiline_ = rt::detail::join(
+          "captions    in ", path_, ": ", count, " with several lines, such as ", example, "; ",
+          split_lines ? "each line is a caption"
+                      : "each is one caption (--caption-lines split makes one of each line)",
+          '\n');
+    }
   }
 
   std::string path_;
@@ -139,6 +152,7 @@ class CaptionSet {
   rt::data::Annotations coco_;
   std::vector<std::pair<Index, Index>> pairs_;  ///< the numbers of an image and of its caption
   std::string skipped_;
+  std::string multiline_;
 };
 
 }  // namespace trainer

@@ -13,6 +13,7 @@ namespace trainer {
 
 struct CaptionOptions : ImageOptions, TextOptions, ImageFolders {
   Index shuffle_buffer = rt::data::WebDatasetOptions{}.shuffle_buffer;
+  std::string caption_lines = "join";
 };
 
 inline void add_caption_flags(CLI::App& app, CaptionOptions& options,
@@ -23,6 +24,9 @@ inline void add_caption_flags(CLI::App& app, CaptionOptions& options,
   app.add_option("--shuffle-buffer", options.shuffle_buffer,
                  "Samples of tar shards that are shuffled at a time")
       ->check(whole_number(1));
+  app.add_option("--caption-lines", options.caption_lines,
+                 "Whether the lines of a shard's text are one caption, or one each")
+      ->check(CLI::IsMember({"join", "split"}));
 }
 
 }  // namespace trainer

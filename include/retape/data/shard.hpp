@@ -17,12 +17,14 @@ namespace retape::data {
 
 /// One of the files of each sample.
 struct ShardField {
-  /// In lower case, such as {"jpg", "png"}. Of several in a sample, the first in the shard counts.
+  /// In lower case, such as {"jpg", "png"}. Of several in a sample, the first in this list counts.
   std::vector<std::string> extensions;
   /// Text is decoded to UTF-8 and trimmed.
   bool is_text = false;
   /// A sample in which it is absent, empty or blank is skipped.
   bool required = true;
+  /// Each line of the text that is not blank makes a sample. At most one field may ask for this.
+  bool split_lines = false;
 };
 
 /// How many things were passed over, and where the first of them is.
@@ -36,6 +38,7 @@ struct ShardSample {
   std::string shard;
   std::string key;                  ///< the files' name up to its first dot
   std::vector<std::string> fields;  ///< their contents; empty for one that is absent
+  Index line = 0;  ///< which of the samples that `split_lines` made of these files it is, from 0
 };
 
 }  // namespace retape::data
@@ -64,6 +67,7 @@ class ShardReader {
     require(keys_.insert(sample.key).second, op, tar_.place(),
             ": it lies apart from the other files of its sample; pack with `tar --sort=name`");
     extensions_.clear();
+    ranks_.assign(fields_->size(), 0);
     for (; key_ == sample.key; advance()) take_member(sample, with_bytes);
     return sample;
   }
@@ -79,13 +83,21 @@ class ShardReader {
   data::Skipped strays;
 
  private:
-  /// Passes over folders, hidden files and names without an extension.
+  /// webdataset keeps names such as `__meta__` at the top of a shard for what is not a sample.
+  static bool is_metadata(std::string_view name) {
+    if (name.starts_with("./")) name.remove_prefix(2);
+    name = name.substr(0, name.find('/'));
+    return name.size() >= 4 && name.starts_with("__") && name.ends_with("__");
+  }
+
+  /// Passes over folders, metadata, hidden files and names without an extension.
   void advance() {
     for (key_.reset(); !key_ && tar_.next();) {
       const std::string& name = tar_.name();
       const std::size_t start = name.rfind('/') + 1;
       const std::size_t dot = name.find('.', start);
-      if (tar_.is_folder() || dot == start || dot == std::string::npos) continue;
+      if (tar_.is_folder() || is_metadata(name) || dot == start || dot == std::string::npos)
+        continue;
       key_ = name.substr(0, dot);
       extension_ = name.substr(dot + 1);
       for (char& c : extension_) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -111,13 +123,14 @@ class ShardReader {
             ": it is a link; pack with `tar --dereference --hard-dereference`");
     require(tar_.size() <= max_member_bytes, op, tar_.place(), ": its ", tar_.size(),
             " bytes exceed the limit of ", max_member_bytes);
-    std::string& content = sample.fields[field - fields_->begin()];
-    if (!content.empty() || tar_.size() == 0) return;
-    if (field->is_text) {
-      content = trim(TextFile(tar_.place(), op, tar_.read()).text());
-    } else {
-      content = with_bytes ? tar_.read() : "?";
-    }
+    const Index number = field - fields_->begin();
+    const Index rank = std::ranges::find(field->extensions, extension_) - field->extensions.begin();
+    if (tar_.size() == 0 || (!sample.fields[number].empty() && ranks_[number] < rank)) return;
+    std::string content = with_bytes || field->is_text ? tar_.read() : "?";
+    if (field->is_text) content = trim(TextFile(tar_.place(), op, std::move(content)).text());
+    if (content.empty()) return;
+    sample.fields[number] = std::move(content);
+    ranks_[number] = rank;
   }
 
   std::string path_;
@@ -126,6 +139,7 @@ class ShardReader {
   std::optional<std::string> key_;  ///< of the member that `tar_` is at
   std::string extension_;
   std::unordered_set<std::string> extensions_;  ///< of this sample so far
+  std::vector<Index> ranks_;                    ///< the place of each field's extension in its list
   std::unordered_set<std::string> keys_;
 };
 

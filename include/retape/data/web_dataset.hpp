@@ -41,8 +41,14 @@ class WebDataset {
       : shards_(std::move(shards)),
         fields_(std::move(fields)),
         options_(std::move(options)),
-        skipped_(fields_.size()) {
+        skipped_(fields_.size()),
+        multiline_(fields_.size()) {
     require(options_.shuffle_buffer > 0, op, "shuffle_buffer must be positive");
+    for (std::size_t k = 0; k < fields_.size(); ++k) {
+      if (!fields_[k].split_lines) continue;
+      require(fields_[k].is_text && !split_field_, op, "only one field, a text, may split_lines");
+      split_field_ = k;
+    }
     for (const std::string& shard : shards_) size_ += counts_.emplace_back(count(shard));
   }
 
@@ -51,6 +57,8 @@ class WebDataset {
   const std::vector<Skipped>& skipped() const { return skipped_; }
   /// Files such as `0.b.png`, which by the format are no image but a field "b.png" of sample 0.
   const Skipped& strays() const { return strays_; }
+  /// For each field, the texts that have several lines, whether or not they are split.
+  const std::vector<Skipped>& multiline() const { return multiline_; }
   /// Of the samples' keys and texts.
   std::uint32_t checksum() const { return checksum_; }
 
@@ -80,8 +88,28 @@ class WebDataset {
   struct Cursor {
     Index shard;
     detail::ShardReader reader;
-    Index taken;
+    Index taken = 0;
+    std::optional<ShardSample> files{};  ///< those that were read last
+    std::vector<std::string> lines{};    ///< of `files`; the last is the sample `taken - 1`
   };
+
+  /// Returns one entry for each sample that these files make: its line, if they are split.
+  std::vector<std::string> lines_of(const ShardSample& files) const {
+    std::vector<std::string> lines;
+    std::string_view rest = split_field_ ? files.fields[*split_field_] : std::string_view();
+    do {
+      lines.emplace_back(detail::trim(detail::take_line(rest)));
+      rest = detail::trim_left(rest);
+    } while (!rest.empty());
+    return lines;
+  }
+
+  ShardSample with_line(ShardSample files, const std::vector<std::string>& lines,
+                        Index line) const {
+    if (split_field_) files.fields[*split_field_] = lines[line];
+    files.line = line;
+    return files;
+  }
 
   Index count(const std::string& shard) {
     detail::ShardReader reader(shard, fields_);
@@ -91,10 +119,17 @@ class WebDataset {
         detail::note_skipped(skipped_[*field], shard + ": " + sample->key);
         continue;
       }
-      ++whole;
-      if (options_.check_texts) options_.check_texts(*sample);
-      add_to_checksum(sample->key);
-      for (const std::string& text : sample->fields) add_to_checksum(text);
+      for (std::size_t k = 0; k < fields_.size(); ++k) {
+        if (sample->fields[k].find('\n') == std::string::npos) continue;
+        detail::note_skipped(multiline_[k], shard + ": " + sample->key);
+      }
+      const std::vector<std::string> lines = lines_of(*sample);
+      for (Index line = 0; line < std::ssize(lines); ++line, ++whole) {
+        const ShardSample each = with_line(*sample, lines, line);
+        if (options_.check_texts) options_.check_texts(each);
+        add_to_checksum(each.key);
+        for (const std::string& text : each.fields) add_to_checksum(text);
+      }
     }
     detail::note_skipped(strays_, reader.strays.example, reader.strays.count);
     return whole;
@@ -139,24 +174,34 @@ class WebDataset {
 
   ShardSample sample_of(Index shard, Index number) const {
     std::unique_ptr<Cursor> cursor = std::move(cursor_);  // one that has failed is not kept
-    if (!cursor || cursor->shard != shard || cursor->taken > number) {
-      cursor = std::make_unique<Cursor>(Cursor{shard, {shards_[shard], fields_}, 0});
+    if (!cursor || cursor->shard != shard || cursor->taken - std::ssize(cursor->lines) > number) {
+      cursor = std::make_unique<Cursor>(Cursor{shard, {shards_[shard], fields_}});
     }
-    for (;;) {
-      std::optional<ShardSample> sample = cursor->reader.next(cursor->taken == number);
-      if (!sample)
-        detail::fail(op, shards_[shard], ": it has lost samples since they were counted");
-      if (cursor->reader.lack_of(*sample) || cursor->taken++ < number) continue;
-      cursor_ = std::move(cursor);
-      return std::move(*sample);
+    while (cursor->taken <= number) {
+      // How many samples the next files make is known only once they have been read.
+      cursor->files = cursor->reader.next(split_field_ || cursor->taken == number);
+      require(cursor->files.has_value(), op, shards_[shard],
+              ": it has lost samples since they were counted");
+      if (cursor->reader.lack_of(*cursor->files)) continue;
+      cursor->lines = lines_of(*cursor->files);
+      cursor->taken += std::ssize(cursor->lines);
     }
+    const Index line = number - (cursor->taken - std::ssize(cursor->lines));
+    const bool last = number + 1 == cursor->taken;
+    ShardSample sample =
+        with_line(last ? std::move(*cursor->files) : *cursor->files, cursor->lines, line);
+    if (last) cursor->lines.clear();
+    cursor_ = std::move(cursor);
+    return sample;
   }
 
   std::vector<std::string> shards_;
   std::vector<ShardField> fields_;
   WebDatasetOptions options_;
   std::vector<Skipped> skipped_;
+  std::vector<Skipped> multiline_;
   Skipped strays_;
+  std::optional<std::size_t> split_field_;
   std::vector<Index> counts_;
   Index size_ = 0;
   std::uint32_t checksum_ = 0;
