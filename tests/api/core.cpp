@@ -65,6 +65,7 @@ void boxes(const std::vector<rt::Detection>& detections) {
   are<bool>(box == rt::Box{}, object == rt::LabeledBox{}, detection == rt::Detection{});
   are<std::vector<rt::Detection>>(rt::nms(detections, 0.5));
   static_assert(!rt::LabeledBox{}.crowd && !rt::LabeledBox{}.area);
+  static_assert(!rt::LabeledBox{}.difficult);
 }
 
 void randomness() {

@@ -108,6 +108,10 @@ void images(const Path& path, std::span<const std::byte> bytes) {
   are<data::Image>(data::read_image(path), data::read_image(path, options),
                    data::decode_image(bytes, "name"), data::decode_image(bytes, "name", options));
   are<bool>(image == data::Image{});
+  static_assert(data::ImageOptions{}.apply_exif_orientation);
+  const data::ImageHeader header = data::read_image_header(path);
+  are<rt::Size2d>(header.size, header.upright_size());
+  are<int>(header.orientation);
 
   const data::ImageFolder folder = data::read_image_folder(path);
   are<Strings>(folder.classes);
@@ -195,6 +199,7 @@ void annotations(const Path& path, const std::vector<std::vector<rt::LabeledBox>
   are<Path>(image.file);
   are<std::optional<rt::Size2d>>(image.size);
   are<std::vector<rt::LabeledBox>>(image.objects);
+  are<std::vector<rt::LabeledBox>>(image.empty_objects);
   are<Strings>(image.captions, set.classes);
   are<Index>(set.empty_boxes, set.blank_captions);
 
@@ -220,6 +225,9 @@ void shards(const Indices& places, const data::ShardSample& sample) {
   are<Index>(set.size(), set.strays().count);
   are<std::string>(sample.shard, sample.key, set.strays().example);
   are<Strings>(sample.fields);
+  static_assert(!data::ShardField{}.split_lines);
+  are<data::Skipped>(set.multiline().at(0));
+  are<Index>(sample.line);
 }
 
 }  // namespace api::readers

@@ -99,7 +99,8 @@ TEST_CASE_FIXTURE(Folder, "VOC's boxes are read from a list or a folder") {
     REQUIRE(read.images.size() == 2);
     CHECK(read.images[0].file == *this / "JPEGImages/a.jpg");
     CHECK(read.images[0].size == rt::Size2d(20, 30));
-    CHECK(read.images[0].objects == Objects{{{1, 2.5, 5, 9}, 1}, {{1, 2.5, 7, 9}, 0, true}});
+    CHECK(read.images[0].objects ==
+          Objects{{{1, 2.5, 5, 9}, 1}, {.box = {1, 2.5, 7, 9}, .difficult = true}});
     CHECK(read.images[1].file == *this / "JPEGImages/other.png");
     CHECK(read.empty_boxes == 1);
   }

@@ -47,10 +47,12 @@ struct Box {
 struct LabeledBox {
   Box box;
   Index label = 0;
-  /// COCO's crowds and VOC's difficult objects: finding them is neither right nor wrong.
+  /// COCO's crowd: a detection that lies inside it is neither right nor wrong.
   bool crowd = false;
   /// Of its mask, by which COCO sorts objects into sizes. By default the box's.
   std::optional<double> area{};
+  /// VOC's difficult object: a detection that matches it by IoU is neither right nor wrong.
+  bool difficult = false;
 
   friend bool operator==(const LabeledBox&, const LabeledBox&) = default;
 };

@@ -22,6 +22,8 @@ struct AnnotatedImage {
   std::optional<Size2d> size{};
   std::vector<LabeledBox> objects{};
   std::vector<std::string> captions{};
+  /// Boxes without area. Nothing can find them, yet pycocotools and VOC count them as missed.
+  std::vector<LabeledBox> empty_objects{};
 };
 
 /// A whole data set. `class_ids` has the file's own id for each of `classes`.
@@ -29,8 +31,8 @@ struct Annotations {
   std::vector<AnnotatedImage> images;
   std::vector<std::string> classes;  ///< what an object's label numbers
   std::vector<AnnotationId> class_ids;
-  Index empty_boxes = 0;     ///< left out, for having no area
-  Index blank_captions = 0;  ///< left out too
+  Index empty_boxes = 0;     ///< the number of `empty_objects` in all images
+  Index blank_captions = 0;  ///< left out
 };
 
 struct AnnotationOptions {
@@ -47,6 +49,13 @@ inline std::optional<Size2d> stated_size(double height, double width) {
   const auto is_side = [](double side) { return side >= 1 && side <= 1e9; };
   if (!is_side(height) || !is_side(width)) return std::nullopt;
   return Size2d(static_cast<Index>(height), static_cast<Index>(width));
+}
+
+inline void add_object(data::Annotations& set, data::AnnotatedImage& image,
+                       const LabeledBox& object) {
+  const bool empty = object.box.area() <= 0;
+  set.empty_boxes += empty ? 1 : 0;
+  (empty ? image.empty_objects : image.objects).push_back(object);
 }
 
 inline bool is_file(const std::filesystem::path& path) {

@@ -1,4 +1,5 @@
-// COCO's average precision of boxes, as pycocotools computes it.
+// COCO's average precision of boxes, as pycocotools computes it, with the VOC devkit's rule for
+// difficult objects.
 #pragma once
 
 #include <algorithm>
@@ -41,7 +42,10 @@ class PrecisionCurves {
   bool has_objects() const { return objects_ > 0; }
 
   /// `found` is by falling score.
-  void add_image(std::vector<LabeledBox> objects, const std::vector<Detection>& found) {
+  void add_image(const std::vector<LabeledBox>& all, const std::vector<Detection>& found) {
+    std::vector<LabeledBox> objects = all;
+    const bool any_difficult =
+        std::erase_if(objects, [](const LabeledBox& object) { return object.difficult; }) > 0;
     const auto counts = [&](const LabeledBox& object) {
       return !object.crowd && covers(object.area.value_or(object.box.area()));
     };
@@ -53,7 +57,9 @@ class PrecisionCurves {
       std::vector<double> overlaps;
       for (const LabeledBox& object : objects) overlaps.push_back(overlap(detection.box, object));
       Verdict& verdict = verdicts_.emplace_back(Verdict{detection.score});
+      const double excused = any_difficult ? difficult_iou(detection.box, all) : 0;
       for (std::size_t t = 0; t < thresholds; ++t) {
+        if (excused >= least_iou[t]) continue;
         const std::optional<std::size_t> match = best_match(overlaps, taken, counted, t);
         verdict.right[t] = match && *match < counted;
         verdict.wrong[t] = !match && covers(detection.box.area());
@@ -91,6 +97,10 @@ class PrecisionCurves {
  private:
   using Flags = std::bitset<thresholds>;
 
+  /// These are NumPy's linspace, whose rounding decides for boxes in whole pixels.
+  static constexpr std::array<double, thresholds> least_iou{
+      0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95};
+
   /// A detection that is neither right nor wrong is ignored.
   struct Verdict {
     double score;
@@ -106,14 +116,19 @@ class PrecisionCurves {
     return inside > 0 ? inside / found.area() : 0;
   }
 
+  /// VOC gives a detection to the object that it overlaps most, taken or not. This returns their
+  /// IoU if that object is difficult, and otherwise 0.
+  static double difficult_iou(const Box& found, const std::vector<LabeledBox>& objects) {
+    const auto iou = [&](const LabeledBox& object) { return box_iou(found, object.box); };
+    const auto nearest = std::ranges::max_element(objects, {}, iou);
+    return nearest->difficult ? iou(*nearest) : 0;
+  }
+
   /// The first `counted` objects go before any that are ignored.
   static std::optional<std::size_t> best_match(const std::vector<double>& overlaps,
                                                const std::vector<Flags>& taken, std::size_t counted,
                                                std::size_t t) {
-    // NumPy's linspace, whose rounding decides for boxes in whole pixels.
-    constexpr std::array<double, thresholds> least{
-        0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95};
-    double best = least[t];
+    double best = least_iou[t];
     std::optional<std::size_t> match;
     for (std::size_t k = 0; k < overlaps.size() && !(match && k == counted); ++k) {
       if (taken[k][t] || overlaps[k] < best) continue;
@@ -165,6 +180,7 @@ inline std::array<double, PrecisionCurves::thresholds + 1> mean_precisions(
 namespace retape::data {
 
 /// Both have one list for each image. An image's best 100 detections of each class count.
+/// Equal scores rank in the order of their images, which pycocotools sorts by id.
 inline BoxAp box_ap(std::span<const std::vector<LabeledBox>> objects,
                     std::span<const std::vector<Detection>> detections) {
   require(objects.size() == detections.size(), "box_ap", "there are objects for ", objects.size(),

@@ -7,12 +7,14 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "retape/data/annotations.hpp"
 #include "retape/data/json.hpp"
+#include "retape/data/number.hpp"
 #include "retape/data/text_file.hpp"
 
 namespace retape::detail {
@@ -53,8 +55,15 @@ class CocoReader {
     if (event == Event::key && depth == 1) {
       list_ = value.get<std::string>();
       entry_ = 0;
+      is_read_ = list_ == "images" || list_ == "annotations" || list_ == "categories";
+      if (is_read_ && !lists_.insert(list_).second) {
+        file_.refuse(join("it has \"", list_, "\" twice; join the lists"));
+      }
     }
     if (event == Event::key) return value != "segmentation";
+    if (is_read_ && depth == 2 && (event == Event::value || event == Event::array_start)) {
+      refuse("it is not an object");
+    }
     if (event != Event::object_end || depth != 2) return true;
     if (list_ == "images") take_image(value);
     if (list_ == "annotations") take_note(value);
@@ -89,10 +98,22 @@ class CocoReader {
     return value.get<Index>();
   }
 
-  static std::optional<double> number(const Json& entry, const char* key) {
-    const auto found = entry.find(key);
-    if (found == entry.end() || !found->is_number()) return std::nullopt;
-    return found->get<double>();
+  /// Some converters from VOC leave numbers as texts.
+  std::optional<double> number(const Json& entry, const char* key) const {
+    if (entry.value(key, Json()).is_null()) return std::nullopt;
+    const auto is_number = [](const Json& x) {
+      return x.is_number() || (x.is_string() && data::parse_number(x.get<std::string>()));
+    };
+    const Json& value = field(entry, key, is_number, "a number");
+    return value.is_string() ? data::parse_number(value.get<std::string>()) : value.get<double>();
+  }
+
+  /// pycocotools would take the text "0" for true in one place and for false in another.
+  bool is_crowd(const Json& entry) const {
+    if (entry.value("iscrowd", Json()).is_null()) return false;
+    const auto is_flag = [](const Json& x) { return x.is_boolean() || x == 0 || x == 1; };
+    const Json& value = field(entry, "iscrowd", is_flag, "0 or 1");
+    return value == 1 || value == true;
   }
 
   void take_image(const Json& entry) {
@@ -110,10 +131,11 @@ class CocoReader {
 
   void take_note(const Json& entry) {
     Note& note = notes_.emplace_back(Note{id(entry, "image_id")});
-    if (!entry.contains("bbox") && !entry.contains("category_id")) {
-      if (entry.value("caption", Json()).is_null()) return;
-      note.caption = trim(text(entry, "caption"));
-      return;
+    if (!entry.value("caption", Json()).is_null()) note.caption = trim(text(entry, "caption"));
+    if (!entry.contains("bbox") && !entry.contains("category_id")) return;
+    if (!entry.value("id", Json()).is_null() && !box_ids_.insert(id(entry, "id")).second) {
+      refuse(
+          "its id is taken, so pycocotools would see one box twice; number the annotations anew");
     }
     const auto is_box = [](const Json& x) {
       return x.is_array() && x.size() == 4 && std::ranges::all_of(x, [](const Json& edge) {
@@ -121,10 +143,9 @@ class CocoReader {
              });
     };
     const std::vector<double> box = field(entry, "bbox", is_box, "[left, top, width, height]");
-    const Json crowd = entry.value("iscrowd", Json());
     note.category = id(entry, "category_id");
     note.object = LabeledBox{.box = {box[0], box[1], box[0] + box[2], box[1] + box[3]},
-                             .crowd = crowd == 1 || crowd == true,
+                             .crowd = is_crowd(entry),
                              .area = number(entry, "area")};
   }
 
@@ -140,15 +161,12 @@ class CocoReader {
       Note& note = notes_[entry_];
       if (!places_.contains(note.image)) refuse("its image_id is not among the images");
       data::AnnotatedImage& image = result_.images[places_[note.image]];
-      if (!note.category) {
-        result_.blank_captions += note.caption.empty() ? 1 : 0;
-        if (!note.caption.empty()) image.captions.push_back(std::move(note.caption));
-        continue;
-      }
+      result_.blank_captions += !note.category && note.caption.empty() ? 1 : 0;
+      if (!note.caption.empty()) image.captions.push_back(std::move(note.caption));
+      if (!note.category) continue;
       if (!labels.contains(*note.category)) refuse("its category_id is not among the categories");
       note.object.label = labels[*note.category];
-      result_.empty_boxes += note.object.box.area() > 0 ? 0 : 1;
-      if (note.object.box.area() > 0) image.objects.push_back(note.object);
+      add_object(result_, image, note.object);
     }
   }
 
@@ -172,7 +190,10 @@ class CocoReader {
   std::filesystem::path path_;
   TextFile file_;
   std::string list_;
+  bool is_read_ = false;  ///< whether `list_` is one of the three that are read
   std::size_t entry_ = 0;
+  std::set<std::string> lists_;
+  std::set<data::AnnotationId> box_ids_;
   std::map<data::AnnotationId, std::size_t> places_;
   std::map<data::AnnotationId, std::string> names_;
   std::vector<Note> notes_;
@@ -183,7 +204,8 @@ class CocoReader {
 
 namespace retape::data {
 
-/// Images keep the file's order, and classes are in that of their ids. Every image must exist.
+/// Images keep the file's order. Each category is a class, even if another has its name, and they
+/// are in the order of their ids. Every image must exist.
 inline Annotations read_coco(const std::filesystem::path& path,
                              const AnnotationOptions& options = {}) {
   return detail::CocoReader(path).read(options);

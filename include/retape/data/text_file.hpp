@@ -88,6 +88,13 @@ class TextFile {
     normalize();
   }
 
+  /// One whose own text has declared its `encoding`, as XML does.
+  TextFile(std::string name, std::string_view op, std::string bytes, const char* encoding)
+      : name_(std::move(name)), op_(op), text_(std::move(bytes)) {
+    convert_from(encoding, "declares the encoding ");
+    normalize();
+  }
+
   std::string_view text() const { return text_; }
   std::string_view op() const { return op_; }
   std::string place(Index line) const { return name_ + ": line " + std::to_string(line); }
@@ -110,20 +117,29 @@ class TextFile {
     const auto head = static_cast<std::int32_t>(std::min<std::size_t>(text_.size(), 8));
     const char* encoding = ucnv_detectUnicodeSignature(text_.data(), head, nullptr, &status);
     if (encoding == nullptr || std::string_view(encoding) == "UTF-8") return;
+    convert_from(encoding, "starts as ");
+  }
+
+  /// `claim` says, for errors, how the file names its encoding.
+  void convert_from(const char* encoding, std::string_view claim) {
+    UErrorCode status = U_ZERO_ERROR;
     if (text_.size() > (1U << 30U)) {  // ICU counts in 32 bits
       refuse(join(encoding, " is read up to 1 GiB; save the file as UTF-8"));
     }
     const std::unique_ptr<UConverter, void (*)(UConverter*)> converter(ucnv_open(encoding, &status),
                                                                        &ucnv_close);
+    if (!converter) refuse(join("it ", claim, encoding, ", which is unknown; save it as UTF-8"));
     ucnv_setToUCallBack(converter.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
                         &status);
     const auto size = static_cast<std::int32_t>(text_.size());
-    const std::int32_t room = size + size / 2;
+    // A character of one byte can take three in UTF-8.
+    const Index growth = ucnv_getMinCharSize(converter.get()) == 1 ? Index{2} * size : size / 2;
+    const auto room = static_cast<std::int32_t>(std::min<Index>(size + growth, INT32_MAX));
     std::string decoded(room, '\0');
     const std::int32_t length = ucnv_toAlgorithmic(UCNV_UTF8, converter.get(), decoded.data(), room,
                                                    text_.data(), size, &status);
     if (U_FAILURE(status)) {
-      refuse(join("it starts as ", encoding, ", but is cut short or damaged (", u_errorName(status),
+      refuse(join("it ", claim, encoding, ", but is cut short or damaged (", u_errorName(status),
                   ")"));
     }
     decoded.resize(length);

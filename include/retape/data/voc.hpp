@@ -14,6 +14,7 @@
 #include "retape/data/annotations.hpp"
 #include "retape/data/image_folder.hpp"
 #include "retape/data/number.hpp"
+#include "retape/data/xml_file.hpp"
 
 namespace retape::detail {
 
@@ -23,19 +24,26 @@ class VocReader {
 
   static data::Annotations read(const Path& path, const data::AnnotationOptions& options) {
     VocReader reader;
-    const std::vector<Path> files = annotation_files(path);
-    require(!files.empty(), op, path.string(), ": it has no .xml files");
-    const Path here = std::filesystem::absolute(files[0]).lexically_normal().parent_path();
+    const Path folder = annotation_folder(root_of(path));
+    const std::vector<Path> names = annotation_files(path, folder);
+    require(!names.empty(), op, path.string(), ": it has no .xml files");
+    const Path here = (std::filesystem::absolute(folder) / "").lexically_normal().parent_path();
     reader.folders_ = {here.parent_path() / "JPEGImages", here, here.parent_path() / "images"};
     if (!options.image_folder.empty()) reader.folders_ = {options.image_folder};
-    for (const Path& file : files) reader.take_image(file);
+    for (const Path& name : names) reader.take_image(folder / name, Path(name).replace_extension());
     reader.sort_classes();
     return std::move(reader.result_);
   }
 
  private:
   static constexpr std::string_view op = "read_voc";
-  static constexpr Index max_xml_bytes = Index{64} << 20;
+
+  static Path root_of(const Path& path) {
+    if (std::filesystem::is_directory(path)) return path;
+    Path root = std::filesystem::absolute(path).lexically_normal().parent_path();
+    if (root.parent_path().filename() == "ImageSets") root = root.parent_path();
+    return root.filename() == "ImageSets" ? root.parent_path() : root;
+  }
 
   static Path annotation_folder(const Path& root) {
     for (const char* name : {"Annotations", "annotations"}) {
@@ -44,37 +52,34 @@ class VocReader {
     return root;
   }
 
-  static std::vector<Path> annotation_files(const Path& path) {
+  /// The paths start in `folder`, and a list's may lead into its subfolders.
+  static std::vector<Path> annotation_files(const Path& path, const Path& folder) {
     std::vector<Path> files;
     if (std::filesystem::is_directory(path)) {
-      for (const Path& file : std::filesystem::directory_iterator(annotation_folder(path))) {
+      for (const Path& file : std::filesystem::directory_iterator(folder)) {
         const bool hidden = file.filename().string().starts_with('.');
-        if (!hidden && is_named(file.extension(), {".xml"})) files.push_back(file);
+        if (!hidden && is_named(file.extension(), {".xml"})) files.push_back(file.filename());
       }
       std::ranges::sort(files);
       return files;
     }
-    Path root = std::filesystem::absolute(path).lexically_normal().parent_path();
-    if (root.parent_path().filename() == "ImageSets") root = root.parent_path();
-    if (root.filename() == "ImageSets") root = root.parent_path();
-    const Path folder = annotation_folder(root);
     for (const std::string& line : data::read_lines(path)) {
-      files.push_back(folder / join(trim(line), ".xml"));
-      require(is_file(files.back()), op, path.string(), ": it lists '", line.substr(0, 200),
-              "', which has no .xml file in ", folder.string());
+      files.emplace_back(join(trim(line), ".xml"));
+      require(is_file(folder / files.back()), op, path.string(), ": it lists '",
+              line.substr(0, 200), "', which has no .xml file in ", folder.string());
     }
     return files;
   }
 
   /// By the annotation's own name first, since <filename> goes stale when both are renamed.
-  Path image_of(const Path& file, std::string stated) const {
+  Path image_of(const Path& file, const Path& id, std::string stated) const {
     std::vector<std::string> names;
     for (const char* extension : {".jpg", ".jpeg", ".png", ".JPG", ".JPEG", ".PNG"}) {
-      names.push_back(file.stem().string() + extension);
+      names.push_back(id.string() + extension);
     }
     std::ranges::replace(stated, '\\', '/');
-    names.push_back(file.stem().string() + Path(stated).extension().string());
-    names.push_back(Path(stated).filename().string());
+    names.push_back(id.string() + Path(stated).extension().string());
+    names.push_back((id.parent_path() / Path(stated).filename()).string());
     for (const std::string& name : names) {
       for (const Path& folder : folders_) {
         if (is_file(folder / name)) return folder / name;
@@ -84,43 +89,59 @@ class VocReader {
          folders_.size() > 1 ? ", beside it or in images/; name the images' folder" : "");
   }
 
-  void take_image(const Path& file) {
-    require(std::filesystem::file_size(file) <= max_xml_bytes, op, file.string(),
-            ": it exceeds the limit of ", max_xml_bytes, " bytes");
-    pugi::xml_document document;
-    const pugi::xml_parse_result parsed =
-        document.load_file(file.c_str(), pugi::parse_default | pugi::parse_trim_pcdata);
-    require(static_cast<bool>(parsed), op, file.string(), ": not valid XML at byte ", parsed.offset,
-            ": ", parsed.description());
-    const pugi::xml_node root = document.child("annotation");
+  void take_image(const Path& file, const Path& id) {
+    const XmlFile xml(file, op);
+    const pugi::xml_node root = only_child(xml.document(), "annotation", file.string());
     require(!root.empty(), op, file.string(), ": it has no <annotation>");
     const auto side = [&](const char* name) {
-      return data::parse_number(root.child("size").child_value(name)).value_or(0);
+      return data::parse_number(XmlFile::text_of(root.child("size").child(name))).value_or(0);
     };
-    data::AnnotatedImage image{file.stem().string(), image_of(file, root.child_value("filename")),
+    data::AnnotatedImage image{id.string(),
+                               image_of(file, id, XmlFile::text_of(root.child("filename"))),
                                stated_size(side("height"), side("width"))};
     Index number = 0;
     for (const pugi::xml_node node : root.children("object")) {
-      const LabeledBox object = object_of(node, join(file.string(), ": object ", ++number));
-      result_.empty_boxes += object.box.area() > 0 ? 0 : 1;
-      if (object.box.area() > 0) image.objects.push_back(object);
+      add_object(result_, image, object_of(node, join(file.string(), ": object ", ++number)));
     }
     result_.images.push_back(std::move(image));
   }
 
+  /// A second one would be dropped unnoticed.
+  static pugi::xml_node only_child(const pugi::xml_node& parent, const char* name,
+                                   const std::string& place) {
+    const pugi::xml_node child = parent.child(name);
+    require(child.next_sibling(name).empty(), op, place, ": it has more than one <", name, '>');
+    return child;
+  }
+
   LabeledBox object_of(const pugi::xml_node& node, const std::string& place) {
+    const auto text = [&](const pugi::xml_node& parent, const char* name) {
+      return XmlFile::text_of(only_child(parent, name, place));
+    };
     const auto edge = [&](const char* name) {
-      const std::string_view text = node.child("bndbox").child_value(name);
-      const double value = data::parse_number(text).value_or(2e9);
-      require(std::abs(value) <= 1e9, op, place, ": <", name, "> is '", text.substr(0, 80),
-              "', not a number of pixels");
+      const std::string number = text(only_child(node, "bndbox", place), name);
+      const double value = data::parse_number(number).value_or(2e9);
+      require(std::abs(value) <= 1e9 && !number.ends_with('%'), op, place, ": <", name, "> is '",
+              number.substr(0, 80), "', not a number of pixels");
       return value;
     };
-    const std::string name = node.child_value("name");
+    const std::string name = text(node, "name");
     require(!name.empty(), op, place, ": it has no <name>");
+    for (std::size_t offset = 0; offset < name.size();) {
+      require(take_character(name, offset) > 0, op, place,
+              ": its <name> is not valid UTF-8; save the file as UTF-8, or declare its encoding");
+    }
     return {.box = {edge("xmin"), edge("ymin"), edge("xmax"), edge("ymax")},
             .label = labels_.try_emplace(name, std::ssize(labels_)).first->second,
-            .crowd = node.child("difficult").text().as_bool()};
+            .difficult = is_difficult(text(node, "difficult"), place)};
+  }
+
+  static bool is_difficult(const std::string& text, const std::string& place) {
+    const std::optional<double> number = data::parse_number(text);
+    if (number == 1 || is_named(text, {"true", "yes"})) return true;
+    require(number == 0 || is_named(text, {"", "false", "no", "unspecified"}), op, place,
+            ": <difficult> is '", text.substr(0, 80), "', not 0 or 1");
+    return false;
   }
 
   void sort_classes() {
@@ -132,6 +153,7 @@ class VocReader {
     }
     for (data::AnnotatedImage& image : result_.images) {
       for (LabeledBox& object : image.objects) object.label = sorted[object.label];
+      for (LabeledBox& object : image.empty_objects) object.label = sorted[object.label];
     }
   }
 
@@ -145,7 +167,7 @@ class VocReader {
 namespace retape::data {
 
 /// `path` is a list of names, such as ImageSets/Main/train.txt, or a folder of XML files or with
-/// Annotations/. Classes are sorted, and difficult objects are crowds.
+/// Annotations/. Classes are sorted.
 inline Annotations read_voc(const std::filesystem::path& path,
                             const AnnotationOptions& options = {}) {
   return detail::VocReader::read(path, options);

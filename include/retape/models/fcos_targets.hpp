@@ -35,9 +35,11 @@ class FcosTargets {
 
   /// An object has the cells within 1.5 strides of its centre and inside it, on the levels where
   /// its farthest edge is 4 to 8 strides away; the outer levels also take what is nearer or
-  /// farther. Of two objects, the smaller has the cell. Free cells in a crowd are ignored.
+  /// farther. Of two objects, the smaller has the cell. Free cells in a crowd or in a
+  /// difficult object are ignored.
   void add_image(std::span<const LabeledBox> objects) {
     std::vector<LabeledBox> by_size(objects.begin(), objects.end());
+    for (LabeledBox& object : by_size) object.crowd |= object.difficult;
     detail::sort_stably(by_size, std::less(), [](const LabeledBox& object) {
       return std::pair(object.crowd, object.box.area());
     });
