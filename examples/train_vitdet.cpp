@@ -45,8 +45,7 @@ int main(int argc, char** argv) {
   defaults.usual_lora_targets = {"*.qkv"};
   trainer::Program program("train_vitdet", "Trains ViTDet to find objects.", defaults);
   trainer::VitDetOptions own;
-  trainer::add_image_flags(program.flags(), own);
-  trainer::add_image_folder_flags(program.flags(), own);
+  trainer::add_vitdet_flags(program.flags(), own);
   return program.run(argc, argv,
                      [&](const auto& options, const auto& world) { train(own, options, world); });
 }

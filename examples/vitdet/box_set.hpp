@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <string>
@@ -10,22 +11,25 @@
 #include <retape/data/image.hpp>
 #include <retape/data/voc.hpp>
 
-#include "../trainer/annotation_files.hpp"
 #include "../trainer/checksum.hpp"
+#include "flags.hpp"
 
 namespace trainer {
 
+/// Each image has its `size`: that of the picture which its boxes were drawn on.
 struct BoxSet : rt::data::Annotations {
-  BoxSet(Split split, const ImageFolders& folders, const Options& options)
-      : path(split == Split::train ? options.train_data : options.val_data) {
+  BoxSet(Split split, const VitDetOptions& own, const Options& options)
+      : path(split == Split::train ? options.train_data : options.val_data),
+        upright_(own.exif_orientation == "apply") {
     if (path.empty()) return;
     const auto read = is_coco(path) ? rt::data::read_coco : rt::data::read_voc;
-    Annotations::operator=(read(path, folders.of(split)));
+    Annotations::operator=(read(path, own.of(split)));
     for (const rt::data::AnnotatedImage& image : images) {
       objects += std::ssize(image.objects);
       bare_images += image.objects.empty() ? 1 : 0;
     }
     rt::require(objects > 0, path, "none of its ", images.size(), " images has a box");
+    for (rt::data::AnnotatedImage& image : images) settle_size(image);
   }
 
   /// Makes the labels those of a model with these classes, which include all that have objects.
@@ -38,30 +42,27 @@ struct BoxSet : rt::data::Annotations {
     }
     for (rt::data::AnnotatedImage& image : images) {
       for (rt::LabeledBox& object : image.objects) object.label = labels[object.label];
+      for (rt::LabeledBox& object : image.empty_objects) object.label = labels[object.label];
     }
     classes = names;
     class_ids = ids;
   }
 
-  /// What a sample's boxes were drawn on. Its file may have been scaled since, but not turned or
-  /// cut.
-  rt::Size2d frame(Index sample, const rt::data::Image& decoded) const {
-    const rt::Size2d own(decoded.height, decoded.width);
-    const rt::Size2d stated = images[sample].size.value_or(own);
-    const auto skew = static_cast<double>(own.height * stated.width) /
-                      static_cast<double>(own.width * stated.height);
-    rt::require(std::abs(skew - 1) < 0.03, images[sample].file.string(), "upright it is ", own,
-                " (height x width), but its boxes are for ", stated);
-    return stated;
+  rt::Size2d frame(Index sample) const { return *images[sample].size; }
+
+  rt::data::Image read_image(Index sample, Index channels) const {
+    return rt::data::read_image(images[sample].file,
+                                {.channels = channels, .apply_exif_orientation = upright_});
   }
 
   std::uint32_t checksum() const {
     std::uint32_t sum = 0;
     for (const rt::data::AnnotatedImage& image : images) {
       sum = checksum_of(image.file.filename().string(), sum);
-      for (const auto& [box, label, crowd, area] : image.objects) {
-        sum = checksum_of(
-            std::array{box.left, box.top, box.right, box.bottom, static_cast<double>(label)}, sum);
+      for (const rt::LabeledBox& object : image.objects) {
+        const auto [left, top, right, bottom] = object.box;
+        sum = checksum_of(std::array{left, top, right, bottom, static_cast<double>(object.label)},
+                          sum);
       }
     }
     return sum;
@@ -71,12 +72,62 @@ struct BoxSet : rt::data::Annotations {
     if (path.empty()) return "";
     return rt::detail::join("boxes       ", objects, " in ", path,
                             "; images with no object: ", bare_images,
-                            "; left out for zero area: ", empty_boxes, '\n');
+                            "; left out for zero area: ", empty_boxes, '\n') +
+           note(turned_, "that EXIF turns",
+                upright_
+                    ? "their boxes are taken as drawn on the upright image (see --exif-orientation)"
+                    : "their boxes are taken as drawn on the stored pixels") +
+           note(scaled_, "of another size than the annotations state", "their boxes are scaled");
   }
 
   std::string path;
   Index objects = 0;
   Index bare_images = 0;
+
+ private:
+  /// Counts some images, and names the first few.
+  struct ImageList {
+    Index count = 0;
+    std::string names{};
+
+    void add(const rt::data::AnnotatedImage& image) {
+      if (++count <= 3) names += (count > 1 ? ", " : "") + image.file.string();
+    }
+  };
+
+  static std::string note(const ImageList& list, const char* which, const char* outcome) {
+    if (list.count == 0) return "";
+    return rt::detail::join("            images ", which, ": ", list.count, ", such as ",
+                            list.names, "; ", outcome, '\n');
+  }
+
+  static bool same_proportions(rt::Size2d a, rt::Size2d b) {
+    const auto skew =
+        static_cast<double>(a.height * b.width) / static_cast<double>(a.width * b.height);
+    return std::abs(skew - 1) < 0.03;
+  }
+
+  /// A file may have been scaled since it was annotated, but not turned or cut.
+  void settle_size(rt::data::AnnotatedImage& image) {
+    const rt::data::ImageHeader header = rt::data::read_image_header(image.file);
+    const rt::Size2d own = upright_ ? header.upright_size() : header.size;
+    const rt::Size2d otherwise = upright_ ? header.size : header.upright_size();
+    const rt::Size2d stated = image.size.value_or(own);
+    const char* remedy =
+        upright_ ? "; if they were drawn on the stored pixels, give --exif-orientation ignore"
+                 : "; if they were drawn on the upright image, give --exif-orientation apply";
+    rt::require(same_proportions(own, stated), image.file.string(),
+                upright_ ? "upright" : "as stored", " it is ", own,
+                " (height x width), but its boxes are for ", stated,
+                same_proportions(otherwise, stated) ? remedy : "");
+    if (header.orientation != 1) turned_.add(image);
+    if (stated != own) scaled_.add(image);
+    image.size = stated;
+  }
+
+  bool upright_;
+  ImageList turned_;
+  ImageList scaled_;
 };
 
 /// The model's classes if they name every object, and otherwise the data's.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -16,10 +17,6 @@
 #include "task.hpp"
 
 namespace trainer {
-
-struct VitDetOptions : ImageOptions, ImageFolders {
-  VitDetOptions() { augmentation.crop_scale = {0.5, 1}; }
-};
 
 class BoxData final : public Data {
  public:
@@ -36,6 +33,10 @@ class BoxData final : public Data {
     const std::vector<std::string> names = choose_classes(sets_[0], sets_[1], config.id2label);
     for (BoxSet& each : sets_) each.renumber(names);
     count_unreachable();
+    for (const rt::data::AnnotatedImage& image : sets_[1].images) {
+      rt::require(val_by_id_.emplace(image.id, val_by_id_.size()).second, sets_[1].path,
+                  "it lists ", image.file.string(), " twice, so its objects would count twice");
+    }
   }
 
   rt::Size2d image_size() const { return images_.size(); }
@@ -46,12 +47,10 @@ class BoxData final : public Data {
   Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
     BoxBatch batch{images_.shape(std::ssize(samples)), {}, rt::models::FcosTargets(levels_)};
     for (const Index sample : samples) {
-      const rt::data::AnnotatedImage& notes = set(split).images[sample];
-      const rt::data::Image image =
-          rt::data::read_image(notes.file, {.channels = images_.channels()});
-      const rt::Size2d frame = set(split).frame(sample, image);
+      const rt::data::Image image = set(split).read_image(sample, images_.channels());
+      const rt::Size2d frame = set(split).frame(sample);
       const rt::data::Placement place = images_.append(image, split, epoch, sample, batch.pixels);
-      std::vector<rt::LabeledBox> objects = notes.objects;
+      std::vector<rt::LabeledBox> objects = set(split).images[sample].objects;
       for (rt::LabeledBox& object : objects) {
         const rt::Box whole =
             place(object.box.clipped(frame).resized(frame, {image.height, image.width}));
@@ -60,8 +59,7 @@ class BoxData final : public Data {
             object.box.area() < 0.25 * whole.area();  // too little of it is left to judge
       }
       batch.targets.add_image(objects);
-      if (split == Split::val)
-        batch.findings.push_back({{"sample", sample}, {"frame", {frame.height, frame.width}}});
+      if (split == Split::val) batch.findings.push_back({{"sample", sample}});
     }
     return {batch.targets.count(), std::move(batch)};
   }
@@ -72,9 +70,16 @@ class BoxData final : public Data {
   }
 
   Scalars measures(const Sums& sums) const override {
+    std::vector<std::vector<rt::Detection>> by_sample = detections(sums);
     std::vector<std::vector<rt::LabeledBox>> objects;
-    for (const rt::data::AnnotatedImage& image : sets_[1].images) objects.push_back(image.objects);
-    const rt::data::BoxAp ap = rt::data::box_ap(objects, detections(sums));
+    std::vector<std::vector<rt::Detection>> found;
+    for (const auto& [id, sample] : val_by_id_) {
+      const rt::data::AnnotatedImage& image = sets_[1].images[sample];
+      std::ranges::copy(image.empty_objects,
+                        std::back_inserter(objects.emplace_back(image.objects)));
+      found.push_back(std::move(by_sample[sample]));
+    }
+    const rt::data::BoxAp ap = rt::data::box_ap(objects, found);
     return {{"val_ap", ap.ap},
             {"val_ap50", ap.ap50},
             {"val_ap75", ap.ap75},
@@ -120,12 +125,11 @@ class BoxData final : public Data {
     return {processor.height(), processor.width()};
   }
 
-  /// Training takes such objects for background. An image that states no size is not looked at.
+  /// Training takes such objects for background.
   void count_unreachable() {
     const rt::models::FcosTargets targets(levels_);
     Index count = 0;
     for (const rt::data::AnnotatedImage& image : sets_[0].images) {
-      if (!image.size) continue;
       const rt::Size2d frame = *image.size;
       count += std::ranges::count_if(image.objects, [&](const rt::LabeledBox& object) {
         return !targets.has_cell_for(object.box.clipped(frame).resized(frame, image_size()));
@@ -144,11 +148,11 @@ class BoxData final : public Data {
   std::vector<std::vector<rt::Detection>> detections(const Sums& sums) const {
     std::vector<std::vector<rt::Detection>> found(size(Split::val));
     for (const nlohmann::json& finding : sums.findings) {
-      const rt::Size2d frame(finding["frame"][0].get<Index>(), finding["frame"][1].get<Index>());
+      const auto sample = finding["sample"].get<Index>();
       for (const nlohmann::json& entry : finding["boxes"]) {
         const auto [left, top, right, bottom, label, score] = entry.get<std::array<double, 6>>();
-        found[finding["sample"].get<std::size_t>()].push_back(
-            {rt::Box{left, top, right, bottom}.resized(image_size(), frame),
+        found[sample].push_back(
+            {rt::Box{left, top, right, bottom}.resized(image_size(), sets_[1].frame(sample)),
              static_cast<Index>(label), score});
       }
     }
@@ -158,6 +162,8 @@ class BoxData final : public Data {
   ImageInput images_;
   std::array<BoxSet, 2> sets_;
   std::vector<rt::models::PyramidLevel> levels_;
+  /// pycocotools ranks equal scores by their images' ids, and 16-bit scores are often equal.
+  std::map<rt::data::AnnotationId, std::size_t> val_by_id_;
   std::string unreachable_;
 };
 

@@ -65,8 +65,8 @@ class BoxPicture {
 
   void draw_panel(const BoxSet& set, Index sample, const std::vector<rt::Detection>& found) {
     constexpr std::array colours{"#d7191c", "#1a53ff", "#008a2e", "#e66100", "#8e24aa", "#00838f"};
-    const rt::data::Image image = rt::data::read_image(set.images[sample].file);
-    const rt::Size2d frame = set.frame(sample, image);
+    const rt::data::Image image = set.read_image(sample, 3);
+    const rt::Size2d frame = set.frame(sample);
     const rt::Size2d shown(
         std::clamp<Index>(image.height * panel.width / image.width, 1, panel.height),
         std::clamp<Index>(image.width * panel.height / image.height, 1, panel.width));

@@ -25,8 +25,8 @@ def pycocotools_measures(root, detections):
             box = {"id": len(boxes) + 1, "image_id": image, "area": (right - left) * (bottom - top)}
             box |= {"bbox": [left, top, right - left, bottom - top]}
             box |= {"category_id": classes.index(node.findtext("name"))}
-            if box["area"] > 0:
-                boxes.append(box | {"iscrowd": int(node.findtext("difficult"))})
+            assert node.findtext("difficult") == "0", "pycocotools has no difficult objects"
+            boxes.append(box | {"iscrowd": 0})
     for entry in detections:
         entry["image_id"] = names.index(entry["image_id"])
         entry["category_id"] = classes.index(entry["category_id"])
