@@ -20,6 +20,7 @@ struct Model {
   std::vector<Linear> layers;
   std::optional<Parameter> scale;
   rt::Buffer<float> mean;
+  nn::Dropout noise;
   bool training = true;
 
   Model() = default;
@@ -30,6 +31,7 @@ struct Model {
     member("layers", layers);
     member("scale", scale);
     member("mean", mean);
+    nn::skip(member, noise);
   }
 };
 

@@ -109,6 +109,7 @@ void parameters(const Tensor& x) {
   Parameter weight = x;
   Parameter other;
   other.tie(weight);
+  are<Parameter>(weight = x, weight = weight - 0.1 * weight.grad());
   are<Parameter>(rt::Parameter(x), weight.requires_grad_(), weight.requires_grad_(false),
                  weight.copy_(x), weight.add_(x), weight.add_(x, 0.5), weight.lerp_(x, 0.5),
                  weight.clamp_(0, 1));
@@ -120,6 +121,7 @@ void parameters(const Tensor& x) {
 
 void buffers(const Tensor& x) {
   Buffer buffer = x;
+  are<Buffer>(buffer = x, buffer = buffer * 2);
   are<Buffer>(Buffer(), rt::Buffer(x), buffer.copy_(x), buffer.add_(x), buffer.add_(x, 0.5),
               buffer.lerp_(x, 0.5), buffer.clamp_(0, 1));
   are<bool>(buffer.defined());

@@ -54,12 +54,11 @@ TEST_CASE_FIXTURE(Pair, "ranks that update different parameters are refused in t
 
 TEST_CASE_FIXTURE(Pair, "a master that one rank rounds away is refused in the next step") {
   rt::Parameter<rt::bf16> weight(rt::ones<rt::bf16>({1}));
+  rt::nn::init::constant_(weight, 1 + 0x1p-12);
   dist::DataParallel parallel(world, {weight});
-  rt::optim::SGD optimizer({weight}, {.lr = 1e-4});
   const int refused = refused_step(8, [&](int step) {
     parallel.backward(weight * 1);
-    optimizer.step();
-    optimizer.zero_grad();
+    weight.zero_grad();
     if (step != 4 || !last) return;
     weight.requires_grad_(false);
     weight.requires_grad_(true);

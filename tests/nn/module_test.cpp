@@ -105,9 +105,10 @@ Tied<T> tied_model() {
   return model;
 }
 
+/// A walk cannot see behind the pointer.
 template <class Body>
 struct Forgetful {
-  Body body;
+  std::unique_ptr<Body> body;
   Linear head{2, 2};
 
   void visit(auto& member) { member("head", head); }
@@ -217,7 +218,7 @@ TEST_CASE("train and eval reach every kind of dropout") {
 }
 
 TEST_CASE("a parameter that visit forgot is reported before any update, unless it is frozen") {
-  Forgetful<Linear> model{Linear(3, 2, false)};
+  Forgetful<Linear> model{std::make_unique<Linear>(3, 2, false)};
   rt::optim::SGD optimizer(nn::parameters(model));
   SUBCASE("as it is") {}
   SUBCASE("after its module was frozen and unfrozen") {
@@ -226,7 +227,7 @@ TEST_CASE("a parameter that visit forgot is reported before any update, unless i
     nn::zero_grad(model.body);
   }
   const auto before = bits(model.head.weight);
-  rt::sum(model.head(model.body(rt::ones<float>({1, 3})))).backward();
+  rt::sum(model.head((*model.body)(rt::ones<float>({1, 3})))).backward();
   CHECK_THROWS_WITH(optimizer.step(), Contains("SGD: a parameter of shape [2, 3] got a gradient"));
   CHECK(bits(model.head.weight) == before);
   nn::freeze(model.body);
@@ -236,9 +237,9 @@ TEST_CASE("a parameter that visit forgot is reported before any update, unless i
 
 TEST_CASE("a whole ViT that visit forgot is reported") {
   using Vit = rt::models::VitForImageClassification<float>;
-  Forgetful<Vit> model{Vit(tiny_vit)};
+  Forgetful<Vit> model{std::make_unique<Vit>(tiny_vit)};
   rt::optim::SGD optimizer(nn::parameters(model));
-  rt::sum(model.head(model.body(rt::ones<float>({1, 1, 2, 2})))).backward();
+  rt::sum(model.head((*model.body)(rt::ones<float>({1, 1, 2, 2})))).backward();
   CHECK_THROWS_WITH(optimizer.step(), Contains("name it in its module's `visit`"));
 }
 

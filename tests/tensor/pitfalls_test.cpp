@@ -52,7 +52,7 @@ TEST_CASE("an optimizer refuses to go on after one of its parameters was replace
   rt::nn::Linear<float> moved = std::move(layer);
   CHECK_NOTHROW(optimizer.step());
 
-  moved.weight = rt::zeros<float>({1, 4});
+  moved.weight = rt::Parameter(rt::zeros<float>({1, 4}));
   rt::sum(moved(rt::ones<float>({1, 4}))).backward();
   rt::clip_grad_norm(rt::nn::parameters(moved), 1);
   CHECK_THROWS_WITH(optimizer.step(), Contains("parameter 'weight' was replaced"));

@@ -167,7 +167,7 @@ class GradientFlow {
     }
   }
 
-  /// Lets an optimizer notice a parameter that trains beside its own, but that no list contains.
+  /// Lets an update notice a parameter that trains beside its own, but that no list contains.
   void flag_unlisted_parameters() const {
     for (const std::shared_ptr<Entry>& entry : graph_->entries()) {
       for (const Operand& input : entry->inputs) {

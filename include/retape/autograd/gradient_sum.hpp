@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -19,6 +20,14 @@ class GradientSum {
     stray,    ///< this rank's terms, which nothing is going to reduce
   };
 
+  /// Why a total must be cleared before training goes on. Later ones are graver.
+  enum class Flaw : std::uint8_t {
+    none,
+    ignored,  ///< the parameters beside this unlisted one were updated by hand, and it was not
+    spent,    ///< its parameter has been assigned a new value since
+    partial,  ///< a backward pass threw before it had added all its terms
+  };
+
   GradientSum() = default;
   GradientSum(const ArrayType& type, MemoryKind kind) : type_(&type), kind_(kind) {}
 
@@ -29,6 +38,9 @@ class GradientSum {
 
   Share share() const { return share_; }
   void set_share(Share share) { share_ = share; }
+
+  Flaw flaw() const { return flaw_; }
+  void add_flaw(Flaw flaw) { flaw_ = std::max(flaw_, flaw); }
 
   /// Where the total must live, such as a window of a bucket; undefined if it may live anywhere.
   const Array& home() const {
@@ -48,24 +60,27 @@ class GradientSum {
   struct State {
     Array total;
     Share share;
+    Flaw flaw;
     bool lost_terms;
     std::uint64_t late_errors_at_start;
   };
 
   State state() const {
-    return {defined() ? snapshot() : Array{}, share_, lost_terms_, late_errors_at_start_};
+    return {defined() ? snapshot() : Array{}, share_, flaw_, lost_terms_, late_errors_at_start_};
   }
 
   void restore(State state) {
     total_ = std::move(state.total);
     set_home(home());
     share_ = state.share;
+    flaw_ = state.flaw;
     lost_terms_ = state.lost_terms;
     late_errors_at_start_ = state.late_errors_at_start;
   }
 
   Array take() {
     share_ = Share::whole;
+    flaw_ = Flaw::none;
     lost_terms_ = false;
     return {std::move(total_.storage), total_.layout, std::exchange(total_.type, nullptr)};
   }
@@ -118,6 +133,7 @@ class GradientSum {
   const ArrayType* type_ = nullptr;
   MemoryKind kind_ = MemoryKind::activation;
   Share share_ = Share::whole;
+  Flaw flaw_ = Flaw::none;
   bool lost_terms_ = false;
   std::uint64_t late_errors_at_start_ = 0;
 };

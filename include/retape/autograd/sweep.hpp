@@ -40,12 +40,16 @@ class Sweep {
 
   /// `after_step` is called after every step, and is all that a bucket step does.
   void run(const std::function<void(const Step&)>& after_step = {}) {
+    const bool into_leaves = !plan_.graph.targets() && !rehearsing();
+    const bool tentative = plan_.tentative();
+    if (into_leaves) refuse_leftover_gradients();
     GradientBackup backup;
-    if (plan_.tentative()) backup.add_all_of(plan_.graph);
+    if (tentative) backup.add_all_of(plan_.graph);
     try {
       run_steps(after_step);
     } catch (...) {
       backup.restore();
+      if (into_leaves && !tentative) mark_gradients_partial();
       throw;
     }
   }
@@ -60,6 +64,25 @@ class Sweep {
     check_options(options);
     plan.complete(seed, options.retain_graph);
     return plan;
+  }
+
+  void refuse_leftover_gradients() const {
+    for (const Leaf* leaf : plan_.graph.leaves()) {
+      const GradientSum::Flaw flaw = leaf->gradient.flaw();
+      if (flaw == GradientSum::Flaw::ignored && leaf->unlisted)
+        leaf->refuse_as_unlisted("backward");
+      if (flaw != GradientSum::Flaw::spent) continue;
+      fail("backward", leaf->description(),
+           " was assigned a new value, but still has the gradient of the old one; call "
+           "zero_grad() after each update");
+    }
+  }
+
+  /// The leaves that the pass did not reach are marked too, since they lack their terms.
+  void mark_gradients_partial() const {
+    for (Leaf* leaf : plan_.graph.leaves()) {
+      if (leaf->trainable) leaf->gradient.add_flaw(GradientSum::Flaw::partial);
+    }
   }
 
   void run_steps(const std::function<void(const Step&)>& after_step) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "retape/autograd/gradient_sum.hpp"
@@ -36,6 +37,19 @@ struct Leaf : Node {
   std::string description() const {
     if (name && !name->empty()) return join("parameter '", *name, "'");
     return join("a parameter of shape ", shape);
+  }
+
+  /// Comes before an update by the gradient, whether an optimizer's or one written by hand.
+  void require_complete_gradient(std::string_view op) const {
+    if (gradient.flaw() != GradientSum::Flaw::partial) return;
+    fail(op, "the gradient of ", description(),
+         " is incomplete, because a backward pass threw part-way; call zero_grad()");
+  }
+
+  [[noreturn]] void refuse_as_unlisted(std::string_view op) const {
+    fail(op, description(),
+         " got a gradient, but no list of parameters has ever contained it, so it would never "
+         "train; name it in its module's `visit`, or freeze it");
   }
 };
 

@@ -30,6 +30,7 @@ class Contribution {
 
   /// Checks what happened to the gradients since the last sweep.
   void resume() {
+    require_current_for_training(replicas_->list(), "DataParallel", &ParameterState::replicated);
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       const ParameterState& state = (*replicas_)[k];
       if (state.gradient.defined()) {

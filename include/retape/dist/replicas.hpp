@@ -9,7 +9,7 @@
 
 #include "retape/dist/region.hpp"
 #include "retape/dist/world.hpp"
-#include "retape/tensor/parameter_list.hpp"
+#include "retape/tensor/stale_list.hpp"
 
 namespace retape::detail {
 
@@ -78,6 +78,9 @@ class Replicas {
   }
 
   void broadcast_parameters(Group& group) const {
+    std::vector<ParameterState*> states;
+    for (std::size_t k = 0; k < size(); ++k) states.push_back(&(*this)[k]);
+    prepare_broadcast(group, states);
     group.transfer([&] {
       const std::string_view what = "the broadcast of parameters";
       for (std::size_t k = 0; k < size(); ++k) {
@@ -90,15 +93,35 @@ class Replicas {
   }
 
   void broadcast_buffers(Group& group) const {
+    std::vector<BufferState*> states;
+    for (const auto& [name, state] : Access::buffers(parameters_)) states.push_back(state.get());
+    prepare_broadcast(group, states);
     group.transfer([&] {
       for (const auto& [name, array] : Access::buffers(parameters_)) {
-        array->make_exclusive(MemoryKind::parameter);
+        array->begin_update();
         broadcast(group, *array, "the broadcast of buffers");
+        if (array->master.defined()) broadcast(group, array->master, "the broadcast of buffers");
       }
     });
   }
 
  private:
+  /// A 16-bit value that does not train has a master only once it has been updated, which may have
+  /// happened on some ranks alone. Every rank takes on rank 0's choice of masters.
+  template <class State>
+  void prepare_broadcast(Group& group, std::vector<State*> states) const {
+    group.sharing_failure(
+        [&] { require_current_values(parameters_, "DataParallel", /*whole_modules=*/false); });
+    std::erase_if(states, [](const State* state) { return !state->is_16_bit(); });
+    if (states.empty()) return;
+    std::vector<bool> kept;
+    for (const State* state : states) kept.push_back(state->has_lasting_master());
+    kept = unpacked<std::vector<bool>>(group.exchange("the choice of masters", pack(kept)).front());
+    group.sharing_failure([&] {
+      for (std::size_t k = 0; k < states.size(); ++k) states[k]->set_lasting_master(kept[k]);
+    });
+  }
+
   static void broadcast(const Group& group, const Array& array, std::string_view what) {
     dist::Communicator& communicator = group.communicator();
     communicator.wait(communicator.broadcast(bytes_of(array), 0), what);

@@ -76,7 +76,7 @@ class WeightLoader {
       targets_[place->second].names.push_back(name);
     }
     for (const auto& [name, array] : members.buffers) {
-      targets_.push_back({.names = {name}, .array = array.get()});
+      targets_.push_back({.names = {name}, .buffer = array.get(), .array = array.get()});
     }
     for (const auto& [name, tensor] : file_.tensors()) {
       if (!is_constant_buffer(name)) unclaimed_.insert(name);
@@ -113,11 +113,14 @@ class WeightLoader {
     return report;
   }
 
-  io::LoadReport load(const io::LoadPretrainedOptions& options) {
+  io::LoadReport load(const io::LoadPretrainedOptions& options, const Coverage& coverage) {
     io::LoadReport report = match(options);
     for (const Target& target : targets_) {
       if (!target.sources.empty()) assign(target);
     }
+    std::map<std::string, Shape> unexpected;
+    for (const std::string& name : report.unexpected) unexpected[name] = stored(name).shape;
+    coverage.note_load(unexpected);
     return report;
   }
 
@@ -140,6 +143,7 @@ class WeightLoader {
   struct Target {
     std::vector<std::string> names{};  ///< several if it is tied
     ParameterState* parameter = nullptr;
+    BufferState* buffer = nullptr;
     Array* array = nullptr;
     Sources sources{};
   };
@@ -232,8 +236,7 @@ class WeightLoader {
       const ArrayType& type = *target.parameter->precise().type;
       return target.parameter->assign(read(target.sources, type));
     }
-    *target.array = read(target.sources, *target.array->type);
-    target.array->make_exclusive(MemoryKind::parameter);
+    target.buffer->assign(read(target.sources, *target.buffer->precise().type));
   }
 
   io::Safetensors file_;
@@ -253,7 +256,8 @@ template <detail::Walkable M>
 LoadReport load_pretrained(M& module, const std::filesystem::path& folder,
                            const LoadPretrainedOptions& options = {}) {
   const detail::OutsideBudget weights;
-  return detail::WeightLoader(detail::members_of(module), folder).load(options);
+  const detail::Members members = detail::members_of(module);
+  return detail::WeightLoader(members, folder).load(options, members.coverage);
 }
 
 }  // namespace io

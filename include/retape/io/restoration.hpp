@@ -85,6 +85,7 @@ class Restoration {
 
   void plan_tensors(const nlohmann::json& record) {
     const auto unrounded = record.at("unrounded").get<std::set<std::string>>();
+    const auto untrained = record.value("untrained", std::set<std::string>());
     std::set<std::string> known;
     for (const AnyParameter& parameter : parts_.parameters) {
       const std::string& name = *known.insert(parts_.name(parameter)).first;
@@ -94,8 +95,10 @@ class Restoration {
       if (scale != state->adapter_scale) {
         differ("alpha / rank of ", name, " is ", scale, ", not ", state->adapter_scale);
       }
-      changes_.emplace_back([this, name, state, in_training = unrounded.contains(name)] {
+      changes_.emplace_back([this, name, state, in_training = unrounded.contains(name),
+                             trained = !untrained.contains(name)] {
         state->gradient.take();
+        state->set_lasting_master(in_training && trained);
         // The caller may unfreeze it only later.
         if (in_training) state->ensure_master();
         state->assign(read_array(file_, name, *state->precise().type));
@@ -107,7 +110,8 @@ class Restoration {
       const std::string name = file_.tensors().contains(own) ? own : buffer.first;
       expect(name, buffer.second->shape(), *buffer.second->type);
       changes_.emplace_back([this, name, array = buffer.second] {
-        *array = read(name, *array->type, MemoryKind::parameter);
+        array->set_lasting_master(file_.tensors().at(name).bytes.size() > byte_count(*array));
+        array->assign(read_array(file_, name, *array->precise().type));
       });
     }
     for (const auto& [name, tensor] : file_.tensors()) {

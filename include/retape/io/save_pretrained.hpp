@@ -73,7 +73,7 @@ inline SafetensorsWriter exported_tensors(const Members& members, bool for_confi
     }
   }
   if (of_detector) return writer;
-  for (const auto& [name, array] : members.buffers) writer.add(name, *array);
+  for (const auto& [name, array] : members.buffers) writer.add(name, array->precise());
   return writer;
 }
 
@@ -82,6 +82,7 @@ inline void save_folder(const Members& members, nlohmann::json config,
                         const std::filesystem::path& folder,
                         const io::SavePretrainedOptions& options) {
   refuse_to_save_under_adapter(folder);
+  members.coverage.vouch();
   const OutsideBudget weights;
   std::optional<WeightLoader> originals;
   if (!options.originals.empty()) originals.emplace(members, options.originals).match({{"*"}});

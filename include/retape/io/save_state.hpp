@@ -40,13 +40,15 @@ inline void add_parameters(const StateParts& parts, SafetensorsWriter& writer,
     const std::string& name = parts.name(parameter);
     writer.add(name, state.precise());
     if (state.trainable || state.master.defined()) record["unrounded"].push_back(name);
+    if (state.master.defined() && !state.keeps_master) record["untrained"].push_back(name);
     if (state.adapter_scale != 1) record["adapter_scales"][name] = state.adapter_scale;
   }
 }
 
 /// Training leaves each rank its own buffers. Only those that differ travel.
 inline void add_buffers(const StateParts& parts, SafetensorsWriter& writer) {
-  for (const auto& [name, array] : parts.buffers) {
+  for (const auto& [name, buffer] : parts.buffers) {
+    const Array* array = &buffer->precise();
     writer.add(name, *array);
     if (parts.world.size() == 1) continue;
     const std::uint64_t own = array->type->digest(array->address(), byte_count(*array));
@@ -55,8 +57,10 @@ inline void add_buffers(const StateParts& parts, SafetensorsWriter& writer) {
         dist::all_gather(parts.world, own != digests[0] ? downloaded(*array) : "");
     for (std::size_t rank = 1; rank < values.size(); ++rank) {
       if (values[rank].empty()) continue;
-      writer.add(StateParts::on_rank(rank, name), *array->type, array->shape(),
-                 [bytes = values[rank]] { return bytes; });
+      // A buffer may have a master on some ranks only.
+      const bool narrow = values[rank].size() == byte_count(*buffer);
+      writer.add(StateParts::on_rank(rank, name), narrow ? *buffer->type : buffer->type->widened(),
+                 array->shape(), [bytes = values[rank]] { return bytes; });
     }
   }
 }

@@ -66,6 +66,7 @@ struct StateParts {
     }
     if (state.parallel != nullptr)
       parameters = parameters + Resumption::parameters(*state.parallel);
+    require_current_values(parameters, "TrainingState", /*whole_modules=*/true);
     for (Generator* generator : state.generators) {
       require(generator != nullptr, "TrainingState", "a generator is null");
       generators.push_back(generator);

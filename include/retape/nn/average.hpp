@@ -19,7 +19,7 @@ using NamedValues = std::vector<std::pair<std::string, const Array*>>;
 inline NamedValues precise_values(const Members& members) {
   NamedValues values;
   for (const auto& [name, state] : members.parameters) values.emplace_back(name, &state->precise());
-  for (const auto& [name, array] : members.buffers) values.emplace_back(name, array.get());
+  for (const auto& [name, state] : members.buffers) values.emplace_back(name, &state->precise());
   return values;
 }
 
@@ -34,6 +34,14 @@ inline void require_alike(const NamedValues& average, const NamedValues& model) 
             "lerp_", "'", name, "', ", mine->shape(), " of ", *mine->type, ", does not match '",
             other_name, "', ", theirs->shape(), " of ", *theirs->type);
   }
+}
+
+/// Whether both are the same 16-bit weights with no master, like the frozen parts of a model and of
+/// its average. Moving one towards the other would only cost the memory of a master.
+inline bool equal_without_masters(const Array& a, const Array& b) {
+  if (a.type->wide == nullptr || *a.type != *b.type) return false;
+  const std::size_t bytes = static_cast<std::size_t>(a.shape().numel()) * a.type->element_bytes;
+  return a.type->digest(a.address(), bytes) == b.type->digest(b.address(), bytes);
 }
 
 }  // namespace detail
@@ -51,14 +59,17 @@ void lerp_(Average& average, Model& model, double weight) {
 
   std::size_t next_parameter = 0;
   std::size_t next_buffer = members.parameters.size();
-  std::set<const detail::Array*> moved;  // a tied parameter comes under each of its names
+  std::set<const detail::Membership*> moved;  // a tied parameter comes under each of its names
   const auto move = [&]<class X>(std::string_view /*name*/, X& state) {
     const std::size_t place = detail::IsParameter<X> ? next_parameter++ : next_buffer++;
-    if (!moved.insert(starts[place].second).second) return;
+    auto& target = *detail::Access::state(state).get();
+    if (!moved.insert(&target).second) return;
+    if (detail::equal_without_masters(*starts[place].second, *ends[place].second)) return;
     const auto value = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(*ends[place].second);
     if constexpr (FloatingTensor<X>) {
       // Between equal infinities, as in a mask, the difference would be NaN.
       const auto start = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(*starts[place].second);
+      target.keep_master();
       state.copy_(where(start == value, start, lerp(start, value, weight)));
     } else {
       state.copy_(value);

@@ -21,9 +21,9 @@ class Cloner {
   template <class X>
   void copy(X& from, X& to) {
     if constexpr (IsParameter<X>) {
-      Access::state(to) = copy_of(Access::state(from));
+      Access::state(to) = copy_of(Access::state(from).get());
     } else if constexpr (IsBuffer<X>) {
-      to = from.defined() ? X(from.eval()) : X();
+      Access::state(to) = copy_of(Access::state(from).get());
     } else if constexpr (nn::Module<X>) {
       copy_module(from, to);
     } else if constexpr (!holds_state<X>()) {
@@ -50,10 +50,21 @@ class Cloner {
     if (!copy) {
       copy = std::make_shared<ParameterState>(original->value, *original->kernels);
       copy->set_trainable(original->trainable);
+      // A copy of a trainable parameter may be frozen for good, as a reference model is.
+      copy->keeps_master = original->keeps_master && !original->trainable;
       copy->adapter_scale = original->adapter_scale;
       if (const Array& master = original->master; master.defined()) {
         copy->master = master.copied(*master.type, MemoryKind::parameter);
       }
+    }
+    return copy;
+  }
+
+  static std::shared_ptr<BufferState> copy_of(const std::shared_ptr<BufferState>& original) {
+    if (!original) return nullptr;
+    auto copy = std::make_shared<BufferState>(original->value());
+    if (const Array& master = original->master; master.defined()) {
+      copy->master = master.copied(*master.type, MemoryKind::parameter);
     }
     return copy;
   }
@@ -141,7 +152,7 @@ namespace nn {
 
 /// A deep copy that keeps ties, frozen parameters and modes, but no gradients. It constructs
 /// `M(arguments...)` without disturbing the generator, then copies everything that `visit` names;
-/// a member that `visit` leaves out keeps what the constructor gave it.
+/// a setting that `visit` leaves out keeps what the constructor gave it.
 template <Module M, class... Arguments>
   requires std::constructible_from<M, const Arguments&...>
 M clone(const M& module, const Arguments&... arguments) {
@@ -149,6 +160,8 @@ M clone(const M& module, const Arguments&... arguments) {
   M copy = M(arguments...);
   // `visit` is not const, but only reads here.
   detail::Cloner().copy(const_cast<M&>(module), copy);  // NOLINT(*-const-cast)
+  // The walk throws if `visit` has left out something that had to be copied.
+  detail::members_of(copy).coverage.vouch();
   return copy;
 }
 

@@ -1,18 +1,33 @@
 #pragma once
 
-#include "retape/ops/dropout.hpp"
+#include <string_view>
 
-namespace retape::nn {
+#include "retape/ops/dropout.hpp"
+#include "retape/tensor/live_member.hpp"
+
+namespace retape {
+
+namespace detail {
+inline void require_reached_by_eval(const auto& layer, std::string_view name) {
+  require(!layer.live_member.missed_by_eval || !layer.training || layer.p == 0, name,
+          "it still drops after nn::eval, and no module's `visit` has ever named it; name it "
+          "there. If it stands alone, call nn::train or nn::eval on it once");
+}
+}  // namespace detail
+
+namespace nn {
 
 /// `dropout` while training, and else nothing.
 struct Dropout {
   double p = 0.5;
   bool training = true;
+  detail::LiveMember live_member{};  ///< shows that a `visit` has left the layer out
 
   void visit(auto& member) { member("p", p); }
 
   template <FloatingTensor X>
   TensorOf<X> operator()(const X& x) const {
+    detail::require_reached_by_eval(*this, "Dropout");
     return dropout(x, p, training);
   }
 };
@@ -21,13 +36,16 @@ struct Dropout {
 struct DropPath {
   double p = 0;
   bool training = true;
+  detail::LiveMember live_member{};  ///< shows that a `visit` has left the layer out
 
   void visit(auto& member) { member("p", p); }
 
   template <FloatingTensor X>
   TensorOf<X> operator()(const X& x) const {
+    detail::require_reached_by_eval(*this, "DropPath");
     return drop_path(x, p, training);
   }
 };
 
-}  // namespace retape::nn
+}  // namespace nn
+}  // namespace retape

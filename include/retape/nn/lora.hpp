@@ -94,7 +94,9 @@ class LoraSite {
       field = std::make_shared<ParameterState>(Array::zeros(*weight_->value.type, shape),
                                                *weight_->kernels);
       field->name = std::make_shared<const std::string>(child_path(path(), name));
-      adapters.push_back({field.get(), *field->name});
+      AnyParameter adapter(field.get(), *field->name);
+      Access::field(adapter) = field.field();
+      adapters.push_back(adapter);
       field->unlisted = true;  // so that an optimizer from before this call notices it
     };
     add(*fields_.lora_a, {rank, inputs}, "lora_A.weight");
@@ -129,6 +131,7 @@ class LoraSite {
   }
 
   void merge() const {
+    weight_->keep_master();
     weight_->assign(merged());
     *fields_.lora_a = {};
     *fields_.lora_b = {};
@@ -197,7 +200,8 @@ ParameterList add_lora(M& module, const LoraOptions& options = {}) {
   return detail::add_adapters(detail::members_of(module), options);
 }
 
-/// Adds each adapter to its weight, which stays frozen, and removes it.
+/// Adds each adapter to its weight, which stays frozen, and removes it. A 16-bit weight keeps the
+/// sum in an fp32 master.
 template <detail::Walkable M>
 void merge_lora(M& module) {
   const detail::Members members = detail::members_of(module);

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "retape/nn/coverage.hpp"
 #include "retape/nn/linear.hpp"
 #include "retape/tensor/buffer.hpp"
 #include "retape/tensor/parameter_list.hpp"
@@ -36,6 +37,12 @@ struct Rename {
   std::string_view from;
   std::string_view to;
 };
+
+/// Says in a `visit` that `field` is left out on purpose: it is not listed, loaded, saved, cloned
+/// or switched by `train` and `eval`.
+void skip([[maybe_unused]] auto& member, [[maybe_unused]] const auto& field) {
+  if constexpr (requires { member.skip(field); }) member.skip(field);
+}
 
 }  // namespace nn
 
@@ -94,20 +101,54 @@ struct LinearFields {
   OwnedState* lora_b;
 };
 
+/// What a walk passes to a module's `visit`.
+template <class Walk>
+struct MemberVisitor {
+  Walk* walk;
+  const std::string* path;
+  std::vector<Extent>* named;
+
+  void operator()(std::string_view name, auto& child) const {
+    named->push_back(Extent::of(child));
+    walk->collect(child_path(*path, name), child);
+  }
+
+  template <class X>
+  void skip(const X& field) const {
+    named->push_back(Extent::of(field));
+    walk->coverage.excuse(Extent::of(field));
+    if constexpr (holds_state<X>()) {
+      typename Walk::Plain inside;
+      inside.collect({}, const_cast<X&>(field));  // NOLINT(*-const-cast): `visit` only reads here
+      inside.coverage.vouch();
+    }
+  }
+};
+
 template <class OnState>
 struct MemberWalk {
+  using Plain = MemberWalk<IgnoreMembers>;
+
   OnState on_state{};  ///< is called with each parameter and buffer, in its own type
   std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters{};
+  std::vector<Field> parameter_fields{};  ///< where each of `parameters` lies
   NamedBuffers buffers{};
+  std::vector<NamedField> other_fields{};
   std::vector<bool*> training_flags{};
   std::vector<LinearFields> linears{};
+  Coverage coverage{};
 
   template <class X>
   void collect(const std::string& path, X& x) {
     if constexpr (IsParameter<X> || IsBuffer<X>) {
+      if (IsBuffer<X> || !x.defined()) {
+        other_fields.push_back({path, Access::state(x).field(), x.defined()});
+      }
       if (!x.defined()) return;
+      coverage.reach(*Access::state(x).get());
       if constexpr (IsParameter<X>) {
         parameters.emplace_back(path, Access::state(x));
+        parameter_fields.push_back(Access::state(x).field());
       } else {
         buffers.emplace_back(path, Access::state(x));
       }
@@ -117,6 +158,7 @@ struct MemberWalk {
     } else if constexpr (TensorLike<X>) {
       require(Access::variable(x).edge.leaf() == nullptr, "visit", "'", path,
               "' is a Tensor that needs a gradient, and would never train; make it a Parameter");
+      coverage.excuse(Extent::of(x));  // a const Buffer is a constant, like a Tensor
     } else if constexpr (!holds_state<X>()) {
       static_assert(
           std::copyable<X>,
@@ -146,15 +188,20 @@ struct MemberWalk {
  private:
   template <nn::Module M>
   void collect_module(const std::string& path, M& module) {
+    std::vector<Extent> named;
     if constexpr (requires { training_flags.push_back(&module.training); }) {
       training_flags.push_back(&module.training);
+      named.push_back(Extent::of(module.training));
+    }
+    if constexpr (requires { coverage.reach(module.live_member); }) {
+      coverage.reach(module.live_member);
+      named.push_back(Extent::of(module.live_member));
     }
     [[maybe_unused]] const std::size_t first = parameters.size();
     [[maybe_unused]] const std::size_t first_buffer = buffers.size();
-    auto member = [&](std::string_view name, auto& child) {
-      collect(child_path(path, name), child);
-    };
+    MemberVisitor<MemberWalk> member{this, &path, &named};
     (module).visit(member);  // nvcc warns of a line that starts with `module`
+    coverage.add_module(typeid(M), path, Extent::of(module), std::move(named));
     if constexpr (requires { as_linear(module); }) {
       auto& layer = as_linear(module);
       note_linear(first, Access::state(layer.weight), Access::state(layer.lora_a),
@@ -197,11 +244,12 @@ concept Walkable = !std::is_const_v<X> &&  // pass the module as non-const
                    holds_state<X>();       // a module needs `void visit(auto& member)`
 
 /// Unlike `nn::parameters`, this does not count as listing them: should a larger model's `visit`
-/// forget this module, the optimizer still reports it.
+/// forget this module, an update still reports it.
 template <Walkable X>
 Members members_of(X& module) {
   Members members;
   members.collect({}, module);
+  members.coverage.finish();
   return members;
 }
 

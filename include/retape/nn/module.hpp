@@ -17,10 +17,14 @@ template <detail::Walkable M>
 ParameterList parameters(M& module) {
   detail::Members members = detail::members_of(module);
   ParameterList list;
+  for (const auto& [name, buffer] : members.buffers) buffer->account_for();
   detail::Access::buffers(list) = std::move(members.buffers);
-  for (const auto& [name, state] : members.parameters) {
+  detail::Access::other_fields(list) = std::move(members.other_fields);
+  for (std::size_t k = 0; const auto& [name, state] : members.parameters) {
     const std::size_t known = list.size();
-    list.push_back({state, name});
+    AnyParameter parameter(state, name);
+    detail::Access::field(parameter) = members.parameter_fields[k++];
+    list.push_back(parameter);
     // A later walk over a part of the model must not shorten the name.
     auto& label = state->name;
     if (list.size() > known && (!label || name.size() >= label->size())) {
@@ -43,7 +47,9 @@ std::vector<std::pair<std::string, AnyParameter>> named_parameters(M& module) {
 /// Sets the `bool training` member of each module that has one.
 template <detail::Walkable M>
 void train(M& module, bool mode = true) {
-  for (bool* training : detail::members_of(module).training_flags) *training = mode;
+  const detail::Members members = detail::members_of(module);
+  for (bool* training : members.training_flags) *training = mode;
+  members.coverage.note_mode(mode);
 }
 
 /// `train(module, false)`. It does not stop the tape; `NoGrad` does.

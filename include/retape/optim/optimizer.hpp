@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "retape/optim/gradients.hpp"
+#include "retape/tensor/stale_list.hpp"
 
 namespace retape::optim {
 
@@ -67,7 +68,12 @@ class Optimizer {
         lr_(checked(lr, "lr")),
         moments_(moments) {
     require(!parameters_.empty(), name_, "the list of parameters is empty");
-    for (const AnyParameter& parameter : parameters_) detail::state_of(parameter).unlisted = false;
+    for (const AnyParameter& parameter : parameters_) {
+      detail::ParameterState& state = detail::state_of(parameter);
+      state.unlisted = false;
+      state.optimized = true;
+      if (state.trainable) state.keep_master();
+    }
   }
   Optimizer(Optimizer&&) = default;
   Optimizer& operator=(Optimizer&&) = default;
@@ -103,6 +109,7 @@ class Optimizer {
       moment =
           detail::Array::zeros(state.gradient.type(), state.shape, detail::MemoryKind::optimizer);
     }
+    state.keep_master();
     state.begin_update();
     return {.count = state.shape.numel(),
             .weights = state.precise().address(),
@@ -116,13 +123,10 @@ class Optimizer {
   }
 
   void refuse_parameters_that_would_not_train() const {
+    detail::require_current_for_training(parameters_, name_, &detail::ParameterState::optimized);
     for (const AnyParameter& parameter : parameters_) {
       const detail::ParameterState& state = detail::state_of(parameter);
-      if (state.owners == 0 && state.trainable) {
-        detail::fail(name_, state.description(),
-                     " was replaced, tied away or destroyed after the optimizer was made; set "
-                     "values with copy_, or make a new optimizer");
-      }
+      state.require_complete_gradient(name_);
       if (state.trainable && state.gradient.lost_terms()) {
         detail::fail(name_, state.description(),
                      " lost its gradient when it was frozen; step before freezing it, or call "
@@ -134,10 +138,7 @@ class Optimizer {
             " may come from the bad index that a GPU has since reported; call zero_grad()");
       }
       const auto peer = state.unlisted_peer.lock();
-      if (!peer || !peer->unlisted || !peer->trainable) continue;
-      detail::fail(name_, peer->description(),
-                   " got a gradient, but no list of parameters has ever contained it, so it would "
-                   "never train; name it in its module's `visit`, or freeze it");
+      if (peer && peer->unlisted && peer->trainable) peer->refuse_as_unlisted(name_);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "retape/tensor/buffer_state.hpp"
 #include "retape/tensor/updates.hpp"
 
 namespace retape {
@@ -17,36 +18,47 @@ class Buffer : public detail::TensorMethods<Buffer<T, Device>, T, Device>,
   template <TensorLike X>
     requires(!std::same_as<X, Buffer> && std::same_as<TensorOf<X>, Tensor<T, Device>>)
   Buffer(const X& initial)
-      : state_(std::make_shared<detail::Array>(detail::variable_of(initial).array.copied(
-            detail::array_type<T, Device>, detail::MemoryKind::parameter))) {}
+      : state_(std::make_shared<detail::BufferState>(detail::variable_of(initial).array)) {}
 
   Buffer(Buffer&&) noexcept = default;
+  /// Replaces the buffer. A save or a broadcast that has the old one then refuses to go on.
   Buffer& operator=(Buffer&&) & noexcept = default;
   ~Buffer() = default;
 
-  bool defined() const { return state_ != nullptr; }
-
-  const Shape& shape() const {
-    require(defined(), "Buffer", "it is undefined: default-constructed or moved from");
-    return state_->shape();
+  /// Sets the value in place, whatever its shape, so that lists see it.
+  template <TensorLike X>
+    requires(!std::same_as<X, Buffer> && std::same_as<TensorOf<X>, Tensor<T, Device>>)
+  Buffer& operator=(const X& source) & {
+    if (!defined()) return *this = Buffer(source);
+    const detail::Array array = detail::variable_of(source).array;
+    if (array.shape() != shape()) {
+      state_->value() =
+          detail::Array::allocate(*array.type, array.shape(), detail::MemoryKind::parameter);
+      state_->master = {};
+    }
+    state_->assign(array);
+    return *this;
   }
+
+  bool defined() const { return state_.get() != nullptr; }
+  const Shape& shape() const { return state().shape(); }
 
  private:
   friend detail::Access;
   friend detail::InPlaceUpdates<Buffer, T, Device>;
 
+  detail::BufferState& state() const {
+    require(defined(), "Buffer", "it is undefined: default-constructed or moved from");
+    return *state_.get();
+  }
+
   detail::Variable variable() const {
-    return defined() ? detail::Variable{*state_, {}, {}} : detail::Variable{};
+    if (!defined()) return {};
+    state_->require_loaded();
+    return {state_->value(), {}, {}};
   }
 
-  const detail::Array& precise() const { return *state_; }
-
-  void assign(const detail::Array& source) {
-    state_->make_exclusive(detail::MemoryKind::parameter);
-    source.copy_to(*state_);
-  }
-
-  std::shared_ptr<detail::Array> state_;  // a DataParallel reaches it too
+  detail::StateOwner<detail::BufferState> state_;
 };
 
 template <TensorLike X>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <memory>
 #include <vector>
@@ -31,6 +32,22 @@ struct Access {
   template <class List>
   static auto& buffers(List& list) {
     return list.buffers_;
+  }
+
+  template <class List>
+  static auto& other_fields(List& list) {
+    return list.other_fields_;
+  }
+
+  /// A list's parameters, and the further names of the tied ones.
+  template <class List>
+  static auto groups(const List& list) {
+    return std::array{&list.parameters_, &list.aliases_};
+  }
+
+  template <class Handle>
+  static auto& field(Handle& handle) {
+    return handle.field_;
   }
 
   template <class Pass>

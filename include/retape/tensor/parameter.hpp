@@ -24,21 +24,41 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
 
   Parameter(const Parameter&) = delete;  // copy a module with nn::clone, or share with tie
   Parameter(Parameter&&) noexcept = default;
+  /// Replaces the parameter. An optimizer or a save that has the old one then refuses to go on.
   Parameter& operator=(Parameter&&) & noexcept = default;
   ~Parameter() = default;
+
+  /// Sets the value in place, so that ties, lists and optimizers see it. An undefined parameter, or
+  /// one of another shape, is replaced by a new one.
+  template <TensorLike X>
+    requires(!std::same_as<X, Parameter> && std::same_as<TensorOf<X>, Tensor<T, Device>>)
+  Parameter& operator=(const X& source) {
+    const detail::Array array = detail::precise_array(source);
+    if (defined() && shape() == array.shape()) {
+      state().assign_by_operator(array);
+      return *this;
+    }
+    if (defined() && state_->owners > 1) {
+      detail::fail("Parameter", "cannot assign shape ", array.shape(), " to ",
+                   state_->description(),
+                   ", which has another shape and is shared by a tie or a handle; to replace a "
+                   "module's parameter, assign rt::Parameter(value) to that member");
+    }
+    return *this = Parameter(source);
+  }
 
   bool defined() const { return state_.get() != nullptr; }
   const Shape& shape() const { return state().shape; }
   bool requires_grad() const { return state().trainable; }
 
-  /// Freezing frees the gradient and the fp32 master.
+  /// Freezing frees the gradient, and the fp32 master of a parameter that has not been trained.
   Parameter& requires_grad_(bool requires_grad = true) {
     state().set_trainable(requires_grad);
     return *this;
   }
 
   /// From now on both are one parameter, with `other`'s value, one gradient and one update.
-  void tie(const Parameter& other) {
+  void tie(const Parameter& other) & {
     require(other.defined(), "tie", "the other parameter is undefined");
     if (defined()) {
       require(shape() == other.shape(), "tie", "shapes ", shape(), " and ", other.shape(),
@@ -58,13 +78,11 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
 
   detail::Variable variable() const {
     if (!defined()) return {};
+    state_->require_loaded();
     detail::current_origin() = {state_->name, true};
     if (!state_->trainable) return {state_->value, {}, {}};
     return {state_->value, {.node = state_.get(), .version = state_->version}, {}};
   }
-
-  const detail::Array& precise() const { return state().precise(); }
-  void assign(const detail::Array& source) { state().assign(source); }
 
   detail::OwnedState state_;
 };

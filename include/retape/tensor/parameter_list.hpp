@@ -6,12 +6,14 @@
 #include <concepts>
 #include <functional>
 #include <initializer_list>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "retape/tensor/buffer_state.hpp"
 #include "retape/tensor/parameter.hpp"
 
 namespace retape {
@@ -21,12 +23,15 @@ class AnyParameter {
  public:
   template <Floating T, DeviceTag Device>
   AnyParameter(const Parameter<T, Device>& parameter, std::string name = {})
-      : AnyParameter(detail::Access::state(parameter), std::move(name)) {}
+      : AnyParameter(detail::Access::state(parameter), std::move(name)) {
+    field_ = detail::Access::state(parameter).field();
+  }
 
   AnyParameter(std::shared_ptr<detail::ParameterState> state, std::string name)
       : state_(std::move(state)), name_(std::move(name)) {
     require(state_ != nullptr, "Parameter", "it is undefined: default-constructed or moved from");
     state_->unlisted = false;
+    state_->account_for();
   }
 
   const std::string& name() const { return name_; }
@@ -58,12 +63,20 @@ class AnyParameter {
 
   std::shared_ptr<detail::ParameterState> state_;
   std::string name_;
+  detail::Field field_;  // where it was found, if that is known
 };
 
 namespace detail {
 inline ParameterState& state_of(const AnyParameter& parameter) { return *Access::state(parameter); }
 
-using NamedBuffers = std::vector<std::pair<std::string, std::shared_ptr<Array>>>;
+using NamedBuffers = std::vector<std::pair<std::string, std::shared_ptr<BufferState>>>;
+
+/// A module's buffer, or a parameter of it that was undefined when the module was walked.
+struct NamedField {
+  std::string name;
+  Field field;
+  bool was_defined;
+};
 }  // namespace detail
 
 /// Parameters in order, each once however often it is tied or added. A module's list also knows the
@@ -101,6 +114,8 @@ class ParameterList {
   ParameterList filter(const Predicate& predicate) const {
     ParameterList chosen;
     chosen.buffers_ = buffers_;
+    std::ranges::copy_if(other_fields_, std::back_inserter(chosen.other_fields_),
+                         &detail::NamedField::was_defined);
     for (const auto* group : {&parameters_, &aliases_}) {
       for (const AnyParameter& parameter : *group) {
         if (std::invoke(predicate, parameter)) chosen.push_back(parameter);
@@ -124,6 +139,8 @@ class ParameterList {
     for (const auto& buffer : second.buffers_) {
       if (std::ranges::count(first.buffers_, buffer) == 0) first.buffers_.push_back(buffer);
     }
+    first.other_fields_.insert(first.other_fields_.end(), second.other_fields_.begin(),
+                               second.other_fields_.end());
     return first;
   }
 
@@ -134,6 +151,7 @@ class ParameterList {
   std::vector<AnyParameter> aliases_;
   std::unordered_set<const detail::ParameterState*> seen_;
   detail::NamedBuffers buffers_;
+  std::vector<detail::NamedField> other_fields_;
 };
 
 }  // namespace retape

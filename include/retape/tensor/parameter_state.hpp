@@ -8,6 +8,7 @@
 #include "retape/autograd/variable.hpp"
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/tensor/array_type.hpp"
+#include "retape/tensor/state_owner.hpp"
 
 namespace retape::detail {
 
@@ -45,7 +46,9 @@ inline constexpr UpdateKernels update_kernels{.adamw = &Backend<Device>::templat
                                               .gradients = &gradient_kernels<Wide<T>, Device>};
 
 /// Everything about one parameter. Tied parameters share it.
-struct ParameterState : Leaf {
+struct ParameterState : Leaf, Membership {
+  static constexpr LiveMember::Kind member_kind = LiveMember::Kind::parameter;
+
   ParameterState(const Array& initial, const UpdateKernels& updates)
       : Leaf(*initial.type, initial.shape()),
         value(initial.copied(*initial.type, MemoryKind::parameter)),
@@ -55,9 +58,11 @@ struct ParameterState : Leaf {
   }
 
   Array value;
-  Array master;  ///< fp32, for a 16-bit parameter that trains, or did in a restored save
+  Array master;  ///< fp32, for a 16-bit parameter that trains, or that `keeps_master`
   const UpdateKernels* kernels;
-  int owners = 0;  ///< the Parameters that stand for it; lists and the tape do not count
+  /// Freezing leaves the master alone: updates have added up in it, or an optimizer may add some.
+  bool keeps_master = false;
+  bool optimized = false;             ///< an optimizer has taken it
   std::uint64_t masters_dropped = 0;  ///< each rounds the weights, though `value` stays
   double adapter_scale = 1;           ///< of LoRA's B; here, so that a list of parameters knows it
 
@@ -68,20 +73,36 @@ struct ParameterState : Leaf {
     trainable = enabled;
     if (!enabled) {
       gradient.drop();
-      if (std::exchange(master, {}).defined()) ++masters_dropped;
+      if (!keeps_master && std::exchange(master, {}).defined()) ++masters_dropped;
     } else {
       ensure_master();
     }
   }
 
   void ensure_master() {
-    if (value.type->wide == nullptr || master.defined()) return;
+    if (!is_16_bit() || master.defined()) return;
     master = value.copied(*value.type->wide, MemoryKind::parameter);
+  }
+
+  /// Comes before an update that may be too small for a 16-bit value.
+  void keep_master() {
+    ensure_master();
+    keeps_master = true;
+  }
+
+  bool is_16_bit() const { return value.type->wide != nullptr; }
+  bool has_lasting_master() const { return keeps_master; }
+
+  void set_lasting_master(bool lasting) {
+    if (lasting) return keep_master();
+    keeps_master = false;
+    if (!trainable) master = {};
   }
 
   /// Comes before every write. Tensors that were read from the parameter keep their value.
   void begin_update() {
     ++version;
+    missed_by_load.clear();
     value.make_exclusive(MemoryKind::parameter);
     if (master.defined()) master.make_exclusive(MemoryKind::parameter);
   }
@@ -91,32 +112,33 @@ struct ParameterState : Leaf {
     begin_update();
     source.copy_to(value);
     if (master.defined()) source.copy_to(master);
-  }
-};
-
-/// A Parameter's pointer to its state, which keeps the count of owners.
-class OwnedState {
- public:
-  OwnedState() = default;
-  OwnedState(std::shared_ptr<ParameterState> state) : state_(std::move(state)) {
-    if (state_) ++state_->owners;
-  }
-  OwnedState(const OwnedState& other) : OwnedState(other.state_) {}
-  OwnedState(OwnedState&&) noexcept = default;
-  OwnedState& operator=(OwnedState other) noexcept {
-    std::swap(state_, other.state_);
-    return *this;
-  }
-  ~OwnedState() {
-    if (state_) --state_->owners;
+    if (gradient.defined()) note_update_by_hand();
   }
 
-  operator const std::shared_ptr<ParameterState>&() const { return state_; }
-  const std::shared_ptr<ParameterState>& get() const { return state_; }
-  ParameterState* operator->() const { return state_.get(); }
+  /// For `parameter = tensor`, whose right side often reads the parameter and its gradient.
+  void assign_by_operator(const Array& source) {
+    require_complete_gradient("Parameter");
+    const bool in_use = gradient.defined() || keeps_master || !trainable || !unlisted;
+    if (source.type->wide != nullptr && in_use) {
+      fail("Parameter", "assigning a 16-bit tensor to ", description(),
+           " would round small updates away; use add_ or lerp_ for an update, or copy_ to set it");
+    }
+    assign(source);
+    if (gradient.defined()) gradient.add_flaw(GradientSum::Flaw::spent);
+  }
 
  private:
-  std::shared_ptr<ParameterState> state_;
+  /// A parameter that no list contains may still be updated later in this step, so it is only
+  /// marked here. The next backward pass refuses it.
+  void note_update_by_hand() {
+    unlisted = false;
+    const std::shared_ptr<Leaf> peer = unlisted_peer.lock();
+    if (peer && peer->unlisted && peer->gradient.defined()) {
+      peer->gradient.add_flaw(GradientSum::Flaw::ignored);
+    }
+  }
 };
+
+using OwnedState = StateOwner<ParameterState>;
 
 }  // namespace retape::detail

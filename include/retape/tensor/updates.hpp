@@ -13,28 +13,43 @@ Tensor<Wide<T>, Device> wide_constant(const Array& array) {
                                                                : array);
 }
 
+/// The base of parameters and buffers.
+struct Updatable {};
+
+/// The elements of `x`, from its master if it has one.
+template <TensorLike X>
+Array precise_array(const X& x) {
+  Array array = variable_of(x).array;
+  if constexpr (std::derived_from<X, Updatable>) array = Access::state(x)->precise();
+  return array;
+}
+
 /// The updates in place that parameters and buffers share. None of them is recorded. `Self`
-/// supplies a private `precise()` and `assign(array)`.
+/// supplies a private `state()`.
 template <class Self, Element T, DeviceTag Device>
-class InPlaceUpdates {
+class InPlaceUpdates : public Updatable {
  public:
   /// `source` is broadcast. It may have the wide type, which a master takes without rounding.
   template <TensorLike X>
   Self& copy_(const X& source) {
     check_source<X>();
-    const Array array = variable_of(source).array;
+    const Array array = precise_array(source);
     require(try_broadcast(array.shape(), self().shape()) == self().shape(), "copy_", "shape ",
             array.shape(), " does not broadcast to ", self().shape());
-    self().assign(array.viewed(array.layout.expanded(self().shape())));
+    self().state().assign(array.viewed(array.layout.expanded(self().shape())));
     return self();
   }
 
-  /// Adds `alpha * other`. Like the next two, it starts from the master, so small steps add up.
+  /// Adds `alpha * other`. Like `lerp_`, it gives a 16-bit value an fp32 master for good, so that
+  /// small steps add up.
   template <FloatingTensor X>
   Self& add_(const X& other, double alpha = 1) {
     check_source<X>();
+    if constexpr (requires { self().state().gradient; }) {
+      self().state().require_complete_gradient("add_");
+    }
     const NoGrad no_grad;
-    return copy_(widened() + cast<Wide<T>>(other) * alpha);
+    return accumulate(widened() + precisely(other) * alpha);
   }
 
   /// Moves the fraction `weight` of the way to `end`, as a moving average does.
@@ -42,7 +57,7 @@ class InPlaceUpdates {
   Self& lerp_(const X& end, double weight) {
     check_source<X>();
     const NoGrad no_grad;
-    return copy_(lerp(widened(), cast<Wide<T>>(end), weight));
+    return accumulate(lerp(widened(), precisely(end), weight));
   }
 
   Self& clamp_(double min, double max)
@@ -62,9 +77,21 @@ class InPlaceUpdates {
 
   Self& self() { return static_cast<Self&>(*this); }
 
-  Tensor<Wide<T>, Device> widened() {
-    require(self().defined(), "Tensor", "it is undefined: default-constructed or moved from");
-    return wide_constant<T, Device>(self().precise());
+  Tensor<Wide<T>, Device> widened() { return wide_constant<T, Device>(precise_array(self())); }
+
+  template <FloatingTensor X>
+  static auto precisely(const X& x) {
+    if constexpr (std::derived_from<X, Updatable>) {
+      return wide_constant<T, Device>(precise_array(x));
+    } else {
+      return cast<Wide<T>>(x);
+    }
+  }
+
+  template <FloatingTensor X>
+  Self& accumulate(const X& result) {
+    self().state().keep_master();
+    return copy_(result);
   }
 };
 
