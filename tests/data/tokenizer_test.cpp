@@ -180,12 +180,11 @@ TEST_CASE("tokenizer: pad, mask and unknown come from the files beside it, else 
   write_file(folder / "special_tokens_map.json",
              R"({"pad_token": "<s>", "unk_token": {"content": "<s>"}})");
   const Tokenizer tokenizer(folder / "");
-  CHECK(tokenizer.pad_id() == 2);
+  CHECK(tokenizer.pad_id() == 0);
   CHECK(tokenizer.unk_id() == 0);
   CHECK(tokenizer.mask_id() == 399);
-  write_file(folder / "tokenizer_config.json", R"({"pad_token": "[PAD]"})");
-  check_error([&] { Tokenizer(folder / ""); },
-              R"(tokenizer_config.json: pad_token: "[PAD]" is not in the vocabulary)");
+  write_file(folder / "tokenizer_config.json", R"({"mask_token": "[MASK]"})");
+  CHECK(Tokenizer(folder / "").mask_id() == 400);  // it is added, as in transformers
 }
 
 TEST_CASE("tokenizer: early files do not name the model's type") {

@@ -10,6 +10,7 @@ import json
 import os
 import pathlib
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -81,7 +82,10 @@ class Pair:
 
 
 def model(name):
-    return Pair(name, huggingface_hub.hf_hub_download(name, "tokenizer.json"))
+    """Under another name, the file is read without the settings beside it."""
+    alone = pathlib.Path(SCRATCH.name) / f"{pathlib.Path(name).name}.json"
+    shutil.copyfile(huggingface_hub.hf_hub_download(name, "tokenizer.json"), alone)
+    return Pair(name, alone)
 
 
 def variant(name, folder, sections):

@@ -1,10 +1,13 @@
-// tokenize TOKENIZER [--time]: the C++ side of check_tokenizers.py. Reads one JSON request a line,
-// {"text", "pair", "max_length", "special"}, of which only the first is needed, and answers each
-// with a line. With --time, it prints only the CPU seconds that encoding all the texts takes.
+// tokenize TOKENIZER [--time | --export FOLDER]: the C++ side of the checks of tokenizers. Reads
+// one JSON request a line, {"text", "pair", "max_length", "special"}, of which only the first is
+// needed, and answers each with a line. With --time, it prints only the CPU seconds that encoding
+// all the texts takes. With --export, it also writes the files that a trainer would export.
 #include <nlohmann/json.hpp>
 
 #include <ctime>
 #include <exception>
+#include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <string>
 #include <string_view>
@@ -44,10 +47,18 @@ double seconds_to_encode(const Tokenizer& tokenizer) {
 
 int main(int argc, char** argv) try {
   const bool timed = argc == 3 && std::string_view(argv[2]) == "--time";
-  retape::require(argc == 2 || timed, "usage", "tokenize TOKENIZER [--time] < REQUESTS");
+  const bool exports = argc == 4 && std::string_view(argv[2]) == "--export";
+  retape::require(argc == 2 || timed || exports, "usage",
+                  "tokenize TOKENIZER [--time | --export FOLDER] < REQUESTS");
   std::ios::sync_with_stdio(false);
   std::cin.tie(nullptr);
-  const Tokenizer tokenizer(argv[1]);
+  const retape::detail::tokenizing::FolderTokenizer source(argv[1]);
+  const Tokenizer tokenizer(source);
+  if (exports) {
+    const std::filesystem::path folder = argv[3];
+    std::ofstream(folder / "tokenizer.json") << source.file;
+    std::ofstream(folder / "tokenizer_config.json") << source.exported_settings();
+  }
   if (timed) {
     std::cout << seconds_to_encode(tokenizer) << '\n';
     return 0;

@@ -13,12 +13,12 @@
 
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
-#include "retape/data/json.hpp"
+#include "retape/data/tokenizer/folder.hpp"
 #include "retape/data/tokenizer/pipeline.hpp"
 
 namespace retape::data {
 
-/// Token ids, and the token type of each.
+/// Token ids, and the token type of each. The types are 0 where transformers gives the model none.
 struct Encoding {
   std::vector<Index> ids, type_ids;
   Index truncated = 0;  ///< how many tokens were cut off
@@ -29,17 +29,16 @@ struct EncodeOptions {
   bool add_special_tokens = true;
 };
 
-/// Gives the ids that the tokenizers package gives, but ignores the file's own truncation and
-/// padding. Copies share one unchanging state, so any number of threads may use it.
+/// Gives the ids that transformers' AutoTokenizer gives for the same folder. Copies share one
+/// unchanging state, so any number of threads may use it.
 class Tokenizer {
  public:
-  /// `path` is a tokenizer.json, or a folder with one.
-  explicit Tokenizer(const std::filesystem::path& path) {
-    const std::filesystem::path file = detail::tokenizing::find_tokenizer_file(path);
-    const nlohmann::json json = detail::read_json(file, "Tokenizer");
-    pipeline_ = std::make_shared<const detail::tokenizing::Pipeline>(
-        detail::tokenizing::Field(json, file.string()), file.parent_path());
-  }
+  /// `path` is a folder with a tokenizer.json, or that file. A file of another name is read alone.
+  explicit Tokenizer(const std::filesystem::path& path)
+      : Tokenizer(detail::tokenizing::FolderTokenizer(path)) {}
+
+  explicit Tokenizer(const detail::tokenizing::FolderTokenizer& folder)
+      : pipeline_(std::make_shared<const detail::tokenizing::Pipeline>(folder.root(), folder)) {}
 
   Encoding encode(std::string_view text, const EncodeOptions& options = {}) const {
     return assemble(pipeline_->tokenize(text, "the text"), {}, false, options);
@@ -88,8 +87,7 @@ class Tokenizer {
     return std::binary_search(special.begin(), special.end(), id);
   }
 
-  /// From tokenizer_config.json or special_tokens_map.json, else from the file's own padding and
-  /// model, else by the usual names: [PAD] or <pad>, and so on.
+  /// Those of transformers. Where it has none, the usual names count: [PAD] or <pad>, and so on.
   std::optional<Index> pad_id() const { return pipeline_->pad_id; }
   std::optional<Index> mask_id() const { return pipeline_->mask_id; }
   std::optional<Index> unk_id() const { return pipeline_->unk_id; }
@@ -98,12 +96,15 @@ class Tokenizer {
   using Ids = std::span<const Index>;
 
   /// The shorter text keeps up to half of the room; of two equals, that is the first.
-  static void truncate(Ids& first, Ids& second, std::size_t room) {
+  void truncate(Ids& first, Ids& second, std::size_t room) const {
     if (first.size() + second.size() <= room) return;
     Ids& shorter = first.size() <= second.size() ? first : second;
     Ids& longer = &shorter == &first ? second : first;
-    shorter = shorter.first(std::min(shorter.size(), room / 2));
-    longer = longer.first(room - shorter.size());
+    const auto keep = [&](Ids& ids, std::size_t count) {
+      ids = pipeline_->truncates_left ? ids.last(count) : ids.first(count);
+    };
+    keep(shorter, std::min(shorter.size(), room / 2));
+    keep(longer, room - shorter.size());
   }
 
   Encoding assemble(Ids first, Ids second, bool pair, const EncodeOptions& options) const {
@@ -126,7 +127,7 @@ class Tokenizer {
       } else if (options.add_special_tokens) {
         encoding.ids.push_back(slot.content);
       }
-      encoding.type_ids.resize(encoding.ids.size(), slot.type_id);
+      encoding.type_ids.resize(encoding.ids.size(), pipeline_->gives_type_ids ? slot.type_id : 0);
     }
     return encoding;
   }

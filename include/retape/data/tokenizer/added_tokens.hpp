@@ -25,6 +25,7 @@ namespace retape::detail::tokenizing {
 struct AddedToken {
   Id id = no_id;
   bool single_word = false, lstrip = false, rstrip = false;
+  bool is_split = false;  ///< stays ordinary text, but still hides the tokens inside it
 };
 
 /// Finds the leftmost token, and the longest of those that start there.
@@ -48,7 +49,8 @@ class TokenFinder {
     for (std::size_t at = 0; at < text.size();) {
       std::size_t start = at;
       const AddedToken* token = next_token(text, at);
-      if (token == nullptr || (token->single_word && touches_word(text, start, at))) continue;
+      if (token == nullptr || token->is_split) continue;
+      if (token->single_word && touches_word(text, start, at)) continue;
       if (token->lstrip) {
         start = done + trailing_space(text.substr(done, std::max(start, done) - done));
       }
@@ -101,7 +103,8 @@ struct AddedTokens {
   std::vector<Index> special_ids;                           ///< sorted
   std::unordered_map<Index, std::string> normalized_forms;  ///< where they differ
 
-  AddedTokens(const Field& section, const Vocabulary& model, const Normalizer& normalize) {
+  AddedTokens(const Field& section, const Vocabulary& model, const Normalizer& normalize,
+              bool split_special) {
     Id next_id = model.count();
     std::size_t bytes = 0;
     // The tries wait until all is checked, so that a refusal takes little memory.
@@ -129,7 +132,7 @@ struct AddedTokens {
       accepted.emplace_back(
           normalized ? &in_normalized_text : &in_raw_text, sought,
           AddedToken{id, entry["single_word"].flag_or(false), entry["lstrip"].flag_or(false),
-                     entry["rstrip"].flag_or(false)});
+                     entry["rstrip"].flag_or(false), special && split_special});
     }
     for (const auto& [finder, sought, token] : accepted) finder->add(sought, token);
     std::sort(special_ids.begin(), special_ids.end());

@@ -9,20 +9,31 @@
 
 #include "retape/core/error.hpp"
 #include "retape/data/tokenizer/field.hpp"
+#include "retape/data/tokenizer/unicode.hpp"
 #include "retape/data/tokenizer/utf8.hpp"
 
 namespace retape::detail::tokenizing {
 
 inline void replace_all(std::string& text, std::string_view from, std::string_view to) {
   if (from.empty()) return;
-  for (auto at = text.find(from); at < text.size(); at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
+  std::string result;
+  std::size_t done = 0;
+  for (auto at = text.find(from); at < text.size(); at = text.find(from, done)) {
+    result.append(text, done, at - done).append(to);
+    done = at + from.size();
   }
+  if (done > 0) text = std::move(result.append(text, done));
 }
+
+/// What transformers does to the text that the section gives.
+struct DecodeSteps {
+  bool ends_words = false;  ///< turns CLIP's "</w>" into a space
+  bool cleans_up_spaces = false;
+};
 
 class Decoder {
  public:
-  explicit Decoder(const Field& section) {
+  Decoder(const Field& section, DecodeSteps steps) : steps_(steps) {
     try {
       if (!section.absent()) read(section);
     } catch (const Error& error) {  // training needs no decoder
@@ -44,10 +55,17 @@ class Decoder {
       } else if (i > 0) {
         token.insert(0, 1, ' ');
       }
-      if (clean_up_) clean_up(token);
+      if (clean_up_) clean_up(token, true);
       text += token;
     }
-    return kind_ == Kind::byte_level ? well_formed(text) : text;
+    if (kind_ == Kind::byte_level) text = well_formed(text);
+    if (steps_.ends_words) {
+      replace_all(text, "</w>", " ");
+      text.resize(trailing_space(text));
+      text.erase(0, skip_while(text, 0, is_space));
+    }
+    if (steps_.cleans_up_spaces) clean_up(text, false);
+    return text;
   }
 
  private:
@@ -72,12 +90,15 @@ class Decoder {
     }
   }
 
-  static void clean_up(std::string& token) {
+  /// Only the package contracts "do not".
+  static void clean_up(std::string& text, bool contracts) {
     static constexpr std::pair<std::string_view, std::string_view> changes[] = {
         {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
         {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},  {" do not", " don't"},
         {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
-    for (const auto& [from, to] : changes) replace_all(token, from, to);
+    for (const auto& [from, to] : changes) {
+      if (contracts || from != " do not") replace_all(text, from, to);
+    }
   }
 
   /// An added token with a character outside the alphabet stands for itself.
@@ -101,6 +122,7 @@ class Decoder {
     return text;
   }
 
+  DecodeSteps steps_;
   Kind kind_ = Kind::spaces;
   std::string affix_;
   bool clean_up_ = false;

@@ -3,21 +3,20 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <filesystem>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
-#include "retape/data/json.hpp"
 #include "retape/data/tokenizer/added_tokens.hpp"
 #include "retape/data/tokenizer/bpe.hpp"
 #include "retape/data/tokenizer/decoder.hpp"
 #include "retape/data/tokenizer/field.hpp"
+#include "retape/data/tokenizer/folder.hpp"
 #include "retape/data/tokenizer/normalizer.hpp"
 #include "retape/data/tokenizer/post_processor.hpp"
 #include "retape/data/tokenizer/pre_tokenizer.hpp"
@@ -26,43 +25,6 @@
 #include "retape/data/tokenizer/word_piece.hpp"
 
 namespace retape::detail::tokenizing {
-
-inline bool is_present(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
-}
-
-inline std::filesystem::path find_tokenizer_file(const std::filesystem::path& path) {
-  std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
-  const std::filesystem::path folder = is_folder ? path : path.parent_path();
-  std::filesystem::path file = is_folder ? path / "tokenizer.json" : path;
-  for (const char* old : {"vocab.txt", "vocab.json"}) {
-    if (!is_present(folder / old) || (is_present(file) && file.filename() != old)) continue;
-    require(!is_present(folder / "tokenizer.json"), "Tokenizer", file.string(),
-            ": name the folder, or the tokenizer.json in it");
-    fail("Tokenizer", (folder / old).string(),
-         ": this format is not read, and there is no tokenizer.json. To make one, run this in that "
-         "folder, with the model's config.json there: python -c \"import transformers as t; "
-         "t.AutoTokenizer.from_pretrained('.').save_pretrained('.')\"");
-  }
-  return file;
-}
-
-/// Early files, such as BERT's and GPT-2's, do not name the model's type.
-inline std::string model_type(const Field& model) {
-  if (!model["type"].absent()) return model["type"].text();
-  if (!model["merges"].absent()) return "BPE";
-  if (model["vocab"].json().is_array()) return "Unigram";
-  return model["max_input_chars_per_word"].absent() ? "WordLevel" : "WordPiece";
-}
-
-inline Field supported_model(const Field& root) {
-  Field model = root["model"];
-  const std::string type = model_type(model);
-  if (type != "WordPiece" && type != "BPE") model.refuse_type(type, "WordPiece and BPE");
-  return model;
-}
 
 struct Pipeline {
   /// Appends the ids of a word.
@@ -76,24 +38,24 @@ struct Pipeline {
   PostProcessor post_processor;
   Decoder decoder;
   std::optional<Index> pad_id, mask_id, unk_id;
+  bool truncates_left, gives_type_ids;
 
-  Pipeline(const Field& root, const std::filesystem::path& folder)
+  Pipeline(const Field& root, const FolderTokenizer& folder)
       : vocabulary(supported_model(root)["vocab"]),
         model(model_type(root["model"]) == "BPE" ? Model(Bpe(root["model"], vocabulary))
                                                  : Model(WordPiece(root["model"], vocabulary))),
         normalize(root["normalizer"]),
         cut_into_words(root["pre_tokenizer"]),
-        added(root["added_tokens"], vocabulary, normalize),
+        added(root["added_tokens"], vocabulary, normalize, folder.splits_special_tokens),
         post_processor(root["post_processor"], vocab_size()),
-        decoder(root["decoder"]) {
-    read_roles(folder / "tokenizer_config.json");
-    read_roles(folder / "special_tokens_map.json");
-    if (!root["padding"].absent()) read_role(pad_id, root["padding"]["pad_token"]);
-    if (!unk_id) unk_id = find(root["model"]["unk_token"].text_or("<unk>"));
-    for (const char* name : {"[PAD]", "<pad>"}) pad_id = pad_id ? pad_id : find(name);
-    for (const char* name : {"[MASK]", "<mask>"}) mask_id = mask_id ? mask_id : find(name);
-    for (const char* name : {"[UNK]", "<unk>"}) unk_id = unk_id ? unk_id : find(name);
-  }
+        decoder(root["decoder"], {.ends_words = folder.chosen->family == Family::clip,
+                                  .cleans_up_spaces = folder.cleans_up_spaces}),
+        pad_id(role(folder, "pad_token", {"[PAD]", "<pad>"})),
+        mask_id(role(folder, "mask_token", {"[MASK]", "<mask>"})),
+        unk_id(role(folder, "unk_token",
+                    {root["model"]["unk_token"].text_or("<unk>"), "[UNK]", "<unk>"})),
+        truncates_left(folder.truncates_left),
+        gives_type_ids(folder.gives("token_type_ids")) {}
 
   Id vocab_size() const { return std::max(vocabulary.end(), added.vocabulary.end()); }
 
@@ -134,20 +96,14 @@ struct Pipeline {
   }
 
  private:
-  void read_roles(const std::filesystem::path& file) {
-    if (!is_present(file)) return;
-    const nlohmann::json json = read_json(file, "Tokenizer");
-    const Field root(json, file.string());
-    read_role(pad_id, root["pad_token"]);
-    read_role(mask_id, root["mask_token"]);
-    read_role(unk_id, root["unk_token"]);
-  }
-
-  void read_role(std::optional<Index>& id, const Field& field) const {
-    if (id || field.absent()) return;
-    const std::string name = field.json().is_object() ? field["content"].text() : field.text();
-    id = find(name);
-    if (!id && !name.empty()) field.refuse(in_quotes(name) + " is not in the vocabulary");
+  /// The token of a role, or else one of its usual names.
+  std::optional<Index> role(const FolderTokenizer& folder, const std::string& key,
+                            std::initializer_list<std::string> usual) const {
+    if (folder.roles.contains(key)) return folder.roles.at(key).id;
+    for (const std::string& name : usual) {
+      if (const std::optional<Index> id = find(name)) return id;
+    }
+    return std::nullopt;
   }
 };
 

@@ -1,0 +1,132 @@
+// A tokenizer's folder means what it means to transformers.
+#include <doctest/doctest.h>
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include <retape/data/tokenizer.hpp>
+
+#include "support/files.hpp"
+
+namespace tokenizer_folder_test {
+namespace {
+
+using nlohmann::json;
+using retape::Index;
+using retape::data::Tokenizer;
+using retape::testing::read_file;
+using retape::testing::ScratchFolder;
+using retape::testing::write_file;
+using Ids = std::vector<Index>;
+
+/// A fixture's tokenizer.json, and the files that a test puts beside it.
+struct EditedFolder {
+  explicit EditedFolder(const std::string& fixture = "bert") {
+    write_file(folder / "tokenizer.json",
+               read_file(RETAPE_FIXTURES "/tokenizers/" + fixture + "/tokenizer.json"));
+  }
+
+  /// Sets keys of files. "DROP" removes a key, or a whole file.
+  void edit(const json& files) const {
+    for (const auto& [name, keys] : files.items()) {
+      const std::string path = folder / name;
+      json file = std::filesystem::exists(path) ? json::parse(read_file(path)) : json::object();
+      std::filesystem::remove(path);
+      if (keys == "DROP") continue;
+      for (const auto& [key, value] : keys.items()) {
+        file[key] = value;
+        if (value == "DROP") file.erase(key);
+      }
+      write_file(path, file.dump());
+    }
+  }
+
+  Tokenizer load() const { return Tokenizer(folder / ""); }
+
+  std::string refusal() const try {
+    load();
+    return "nothing was refused";
+  } catch (const retape::Error& error) {
+    return error.what();
+  }
+
+  ScratchFolder folder;
+};
+
+void check_answers(const Tokenizer& tokenizer, const json& requests, const json& expected) {
+  const Ids ids = tokenizer.encode(requests[0]["text"].get<std::string>()).ids;
+  const auto pair = tokenizer.encode_pair(requests[1]["text"].get<std::string>(),
+                                          requests[1]["pair"].get<std::string>(),
+                                          {.max_length = requests[1]["max_length"].get<Index>()});
+  json found{{"ids", ids},
+             {"decoded", tokenizer.decode(ids)},
+             {"pair_ids", pair.ids},
+             {"type_ids", pair.type_ids},
+             {"vocab_size", tokenizer.vocab_size()},
+             {"pad_id", nullptr}};
+  // Where transformers has no padding token, retape looks for one by its usual names.
+  if (!expected["pad_id"].is_null()) found["pad_id"] = tokenizer.pad_id().value_or(-1);
+  CHECK(found == expected);
+}
+
+TEST_CASE("tokenizer folder: edited settings give transformers' ids, or a refusal by the key") {
+  std::ifstream lines(RETAPE_FIXTURES "/tokenizers/folders.jsonl");
+  json kind;
+  int count = 0;
+  for (std::string line; std::getline(lines, line); ++count) {
+    const json entry = json::parse(line);
+    if (entry.contains("kind")) {
+      kind = entry;
+      continue;
+    }
+    INFO(kind["kind"].dump(), ' ', entry["edit"].dump());
+    const EditedFolder folder(kind["fixture"]);
+    folder.edit(kind["files"]);
+    folder.edit(entry["edit"]);
+    if (entry.contains("refused")) {
+      const std::string message = folder.refusal();
+      CAPTURE(message);
+      CHECK(message.find(entry["refused"].get<std::string>()) != std::string::npos);
+      continue;
+    }
+    json expected = kind["answers"];
+    expected.update(entry["answers"]);
+    CHECK_NOTHROW(check_answers(folder.load(), kind["requests"], expected));
+  }
+  CHECK(count > 300);
+}
+
+TEST_CASE_FIXTURE(EditedFolder, "tokenizer folder: only a file of another name is read alone") {
+  const Ids lowered = load().encode("The").ids;
+  edit(json::parse(R"({"tokenizer_config.json":
+    {"tokenizer_class": "BertTokenizer", "do_lower_case": false}})"));
+  CHECK(Tokenizer(folder / "tokenizer.json").encode("The").ids == Ids{2, 1, 3});
+  std::filesystem::copy(folder / "tokenizer.json", folder / "other.json");
+  CHECK(Tokenizer(folder / "other.json").encode("The").ids == lowered);
+}
+
+TEST_CASE("tokenizer folder: an earlier export opens as it was trained, whatever its settings") {
+  for (const char* settings :
+       {R"({"tokenizer_class": "MPNetTokenizer", "pad_token": "<pad>"})", "{}",
+        R"({"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "a"})",
+        R"({"tokenizer_class": "GPT2Tokenizer"})"}) {
+    INFO(std::string(settings));
+    const EditedFolder earlier("roberta");
+    const Ids trained = earlier.load().encode("a cat").ids;
+    earlier.edit({{"tokenizer_config.json", json::parse(settings)}});
+    earlier.edit(json::parse(R"({"tokenizer_config.json": {"model_max_length": 32},
+      "config.json": {"model_type": "bert", "dtype": "float32", "torch_dtype": "float32"}})"));
+    CHECK(earlier.load().encode("a cat").ids == trained);
+    CHECK(earlier.load().vocab_size() == 400);
+
+    earlier.edit(json::parse(R"({"tokenizer_config.json":
+      {"exported_by": "retape", "tokenizer_class": "MPNetTokenizer"}})"));
+    CHECK(earlier.refusal().find("tokenizer_class") != std::string::npos);
+  }
+}
+
+}  // namespace
+}  // namespace tokenizer_folder_test
