@@ -24,13 +24,13 @@ void train(const trainer::Blip2Options& own, trainer::Options options,
   const rt::Index side = trainer::square_side(data.images, config.vision_config.patch_size);
   if (!trainer::model_has_weights(options)) config.vision_config.image_size = side;
 
-  const trainer::Blip2Settings settings{.config = config,
-                                        .image_size = side,
-                                        .language_model = own.language_model,
-                                        .train_decoder = own.train_decoder,
-                                        .prompt = texts.prompt,
-                                        .generation = {.max_new_tokens = texts.max_length,
-                                                       .vocab_size = texts.tokenizer.vocab_size()}};
+  const trainer::Blip2Settings settings{
+      .config = config,
+      .image_size = side,
+      .language_model = own.language_model,
+      .train_decoder = own.train_decoder,
+      .prompt = texts.prompt,
+      .generation = {.max_new_tokens = texts.max_length, .vocab_size = texts.vocab_size}};
   if (own.train_decoder) options.usual_lora_targets.emplace_back("*.[qv]_proj");
   const auto task = trainer::on_gpu(options)
                         ? trainer::make_blip2_on_gpu(options, settings)

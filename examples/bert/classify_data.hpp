@@ -87,13 +87,11 @@ class ClassifyData final : public Data {
 
   Set encode(const TextTable& table) const {
     vocabulary_.require_room(table.has_pairs());
-    const rt::data::Tokenizer& tokenizer = vocabulary_.tokenizer;
-    const rt::data::EncodeOptions limit{.max_length = vocabulary_.max_length};
     Set set;
     for (Index row = 0; row < table.size(); ++row) {
       set.texts.push_back(table.has_pairs()
-                              ? tokenizer.encode_pair(table.text(0, row), table.text(1, row), limit)
-                              : tokenizer.encode(table.text(0, row), limit));
+                              ? vocabulary_.encode(table.text(0, row), table.text(1, row))
+                              : vocabulary_.encode(table.text(0, row)));
       set.labels.push_back(classes_.id(class_name(table.label(row))));
     }
     return set;

@@ -78,8 +78,9 @@ class MlmData final : public Data {
     const rt::data::Tokenizer& tokenizer = vocabulary_.tokenizer;
     rt::require(tokenizer.mask_id().has_value(), vocabulary_.folder.string(),
                 "its tokenizer has no mask token, which --task mlm needs");
+    vocabulary_.require_known(*tokenizer.mask_id());
     std::vector<bool> special;
-    for (Index id = 0; id < tokenizer.vocab_size(); ++id)
+    for (Index id = 0; id < vocabulary_.vocab_size; ++id)
       special.push_back(tokenizer.is_special(id));
     return {*tokenizer.mask_id(), special, {.probability = probability_}};
   }
@@ -89,8 +90,9 @@ class MlmData final : public Data {
     Tokens all;
     for (const std::string& line : rt::data::read_lines(path)) {
       // To byte-level BPE, the line's end is all that parts its last word from the next.
-      const auto ids = vocabulary_.tokenizer.encode(line + '\n', {.add_special_tokens = false}).ids;
-      all.insert(all.end(), ids.begin(), ids.end());
+      const auto text = vocabulary_.known(
+          vocabulary_.tokenizer.encode(line + '\n', {.add_special_tokens = false}));
+      all.insert(all.end(), text.ids.begin(), text.ids.end());
     }
     const auto special = [&](Index id) { return vocabulary_.tokenizer.is_special(id); };
     rt::require(

@@ -1,14 +1,16 @@
-// The files in which sentence-transformers keeps how a model makes an embedding.
+// The files in which sentence-transformers keeps the stages that make an embedding.
 #pragma once
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <filesystem>
-#include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "../trainer/model_folder.hpp"
+#include "sentence_settings.hpp"
 
 namespace trainer {
 
@@ -16,45 +18,98 @@ using rt::models::Pooling;
 
 inline constexpr const char* pooling_file = "1_Pooling/config.json";
 
-/// The kinds of stage in modules.json, without their Python packages, which vary by version.
-inline std::set<std::string> sentence_stages(const std::filesystem::path& model) {
+/// An entry of modules.json.
+struct SentenceStage {
+  /// The class. That of a built-in stage has no package, since the package varies by version.
+  std::string kind;
+  std::filesystem::path folder;
+};
+
+inline std::vector<SentenceStage> sentence_stages(const std::filesystem::path& model) {
+  if (!SentenceSettings(model).applies) return {};
   const std::filesystem::path path = model / "modules.json";
-  const auto text = read_if_there(path).value_or("[]");
-  std::set<std::string> kinds;
-  for (const auto& stage : rt::detail::parse_json(text, "--model", path.string())) {
-    rt::require(stage.contains("type") && stage["type"].is_string(), path.string(),
-                "a stage has no type");
-    const auto type = stage["type"].get<std::string>();
-    kinds.insert(type.substr(type.rfind('.') + 1));
+  const auto text = read_if_there(path);
+  if (!text) return {{"Transformer", ""}, {"Pooling", "1_Pooling"}};
+  std::vector<SentenceStage> stages;
+  for (const auto& stage : rt::detail::parse_json(*text, "--model", path.string())) {
+    for (const char* key : {"type", "path"}) {
+      rt::require(stage.contains(key) && stage[key].is_string(), path.string(), "a stage has no ",
+                  key);
+    }
+    auto kind = stage["type"].get<std::string>();
+    if (kind.starts_with("sentence_transformers.")) kind.erase(0, kind.rfind('.') + 1);
+    stages.push_back({kind, stage["path"].get<std::string>()});
   }
-  return kinds;
+  return stages;
+}
+
+/// The settings of the Pooling stage, which may not be there.
+inline std::filesystem::path pooling_path(const std::filesystem::path& model) {
+  const std::vector<SentenceStage> stages = sentence_stages(model);
+  const auto stage = std::ranges::find(stages, "Pooling", &SentenceStage::kind);
+  return stage == stages.end() ? "" : model / stage->folder / "config.json";
+}
+
+/// retape has a Transformer, then a Pooling, then any Normalize, which no cosine notices.
+inline void check_sentence_stages(const std::filesystem::path& model) {
+  const std::string path = (model / "modules.json").string();
+  const std::vector<SentenceStage> stages = sentence_stages(model);
+  for (std::size_t place = 0; const auto& [kind, folder] : stages) {
+    rt::require(kind == "Transformer" || kind == "Pooling" || kind == "Normalize", path,
+                "retape has no stage ", kind, "; to go without it, choose a --pooling");
+    const char* expected = place == 0 ? "Transformer" : place == 1 ? "Pooling" : "Normalize";
+    rt::require(kind == expected, path, "stage ", place, " is a ", kind, ", where retape needs a ",
+                expected, "; to go without the stages, choose a --pooling");
+    rt::require(place++ > 0 || folder.empty() || folder == ".", path, "the Transformer's path is ",
+                folder.string(),
+                "; move that folder's files beside modules.json, and make the path empty");
+    if (kind != "Normalize") continue;
+    const std::filesystem::path file = model / folder / "config.json";
+    const nlohmann::json keys = json_if_there(file);
+    for (const char* key : {"module_input_name", "module_output_name"}) {
+      const nlohmann::json name = keys.value(key, nlohmann::json());
+      rt::require(name.is_null() || name == "sentence_embedding", file.string(), key, " is ",
+                  name.dump(), ", which retape does not support; choose a --pooling");
+    }
+  }
+}
+
+inline bool pools_prompt(const nlohmann::json& settings) {
+  return !settings.contains("include_prompt") || settings["include_prompt"] == true;
 }
 
 /// Refuses a model whose embeddings retape would not reproduce.
 inline Pooling sentence_pooling(const std::filesystem::path& model) {
-  for (const std::string& kind : sentence_stages(model)) {
-    rt::require(kind == "Transformer" || kind == "Pooling" || kind == "Normalize",
-                (model / "modules.json").string(), "retape has no stage ", kind,
-                "; to go without it, choose a --pooling");
-  }
-  const nlohmann::json settings = json_if_there(model / pooling_file);
-  if (settings.empty()) return Pooling::mean;
+  check_sentence_stages(model);
+  const std::filesystem::path path = pooling_path(model);
+  const nlohmann::json settings = json_if_there(path);
+  rt::require(pools_prompt(settings) || SentenceSettings(model).prompt.empty(), path.string(),
+              "include_prompt is false, but retape pools over the default prompt too; to do the "
+              "same, choose a --pooling");
+  // pooling_mode replaces the older flags, and with none of those set the mode is the mean.
   std::set<nlohmann::json> modes;
-  for (const auto& [key, value] : settings.items()) {
-    if (key == "pooling_mode" && !value.is_null()) modes.insert(value.begin(), value.end());
-    if (key.starts_with("pooling_mode_") && value == true) modes.insert(key);
+  if (const auto mode = settings.value("pooling_mode", nlohmann::json()); !mode.is_null()) {
+    modes.insert(mode.begin(), mode.end());
+  } else {
+    for (const auto& [key, value] : settings.items()) {
+      if (key.starts_with("pooling_mode_") && (value == true || value == 1)) modes.insert(key);
+    }
+    if (modes.empty()) return Pooling::mean;
   }
+  const std::string named = nlohmann::json(modes).dump();
   const bool cls = modes.erase("cls") + modes.erase("pooling_mode_cls_token") > 0;
   const bool mean = modes.erase("mean") + modes.erase("pooling_mode_mean_tokens") > 0;
-  rt::require(cls != mean && modes.empty(), (model / pooling_file).string(),
-              "it pools by neither the first token nor the mean alone; choose a --pooling");
+  rt::require(cls != mean && modes.empty(), path.string(), "its pooling_mode is ", named,
+              ", so it pools by neither the first token nor the mean alone; choose a --pooling");
   return cls ? Pooling::cls : Pooling::mean;
 }
 
-/// For an export that was trained from `model`. The pooler has no stage, and so no files.
+/// For an export that was trained from `model`. The pooler has no stage, and so no modules.json.
 inline Files sentence_files(const std::filesystem::path& model, Pooling pooling, Index width,
                             Index max_length) {
-  if (pooling == Pooling::pooler) return {};
+  const SentenceSettings text(model);
+  Files files = text.exported(max_length);
+  if (pooling == Pooling::pooler) return files;
   nlohmann::json stages;
   const auto add_stage = [&](const char* path, const std::string& kind) {
     stages.push_back({{"idx", stages.size()},
@@ -64,16 +119,18 @@ inline Files sentence_files(const std::filesystem::path& model, Pooling pooling,
   };
   add_stage("", "Transformer");
   add_stage("1_Pooling", "Pooling");
-  if (sentence_stages(model).contains("Normalize")) add_stage("2_Normalize", "Normalize");
-  const nlohmann::json settings{{"word_embedding_dimension", width},
-                                {"pooling_mode_cls_token", pooling == Pooling::cls},
-                                {"pooling_mode_mean_tokens", pooling == Pooling::mean}};
-  const nlohmann::json limit{{"max_seq_length", max_length}};
-  Files files{{"modules.json", stages.dump(2) + '\n'},
-              {pooling_file, settings.dump(2) + '\n'},
-              {"sentence_bert_config.json", limit.dump(2) + '\n'}};
-  const std::string prompts = "config_sentence_transformers.json";
-  if (const auto bytes = read_if_there(model / prompts)) files[prompts] = *bytes;
+  if (std::ranges::count(sentence_stages(model), "Normalize", &SentenceStage::kind) > 0) {
+    add_stage("2_Normalize", "Normalize");
+  }
+  nlohmann::json settings{{"word_embedding_dimension", width},
+                          {"pooling_mode_cls_token", pooling == Pooling::cls},
+                          {"pooling_mode_mean_tokens", pooling == Pooling::mean}};
+  // Without a default prompt, the key speaks only of the prompts that a caller asks for.
+  if (text.prompt.empty() && !pools_prompt(json_if_there(pooling_path(model)))) {
+    settings["include_prompt"] = false;
+  }
+  files["modules.json"] = stages.dump(2) + '\n';
+  files[pooling_file] = settings.dump(2) + '\n';
   return files;
 }
 

@@ -65,14 +65,13 @@ class SiameseData final : public Data {
   };
 
   Set encode(const TextTable& table) const {
-    const rt::data::EncodeOptions limit{.max_length = vocabulary_.max_length};
     Set set;
     for (Index row = 0; row < table.size(); ++row) {
       const double score = rt::data::parse_number(table.label(row)).value_or(-1);
       table.check(score >= 0 && score <= 1, row, "the label '", table.label(row).substr(0, 40),
                   "' is not a number from 0 to 1");
-      set.first.push_back(vocabulary_.tokenizer.encode(table.text(0, row), limit));
-      set.second.push_back(vocabulary_.tokenizer.encode(table.text(1, row), limit));
+      set.first.push_back(vocabulary_.encode(table.text(0, row)));
+      set.second.push_back(vocabulary_.encode(table.text(1, row)));
       set.scores.push_back(static_cast<float>(score));
     }
     return set;

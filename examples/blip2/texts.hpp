@@ -23,11 +23,12 @@ struct Blip2Texts : TokenizerFolder {
       adopt_tokens(text);
     }
     require_fit(text.vocab_size);
+    start_texts_with(text.bos_token_id);
     end = text.eos_token_id;
     const nlohmann::json stored = source_keys(config)["caption_prompt"];
     const std::string opening(
         rt::detail::trim(own.prompt.value_or(stored.is_string() ? stored.get<std::string>() : "")));
-    prompt = words(opening, std::nullopt);
+    prompt = words(opening);
     set_source_key(config, "caption_prompt",
                    opening.empty() ? nlohmann::json() : nlohmann::json(opening));
     prompt.insert(prompt.begin(), text.bos_token_id);
@@ -52,8 +53,9 @@ struct Blip2Texts : TokenizerFolder {
 
   /// With the end token, unless it was cut off.
   std::vector<Index> caption(const std::string& text) const {
-    std::vector<Index> ids = words((prompt.size() > 1 ? " " : "") + text, max_length);
-    if (std::ssize(ids) < max_length) ids.push_back(end);
+    std::vector<Index> ids = words((prompt.size() > 1 ? " " : "") + text);
+    ids.push_back(end);
+    if (std::ssize(ids) > max_length) ids.resize(max_length);
     return ids;
   }
 
@@ -62,8 +64,18 @@ struct Blip2Texts : TokenizerFolder {
   Index max_length = 0;
 
  private:
-  std::vector<Index> words(const std::string& text, std::optional<Index> most) const {
-    return tokenizer.encode(text, {.max_length = most, .add_special_tokens = false}).ids;
+  std::vector<Index> words(const std::string& text) const {
+    return known(tokenizer.encode(text, {.add_special_tokens = false})).ids;
+  }
+
+  /// transformers gives the model a prompt as the tokenizer marks it, so the export's tokenizer
+  /// must add the start token and nothing else.
+  void start_texts_with(Index start) {
+    const std::optional<std::string> token = tokenizer.id_to_token(start);
+    const std::vector<Index> word{start + 1};
+    if (!token || tokenizer.add_special_tokens(word).ids == std::vector{start, start + 1}) return;
+    set_section("post_processor",
+                rt::detail::tokenizing::text_template({*token, static_cast<int>(start)}, nullptr));
   }
 
   void adopt_tokens(rt::models::OptConfig& text) const {

@@ -18,6 +18,7 @@ struct ClipTexts : TokenizerFolder {
     rt::models::ClipTextConfig& text = config.text_config;
     if (!model_is_folder(options)) text.vocab_size = tokenizer.vocab_size();
     require_fit(text.vocab_size);
+    pad_on_the_right(options, false);
     const std::vector<Index> word = tokenizer.encode("a").ids;
     rt::require(word.size() > 1 && tokenizer.is_special(word.back()), folder.string(),
                 "its tokenizer puts no end token after a text, which is where CLIP reads it");
@@ -38,7 +39,7 @@ struct ClipTexts : TokenizerFolder {
     }
 
     const Index limit = text.max_position_embeddings;
-    max_length = chosen_length(own, stated_length(settings, "model_max_length", limit), limit);
+    max_length = chosen_length(own, usual_length(limit), limit);
     rt::require(max_length > tokenizer.num_special_tokens(), "--max-length", max_length,
                 " leaves no room for text beside the special tokens");
     export_for({"input_ids", "attention_mask"}, pad, max_length);
@@ -47,7 +48,7 @@ struct ClipTexts : TokenizerFolder {
 
   /// CLIP's unknown token is its end token, where the model would stop reading.
   std::vector<Index> encode(const std::string& text) const {
-    std::vector<Index> ids = tokenizer.encode(text, {.max_length = max_length}).ids;
+    std::vector<Index> ids = known(tokenizer.encode(text, {.max_length = max_length})).ids;
     ids.erase(std::remove(ids.begin(), ids.end() - 1, ids.back()), ids.end() - 1);
     return ids;
   }

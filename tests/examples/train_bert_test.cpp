@@ -181,7 +181,9 @@ TEST_CASE_FIXTURE(TextWorkspace, "--pooling is exported, and read back") {
 }
 
 TEST_CASE_FIXTURE(TextWorkspace, "siamese keeps a sentence model's stages, or refuses them") {
-  write("tiny/modules.json", R"([{"type": "a.Transformer"}, {"type": "a.b.Normalize"}])");
+  write("tiny/modules.json", R"([{"type": "sentence_transformers.a.Transformer", "path": ""},
+    {"type": "sentence_transformers.a.Pooling", "path": "1_Pooling"},
+    {"type": "sentence_transformers.a.b.Normalize", "path": "2_Normalize"}])");
   write("tiny/sentence_bert_config.json", R"({"max_seq_length": 9})");
   write("tiny/1_Pooling/config.json", R"({"pooling_mode": "cls"})");
   check_contains(train(siamese).out, "cut off at 9 tokens\npooling     cls");
@@ -194,7 +196,7 @@ TEST_CASE_FIXTURE(TextWorkspace, "siamese keeps a sentence model's stages, or re
     write("tiny/1_Pooling/config.json", modes);
     check_refused(siamese, "nor the mean alone");
   }
-  write("tiny/modules.json", R"([{"type": "a.Dense"}])");
+  write("tiny/modules.json", R"([{"type": "sentence_transformers.a.Dense", "path": ""}])");
   check_refused(siamese, "no stage Dense");
   train(siamese + "--pooling mean");
 }
@@ -204,12 +206,12 @@ TEST_CASE_FIXTURE(TextWorkspace, "an export keeps the length it was trained at, 
   CHECK(evaluate_export("--val-data val.csv")["val_loss"] == brief["val_loss"]);
   write("tiny/tokenizer_config.json", R"({"model_max_length": 1000000000000000019884624838656})");
   train(mlm);
-  CHECK(json_in("out/model/tokenizer_config.json") == nlohmann::json{{"model_max_length", 32}});
+  CHECK(json_in("out/model/tokenizer_config.json")["model_max_length"] == 32);
 
   std::filesystem::remove(folder / "tiny/tokenizer_config.json");
   train(classify);
   const nlohmann::json settings = json_in("out/model/tokenizer_config.json");
-  CHECK(settings["tokenizer_class"] == "PreTrainedTokenizerFast");
+  CHECK(settings["tokenizer_class"] == "BertTokenizer");
   CHECK(settings["pad_token"] == "[PAD]");
 }
 
