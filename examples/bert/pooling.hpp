@@ -17,7 +17,7 @@ inline std::string name_of(Pooling pooling) {
   return pooling == Pooling::cls ? "cls" : "mean";
 }
 
-/// In config.json, for the one pooling that sentence-transformers' files cannot name.
+/// In config.json, for the one pooling that sentence-transformers' Pooling stage lacks.
 inline constexpr const char* pooler_key = "embedding_pooling";
 
 /// The flag's, or else the model's own.
@@ -49,7 +49,8 @@ inline void warn_unless_portable(const rt::models::BertConfig& config, const std
               << ", so transformers will refuse to load the export\n";
   }
   if (task == "siamese" && pooling == Pooling::pooler) {
-    std::cerr << "warning: sentence-transformers cannot pool by pooler; in transformers, this "
+    std::cerr << "warning: sentence-transformers cannot pool by pooler, so it will refuse to load "
+                 "the export; in transformers, this "
                  "model's embedding is pooler_output\n";
   }
 }

@@ -104,12 +104,11 @@ inline Pooling sentence_pooling(const std::filesystem::path& model) {
   return cls ? Pooling::cls : Pooling::mean;
 }
 
-/// For an export that was trained from `model`. The pooler has no stage, and so no modules.json.
+/// For an export that was trained from `model`.
 inline Files sentence_files(const std::filesystem::path& model, Pooling pooling, Index width,
                             Index max_length) {
   const SentenceSettings text(model);
   Files files = text.exported(max_length);
-  if (pooling == Pooling::pooler) return files;
   nlohmann::json stages;
   const auto add_stage = [&](const char* path, const std::string& kind) {
     stages.push_back({{"idx", stages.size()},
@@ -125,6 +124,8 @@ inline Files sentence_files(const std::filesystem::path& model, Pooling pooling,
   nlohmann::json settings{{"word_embedding_dimension", width},
                           {"pooling_mode_cls_token", pooling == Pooling::cls},
                           {"pooling_mode_mean_tokens", pooling == Pooling::mean}};
+  // sentence-transformers refuses this mode. Without the files, it would pool by the mean.
+  if (pooling == Pooling::pooler) settings["pooling_mode"] = "pooler";
   // Without a default prompt, the key speaks only of the prompts that a caller asks for.
   if (text.prompt.empty() && !pools_prompt(json_if_there(pooling_path(model)))) {
     settings["include_prompt"] = false;

@@ -86,7 +86,7 @@ TEST_CASE("keys and files that change which weights fit are refused by name") {
            {R"("files": {"shard-00001-model-00001-of-00001.safetensors": {}})",
             "shard-00001-model"}}) {
     const EditedFolder folder(
-        nlohmann::json::parse(R"({"base": "vit_wide_encoder", )" + edit + "}"));
+        nlohmann::json::parse(rt::detail::join(R"({"base": "vit_wide_encoder", )", edit, "}")));
     CHECK_THROWS_WITH(logits_from("vit_wide_encoder", folder.path()), Contains(cause.c_str()));
   }
 }
