@@ -67,8 +67,16 @@ if(TARGET launch_tests)
   set_target_properties(faulty_job PROPERTIES BARELY_OPTIMISED ON)
   add_dependencies(launch_tests faulty_job)
 endif()
+add_library(kill_at_write SHARED EXCLUDE_FROM_ALL support/kill_at_write.cpp)
+target_link_libraries(kill_at_write PRIVATE retape_build_flags ${CMAKE_DL_LIBS})
+set_target_properties(kill_at_write PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+if(TARGET models_tests)
+  target_link_libraries(models_tests PRIVATE kill_at_write)
+endif()
 if(TARGET examples_tests AND TARGET train_vit)
-  add_dependencies(examples_tests train_vit train_bert train_clip train_blip2 train_vitdet)
+  add_dependencies(examples_tests
+    kill_at_write train_vit train_bert train_clip train_blip2 train_vitdet)
 endif()
 
 if(RETAPE_TEST_AREAS)

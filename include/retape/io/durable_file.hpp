@@ -11,7 +11,6 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "retape/core/error.hpp"
 
@@ -46,6 +45,11 @@ inline void create_folder(const std::filesystem::path& folder) {
 /// Where `path` is built. The name is fixed, so that the next attempt clears what a crash left.
 inline std::filesystem::path partial_path(const std::filesystem::path& path) {
   return path.parent_path() / join('.', path.filename().string(), ".partial");
+}
+
+inline bool is_partial(const std::filesystem::path& path) {
+  const std::string name = path.filename().string();
+  return name.starts_with('.') && name.ends_with(".partial");
 }
 
 /// Until `commit`, a file that is already at `path` stays as it is.
@@ -90,44 +94,5 @@ inline void write_file_durably(const std::filesystem::path& path, std::string_vi
   file.write(bytes);
   file.commit();
 }
-
-/// Durable files go into `staging()`, and `commit` moves them to the folder: all at once if it is
-/// new, else one by one, so that its other files stay.
-class DurableFolder {
- public:
-  explicit DurableFolder(const std::filesystem::path& path)
-      : path_((std::filesystem::absolute(path) / "").lexically_normal().parent_path()),
-        // Inside a folder that exists, since it may be a link to another file system.
-        staging_(partial_path(std::filesystem::is_directory(path_) ? path_ / "files" : path_)) {
-    clear();
-    create_folder(staging_);
-  }
-  DurableFolder(const DurableFolder&) = delete;
-  DurableFolder& operator=(const DurableFolder&) = delete;
-  ~DurableFolder() { clear(); }
-
-  const std::filesystem::path& staging() const { return staging_; }
-
-  void commit() const { move(staging_, path_); }
-
- private:
-  static void move(const std::filesystem::path& from, const std::filesystem::path& to) {
-    if (std::filesystem::is_directory(from) && std::filesystem::is_directory(to)) {
-      const std::vector<std::filesystem::path> items(std::filesystem::directory_iterator(from), {});
-      for (const std::filesystem::path& item : items) move(item, to / item.filename());
-      return;
-    }
-    check_written(rename(from.c_str(), to.c_str()) == 0, to);
-    sync_entry(to);
-  }
-
-  void clear() const {
-    std::error_code ignored;
-    std::filesystem::remove_all(staging_, ignored);
-  }
-
-  std::filesystem::path path_;
-  std::filesystem::path staging_;
-};
 
 }  // namespace retape::detail

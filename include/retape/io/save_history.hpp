@@ -54,11 +54,17 @@ class SaveHistory {
     on_rank_0([&] {
       const auto by_step = saves();
       for (Index kept = 0; const auto& [saved_step, path] : by_step | std::views::reverse) {
-        if (saved_step > step || ++kept <= keep) continue;
-        // Renamed first, so that a kill leaves no half-deleted save.
-        std::filesystem::rename(path, detail::partial_path(path));
+        if (saved_step <= step && ++kept > keep) discard(path);
       }
       remove_partial_saves();
+    });
+  }
+
+  /// Deletes the save of `step`, if there is one.
+  void remove(Index step) const {
+    on_rank_0([&] {
+      const auto by_step = saves();
+      if (const auto found = by_step.find(step); found != by_step.end()) discard(found->second);
     });
   }
 
@@ -75,10 +81,11 @@ class SaveHistory {
 
   /// Call it before a run goes on from `step`, or starts at 0. Saves from later steps are of
   /// another course of events, which `latest` must not return to. They move to a new
-  /// subfolder, which rank 0 gets as the result.
+  /// subfolder, which rank 0 gets as the result. What a killed run left half written is deleted.
   std::optional<std::filesystem::path> set_aside_after(Index step) const {
     std::optional<std::filesystem::path> aside;
     on_rank_0([&] {
+      remove_partial_saves();
       for (const auto& [saved_step, path] : saves()) {
         if (saved_step <= step) continue;
         if (!aside) aside = new_subfolder();
@@ -131,6 +138,14 @@ class SaveHistory {
       }
     }
     return std::nullopt;
+  }
+
+  /// The save is renamed first, so that a kill leaves no half-deleted one.
+  static void discard(const std::filesystem::path& save) {
+    const std::filesystem::path partial = detail::partial_path(save);
+    std::filesystem::remove_all(partial);
+    std::filesystem::rename(save, partial);
+    std::filesystem::remove_all(partial);
   }
 
   void remove_partial_saves() const {

@@ -12,7 +12,7 @@
 #include "retape/io/blip2_fields.hpp"
 #include "retape/io/clip_fields.hpp"
 #include "retape/io/config_writer.hpp"
-#include "retape/io/durable_file.hpp"
+#include "retape/io/durable_folder.hpp"
 #include "retape/io/load_pretrained.hpp"
 #include "retape/io/safetensors.hpp"
 #include "retape/io/stored_names.hpp"
@@ -86,7 +86,7 @@ inline void save_folder(const Members& members, nlohmann::json config,
   const OutsideBudget weights;
   std::optional<WeightLoader> originals;
   if (!options.originals.empty()) originals.emplace(members, options.originals).match({{"*"}});
-  const DurableFolder output(folder);
+  DurableFolder output(folder);
   if (!config.is_null()) {
     require(!members.parameters.empty(), "save_pretrained", "the model has no parameters");
     const bool is_double = members.parameters[0].second->value.type->element == "double";
@@ -107,8 +107,7 @@ inline void save_folder(const Members& members, nlohmann::json config,
       });
   write("model.safetensors");
   if (has_detector) write(detector_file);
-  output.commit();
-  if (!has_detector) std::filesystem::remove(folder / detector_file);  // it fits other weights
+  output.commit({detector_file});  // an earlier one fits other weights
 }
 
 inline nlohmann::json describe(const void* /*other_module*/) { return nullptr; }
@@ -169,7 +168,7 @@ namespace io {
 
 /// Writes model.safetensors and, for retape's own models, config.json. The weights are fp32 (fp64
 /// for `double`), with LoRA adapters merged in; the model itself does not change. Other files in
-/// `folder` stay. Of several ranks, one calls it.
+/// `folder` stay, and a crash leaves the old model or the new. Of several ranks, one calls it.
 template <detail::Walkable M>
 void save_pretrained(const M& model, const std::filesystem::path& folder,
                      const SavePretrainedOptions& options = {}) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "retape/io/durable_folder.hpp"
 #include "retape/io/safetensors_writer.hpp"
 #include "retape/io/training_state.hpp"
 
@@ -128,7 +129,7 @@ inline void save_state(const std::filesystem::path& folder, const TrainingState&
     require(extent.depth <= detail::max_json_depth, "save_state", "the notes nest too deeply");
     detail::check_json_values(extent.values, "save_state", "its notes");
 
-    const detail::DurableFolder durable(folder);
+    detail::DurableFolder durable(folder);
     writer.write(durable.staging() / detail::state_file,
                  {{"format", std::string(detail::state_format)},
                   {"version", std::string(detail::state_version)},
