@@ -1,12 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
 #include <vector>
-
-#include <retape/data/number.hpp>
 
 #include "../trainer/classes.hpp"
 #include "text_table.hpp"
@@ -18,9 +15,7 @@ class ClassifyData final : public Data {
  public:
   ClassifyData(const Vocabulary& vocabulary, const rt::models::BertConfig& config,
                const BertOptions& own, const Options& options)
-      : ClassifyData(vocabulary, config,
-                     {TextTable(options.train_data, own), TextTable(options.val_data, own)},
-                     options) {}
+      : ClassifyData(vocabulary, config, read_tables(own, options), options) {}
 
   const Classes& classes() const { return classes_; }
 
@@ -33,6 +28,7 @@ class ClassifyData final : public Data {
   }
 
   std::string objective() const override { return classes_.objective(); }
+  std::string new_head() const override { return classes_.has_new_head() ? "classifier.*" : ""; }
   Files preprocessing() const override { return vocabulary_.files; }
 
   std::uint32_t checksum() const override {
@@ -41,8 +37,6 @@ class ClassifyData final : public Data {
 
   std::string description() const override {
     return classes_.description() +
-           (has_fractions_ ? "            some are fractions; for scores, see --task siamese\n"
-                           : "") +
            truncation({&sets_[0].texts, &sets_[1].texts}, vocabulary_.max_length);
   }
 
@@ -55,34 +49,27 @@ class ClassifyData final : public Data {
   ClassifyData(const Vocabulary& vocabulary, const rt::models::BertConfig& config,
                const std::array<TextTable, 2>& tables, const Options& options)
       : vocabulary_(vocabulary),
-        classes_(labels_in(tables[0]), labels_in(tables[1]), class_names(config.id2label),
-                 config.num_labels, options),
-        sets_{encode(tables[0]), encode(tables[1])} {
+        classes_(count_labels(tables), classifier_classes(config, options), options,
+                 {.may_be_scores = true}),
+        sets_{encode(tables[0]), encode(tables[1])} {}
+
+  static std::array<TextTable, 2> read_tables(const BertOptions& own, const Options& options) {
+    std::array tables{TextTable(options.train_data, own), TextTable(options.val_data, own)};
     rt::require(tables[0].has_pairs() == tables[1].has_pairs() || tables[0].size() == 0 ||
                     tables[1].size() == 0,
                 options.val_data, "only one of it and the training set has pairs of texts");
-    has_fractions_ = std::ranges::any_of(labels_in(tables[0]), [](const std::string& label) {
-      return rt::data::parse_number(label) && label.find_first_of(".,") != std::string::npos;
-    });
+    return tables;
   }
 
-  /// pandas writes 1 as "1.0" once a column has had a gap.
-  static std::string class_name(const std::string& label) {
-    const std::size_t point = label.find_first_not_of("-0123456789");
-    const bool whole = point > 0 && point < label.size() - 1 && label[point] == '.' &&
-                       label.find_first_not_of('0', point + 1) == std::string::npos;
-    return whole ? label.substr(0, point) : label;
-  }
-
-  static std::vector<std::string> class_names(std::vector<std::string> labels) {
-    for (std::string& label : labels) label = class_name(label);
-    return labels;
-  }
-
-  static Classes::Labels labels_in(const TextTable& table) {
-    Classes::Labels labels;
-    for (Index row = 0; row < table.size(); ++row) labels.insert(class_name(table.label(row)));
-    return labels;
+  static LabelCounts count_labels(const std::array<TextTable, 2>& tables) {
+    LabelCounts counts;
+    for (const Split split : {Split::train, Split::val}) {
+      const TextTable& table = tables[split == Split::train ? 0 : 1];
+      for (Index row = 0; row < table.size(); ++row) {
+        counts.add(split, table.label(row), [&] { return table.place(row); });
+      }
+    }
+    return counts;
   }
 
   Set encode(const TextTable& table) const {
@@ -92,7 +79,7 @@ class ClassifyData final : public Data {
       set.texts.push_back(table.has_pairs()
                               ? vocabulary_.encode(table.text(0, row), table.text(1, row))
                               : vocabulary_.encode(table.text(0, row)));
-      set.labels.push_back(classes_.id(class_name(table.label(row))));
+      set.labels.push_back(classes_.id(table.label(row)));
     }
     return set;
   }
@@ -102,7 +89,6 @@ class ClassifyData final : public Data {
   const Vocabulary& vocabulary_;
   Classes classes_;
   std::array<Set, 2> sets_;
-  bool has_fractions_ = false;
 };
 
 }  // namespace trainer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
@@ -24,6 +25,12 @@ class SiameseData final : public Data {
                               vocabulary.max_length)),
         sets_{encode(TextTable(options.train_data, own)),
               encode(TextTable(options.val_data, own))} {
+    const std::vector<float>& scores = sets_[0].scores;
+    if (scores.size() > 1 && std::ranges::min(scores) == std::ranges::max(scores)) {
+      rt::detail::fail(options.train_data, "every pair has the label ", scores[0],
+                       ", which teaches the model to give all texts one similarity; add pairs "
+                       "that are more or less alike");
+    }
     files_.insert(vocabulary.files.begin(), vocabulary.files.end());
   }
 

@@ -51,6 +51,10 @@ class TextTable {
   const std::string& text(int column, Index row) const { return table_.columns[column][row]; }
   const std::string& label(Index row) const { return table_.columns.back()[row]; }
 
+  std::string place(Index row) const {
+    return rt::detail::join(path_, ": line ", table_.lines[row]);
+  }
+
   template <class... Parts>
   void check(bool condition, Index row, const Parts&... parts) const {
     rt::require(condition, path_, "line ", table_.lines[row], ": ", parts...);

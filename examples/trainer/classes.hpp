@@ -1,61 +1,63 @@
-// Which output of a classifier each label is.
+// Which output of a head each label is. Every trainer with classes decides it here.
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "model_folder.hpp"
+#include "class_summary.hpp"
+#include "label_checks.hpp"
+#include "labels.hpp"
+#include "model_classes.hpp"
 
 namespace trainer {
 
+/// What differs between the trainers' kinds of data.
+struct ClassRules {
+  bool may_be_scores = false;  ///< the labels are cells of a table
+  bool sorted = true;          ///< otherwise new classes keep the order in which they occur
+  Index least = 2;             ///< a detector needs only one
+};
+
 class Classes {
  public:
-  using Labels = std::set<std::string>;
-
-  /// `known` is the model's id2label, which may be empty.
-  Classes(const Labels& train, const Labels& val, std::vector<std::string> known, Index num_labels,
-          const Options& options) {
-    Labels all = train;
-    all.insert(val.begin(), val.end());
-    const bool listed = !known.empty();
-    while (std::ssize(known) < num_labels) known.push_back("LABEL_" + std::to_string(known.size()));
-    const bool named = known.front() != "LABEL_0";
-    // Then the model's head is all that gives the labels a meaning.
-    const bool head_decides = train.empty() && model_has_weights(options);
-
-    for (Index id = 0; id < num_labels; ++id) ids_.emplace(known[id], id);
-    const auto stranger =
-        std::ranges::find_if(all, [&](auto& name) { return !ids_.contains(name); });
-    const bool numbered = std::ranges::all_of(all, [&](const std::string& name) {
-      return number(name).value_or(-1) >= 0 && number(name) < num_labels;
-    });
-    if (stranger == all.end()) {
-      names_ = known;
-      source_ = "as the model names them";
-    } else if (numbered && (head_decides || (listed && !named))) {
-      names_ = known;
-      for (const std::string& name : all) ids_[name] = *number(name);
-      source_ = "as the model numbers them";
+  Classes(const LabelCounts& counts, const ModelClasses& model, const Options& options,
+          const ClassRules& rules = {}) {
+    std::vector<Label> used;
+    std::ranges::copy_if(counts.labels(), std::back_inserter(used), &Label::samples);
+    const ClassMatch match = match_classes(used, model.names, options.exact_labels);
+    if (keeps_classes(used, match, model, options)) {
+      names_ = model.names;
+      for (std::size_t k = 0; k < used.size(); ++k) ids_[used[k].text] = *match.ids[k];
+      source_ = match.by_number ? "as the model numbers them" : "as the model names them";
     } else {
-      rt::require(!head_decides || !named, options.val_data, "the label '", *stranger,
-                  "' is not one of the model's, such as '", known.front(), "'");
-      rt::require(!head_decides || std::ssize(all) == num_labels, options.val_data, "it has ",
-                  all.size(), " labels, such as '", *stranger, "', but the model ", num_labels,
-                  " without names; train it first, or give the labels as its numbers");
-      take_sorted(all, options);
-      if (head_decides) source_ += ", which is a guess: the model does not name them";
-      if (named && known.size() == names_.size() && model_has_weights(options)) {
-        source_ += "; the model's head, which was trained for others, is their start";
-      }
+      if (!options.exact_labels) check_labels(counts.labels(), rules.may_be_scores);
+      take_from(counts.labels(), rules, options.exact_labels);
+      rt::require(std::ssize(names_) >= rules.least, used.front().place,
+                  "every sample has the label ", shown(names_.front()),
+                  ", but it takes two classes");
+      new_head_ = true;
+      source_ =
+          model.trained ? "from the data, for a new head in place of the model's" : "from the data";
     }
-    note_suspects(train, val);
+    summary_ = ClassSummary(names_);
+    for (const Label& label : used) summary_.add(id(label.text), label);
+    rt::require(!new_head_ || summary_.splits_overlap(), used.back().place, "the label ",
+                shown(used.back().text), " is not in the training set, and neither is any other ",
+                "of the validation set; the training set has labels such as ", shown(used[0].text));
   }
+
+  const std::vector<std::string>& names() const { return names_; }
+
+  /// Of a label that was counted with at least one sample.
+  Index id(const std::string& label) const { return ids_.at(label); }
+
+  /// Whether the head must start at random, even if the model's has as many outputs.
+  bool has_new_head() const { return new_head_; }
 
   /// Gives a model one output for each class, and one class for each sample.
   void configure(auto& config) const {
@@ -64,63 +66,109 @@ class Classes {
     set_source_key(config, "problem_type", nullptr);
   }
 
-  Index id(const std::string& label) const { return ids_.at(label); }
-
   std::string objective() const {
     std::string text = "the classes";
     for (const std::string& name : names_) text += " '" + name + "'";
     return text;
   }
 
-  std::string description() const {
-    return "classes     " + std::to_string(names_.size()) + ", " + source_ + '\n' + suspects_;
-  }
+  std::string description() const { return summary_.text(source_); }
 
  private:
-  static std::optional<Index> number(const std::string& text) {
-    Index value = 0;
-    const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    const bool whole = error == std::errc() && rest == text.data() + text.size();
-    return whole ? std::optional(value) : std::nullopt;
+  /// A head with this many more classes than the data is one of pretraining, such as ImageNet's.
+  static constexpr Index far_more = 100;
+
+  /// Throws if the labels are mostly the model's but not all: that is a mistake more often than a
+  /// new task, and a new head would cost what the old one has learnt.
+  static bool keeps_classes(const std::vector<Label>& labels, const ClassMatch& match,
+                            const ModelClasses& model, const Options& options) {
+    if (options.new_head) return false;
+    const bool trains = !options.train_data.empty();
+    rt::require(
+        trains || model.trained || !model_has_weights(options), "--model", options.model,
+        " has no trained head for classes, so its score would be chance; give --train-data");
+    const bool far_larger = std::ssize(model.names) - std::ssize(labels) > far_more;
+    if (trains && far_larger && match.by_number && counts_up(labels)) return false;
+
+    const auto stranger = std::ranges::find_if(match.ids, [](const auto& id) { return !id; });
+    if (stranger == match.ids.end()) return true;
+    if (!model.trained) return false;
+    Index samples = 0;
+    for (const Label& label : labels) samples += label.samples();
+    const auto known =
+        std::ranges::count_if(match.ids, [](const auto& id) { return id.has_value(); });
+    const bool mostly_known =
+        10 * match.samples > 9 * samples || (!far_larger && 2 * known >= std::ssize(labels));
+    if (trains && !mostly_known) return false;
+    refuse(labels[stranger - match.ids.begin()], match, model, trains);
   }
 
-  void take_sorted(const Labels& all, const Options& options) {
-    rt::require(all.size() > 1, options.train_data.empty() ? options.val_data : options.train_data,
-                "every sample has the label '", *all.begin(), "', but it takes two classes");
-    names_.assign(all.begin(), all.end());
-    if (std::ranges::all_of(all, [](auto& name) { return number(name).has_value(); })) {
-      std::ranges::sort(names_, {}, [](auto& name) { return std::pair(number(name), name); });
+  [[noreturn]] static void refuse(const Label& label, const ClassMatch& match,
+                                  const ModelClasses& model, bool trains) {
+    const std::vector<std::string>& names = model.names;
+    const bool repeated = std::ranges::count(names, label.text) > 1;
+    std::string list = shown(names[0]);
+    for (std::size_t id = 1; id < std::min<std::size_t>(names.size(), 5); ++id) {
+      list += ", " + shown(names[id]);
     }
-    ids_.clear();
-    for (const std::string& name : names_) ids_.emplace(name, std::ssize(ids_));
-    source_ = "in sorted order";
+    if (names.size() > 5) list += rt::detail::join(" and ", names.size() - 5, " more");
+    if (match.by_number) list = rt::detail::join("0 to ", names.size() - 1);
+    const char* remedy = "";
+    if (trains) {
+      remedy = "; correct it, or give --new-head to train a new head for the data's classes";
+    } else if (names[0] == "LABEL_0" && !match.by_number) {
+      remedy = "; give the labels as numbers, or name the classes in config.json's id2label";
+    }
+    rt::detail::fail(label.place, "the label ", shown(label.text),
+                     repeated ? " is the name of several" : " is not one",
+                     " of the model's classes, which are ", list, remedy);
   }
 
-  /// Labels that are probably typing mistakes.
-  void note_suspects(const Labels& train, const Labels& val) {
-    std::vector<std::string> unseen;
-    if (!train.empty()) std::ranges::set_difference(val, train, std::back_inserter(unseen));
-    if (!unseen.empty()) {
-      suspects_ += "            in the validation set only: " + std::to_string(unseen.size()) +
-                   ", such as '" + unseen.front() + "'\n";
+  /// Whether the labels run from 0 or 1 without a gap, as a data set's own numbers do.
+  static bool counts_up(const std::vector<Label>& labels) {
+    std::set<Index> numbers;
+    for (const Label& label : labels) {
+      numbers.insert(whole_number_in(label_key(label.text)).value_or(-1));
     }
-    std::map<std::string, std::string> by_lower_case;
-    for (const std::string& name : train) {
-      std::string lower = name;
-      for (char& letter : lower) {
-        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-      }
-      const auto [other, is_new] = by_lower_case.emplace(lower, name);
-      if (is_new) continue;
-      suspects_ += "            '" + other->second + "' and '" + name + "' are two classes\n";
-      break;
+    return *numbers.begin() <= 1 && *numbers.rbegin() <= std::ssize(numbers);
+  }
+
+  /// A class is named by its most frequent spelling.
+  void take_from(const std::vector<Label>& labels, const ClassRules& rules, bool exact) {
+    const auto key_of = [&](const Label& label) {
+      return exact ? without_zero_fraction(label.text) : label_key(label.text);
+    };
+    std::vector<std::string> keys;
+    std::map<std::string, const Label*> usual;
+    for (const Label& label : labels) {
+      const auto [entry, is_new] = usual.try_emplace(key_of(label), &label);
+      if (is_new) keys.push_back(entry->first);
+      check_same_class(*entry->second, label);
+      if (label.train > entry->second->train) entry->second = &label;
+    }
+    for (const std::string& key : keys)
+      names_.push_back(exact ? key : class_name(usual[key]->text));
+    if (rules.sorted) sort_names();
+    std::map<std::string, Index> by_key;
+    for (const std::string& name : names_) {
+      by_key.emplace(exact ? name : label_key(name), std::ssize(by_key));
+    }
+    for (const Label& label : labels) ids_[label.text] = by_key.at(key_of(label));
+  }
+
+  void sort_names() {
+    const auto number = [](const std::string& name) { return whole_number_in(name); };
+    std::ranges::sort(names_);
+    if (std::ranges::all_of(names_, [&](auto& name) { return number(name).has_value(); })) {
+      std::ranges::stable_sort(names_, {}, number);
     }
   }
 
   std::vector<std::string> names_;
-  std::map<std::string, Index> ids_;
+  std::unordered_map<std::string, Index> ids_;
+  bool new_head_ = false;
   std::string source_;
-  std::string suspects_;
+  ClassSummary summary_;
 };
 
 }  // namespace trainer

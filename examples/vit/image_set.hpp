@@ -14,7 +14,7 @@
 #include <retape/data/image_folder.hpp>
 
 #include "../trainer/checksum.hpp"
-#include "../trainer/options.hpp"
+#include "../trainer/labels.hpp"
 
 namespace trainer {
 
@@ -38,6 +38,17 @@ struct ImageSet {
   }
 
   bool is_idx() const { return !idx.labels.empty(); }
+
+  void count_labels(Split split, LabelCounts& counts) const {
+    std::vector<Index> sizes(classes.size());
+    for (const Index label : labels) ++sizes[label];
+    for (std::size_t k = 0; k < classes.size(); ++k) {
+      const auto place = [&] {
+        return is_idx() ? path : (std::filesystem::path(path) / classes[k]).string();
+      };
+      counts.add(split, classes[k], place, sizes[k]);
+    }
+  }
 
   /// An IDX image keeps its own channels.
   rt::data::Image image(Index sample, Index channels) const {

@@ -221,30 +221,23 @@ TEST_CASE_FIXTURE(TextWorkspace, "mlm does not glue a line's last word to the ne
   check_contains(train(mlm).out, "tokens      4 and");
 }
 
-TEST_CASE_FIXTURE(TextWorkspace, "1.0 and 1 are one class, and fractions are pointed out") {
+TEST_CASE_FIXTURE(TextWorkspace, "1.0 and 1 are one class") {
   write("floats.csv", "text,label\ncat,1.0\nfilm,0.00\ncard,10\n");
   write("whole.csv", "text,label\ncat,1\nfilm,0\n");
-  CHECK(occurrences(train("--train-data floats.csv --val-data whole.csv").out, "siamese") == 0);
+  train("--train-data floats.csv --val-data whole.csv");
   CHECK(json_in("out/model/config.json")["label2id"] ==
         nlohmann::json{{"0", 0}, {"1", 1}, {"10", 2}});
-  write("scores.csv", "text,label\ncat,0.5\nfilm,1.0\n");
-  check_contains(train("--train-data scores.csv").out, "see --task siamese");
 }
 
-TEST_CASE_FIXTURE(TextWorkspace, "a head without names is evaluated only on as many labels") {
+TEST_CASE_FIXTURE(TextWorkspace, "a head without names takes numbers, and loses its problem_type") {
   train(classify);
   nlohmann::json config = json_in("out/model/config.json");
   config.erase("id2label");
   config.erase("label2id");
   config.update({{"num_labels", 3}, {"problem_type", "multi_label_classification"}});
   write("out/model/config.json", config.dump());
-  check_contains(evaluate_export("--val-data val.csv").out, "which is a guess");
-  write("two.csv", "text,label\ncat,pets\nfilm,films\n");
-  check_refused("--model out/model --val-data two.csv", "but the model 3 without names");
 
   write("numbers.csv", "text,label\ncat,0\nfilm,1\ncard,2\n");
-  config["id2label"] = {{"0", "0"}, {"1", "1"}, {"2", "2"}};
-  write("out/model/config.json", config.dump());
   train("--model out/model --train-data numbers.csv");
   CHECK_FALSE(json_in("out/model/config.json").contains("problem_type"));
 }

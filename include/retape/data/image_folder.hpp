@@ -48,7 +48,9 @@ struct FolderListing {
     for (const auto& entry : std::filesystem::directory_iterator(folder)) {
       const std::filesystem::path name = entry.path().filename();
       if (name.string().starts_with('.') ||
-          is_named(name, {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found"})) {
+          is_named(name, {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found",
+                          "$recycle.bin", "#recycle", "@recycle", "#snapshot",
+                          "system volume information", "__pycache__"})) {
         continue;
       }
       require(!entry.is_symlink() || entry.exists(), image_folder_op, entry.path().string(),

@@ -1,0 +1,94 @@
+// The classes that a model already has, and which of them a label means.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "labels.hpp"
+#include "model_folder.hpp"
+
+namespace trainer {
+
+struct ModelClasses {
+  /// One for each output, such as "LABEL_0" where the config has none. Empty for a model that says
+  /// nothing of classes.
+  std::vector<std::string> names{};
+  bool trained = false;  ///< whether the weights have a head for them
+};
+
+/// Of a BERT or a ViT. A head for tokens, for choices or with one output classifies no sample.
+ModelClasses classifier_classes(const auto& config, const Options& options) {
+  const std::string architectures = source_keys(config)["architectures"].dump();
+  const auto is_for = [&](const char* task) {
+    return architectures.find(task) != std::string::npos;
+  };
+  if (config.num_labels < 2 || is_for("ForTokenClassification") || is_for("ForMultipleChoice")) {
+    return {};
+  }
+  ModelClasses model{config.id2label, model_has_tensor(options, "classifier.weight") ||
+                                          model_has_tensor(options, "classifier.out_proj.weight")};
+  while (model.trained && std::ssize(model.names) < config.num_labels) {
+    model.names.push_back(rt::detail::join("LABEL_", model.names.size()));
+  }
+  return model;
+}
+
+/// For each label, the model's class that it means, if there is one.
+struct ClassMatch {
+  std::vector<std::optional<Index>> ids{};
+  Index samples = 0;  ///< whose label has a class
+  bool by_number = false;
+
+  void add(const Label& label, std::optional<Index> id) {
+    ids.push_back(id);
+    if (id) samples += label.samples();
+  }
+};
+
+/// A name that is spelt as the label wins over one with the same key, so that a model can have both
+/// 'a' and 'A'.
+inline ClassMatch match_names(const std::vector<Label>& labels,
+                              const std::vector<std::string>& names, bool exact) {
+  std::map<std::string, std::vector<Index>> by_text;
+  std::map<std::string, std::vector<Index>> by_name;
+  std::map<std::string, std::vector<Index>> by_key;
+  for (Index id = 0; id < std::ssize(names); ++id) {
+    by_text[without_zero_fraction(names[id])].push_back(id);
+    if (exact || names[id].size() > max_label_bytes) continue;
+    by_name[class_name(names[id])].push_back(id);
+    by_key[label_key(names[id])].push_back(id);
+  }
+  ClassMatch match;
+  for (const Label& label : labels) {
+    std::vector<Index> ids = by_text[without_zero_fraction(label.text)];
+    if (ids.empty()) ids = by_name[class_name(label.text)];
+    if (ids.empty()) ids = by_key[label_key(label.text)];
+    // Of several classes with one name, the label means none for certain.
+    match.add(label, ids.size() == 1 ? std::optional(ids[0]) : std::nullopt);
+  }
+  return match;
+}
+
+/// Labels are all names or all numbers, whichever fits more samples. Where the model's names are
+/// numbers themselves, such as "1" to "5", a number is a name.
+inline ClassMatch match_classes(const std::vector<Label>& labels,
+                                const std::vector<std::string>& names, bool exact) {
+  ClassMatch by_name = match_names(labels, names, exact);
+  const auto is_number = [](const std::string& name) {
+    return whole_number_in(without_zero_fraction(name)).has_value();
+  };
+  if (std::ranges::any_of(names, is_number)) return by_name;
+  ClassMatch by_number{.by_number = true};
+  for (const Label& label : labels) {
+    const Index number = whole_number_in(label_key(label.text)).value_or(-1);
+    by_number.add(label,
+                  number >= 0 && number < std::ssize(names) ? std::optional(number) : std::nullopt);
+  }
+  return by_number.samples > by_name.samples ? std::move(by_number) : std::move(by_name);
+}
+
+}  // namespace trainer
