@@ -42,11 +42,14 @@ void train(const trainer::BertOptions& own, const trainer::Options& options,
 
 int main(int argc, char** argv) {
   trainer::Options defaults;
-  defaults.lr = 5e-5;
+  defaults.usual_rates = {
+      .random = 1e-4, .pretrained = 5e-5, .adapters = 5e-4, .new_head = 1e-2, .schedule = "linear"};
+  defaults.output_layer = {"classifier.weight", "classifier.bias", "classifier.out_proj.*"};
   trainer::Program program("train_bert", "Trains BERT or RoBERTa on tables or plain text.",
                            defaults);
   trainer::BertOptions own;
   trainer::add_bert_flags(program.flags(), own);
+  program.add_class_flags();
   return program.run(argc, argv,
                      [&](const auto& options, const auto& world) { train(own, options, world); });
 }

@@ -42,7 +42,7 @@ void train(const trainer::Blip2Options& own, trainer::Options options,
 
 int main(int argc, char** argv) {
   trainer::Options defaults;
-  defaults.lr = 1e-4;
+  defaults.usual_rates = {.random = 1e-4, .pretrained = 1e-5, .adapters = 1e-4};
   defaults.head = "language_projection.*";
   defaults.usual_lora_targets = {"*.qkv", "*.query", "*.value"};
   trainer::Program program("train_blip2", "Trains BLIP-2 to caption images.", defaults);

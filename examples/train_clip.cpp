@@ -43,7 +43,7 @@ void train(const trainer::ClipOptions& own, trainer::Options options,
 
 int main(int argc, char** argv) {
   trainer::Options defaults;
-  defaults.lr = 5e-4;
+  defaults.usual_rates = {.random = 5e-4, .pretrained = 1e-5, .adapters = 2e-4};
   defaults.head = "logit_scale";
   defaults.usual_lora_targets = {"*.q_proj", "*.v_proj"};
   trainer::Program program("train_clip", "Trains CLIP to match images with their captions.",

@@ -42,9 +42,13 @@ void train(const trainer::VitOptions& own, const trainer::Options& options,
 }  // namespace
 
 int main(int argc, char** argv) {
-  trainer::Program program("train_vit", "Trains a Vision Transformer to classify images.");
+  trainer::Options defaults;
+  defaults.usual_rates = {.random = 1e-3, .pretrained = 1e-4, .adapters = 1e-3, .new_head = 3e-3};
+  trainer::Program program("train_vit", "Trains a Vision Transformer to classify images.",
+                           defaults);
   trainer::VitOptions own;
   trainer::add_vit_flags(program.flags(), own);
+  program.add_class_flags();
   return program.run(argc, argv,
                      [&](const auto& options, const auto& world) { train(own, options, world); });
 }

@@ -39,7 +39,8 @@ void train(const trainer::VitDetOptions& own, const trainer::Options& options,
 int main(int argc, char** argv) {
   trainer::Options defaults;
   defaults.batch_size = 4;
-  defaults.lr = 1e-4;
+  defaults.usual_rates = {
+      .random = 1e-3, .pretrained = 1e-4, .adapters = 1e-3, .longest_warmup = 250};
   defaults.layer_decay = 0.7;
   defaults.head = "detector.*";
   defaults.usual_lora_targets = {"*.qkv"};

@@ -67,6 +67,10 @@ class Data {
   /// What the model learns to give, such as the classes in order. A resumed run must agree.
   virtual std::string objective() const = 0;
 
+  /// A glob for the parameters that must start at random, because the model's were trained for
+  /// other classes. Empty if there are none.
+  virtual std::string new_head() const { return ""; }
+
   /// Of the training samples, to notice other data on another rank or in a resumed run.
   virtual std::uint32_t checksum() const = 0;
 

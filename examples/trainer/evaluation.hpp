@@ -2,13 +2,11 @@
 
 #include <cmath>
 #include <cstring>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <retape/frontend.hpp>
-#include <retape/io/durable_file.hpp>
 
 #include "batches.hpp"
 #include "metrics.hpp"
@@ -66,13 +64,6 @@ inline ValMetrics validation_metrics(const Sums& sums, const Data& data, Index s
     metrics.measures.erase(metrics.measures.begin());
   }
   return metrics;
-}
-
-inline void write_results(const Sums& sums, const Data& data, const Options& options) {
-  if (options.output.empty()) return;
-  for (const auto& [name, bytes] : data.results(sums)) {
-    rt::detail::write_file_durably(std::filesystem::path(options.output) / name, bytes);
-  }
 }
 
 }  // namespace trainer

@@ -3,15 +3,18 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
 #include <retape/dist/collectives.hpp>
 
+#include "flag_errors.hpp"
 #include "gpu.hpp"
 #include "options.hpp"
 
@@ -61,7 +64,9 @@ inline void add_data_flags(CLI::App& app, Options& options) {
       ->required();
   app.add_option("--train-data", options.train_data, "The training set");
   app.add_option("--val-data", options.val_data, "Evaluated after each epoch; alone: only that");
-  app.add_option("--output", options.output, "A folder for the metrics, the saves and the model");
+  app.add_option("--output", options.output,
+                 "A folder for the metrics, the saves and the model. Default: a new one in runs/");
+  app.add_flag("--no-output", options.no_output, "Keep nothing");
 }
 
 inline void add_sample_flags(CLI::App& app, Options& options) {
@@ -70,11 +75,24 @@ inline void add_sample_flags(CLI::App& app, Options& options) {
   app.add_flag("--no-augment", options.no_augment, "Do not augment images");
 }
 
+/// For the trainers that have classes.
+inline void add_class_flags(CLI::App& app, Options& options) {
+  app.add_flag("--new-head", options.new_head,
+               "Take the classes from the data, and train a new head in place of the model's")
+      ->group("Model and data");
+  app.add_flag("--exact-labels", options.exact_labels,
+               "Take every label as it is written: 'a' and 'A', 0.5 and NaN are all classes")
+      ->group("Model and data");
+}
+
 inline void add_saving_flags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Saving");
   app.add_option("--save-every", options.save_every,
-                 "Steps between saves. Default: at the end only")
+                 "Steps between saves that are kept. Default: at the end only")
       ->check(whole_number(1));
+  app.add_option("--save-minutes", options.save_minutes,
+                 "Minutes between saves that the next one replaces; 0 is off")
+      ->check(number("0 or more", [](double x) { return x >= 0; }));
   app.add_option("--keep-saves", options.keep_saves, "Delete all but the newest N; 0 keeps all")
       ->check(whole_number(0));
   app.add_option("--resume", options.resume, "Go on from the newest save of --output, or from DIR")
@@ -99,17 +117,27 @@ inline void add_optimizer_flags(CLI::App& app, Options& options) {
   const CLI::Validator non_negative = number("0 or more", [](double x) { return x >= 0; });
   app.option_defaults()->group("Optimizer");
   app.add_option("--optimizer", options.optimizer)->check(CLI::IsMember({"adamw", "sgd"}));
-  app.add_option("--lr", options.lr, "The peak learning rate")->check(non_negative);
+  app.add_option("--lr", options.lr,
+                 "The peak learning rate. Default: one that suits a pretrained, LoRA or random "
+                 "start, with its warmup, schedule and clipping")
+      ->check(non_negative);
+  app.add_option("--head-lr", options.head_lr,
+                 "The peak rate of the head. Default: higher for a new one; with --lr, that")
+      ->check(non_negative);
   app.add_option("--momentum", options.momentum, "For sgd")
       ->check(number("in [0, 1)", [](double x) { return x >= 0 && x < 1; }));
   app.add_option("--weight-decay", options.weight_decay,
                  "Not on biases and norms. Default: 0.01 for adamw, 0 for sgd")
       ->check(non_negative);
-  app.add_option("--warmup", options.warmup, "Steps in which the learning rate rises to --lr")
+  app.add_option("--warmup", options.warmup,
+                 "Steps in which the rate rises. Default: a tenth of the run; with --lr, 0")
       ->check(whole_number(0));
-  app.add_option("--schedule", options.schedule, "How the learning rate falls after that")
+  app.add_option(
+         "--schedule", options.schedule,
+         "How it then falls. Default: " + options.usual_rates.schedule + "; with --lr, constant")
       ->check(CLI::IsMember({"constant", "linear", "cosine"}));
-  app.add_option("--clip-grad-norm", options.clip_grad_norm, "The largest gradient norm; 0 is off")
+  app.add_option("--clip-grad-norm", options.clip_grad_norm,
+                 "The largest gradient norm; 0 is off. Default: 1; with --lr, 0")
       ->check(non_negative);
   app.add_option("--freeze", options.freeze, "Do not train parameters that match; may be repeated")
       ->type_name("GLOB")
@@ -177,6 +205,7 @@ inline void add_parallel_flags(CLI::App& app, Options& options) {
 inline void add_flags(CLI::App& app, Options& options) {
   app.set_config("--config", "", "Read flags from a TOML file; the command line overrides it");
   app.allow_config_extras(CLI::config_extras_mode::error);
+  app.config_formatter(std::make_shared<ConfigFile>(app));
   // The last value wins, so that a script can put its user's arguments after its own.
   app.option_defaults()->take_last()->always_capture_default();
   add_data_flags(app, options);
@@ -192,14 +221,20 @@ inline void add_flags(CLI::App& app, Options& options) {
 inline void check_flags(const Options& options) {
   rt::require(!options.train_data.empty() || !options.val_data.empty(), "no data",
               "give --train-data, --val-data or both");
+  rt::require(!options.head_lr || options.lr != 0, "--head-lr",
+              "it needs an --lr above 0; to train the head alone, --freeze the rest");
   rt::require(options.momentum == 0 || options.optimizer == "sgd", "--momentum",
               "only --optimizer sgd takes it");
   rt::require(options.lora_rank > 0 || (!options.lora_alpha && options.lora_targets.empty()),
               options.lora_alpha ? "--lora-alpha" : "--lora-target", "it needs --lora-rank");
-  rt::require(!options.output.empty() || (!options.save_every && options.resume != "latest"),
-              options.save_every ? "--save-every" : "--resume latest", "it needs --output");
+  rt::require(!options.no_output || (options.output.empty() && !options.save_every), "--no-output",
+              "it cannot go with ", options.save_every ? "--save-every" : "--output");
+  rt::require(!options.output.empty() || options.resume != "latest", "--resume latest",
+              "it needs --output, with the folder of the run");
   rt::require(options.resume.empty() || !options.train_data.empty(), "--resume",
               "it needs --train-data; to evaluate a run, give its model/ as --model");
+  rt::require(!options.new_head || !options.train_data.empty(), "--new-head",
+              "it needs --train-data");
   rt::require(options.memory_report.empty() || !options.train_data.empty(), "--memory-report",
               "it needs --train-data");
   rt::require(!on_gpu(options) || gpu != nullptr, "--device",
@@ -218,13 +253,26 @@ inline std::map<std::string, std::string> flag_values(const CLI::App& app,
     for (const std::string& value : flag->reduced_results()) {
       text += (text.empty() ? "" : " ") + value;
     }
-    values[flag->get_name()] = text.empty() ? "not given" : text;
+    values[flag->get_name()] = text.empty() ? not_given : text;
   }
   return values;
 }
 
 inline std::map<std::string, std::string> recipe_of(const CLI::App& app) {
   return flag_values(app, {"Steps", "Optimizer", "Samples"});
+}
+
+/// Records in `options` what a run needs to know of its own command line.
+inline void record_flags(const CLI::App& app, Options& options) {
+  options.program = app.get_name();
+  options.recipe = recipe_of(app);
+  options.recipe["--model"] = options.model;  // its config and tokenizer still apply
+  for (const CLI::Option* flag : app.get_options()) {
+    const std::string usual = flag->get_default_str();
+    if (!usual.empty()) options.flag_defaults[flag->get_name()] = usual;
+    if (flag->get_name() == "--output") continue;
+    std::ranges::copy(flag->reduced_results(), std::back_inserter(options.paths_given));
+  }
 }
 
 /// Ranks that read different --config files would otherwise drift apart unnoticed.

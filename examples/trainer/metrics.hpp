@@ -17,7 +17,7 @@
 #include <retape/io/tensorboard.hpp>
 
 #include "data.hpp"
-#include "output_lock.hpp"
+#include "run_folder.hpp"
 
 namespace trainer {
 
@@ -39,16 +39,20 @@ struct ValMetrics {
   Scalars measures;
 };
 
+/// Until they are opened, they write nothing.
 class MetricsFiles {
  public:
-  /// Keeps what the files say of the steps up to `kept`. With an empty `folder`, writes nothing.
-  MetricsFiles(const std::filesystem::path& folder, std::optional<Index> kept)
-      : MetricsFiles(folder, kept, "tensorboard", kept ? *kept + 1 : 0) {}
+  /// Keeps what the files say of the steps up to `kept`, and of evaluations without training.
+  void open(const RunFolder& folder, std::optional<Index> kept) {
+    open_lines(folder, kept);
+    events_.emplace(folder.path() / RunFolder::events,
+                    rt::io::TensorBoardOptions{.purge_step = kept ? *kept + 1 : 0});
+  }
 
-  /// Beside a training run's saves, it adds to that run's metrics.
-  static MetricsFiles of_evaluation(const std::filesystem::path& folder) {
-    if (!std::filesystem::exists(folder / "checkpoints")) return {folder, std::nullopt};
-    return {folder, std::numeric_limits<Index>::max(), "tensorboard/evaluation", 0};
+  /// For an evaluation beside a training run: it keeps all that the files say.
+  void open_to_add(const RunFolder& folder) {
+    open_lines(folder, std::numeric_limits<Index>::max());
+    events_.emplace(folder.path() / RunFolder::events / "evaluation");
   }
 
   /// Whether the last line that was kept is an evaluation.
@@ -72,33 +76,35 @@ class MetricsFiles {
   }
 
  private:
-  MetricsFiles(const std::filesystem::path& folder, std::optional<Index> kept, const char* events,
-               Index purge_step)
-      : path_(folder / "metrics.jsonl") {
-    if (folder.empty()) return;
-    std::error_code error;
-    std::filesystem::create_directories(folder, error);
-    rt::require(!error, "--output", "cannot create ", folder.string(), ": ", error.message());
+  void open_lines(const RunFolder& folder, std::optional<Index> kept) {
+    path_ = folder.path() / RunFolder::metrics;
     file_.open(path_, std::ios::app);
     check();
-    if (std::filesystem::is_regular_file(path_)) {
-      lock_.emplace(path_);
-      std::filesystem::resize_file(path_, kept ? bytes_up_to(*kept) : 0);
-    }
-    events_.emplace(folder / events, rt::io::TensorBoardOptions{.purge_step = purge_step});
+    if (!std::filesystem::is_regular_file(path_)) return;
+    if (kept) return drop_steps_after(*kept);
+    std::filesystem::resize_file(path_, 0);
   }
 
   /// A killed run may have left later steps, and half a line.
-  std::size_t bytes_up_to(Index step) {
+  void drop_steps_after(Index last) {
     std::ifstream earlier(path_);
     std::size_t bytes = 0;
-    for (std::string line; std::getline(earlier, line) && !earlier.eof();) {
+    bool past = false;
+    std::string kept_later;
+    for (std::string line; std::getline(earlier, line);) {
       const auto record = nlohmann::json::parse(line, nullptr, false);
-      if (!record.contains("step") || !record["step"].is_number() || record["step"] > step) break;
-      if (record["step"] != 0) evaluated_ = record["step"] == step && record.contains("val_loss");
-      bytes += line.size() + 1;
+      const bool has_step = record.contains("step") && record["step"].is_number();
+      const Index step = has_step ? record["step"].get<Index>() : 0;
+      const bool dropped = step > last || (earlier.eof() && record.is_discarded());
+      past |= dropped || earlier.eof();
+      if (dropped) continue;
+      if (step != 0) evaluated_ = step == last && record.contains("val_loss");
+      if (past) kept_later += line + '\n';
+      if (!past) bytes += line.size() + 1;
     }
-    return bytes;
+    std::filesystem::resize_file(path_, bytes);
+    file_ << kept_later << std::flush;
+    check();
   }
 
   void write_record(const nlohmann::ordered_json& record) {
@@ -107,9 +113,9 @@ class MetricsFiles {
       if (name == "step" || !std::isfinite(value.get<double>())) continue;
       events_->add_scalar(name, value.get<double>(), record["step"].get<Index>());
     }
-    events_->flush();
     file_ << record << '\n' << std::flush;  // a run that is killed keeps its lines
     check();
+    events_->flush();
   }
 
   void check() const {
@@ -118,7 +124,6 @@ class MetricsFiles {
   }
 
   std::string path_;
-  std::optional<OutputLock> lock_;
   std::ofstream file_;
   std::optional<rt::io::TensorBoardWriter> events_;
   bool evaluated_ = false;

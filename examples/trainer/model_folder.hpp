@@ -11,6 +11,7 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <retape/data/json.hpp>
 #include <retape/io/durable_file.hpp>
@@ -27,6 +28,18 @@ inline bool model_is_folder(const Options& options) {
 
 inline bool model_has_weights(const Options& options) {
   return model_is_folder(options) && rt::io::has_weights(options.model);
+}
+
+/// None for a model that starts at random.
+inline std::optional<rt::io::Safetensors> model_weights(const Options& options) {
+  if (!model_is_folder(options)) return std::nullopt;
+  const auto file = rt::detail::WeightFiles(options.model, "--model").readable();
+  return file ? std::optional(rt::io::Safetensors(*file)) : std::nullopt;
+}
+
+inline bool model_has_tensor(const Options& options, const std::string& name) {
+  const std::optional<rt::io::Safetensors> weights = model_weights(options);
+  return weights && weights->tensors().contains(name);
 }
 
 inline std::optional<std::string> read_if_there(const std::filesystem::path& path) {
@@ -73,17 +86,24 @@ Config model_config(const Options& options, const auto& read_folder,
 }
 
 /// Prints what the folder lacks or has to spare, and returns the parameters that stay random.
-inline rt::ParameterList load_weights(Task& task, const Options& options) {
+inline rt::ParameterList load_weights(Task& task, const Data& data, const Options& options) {
   const bool pretrained = model_has_weights(options);
   std::cout << "model       " << options.model
             << (pretrained ? ", pretrained, " : ", randomly initialised, ") << options.precision
             << (options.grad_checkpointing ? ", checkpointed per block\n" : "\n");
   if (!pretrained) return {};
+  const rt::ParameterList head = task.parameters().matching(data.new_head());
+  std::vector<rt::detail::Array> initial;
+  for (const rt::AnyParameter& parameter : head) {
+    const rt::detail::Array& values = rt::detail::state_of(parameter).precise();
+    initial.push_back(values.copied(*values.type));
+  }
   const rt::io::LoadReport report = task.load(options.model);
+  for (std::size_t k = 0; k < head.size(); ++k) rt::detail::state_of(head[k]).assign(initial[k]);
   std::stringstream lines;
   lines << report;
   for (std::string line; std::getline(lines, line);) std::cout << "            " << line << '\n';
-  return task.parameters().filter([&](const rt::AnyParameter& parameter) {
+  return head + task.parameters().filter([&](const rt::AnyParameter& parameter) {
     return std::ranges::count(report.missing, parameter.name()) > 0 ||
            std::ranges::count(report.misshapen, parameter.name(), &rt::io::MisshapenTensor::name) >
                0;
@@ -94,30 +114,14 @@ inline rt::ParameterList load_weights(Task& task, const Options& options) {
 inline constexpr auto tokenizer_files = std::to_array<std::string_view>(
     {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
      "vocab.txt", "vocab.json", "merges.txt"});
-inline constexpr auto other_preprocessing_files = std::to_array<std::string_view>(
-    {"preprocessor_config.json", "processor_config.json", "generation_config.json", "modules.json",
-     "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
 
-/// An earlier export stays until the new one is on the disk.
-inline void export_model(Task& task, const Data& data, const Options& options) {
-  const std::filesystem::path folder = std::filesystem::path(options.output) / "model";
-  const rt::detail::DurableFolder durable(folder);
-  task.save(durable.staging());
-  const Files files = data.preprocessing();
-  for (const auto& [name, bytes] : files) {
-    rt::detail::create_folder((durable.staging() / name).parent_path());
-    rt::detail::write_file_durably(durable.staging() / name, bytes);
+/// Fills a new folder with the model and what prepares its input.
+inline void write_model(Task& task, const Data& data, const std::filesystem::path& folder) {
+  task.save(folder);
+  for (const auto& [name, bytes] : data.preprocessing()) {
+    rt::detail::create_folder((folder / name).parent_path());
+    rt::detail::write_file_durably(folder / name, bytes);
   }
-  const bool has_detector = std::filesystem::exists(durable.staging() / rt::detail::detector_file);
-  durable.commit();
-  if (!has_detector) std::filesystem::remove(folder / rt::detail::detector_file);
-  // transformers would mix an earlier model's files with this one's.
-  const auto remove_stale = [&](std::string_view name) {
-    if (!files.contains(std::string(name))) std::filesystem::remove(folder / name);
-  };
-  std::ranges::for_each(tokenizer_files, remove_stale);
-  std::ranges::for_each(other_preprocessing_files, remove_stale);
-  std::cout << "exported    " << folder.string() << '\n';
 }
 
 }  // namespace trainer

@@ -11,6 +11,7 @@
 #include <retape/frontend.hpp>
 
 #include "options.hpp"
+#include "rates.hpp"
 #include "task.hpp"
 
 namespace trainer {
@@ -36,6 +37,34 @@ inline void choose_trainable(Task& task, const rt::ParameterList& random, const 
     task.add_lora(lora);
   }
   freeze_matching(task.parameters(), options);
+}
+
+/// The parameters that --head-lr is for.
+inline rt::ParameterList output_layer(const rt::ParameterList& parameters, const Options& options) {
+  if (options.output_layer.empty()) return parameters.matching(options.head);
+  rt::ParameterList layer;
+  for (const std::string& glob : options.output_layer) layer = layer + parameters.matching(glob);
+  return layer;
+}
+
+/// Call it after `choose_trainable`.
+inline Start start_of(Task& task, const rt::ParameterList& random, bool pretrained,
+                      const Options& options) {
+  using Kind = Start::Kind;
+  const bool new_head = !output_layer(random, options).empty();
+  if (options.lora_rank > 0) return {Kind::adapters, new_head};
+  if (!pretrained) return {Kind::random, false};
+  const rt::ParameterList head = random + task.parameters().matching(options.head);
+  const rt::ParameterList trained = task.parameters().filter(&rt::AnyParameter::requires_grad);
+  return {(head + trained).size() == head.size() ? Kind::head_alone : Kind::pretrained, new_head};
+}
+
+inline void set_head_rate(rt::optim::Optimizer& optimizer, const rt::ParameterList& parameters,
+                          const Rates& rates, const Options& options) {
+  if (rates.head_lr == rates.lr) return;
+  const rt::ParameterList head = output_layer(parameters, options);
+  rt::require(!head.empty(), "--head-lr", "this task's model has no classifier");
+  optimizer.set_lr_scale(head, rates.head_lr / rates.lr);
 }
 
 /// By Hugging Face's names: 0 for the embeddings, N + 1 for block N, none for what follows them.
@@ -75,6 +104,7 @@ inline void set_layer_decay(rt::optim::Optimizer& optimizer, const rt::Parameter
   }
 }
 
+/// The loop sets its rate before each step.
 inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(const rt::ParameterList& parameters,
                                                             const Options& options) {
   rt::require(std::ranges::any_of(parameters, &rt::AnyParameter::requires_grad), "--freeze",
@@ -82,27 +112,16 @@ inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(const rt::ParameterL
   std::unique_ptr<rt::optim::Optimizer> optimizer;
   if (options.optimizer == "sgd") {
     optimizer = std::make_unique<rt::optim::SGD>(
-        parameters, rt::optim::SGDOptions{.lr = options.lr,
-                                          .momentum = options.momentum,
+        parameters, rt::optim::SGDOptions{.momentum = options.momentum,
                                           .weight_decay = options.weight_decay.value_or(0)});
   } else {
     optimizer = std::make_unique<rt::optim::AdamW>(
-        parameters, rt::optim::AdamWOptions{.lr = options.lr,
-                                            .weight_decay = options.weight_decay.value_or(0.01)});
+        parameters, rt::optim::AdamWOptions{.weight_decay = options.weight_decay.value_or(0.01)});
   }
   const auto is_bias_or_norm = [](const auto& parameter) { return parameter.shape().rank() < 2; };
   optimizer->set_weight_decay(parameters.filter(is_bias_or_norm), 0);
   set_layer_decay(*optimizer, parameters, options.layer_decay);
   return optimizer;
-}
-
-inline rt::optim::LrSchedule make_schedule(Index total_steps, const Options& options) {
-  using rt::optim::Decay;
-  Decay decay = Decay::constant;
-  if (options.schedule == "linear") decay = Decay::linear;
-  if (options.schedule == "cosine") decay = Decay::cosine;
-  return {
-      .lr = options.lr, .warmup_steps = options.warmup, .total_steps = total_steps, .decay = decay};
 }
 
 }  // namespace trainer

@@ -5,24 +5,28 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 
 #include <retape/frontend.hpp>
 
-#include "optimization.hpp"
+#include "data.hpp"
 #include "options.hpp"
+#include "rates.hpp"
 
 namespace trainer {
 
 class Plan {
  public:
-  Plan(const rt::dist::World& world, const Data& data, const Options& options)
+  Plan(const rt::dist::World& world, const Data& data, Start start, const Options& options)
       : sampler(world, data.size(Split::train),
                 {.batch_size = options.batch_size,
                  .accum_steps = options.accum_steps,
                  .shuffle = !options.no_shuffle && !data.shuffles_itself(),
                  .seed = options.seed}),
         samples_(data.size(Split::train)),
-        options_(options) {}
+        options_(options),
+        rates_(choose_rates(start, total_steps(), options)),
+        source_(options.lr ? "" : rt::detail::join(", the default for ", start.name())) {}
 
   Index total_steps() const {
     if (!options_.epochs && options_.max_steps) return *options_.max_steps;
@@ -35,8 +39,11 @@ class Plan {
   }
 
   double lr(Index steps_done) const {
-    return make_schedule(total_steps() + shift_, options_)(steps_done + shift_);
+    return rates_.over(total_steps() + shift_)(steps_done + shift_);
   }
+
+  const Rates& rates() const { return rates_; }
+  std::string rates_description() const { return rates_.text() + source_; }
 
   nlohmann::json notes(Index step) const {
     const rt::dist::DataPlace place = sampler.place(step);
@@ -44,28 +51,50 @@ class Plan {
             {"offset", place.offset},
             {"samples_per_step", sampler.samples_per_step()},
             {"steps_left", total_steps() - step},
-            {"schedule_shift", shift_}};
+            {"schedule_shift", shift_},
+            {"rates", rates_},
+            {"default_lr", !options_.lr}};
   }
 
-  void resume(Index step, const nlohmann::json& notes) {
+  /// `last_lr` is the rate of the saved step.
+  void resume(Index step, const nlohmann::json& notes, double last_lr) {
     rt::dist::DataPlace place{notes.at("epoch").get<Index>(), notes.at("offset").get<Index>()};
     if (place.offset >= samples_) place = {place.epoch + 1, 0};  // the data has shrunk
     sampler.resume(step, place);
-    if (step < options_.warmup) return;
-    shift_ = std::max(notes.at("schedule_shift").get<Index>(), options_.warmup - step);
+    keep_default_rates(step, notes, last_lr);
+    if (step < rates_.warmup) return;
+    shift_ = std::max(notes.at("schedule_shift").get<Index>(), rates_.warmup - step);
     const auto left = notes.at("steps_left").get<double>();
     if (notes.at("samples_per_step") == sampler.samples_per_step() || left <= 0) return;
     // Steps of another size: the decay goes on from the same rate, over the steps that are left.
     const double stretch = static_cast<double>(std::max<Index>(total_steps() - step, 1)) / left;
-    const auto decayed = static_cast<double>(step + shift_ - options_.warmup);
-    shift_ = options_.warmup + std::llround(decayed * stretch) - step;
+    const auto decayed = static_cast<double>(step + shift_ - rates_.warmup);
+    shift_ = rates_.warmup + std::llround(decayed * stretch) - step;
   }
 
   rt::dist::Sampler sampler;
 
  private:
+  /// A default depends on the release and on the run's length, so a run keeps those it began with.
+  void keep_default_rates(Index step, const nlohmann::json& notes, double last_lr) {
+    if (options_.lr || !notes.value("default_lr", true)) return;
+    source_ = ", as in the saved run";
+    if (notes.contains("rates")) {
+      rates_ = notes["rates"].get<Rates>().with_flags(options_);
+      return;
+    }
+    // A save of release 0.1 has only its last rate, which the schedule leads back to the peak.
+    const Index done = step + notes.at("schedule_shift").get<Index>();
+    const auto shares =
+        Rates{1, 1}.with_flags(options_).over(done + notes.at("steps_left").get<Index>());
+    const double peak = last_lr / shares(done - 1);
+    rates_ = Rates{peak, peak}.with_flags(options_);
+  }
+
   Index samples_;
   const Options& options_;
+  Rates rates_;
+  std::string source_;
   Index shift_ = 0;  ///< of the schedule against the steps
 };
 

@@ -14,6 +14,7 @@
 
 #include "flags.hpp"
 #include "options.hpp"
+#include "standard_streams.hpp"
 
 namespace trainer {
 
@@ -27,9 +28,12 @@ class Program {
   /// Where a trainer adds flags of its own.
   CLI::App& flags() { return app_; }
 
+  void add_class_flags() { trainer::add_class_flags(app_, options_); }
+
   /// Parses the flags and calls `body(options, world)`.
   int run(int argc, char** argv, const auto& body) {
     std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error, like a full disk
+    survive_closed_streams();
     // A bad flag is held back until the ranks have met, so that only one of them reports it.
     const std::exception_ptr bad_flags = parse(argc, argv);
     int rank = 0;
@@ -57,13 +61,13 @@ class Program {
     try {
       app_.parse(argc, argv);
       check_flags(options_);
-      options_.recipe = recipe_of(app_);
-      options_.recipe["--model"] = options_.model;  // its config and tokenizer still apply
+      record_flags(app_, options_);
     } catch (const CLI::Success&) {
       wants_help_ = true;
-    } catch (const CLI::ExtrasError& error) {
-      return std::make_exception_ptr(
-          rt::Error(error.what() + std::string("; a pattern with {} or * needs quotes")));
+    } catch (const CLI::ParseError&) {
+      // A misspelt flag is the cause, even where CLI11 first misses the one that was meant.
+      if (app_.remaining().empty()) return std::current_exception();
+      return std::make_exception_ptr(rt::Error(explain_extra_arguments(app_)));
     } catch (const std::exception&) {
       return std::current_exception();
     }

@@ -1,4 +1,4 @@
-// --output's checkpoints/, and --resume.
+// When a run saves, which saves it deletes, and --resume.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <iostream>
 #include <optional>
+#include <set>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -14,85 +15,99 @@
 
 #include "data.hpp"
 #include "plan.hpp"
+#include "run_record.hpp"
+#include "stopwatch.hpp"
 
 namespace trainer {
 
 class Saves {
  public:
-  Saves(const Data& data, const Options& options, const rt::dist::World& world)
+  /// With an empty `folder`, nothing is saved.
+  Saves(std::filesystem::path folder, const Data& data, const Options& options,
+        const rt::dist::World& world)
       : options_(options),
         world_(world),
-        folder_(std::filesystem::path(options.output) / "checkpoints"),
+        folder_(std::move(folder)),
         history_(folder_, world),
-        objective_(as_utf8(data.objective())),
-        checksum_(data.checksum()) {
-    rt::require(rt::dist::all_gather(world, checksum_).front() == checksum_, "--train-data",
-                "its samples differ from those of rank 0");
-  }
+        record_(data, options, world) {}
 
   /// Restores what --resume names, and returns the number of steps done. It changes no file.
   Index resume(const rt::io::TrainingState& state, Plan& plan) {
     const std::optional<rt::io::SavedState> saved = open();
     if (!saved) return 0;
+    const Index step = saved->step();
+    std::error_code absent;
     try {
-      compare(*saved);
+      record_.require_same_objective(*saved);
       saved->restore(state);
-      plan.resume(saved->step(), saved->notes().at("plan"));
+      plan.resume(step, saved->notes().at("plan"), state.optimizers[0]->lr());
+      rt::require(step <= plan.total_steps(), "--resume", saved->folder().string(),
+                  " is past this run's last step, ", plan.total_steps(),
+                  "; raise --max-steps, or name an earlier save");
+      record_.resume(*saved, step == plan.total_steps());
+      if (std::filesystem::equivalent(saved->folder() / "..", folder_, absent)) {
+        own_ = unpruned_ = step;  // the run may have been killed before it could prune
+        timed_ = saved->notes().value("timed_saves", timed_);
+      }
     } catch (const nlohmann::json::exception&) {
       throw rt::Error("--resume: " + saved->folder().string() + " was not saved by a trainer");
     }
-    std::error_code absent;
-    if (std::filesystem::equivalent(saved->folder() / "..", folder_, absent)) own_ = saved->step();
-    std::cout << "resumed     after step " << saved->step() << ", from " << saved->folder().string()
-              << '\n';
-    return saved->step();
+    std::cout << "resumed     after step " << step << ", from " << saved->folder().string()
+              << (step == plan.total_steps() ? "; no step is left\n" : "\n");
+    return step;
   }
 
   /// The step of the newest save that this run has in its own folder.
   std::optional<Index> own_step() const { return own_; }
 
-  /// So that `latest` never mixes two runs.
-  void set_other_runs_aside() const {
-    if (options_.output.empty()) return;
-    if (const auto aside = history_.set_aside_after(own_.value_or(-1))) {
-      std::cout << "saves       of an earlier run moved to " << aside->string() << '\n';
-    }
+  bool has_same_validation() const { return record_.has_same_validation(); }
+
+  /// So that `latest` never mixes two runs. Rank 0 gets the folder that they went to.
+  std::optional<std::filesystem::path> set_other_runs_aside() const {
+    if (folder_.empty()) return std::nullopt;
+    return history_.set_aside_after(own_.value_or(-1));
   }
 
-  void save(const rt::io::TrainingState& state, const Plan& plan, Index step) {
-    if (options_.output.empty() || step == 0 ||
-        rt::dist::all_gather(world_, own_.value_or(0))[0] == step)
+  /// By this rank's clock. A step as long as the last one must not take the run past the interval.
+  bool timer_is_due(double step_seconds) const {
+    return !folder_.empty() && options_.save_minutes > 0 &&
+           since_save_.seconds() + step_seconds >= 60 * options_.save_minutes;
+  }
+
+  /// A `timed` save stays only until there is a newer save.
+  void save(const rt::io::TrainingState& state, const Plan& plan, Index step, bool timed = false) {
+    if (folder_.empty() || step == 0 || rt::dist::all_gather(world_, own_.value_or(0))[0] == step) {
       return;
-    history_.save(state, step,
-                  {{"plan", plan.notes(step)},
-                   {"objective", objective_},
-                   {"data_checksum", checksum_},
-                   {"flags", options_.recipe}});
-    own_ = step;
-    unpruned_ = step;
+    }
+    if (timed) timed_.insert(step);
+    nlohmann::json notes = record_.notes();
+    notes["plan"] = plan.notes(step);
+    notes["timed_saves"] = timed_;
+    history_.save(state, step, notes);
+    own_ = unpruned_ = step;
+    since_save_ = {};
   }
 
   /// Call it once the saved weights have given a finite loss: a save of a run that has diverged
   /// must not displace the good ones.
   void prune() {
     const std::optional<Index> step = std::exchange(unpruned_, {});
-    if (step && options_.keep_saves > 0) history_.prune(*step, options_.keep_saves);
+    if (!step) return;
+    while (!timed_.empty() && *timed_.begin() < *step) {
+      history_.remove(timed_.extract(timed_.begin()).value());
+    }
+    if (options_.keep_saves > 0) history_.prune(*step, options_.keep_saves);
   }
 
  private:
-  /// As it reads back from a save. The name of a class folder can be any bytes.
-  static nlohmann::json as_utf8(const nlohmann::json& text) {
-    return nlohmann::json::parse(
-        text.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  }
-
   std::optional<rt::io::SavedState> open() const {
     if (options_.resume.empty()) return std::nullopt;
     if (options_.resume == "latest") {
       std::optional<rt::io::SavedState> saved = history_.latest();
-      if (!saved)
+      if (!saved) {
         std::cout << "resumed     nothing: no save in " << folder_.string()
                   << ", so starting afresh\n";
+      }
       return saved;
     }
     // A run's output folder, or its checkpoints/, stands for the latest save in it.
@@ -103,36 +118,15 @@ class Saves {
     return rt::io::SavedState(named);
   }
 
-  void compare(const rt::io::SavedState& saved) const {
-    const nlohmann::json& notes = saved.notes();
-    const auto brief = [](const nlohmann::json& text) {
-      const auto whole = text.get<std::string>();
-      return whole.size() > 200 ? whole.substr(0, 200) + "..." : whole;
-    };
-    rt::require(notes.at("objective") == objective_, "--resume", saved.folder().string(),
-                " was trained for ", brief(notes["objective"]), ", but this run for ",
-                brief(objective_));
-    if (world_.rank() != 0) return;
-    if (notes.at("data_checksum") != checksum_) {
-      std::cerr << "warning: the training samples differ from the saved run's, so this epoch may "
-                   "skip or repeat some\n";
-    }
-    for (const auto& [flag, value] : options_.recipe) {
-      const std::string before = notes.at("flags").value(flag, value);
-      if (before == value) continue;
-      std::cout << "changed     " << flag << ": " << value << ", where the saved run had " << before
-                << '\n';
-    }
-  }
-
   const Options& options_;
   rt::dist::World world_;
   std::filesystem::path folder_;
   rt::io::SaveHistory history_;
-  nlohmann::json objective_;
-  std::uint32_t checksum_;
+  RunRecord record_;
   std::optional<Index> own_;
   std::optional<Index> unpruned_;
+  std::set<Index> timed_;  ///< the steps of the timer's saves that are still on the disk
+  Stopwatch since_save_;
 };
 
 }  // namespace trainer

@@ -12,8 +12,8 @@ inline std::atomic<std::time_t> first_at = 0;
 
 inline bool stop_requested() { return stop_signal_state::first_at != 0; }
 
-/// From now on SIGINT, SIGTERM and SIGUSR1 only ask the run to stop. mpirun passes SIGUSR1 on
-/// without the SIGKILL that follows the other two.
+/// From now on the signals by which a user, a terminal or a scheduler ends a job only ask the run
+/// to stop. mpirun passes SIGUSR1 on without the SIGKILL that follows SIGINT and SIGTERM.
 inline void catch_stop_signals() {
   struct sigaction action{};
   action.sa_flags = SA_RESTART;
@@ -26,7 +26,13 @@ inline void catch_stop_signals() {
     std::signal(SIGINT, SIG_DFL);
     std::raise(SIGINT);
   };
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
+    sigaction(signal, &action, nullptr);
+  }
+  // nohup ignores SIGHUP, and then the run goes on.
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
 }
 
 }  // namespace trainer

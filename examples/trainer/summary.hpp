@@ -36,6 +36,7 @@ inline void print_plan(const Plan& plan, const Options& options) {
   std::cout << "steps       " << plan.total_steps() << " of " << options.optimizer << ", "
             << plan.sampler.steps_per_epoch() << " per epoch, up to "
             << plan.sampler.samples_per_step() << " samples each\n"
+            << "rate        " << plan.rates_description() << '\n'
             << std::flush;
 }
 

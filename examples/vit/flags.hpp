@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "../trainer/image_flags.hpp"
 
@@ -9,10 +10,17 @@ namespace trainer {
 
 struct VitOptions : ImageOptions {
   std::optional<Index> patch_size;
+  bool has_crop_scale = false;
 };
 
 inline void add_vit_flags(CLI::App& app, VitOptions& options) {
   add_image_flags(app, options);
+  app.get_option("--crop-scale")
+      ->default_str("")
+      ->description(
+          "The least area that a random crop keeps. Default: 0.08 from random weights, "
+          "0.8 from pretrained ones")
+      ->each([&](const std::string&) { options.has_crop_scale = true; });
   app.add_option("--patch-size", options.patch_size, "In pixels. Default: the model's")
       ->group("Model and data")
       ->check(whole_number(1));

@@ -23,12 +23,13 @@ class Images final : public Data {
  public:
   Images(const rt::models::VitConfig& config, const VitOptions& own, const Options& options)
       : sets_{ImageSet(options.train_data), ImageSet(options.val_data)},
-        classes_(labels(Split::train), labels(Split::val), config.id2label, config.num_labels,
-                 options),
+        classes_(count_labels(), classifier_classes(config, options), options),
         channels_(config.num_channels),
         augmentation_(own.augmentation),
         augmented_(!options.no_augment && size(Split::train) > 0 && !set(Split::train).is_idx()),
         seed_(options.seed) {
+    // Pretraining's crops keep so little of an image that a short run cannot learn from them.
+    if (!own.has_crop_scale && model_has_weights(options)) augmentation_.crop_scale[0] = 0.8;
     const ImageSet& reference = set(size(Split::train) > 0 ? Split::train : Split::val);
     rt::Size2d size = config.image_size;
     if (!model_is_folder(options) && reference.is_idx()) {
@@ -73,13 +74,18 @@ class Images final : public Data {
   }
 
   std::string objective() const override { return classes_.objective(); }
+  std::string new_head() const override { return classes_.has_new_head() ? "classifier.*" : ""; }
   std::uint32_t checksum() const override { return set(Split::train).checksum(); }
   Files preprocessing() const override { return {{settings_file, to_json(processor_)}}; }
 
   std::string description() const override {
     const Index ignored = sets_[0].folder.ignored + sets_[1].folder.ignored;
     return classes_.description() + "images      " + std::to_string(processor_.height()) + 'x' +
-           std::to_string(processor_.width()) + ", " + source_ + (augmented_ ? ", augmented" : "") +
+           std::to_string(processor_.width()) + ", " + source_ +
+           (augmented_
+                ? rt::detail::join(", augmented with --crop-scale ", augmentation_.crop_scale[0],
+                                   " --flip ", augmentation_.flip_probability)
+                : "") +
            (ignored > 0 ? "; other files passed over: " + std::to_string(ignored) : "") + '\n';
   }
 
@@ -88,8 +94,10 @@ class Images final : public Data {
 
   const ImageSet& set(Split split) const { return sets_[split == Split::train ? 0 : 1]; }
 
-  Classes::Labels labels(Split split) const {
-    return {set(split).classes.begin(), set(split).classes.end()};
+  LabelCounts count_labels() const {
+    LabelCounts counts;
+    for (const Split split : {Split::train, Split::val}) set(split).count_labels(split, counts);
+    return counts;
   }
 
   /// A preset takes the channels of IDX images, each with mean 0 and, unless flat, deviation 1.
