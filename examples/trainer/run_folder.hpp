@@ -153,7 +153,7 @@ class RunFolder {
   }
 
  private:
-  static constexpr std::array result_files{"detections.json", "boxes.svg"};
+  static constexpr std::array result_files{"captions.json", "detections.json", "boxes.svg"};
 
   /// Only a write shows that a write works: rights, quotas and read-only mounts all differ.
   static void require_writable(const Path& folder) {
