@@ -58,7 +58,7 @@ inline void save_values(const std::shared_ptr<Entry>& entry, std::span<const Arr
   }
 
   OpenSegment* segment = entry->operation->is_collective() ? nullptr : OpenSegment::innermost();
-  if (segment != nullptr) segment->add(entry);
+  if (segment != nullptr) segment->add(entry, outputs);
   for (int i = 0; i < entry->input_count(); ++i) {
     Operand& input = entry->inputs[i];
     if (!input.value) continue;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <ranges>
+#include <unordered_set>
 #include <vector>
 
 #include "retape/autograd/graph.hpp"
@@ -72,7 +73,7 @@ class ReplayPlanner {
   /// Outermost first, since an inner segment's replay starts from what the outer ones dropped.
   // NOLINTNEXTLINE(misc-no-recursion): as deep as the calls to `checkpoint` were
   void restore(const Segment* segment) {
-    if (segment == nullptr) return;
+    if (segment == nullptr || !restored_.insert(segment).second) return;
     restore(segment->enclosing.get());
     if (const auto replay = replays_.extract(segment)) {
       for (Entry* entry : replay.mapped()) steps_.push_back({Step::Kind::recompute, entry});
@@ -81,6 +82,7 @@ class ReplayPlanner {
 
   const Graph* graph_;
   std::map<const Segment*, std::vector<Entry*>, DeepestFirst> replays_;  // that have not run yet
+  std::unordered_set<const Segment*> restored_;
   std::vector<bool> queued_;
   std::vector<Step> steps_;
 };
