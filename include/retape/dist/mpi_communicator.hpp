@@ -26,6 +26,7 @@ class MpiCommunicator final : public dist::Communicator {
   /// of more than `max_count` elements travels in pieces.
   explicit MpiCommunicator(MPI_Comm comm, std::size_t max_count = std::size_t{1} << 27U)
       : max_count_(max_count) {
+    require_mpi_thread();
     check_mpi(MPI_Comm_dup(comm, &comm_), "MPI_Comm_dup");
     check_mpi(MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     check_mpi(MPI_Comm_rank(comm_, &rank_), "MPI_Comm_rank");
@@ -138,6 +139,7 @@ class MpiCommunicator final : public dist::Communicator {
   Flight& open(const Region& region) {
     require(region.device == Cpu::name, "mpi_world", "it moves host memory, not that of ",
             region.device);
+    require_mpi_thread();
     return flights_[++last_ticket_];
   }
 

@@ -8,6 +8,7 @@
 #include "retape/dist/deadline.hpp"
 #include "retape/dist/farewell.hpp"
 #include "retape/dist/launch.hpp"
+#include "retape/dist/mpi_all_reduce.hpp"
 #include "retape/dist/mpi_communicator.hpp"
 #include "retape/dist/world.hpp"
 
@@ -26,9 +27,7 @@ inline void initialize_mpi() {
   int initialized = 0;
   MPI_Initialized(&initialized);
   if (initialized != 0) return;
-  // In place, OpenMPI would sum along a binomial tree, at half the bandwidth of Rabenseifner's
-  // reduce-scatter and all-gather. A user's own choice stands.
-  setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", 0);
+  choose_all_reduce_algorithm();
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
   const auto finalize = [](int status, void* /*extra*/) {
@@ -64,6 +63,7 @@ inline const dist::World& start_mpi(dist::Seconds timeout, std::string_view who 
   require(world->size() > 1 || announced <= 1, who, "the launcher started ", announced,
           " processes, but MPI sees this one alone; use the mpirun of the MPI that the program was "
           "built with, or srun --mpi=pmix");
+  check_all_reduce(group_of(*world), who);
   return *world;
 }
 
