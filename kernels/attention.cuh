@@ -133,18 +133,17 @@ __global__ void __launch_bounds__(max_row_threads)
   if (row_index() >= tile.matrices * tile.rows) return;
   const ScoreRow<T> row(tile, rules, products);
   const Index start = row.span.start;
-  C along = 0;
+  RowSum<C> sum;
   row.span.template for_each<score_lanes>([&]<int n>(Lanes<n>, Index key) {
     const auto p = row.template probabilities<n>(key);
     const auto kept = row.template dropout<n>(key);
     const auto dw = load<n>(grads + start + key);
     const auto dp = make_pack<n>([&](int i) { return dw[i] * kept[i]; });
-#pragma unroll
-    for (int i = 0; i < n; ++i) along += p[i] * dp[i];
+    sum.template add<n>([&](int i) { return p[i] * dp[i]; });
     store(weights + start + key, make_pack<n>([&](int i) { return p[i] * kept[i]; }));
     if (rules.dropout.threshold > 0) store(grads + start + key, dp);  // cheaper than Philox again
   });
-  along = sum_across_row(along);
+  const C along = sum.of_row();
   row.span.template for_each<score_lanes>([&]<int n>(Lanes<n>, Index key) {
     const auto p = row.template probabilities<n>(key);
     const auto dp = load<n>(grads + start + key);
@@ -175,7 +174,7 @@ struct AddToBias {
     const Index end = all_batches
                           ? tile.matrices
                           : least(local + (all_heads ? tile.heads - head : 1), tile.matrices);
-    C sum = 0;
+    LongSum<C> sum = 0;
     for (Index m = local; m < end; m += step) {
       for (Index r = row; r < (bias.query_stride == 0 ? tile.rows : row + 1); ++r) {
         for (Index k = key; k < (bias.key_stride == 0 ? tile.keys : key + 1); ++k) {
@@ -184,7 +183,7 @@ struct AddToBias {
       }
     }
     bias.row((tile.first_matrix + local) / tile.heads, head,
-             tile.first_query + row)[key * bias.key_stride] += sum;
+             tile.first_query + row)[key * bias.key_stride] += static_cast<C>(sum);
   }
 };
 

@@ -33,12 +33,12 @@ __global__ void __launch_bounds__(max_row_threads)
   const auto smoothing = static_cast<C>(args.label_smoothing);
   C all_terms = 0;
   if (smoothing > 0) {
+    RowSum<C> sum;
     span.for_each<lanes<T>>([&]<int n>(Lanes<n>, Index column) {
       const auto x = load_wide<n>(args.logits + span.start + column);
-#pragma unroll
-      for (int i = 0; i < n; ++i) all_terms += term(column + i, x[i]);
+      sum.template add<n>([&](int i) { return term(column + i, x[i]); });
     });
-    all_terms = sum_across_row(all_terms);
+    all_terms = sum.of_row();
   }
   if (threadIdx.x > 0) return;
   losses[row] = (1 - smoothing) * term(label, convert<C>(args.logits[span.start + label])) +

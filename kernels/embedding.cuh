@@ -3,6 +3,7 @@
 // fills half the batch holds nobody up.
 #pragma once
 
+#include "retape/core/fold.hpp"
 #include "retape/kernels/indexing.cuh"
 
 namespace retape::detail::kernels {
@@ -51,10 +52,6 @@ struct AddRows {
     const Index outer = pack * n / split.inner / stretches;
     const Index first = pack * n / split.inner % stretches * stretch_length;
     Pack<C, n> sum{};
-    const auto include = [&](const auto* from) {
-      const auto values = load_wide<n>(from);
-      sum = make_pack<n>([&](int i) { return sum[i] + values[i]; });
-    };
     const auto deliver = [&](Index index) {
       if (index == skipped || !inside(index, split.size)) return;
       add_to(out + (outer * split.size + index) * split.inner + column, sum);
@@ -73,13 +70,19 @@ struct AddRows {
           most = middle;
         }
       }
-#pragma unroll 8
-      for (Index k = 0; k < parts; ++k) include(carries + pack * n + k * split.inner);
+      Pack<LongSum<C>, n> total{};
+#pragma unroll 4
+      for (Index k = 0; k < parts; ++k) {
+        const auto carry = load<n>(carries + pack * n + k * split.inner);
+        total = make_pack<n>([&](int i) { return total[i] + carry[i]; });
+      }
+      sum = converted<C>(total);
       return deliver(index);
     }
     const Index end = least(first + stretch_length, count);
     for (Index at = first; at < end; ++at) {
-      include(source + (outer * count + order[at]) * split.inner + column);
+      const auto values = load_wide<n>(source + (outer * count + order[at]) * split.inner + column);
+      sum = make_pack<n>([&](int i) { return sum[i] + values[i]; });
       if (at + 1 < end && sorted(at + 1) == sorted(at)) continue;
       if (carried) {
         store(carries + pack * n, sum);

@@ -58,20 +58,23 @@ __global__ void __launch_bounds__(max_row_threads)
     if (slot >= 0) registers[slot] = read(column);
   });
 
-  C mean = 0;
-  if (args.centered) {
-    for_each([&](Index /*column*/, const Pack<C, n>& x) {
+  // The held packs are few, so only those beyond them need a wide sum, and its registers.
+  const auto sum_of = [&](const auto& term) {
+    C of_held = 0;
+    RowSum<C> of_rest;
+    for_each_pack<n, held>(width, [&](Index column, int slot) {
+      if (slot < 0) {
+        const auto x = read(column);
+        return of_rest.template add<n>([&](int i) { return term(x[i]); });
+      }
 #pragma unroll
-      for (int i = 0; i < n; ++i) mean += x[i];
+      for (int i = 0; i < n; ++i) of_held += term(registers[slot][i]);
     });
-    mean = sum_across_row(mean) * share;
-  }
-  C squares = 0;
-  for_each([&](Index /*column*/, const Pack<C, n>& x) {
-#pragma unroll
-    for (int i = 0; i < n; ++i) squares += (x[i] - mean) * (x[i] - mean);
-  });
-  const C scale = 1 / std::sqrt(sum_across_row(squares) * share + static_cast<C>(args.eps));
+    return sum_across_row(of_held + of_rest.of_thread());
+  };
+  const C mean = args.centered ? sum_of([](C x) { return x; }) * share : C{0};
+  const C squares = sum_of([mean](C x) { return (x - mean) * (x - mean); });
+  const C scale = 1 / std::sqrt(squares * share + static_cast<C>(args.eps));
 
   for_each([&](Index column, const Pack<C, n>& x) {
     const auto w = load_or<n>(args.weight, column, 1);
@@ -123,17 +126,15 @@ __global__ void __launch_bounds__(max_row_threads)
 
     Pack<Values, held> units{};
     Pack<Values, held> unit_grads{};
-    Pack<C, 2> sums{};
+    RowSum<C> du_sum;
+    RowSum<C> along_sum;
     for_each_pack<n, held>(width, [&](Index column, int slot) {
       const Values dy = load_wide<n>(output_grad + start + column);
       const Values unit = read_unit(column);
       const Values du = weighted(column, dy);
       const Values product = make_pack<n>([&](int i) { return dy[i] * unit[i]; });
-#pragma unroll
-      for (int i = 0; i < n; ++i) {
-        sums[0] += du[i];
-        sums[1] += du[i] * unit[i];
-      }
+      du_sum.template add<n>([&](int i) { return du[i]; });
+      along_sum.template add<n>([&](int i) { return du[i] * unit[i]; });
       if (slot >= 0) {
         units[slot] = unit;
         unit_grads[slot] = du;
@@ -146,7 +147,8 @@ __global__ void __launch_bounds__(max_row_threads)
     });
     if (grads.input == nullptr) continue;
 
-    sums = across_row(sums, Folder<Fold::sum, C>{});
+    const auto sums =
+        across_row(Pack<C, 2>{du_sum.of_thread(), along_sum.of_thread()}, Folder<Fold::sum, C>{});
     const C mean_du = args.centered ? sums[0] * share : C{0};
     const C along = sums[1] * share;
     for_each_pack<n, held>(width, [&](Index column, int slot) {

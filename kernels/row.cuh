@@ -55,6 +55,25 @@ __device__ __forceinline__ C sum_across_row(C value) {
   return fold_across_row<Fold::sum>(value);
 }
 
+/// A thread's share of a row's sum. A pack is summed in C, and the packs in double, so the error
+/// does not grow with the row. That is one wide addition for 16 bytes, which memory hides.
+template <class C>
+struct RowSum {
+  LongSum<C> total = 0;
+
+  /// Adds `term(i)` for each i below n.
+  template <int n, class Term>
+  __device__ __forceinline__ void add(const Term& term) {
+    C sum = term(0);
+#pragma unroll
+    for (int i = 1; i < n; ++i) sum += term(i);
+    total += sum;
+  }
+
+  __device__ __forceinline__ C of_thread() const { return static_cast<C>(total); }
+  __device__ __forceinline__ C of_row() const { return sum_across_row(of_thread()); }
+};
+
 /// A row that starts at element `start` of arrays which are all `aligned` to 16 bytes, or not.
 struct RowSpan {
   Index start;

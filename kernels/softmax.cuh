@@ -12,19 +12,18 @@ namespace retape::detail::kernels {
 template <class C, int n, class Values>
 __device__ __forceinline__ Normaliser<C> row_normaliser(const RowSpan& span, const Values& values) {
   C peak = math::lowest<C>;  // finite, so that a masked row never meets inf - inf
-  C total = 0;
+  RowSum<C> sum;
   span.for_each<n>([&]<int k>(Lanes<k> width, Index column) {
     const Pack<C, k> x = values(width, column);
     C top = peak;
 #pragma unroll
     for (int i = 0; i < k; ++i) top = pick(x[i] > top, x[i], top);
-    total *= math::exp(peak - top);
+    sum.total *= math::exp(peak - top);
     peak = top;
-#pragma unroll
-    for (int i = 0; i < k; ++i) total += math::exp(x[i] - peak);
+    sum.template add<k>([&](int i) { return math::exp(x[i] - peak); });
   });
   const C shift = fold_across_row<Fold::max>(peak);
-  total = sum_across_row(total * math::exp(peak - shift));
+  const C total = sum_across_row(sum.of_thread() * math::exp(peak - shift));
   return {total == 0 ? C{0} : shift, total};
 }
 
@@ -58,14 +57,13 @@ __global__ void __launch_bounds__(max_row_threads)
   using C = Wide<T>;
   if (row_index() >= rows.count) return;
   const RowSpan span{row_index() * rows.width, rows.width, aligned};
-  C total = 0;
+  RowSum<C> sum;
   span.for_each<lanes<T>>([&]<int n>(Lanes<n>, Index column) {
     const auto y = load_wide<n>(output + span.start + column);
     const auto dy = load_wide<n>(output_grad + span.start + column);
-#pragma unroll
-    for (int i = 0; i < n; ++i) total += logarithm ? dy[i] : dy[i] * y[i];
+    sum.template add<n>([&](int i) { return logarithm ? dy[i] : dy[i] * y[i]; });
   });
-  total = sum_across_row(total);
+  const C total = sum.of_row();
   span.for_each<lanes<T>>([&]<int n>(Lanes<n>, Index column) {
     const auto y = load_wide<n>(output + span.start + column);
     const auto dy = load_wide<n>(output_grad + span.start + column);

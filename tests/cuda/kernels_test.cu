@@ -4,6 +4,7 @@
 #include "cuda/check_rows.hpp"
 #include "cuda/kernel_table.hpp"
 #include "cuda/settings.hpp"
+#include "support/long_sums.hpp"
 #include "support/op_table_layers.hpp"
 
 namespace cuda_tests {
@@ -25,6 +26,14 @@ TEST_CASE_TEMPLATE("every kernel agrees with the CPU at sizes that reach all of 
   check_rows(op_table::large_rows<T, rt::Cuda>(), 4);
   const Deterministic deterministic;
   check_rows(op_table::large_rows<T, rt::Cuda>(), 1);
+}
+
+TEST_CASE("long sums stay accurate") {
+  const rt::testing::LongSums<rt::Cuda> sums(20'001);
+  sums.check_norms();
+  sums.check_softmax();
+  sums.check_indexing();
+  sums.check_reductions();
 }
 
 }  // namespace

@@ -70,5 +70,33 @@ TEST_CASE("a step that runs out of memory suggests a budget, within which it the
   CHECK(x.has_grad());
 }
 
+TEST_CASE("no kernel takes memory that grows with its input outside the budget" *
+          doctest::skip(sanitized)) {
+  constexpr rt::Index count = 50'000'000;
+  const auto x = rt::ones<float>({count});  // 191 MiB
+  rt::empty_cache();
+  const rt::MemoryBudget budget(200_MiB);
+  const auto outcome = [](const auto& op) { return rt::testing::capped_outcome(op, 32); };
+  const auto is_refused = [&](const auto& op) { return outcome(op).starts_with("MemoryBudget:"); };
+
+  CHECK(outcome([&] { CHECK(rt::argmax(x).item() == 0); }) == "accepted");
+  CHECK(outcome([&] { CHECK(rt::topk(x, 3).indices[2].item() == 2); }) == "accepted");
+  CHECK(is_refused([&] { rt::randperm(count); }));
+  CHECK(is_refused([&] { rt::adaptive_avg_pool2d(x.reshape({1, 1, 1, count}), 1); }));
+  const auto keys = x.reshape({1, 1, count / 16, 16});
+  CHECK(is_refused([&] { rt::scaled_dot_product_attention(keys.slice(2, 0, 1), keys, keys); }));
+}
+
+TEST_CASE("a product in double packs no whole operand" * doctest::skip(sanitized)) {
+  const auto tall = rt::ones<double>({20'000, 1024});  // 156 MiB
+  const auto narrow = rt::ones<double>({1024, 8});
+  rt::empty_cache();
+  const auto both_ways = [&] {
+    CHECK(rt::max(rt::matmul(tall, narrow)).item() == 1024);
+    CHECK(rt::max(rt::matmul(narrow.transpose(0, 1), tall.transpose(0, 1))).item() == 1024);
+  };
+  CHECK(rt::testing::capped_outcome(both_ways, 32) == "accepted");
+}
+
 }  // namespace
 }  // namespace endurance_tests

@@ -2,12 +2,21 @@
 
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "retape/core/bits.hpp"
 
 namespace retape::detail {
 
 enum class Fold : std::uint8_t { sum, product, max, min };
+
+/// The most terms that a kernel adds up in float, one after another or in a few lanes. The error of
+/// such a sum grows with its length, so a longer one is blocked, or runs in double.
+inline constexpr std::int64_t longest_plain_sum = 4096;
+
+/// The type in which the blocks of a long sum are added.
+template <class C>
+using LongSum = std::conditional_t<std::is_floating_point_v<C>, double, C>;
 
 template <Fold kind, class C>
 struct Folder {

@@ -2,29 +2,10 @@
 // each tile's probabilities from them.
 #pragma once
 
-#include "retape/cpu/attention_head.hpp"
+#include "retape/cpu/attention_panels.hpp"
 #include "retape/cpu/reduction.hpp"
 
 namespace retape::detail::cpu {
-
-template <class C>
-struct AttentionPanels {
-  Panel<C> query, key, key_t, value, value_t, key_mask, scores, sums;
-  Panel<C> output_grad, score_grads, key_grad, value_grad;
-
-  [[gnu::noinline]] static AttentionPanels& of_this_thread() {
-    thread_local AttentionPanels panels;
-    return panels;
-  }
-
-  template <class T>
-  void prepare(const AttentionHead<T>& head) {
-    head.pack(head.args.query, false, static_cast<C>(head.args.scale), query);
-    head.pack_transposed(head.args.key, key, key_t);
-    head.pack_key_mask(key_mask);
-    scores.resize(tile_queries, std::min(tile_keys, head.keys));
-  }
-};
 
 struct Attention {
   /// `output` is [batch, queries, heads, value width]. `normalisers` is [batch, heads, queries, 2]:
@@ -33,8 +14,11 @@ struct Attention {
   static void attention(const AttentionArguments<T>& args, T* output, Wide<T>* normalisers) {
     const Index heads = args.query.layout.shape[2];
     const NextHeadFetch<T> fetch = fetch_for(args, output);
-    parallel_for(args.query.layout.shape[0] * heads, work_per_head(args), [&](Index task) {
-      forward_head(AttentionHead<T>(args, fetch, task / heads, task % heads), output, normalisers);
+    const Index tasks = args.query.layout.shape[0] * heads;
+    AttentionMemory<Wide<T>> memory(args, false, tasks);
+    parallel_for(tasks, work_per_head(args), [&](Index task) {
+      forward_head(AttentionHead<T>(args, fetch, task / heads, task % heads), output, normalisers,
+                   memory.for_task(task));
     });
   }
 
@@ -56,11 +40,13 @@ struct Attention {
     fetch.add(grads.query, Layout::contiguous(shape));
     fetch.add(grads.key, Layout::contiguous(args.key.layout.shape));
     fetch.add(grads.value, Layout::contiguous(args.value.layout.shape));
-    parallel_for(shape[0] / batch_span * head_tasks, work_per_head(args), [&](Index task) {
+    const Index tasks = shape[0] / batch_span * head_tasks;
+    AttentionMemory<Wide<T>> memory(args, true, tasks);
+    parallel_for(tasks, work_per_head(args), [&](Index task) {
       for (Index k = 0; k < batch_span * head_span; ++k) {
         const AttentionHead<T> head(args, fetch, task / head_tasks + k / head_span,
                                     task % head_tasks + k % head_span);
-        backward_head(head, output, normalisers, output_grad, grads);
+        backward_head(head, output, normalisers, output_grad, grads, memory.for_task(task));
       }
     });
   }
@@ -87,8 +73,8 @@ struct Attention {
   }
 
   template <class T, class C>
-  static void forward_head(const AttentionHead<T>& head, T* output, C* normalisers) {
-    auto& p = AttentionPanels<C>::of_this_thread();
+  static void forward_head(const AttentionHead<T>& head, T* output, C* normalisers,
+                           AttentionPanels<C>& p) {
     p.prepare(head);
     head.pack(head.args.value, true, 1, p.value);
 
@@ -136,7 +122,7 @@ struct Attention {
     }
     for (Index row = 0; row < tile.rows; ++row) {
       if (tile.key == 0) head.fetch.row(head.batch, head.head, tile.query + row);
-      total[row] += sum_lanes<C>(columns, [s = p.scores[row], top = peak[row]](Index i) {
+      total[row] += sum_block<C>(columns, [s = p.scores[row], top = peak[row]](Index i) {
         return s[i] = math::exp(s[i] - top);
       });
     }
@@ -147,9 +133,8 @@ struct Attention {
 
   template <class T, class C>
   static void backward_head(const AttentionHead<T>& head, const T* output, const C* normalisers,
-                            const Strided<const T>& output_grad,
-                            const AttentionGradients<T>& grads) {
-    auto& p = AttentionPanels<C>::of_this_thread();
+                            const Strided<const T>& output_grad, const AttentionGradients<T>& grads,
+                            AttentionPanels<C>& p) {
     p.prepare(head);
     head.pack_transposed(head.args.value, p.value, p.value_t);
     head.pack(output_grad, false, 1, p.output_grad);
@@ -225,10 +210,32 @@ struct Attention {
       } else {
         for_whole_blocks(tile.padded_columns(), [=](Index i) { differentiate(i, 1); });
       }
-      if (bias_grad.data == nullptr) continue;
+    }
+    if (bias_grad.data != nullptr) add_to_bias(head, tile, p.score_grads, bias_grad);
+  }
+
+  /// The scores of a tile that share an element of the bias are summed first, as one block.
+  template <class T, class C>
+  static void add_to_bias(const AttentionHead<T>& head, const Tile& tile,
+                          const Panel<C>& score_grads, const Strided<C>& bias_grad) {
+    const Index stride = bias_grad.layout.strides[3];
+    const Index together = bias_grad.layout.strides[2] == 0 ? tile.rows : 1;
+    for (Index row = 0; row < tile.rows; row += together) {
+      const C* ds = score_grads[row];
+      std::array<C, tile_keys> sums;
+      if (together > 1) {
+        sums.fill(0);
+        for (Index k = 0; k < together; ++k) {
+          for_lanes(tile.columns, [&, from = score_grads[k]](Index i) { sums[i] += from[i]; });
+        }
+        ds = sums.data();
+      }
       C* db = head.bias_at(bias_grad, tile.query + row, tile.key);
-      const Index stride = bias_grad.layout.strides[3];
-      for (Index i = 0; i < tile.columns; ++i) db[i * stride] += ds[i];
+      if (stride == 0) {
+        *db += sum_block<C>(tile.columns, [ds](Index i) { return ds[i]; });
+      } else {
+        for (Index i = 0; i < tile.columns; ++i) db[i * stride] += ds[i];
+      }
     }
   }
 

@@ -9,6 +9,7 @@
 #include "retape/cpu/normalization.hpp"
 #include "retape/cpu/products.hpp"
 #include "retape/cpu/random.hpp"
+#include "retape/cpu/ranking.hpp"
 #include "retape/cpu/reduction.hpp"
 #include "retape/cpu/softmax.hpp"
 #include "retape/cpu/storage.hpp"
@@ -27,6 +28,7 @@ struct Backend<Cpu> : StorageBackend<Cpu>,
                       cpu::Normalization,
                       cpu::Products,
                       cpu::Random,
+                      cpu::Ranking,
                       cpu::Reductions,
                       cpu::Softmax,
                       cpu::Updates {};

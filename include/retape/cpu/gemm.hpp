@@ -50,10 +50,22 @@ template <class C>
   };
   write_start(args);
   Eigen::Map<RowMajor> result(args.out, args.size.rows, args.size.columns);
-  with_matrix(args.a, args.size.rows, args.size.depth, [&](const auto& left) {
-    with_matrix(args.b, args.size.depth, args.size.columns,
-                [&](const auto& right) { result.noalias() += left * right; });
-  });
+  // Eigen may pack a whole operand in memory of its own, so it gets a block of each at a time.
+  constexpr Index side = 1024;
+  for (Index row = 0; row < args.size.rows; row += side) {
+    const Index rows = std::min(side, args.size.rows - row);
+    for (Index column = 0; column < args.size.columns; column += side) {
+      const Index columns = std::min(side, args.size.columns - column);
+      for (Index done = 0; done < args.size.depth; done += side) {
+        const Index depth = std::min(side, args.size.depth - done);
+        with_matrix(args.a.from(row, done), rows, depth, [&](const auto& left) {
+          with_matrix(args.b.from(done, column), depth, columns, [&](const auto& right) {
+            result.block(row, column, rows, columns).noalias() += left * right;
+          });
+        });
+      }
+    }
+  }
 }
 
 /// oneDNN finds the CPU's vectors at run time, so it is the faster one in a build for any CPU.

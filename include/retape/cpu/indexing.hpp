@@ -1,17 +1,48 @@
-// Gathers, scatters and rankings along the middle axis of [outer, size, inner]. Threads split the
-// other two axes, so repeated indices are applied in order.
+// Gathers and scatters along the middle axis of [outer, size, inner]. Threads split the other two
+// axes, so repeated indices are applied in order.
 #pragma once
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 #include <optional>
-#include <vector>
 
 #include "retape/core/dtype.hpp"
+#include "retape/cpu/memory.hpp"
 #include "retape/cpu/threads.hpp"
 
 namespace retape::detail::cpu {
+
+/// The indices that occur too often for a plain sum, as a token type's does. Each gets a slot.
+class FrequentRows {
+ public:
+  FrequentRows(Index rows, Index count, const Index* indices)
+      : capacity_(std::min(rows, count / (longest_plain_sum + 1))),
+        slots_(capacity_ > 0 ? rows : 0),
+        indices_(capacity_) {
+    if (capacity_ == 0 || rehearsing()) return;
+    Index* const counts = slots_.data();
+    std::fill_n(counts, rows, 0);
+    for (Index j = 0; j < count; ++j) ++counts[indices[j]];
+    for (Index row = 0; row < rows; ++row) {
+      const bool frequent = counts[row] > longest_plain_sum;
+      slots_.data()[row] = frequent ? size_ : -1;
+      if (frequent) indices_.data()[size_++] = row;
+    }
+  }
+
+  /// The most that there can be. It depends on the shapes alone, as a rehearsal needs.
+  Index capacity() const { return capacity_; }
+  Index size() const { return size_; }
+  /// It is -1 for any other index.
+  Index slot_of(Index index) const { return size_ > 0 ? slots_.data()[index] : -1; }
+  Index index_in(Index slot) const { return indices_.data()[slot]; }
+
+ private:
+  Index capacity_;
+  Index size_ = 0;
+  Scratch<Index> slots_;
+  Scratch<Index> indices_;
+};
 
 struct Indexing {
   /// Calls `refuse`, which throws, with the first index outside [0, limit) that is not `ignored`.
@@ -61,34 +92,40 @@ struct Indexing {
                        std::optional<Index> skipped, Wide<T>* out) {
     constexpr Index strip = 4 * lanes;
     const Index strips = ceil_div(split.inner, strip);
-    parallel_for(split.outer * strips, count * strip, [=](Index task) {
+    const FrequentRows frequent(split.size, count, indices);
+    const Scratch<double> totals(split.outer * frequent.capacity() * split.inner);
+    parallel_for(split.outer * strips, count * strip, [&, split, skipped](Index task) {
       const Index outer = task / strips;
       const Index column = task % strips * strip;
+      const Index width = std::min(strip, split.inner - column);
+      const auto row_of_out = [&](Index index) {
+        return out + (outer * split.size + index) * split.inner + column;
+      };
+      const auto total_in = [&](Index slot) {
+        return totals.data() + (outer * frequent.capacity() + slot) * split.inner + column;
+      };
+      for (Index slot = 0; slot < frequent.size(); ++slot) std::fill_n(total_in(slot), width, 0.0);
       for (Index j = 0; j < count; ++j) {
         if (indices[j] == skipped) continue;
         const T* from = source + (outer * count + j) * split.inner + column;
-        Wide<T>* to = out + (outer * split.size + indices[j]) * split.inner + column;
-        for_lanes(std::min(strip, split.inner - column),
-                  [=](Index i) { to[i] += convert<Wide<T>>(from[i]); });
+        if (const Index slot = frequent.slot_of(indices[j]); slot >= 0) {
+          add_row(from, width, total_in(slot));
+        } else {
+          add_row(from, width, row_of_out(indices[j]));
+        }
+      }
+      for (Index slot = 0; slot < frequent.size(); ++slot) {
+        add_row(total_in(slot), width, row_of_out(frequent.index_in(slot)));
       }
     });
   }
 
-  /// The positions of the `count` largest or smallest, best first. NaN counts as largest, and of
-  /// equals the first wins.
-  template <class T>
-  static void rank(AxisSplit split, Index count, bool largest, const T* x, Index* out) {
-    parallel_for(split.outer * split.inner, split.size, [=](Index line) {
-      const Index outer = line / split.inner;
-      const Index inner = line % split.inner;
-      thread_local std::vector<Index> order;
-      order.resize(static_cast<std::size_t>(split.size));
-      order_line(x + outer * split.size * split.inner + inner, split.inner, count, largest, order);
-      for (Index j = 0; j < count; ++j) out[(outer * count + j) * split.inner + inner] = order[j];
-    });
+ private:
+  template <class From, class To>
+  static void add_row(const From* from, Index width, To* to) {
+    for_lanes(width, [=](Index i) { to[i] += static_cast<To>(convert<Wide<From>>(from[i])); });
   }
 
- private:
   template <class Pair>
   static void for_each_pair(AxisSplit split, Index count, const Index* indices, const Pair& pair) {
     constexpr Index strip = 4 * lanes;
@@ -102,21 +139,6 @@ struct Indexing {
           pair(at, (outer * split.size + indices[at]) * split.inner + i);
         }
       }
-    });
-  }
-
-  template <class T>
-  [[gnu::noinline]] static void order_line(const T* values, Index stride, Index count, bool largest,
-                                           std::vector<Index>& order) {
-    const auto above = [=](Index a, Index b) {
-      const auto first = convert<Wide<T>>(values[a * stride]);
-      const auto second = convert<Wide<T>>(values[b * stride]);
-      return first > second || (is_nan(first) && !is_nan(second));
-    };
-    std::iota(order.begin(), order.end(), Index{0});
-    std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](Index a, Index b) {
-      if (above(a, b)) return largest;
-      return above(b, a) ? !largest : a < b;
     });
   }
 };

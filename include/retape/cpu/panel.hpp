@@ -13,15 +13,23 @@ namespace retape::detail::cpu {
 template <class C>
 class Panel {
  public:
+  /// The elements that a panel of this size takes: a whole number of cache lines.
+  static Index elements(Index rows, Index columns) { return rows * pitch_for(columns); }
+
+  /// Works in the caller's `count` elements, aligned to 64 bytes, for as long as they are enough.
+  void borrow(C* memory, Index count) {
+    data_ = memory;
+    capacity_ = count;
+  }
+
   [[gnu::noinline]] void resize(Index rows, Index columns) {
-    // An odd number of cache lines per row keeps a column's elements in different cache sets.
     columns_ = round_up(columns, lanes);
-    pitch_ = columns_ > 4 * lanes ? columns_ | lanes : columns_;
-    const auto needed = static_cast<std::size_t>(rows * pitch_ + lanes);
-    if (memory_.size() >= needed) return;
-    memory_ = std::vector<C>(needed);
+    pitch_ = pitch_for(columns);
+    if (data_ != nullptr && capacity_ >= rows * pitch_) return;
+    capacity_ = rows * pitch_;
+    memory_ = std::vector<C>(static_cast<std::size_t>(capacity_ + lanes));
     void* start = memory_.data();
-    std::size_t space = needed * sizeof(C);
+    std::size_t space = memory_.size() * sizeof(C);
     data_ = static_cast<C*>(std::align(64, 0, start, space));
   }
 
@@ -35,8 +43,15 @@ class Panel {
   Index columns() const { return columns_; }
 
  private:
+  /// An odd number of cache lines per row keeps a column's elements in different cache sets.
+  static Index pitch_for(Index columns) {
+    const Index padded = round_up(columns, lanes);
+    return padded > 4 * lanes ? padded | lanes : padded;
+  }
+
   std::vector<C> memory_;
   C* data_ = nullptr;
+  Index capacity_ = 0;
   Index columns_ = 0;
   Index pitch_ = 0;
 };

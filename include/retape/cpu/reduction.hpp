@@ -21,7 +21,7 @@ C fold_row(const T* row, Index count) {
 struct Reductions {
   template <Fold kind, class T, class C>
   static void fold(AxisSplit split, const T* x, C* out) {
-    const Index block = split.inner == 1 ? 4096 : 128;
+    const Index block = split.inner == 1 ? longest_plain_sum : 128;
     const Index blocks = ceil_div(split.size, block);
     if (blocks <= 1) return fold_blocks<kind>(split, block, 1, x, out);
     const Scratch<C> partial(split.outer * blocks * split.inner);

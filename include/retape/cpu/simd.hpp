@@ -2,8 +2,10 @@
 // every sum is the one written here.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
+#include "retape/core/fold.hpp"
 #include "retape/core/shape.hpp"
 
 // The next loop's iterations are independent. Unrolling it first would hide that from GCC.
@@ -66,9 +68,23 @@ template <class C, class Term, class Combine>
   return result;
 }
 
+/// For a `count` that is known to be at most `longest_plain_sum`.
+template <class C, class Term>
+[[gnu::always_inline]] inline C sum_block(Index count, const Term& term) {
+  return fold_lanes(count, C{0}, term, [](C a, C b) { return a + b; });
+}
+
+/// Sums in blocks, so that the error does not grow with `count`.
 template <class C, class Term>
 [[gnu::always_inline]] inline C sum_lanes(Index count, const Term& term) {
-  return fold_lanes(count, C{0}, term, [](C a, C b) { return a + b; });
+  LongSum<C> total = 0;
+  for (Index first = 0;; first += longest_plain_sum) {
+    const C block = sum_block<C>(std::min(longest_plain_sum, count - first),
+                                 [&](Index i) { return term(first + i); });
+    if (count <= longest_plain_sum) return block;
+    total += block;
+    if (first + longest_plain_sum >= count) return static_cast<C>(total);
+  }
 }
 
 }  // namespace retape::detail::cpu

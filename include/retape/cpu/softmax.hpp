@@ -86,7 +86,7 @@ struct Softmax {
     const auto smoothing = static_cast<C>(args.label_smoothing);
     const C spread = smoothing / static_cast<C>(width);
     const C all_weights = args.class_weights != nullptr && !rehearsing()
-                              ? fold_row<Fold::sum, C>(args.class_weights, width)
+                              ? sum_lanes<C>(width, [&](Index i) { return args.class_weights[i]; })
                               : static_cast<C>(width);
     parallel_for(args.rows.count, width, [=](Index row) {
       T* dx = logit_grads + row * width;

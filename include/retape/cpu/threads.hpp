@@ -48,6 +48,15 @@ inline Index available_threads() {
   return get_num_threads();
 }
 
+/// Tells apart the threads that run the tasks of one `parallel_for`.
+inline Index thread_number() {
+#ifdef _OPENMP
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
+}
+
 [[gnu::noinline]] inline void run_ranges(Index count, [[maybe_unused]] Index work_each,
                                          const void* body,
                                          void (*call)(const void*, Index, Index)) {

@@ -67,7 +67,7 @@ struct Updates {
     std::vector<double> sums(pieces.size());
     parallel_for(std::ssize(pieces), piece_size, [&](Index k) {
       const C* g = static_cast<const C*>(gradients[pieces[k].tensor].data) + pieces[k].first;
-      sums[k] = sum_lanes<double>(pieces[k].count, [g](Index i) {
+      sums[k] = sum_block<double>(pieces[k].count, [g](Index i) {
         return static_cast<double>(g[i]) * static_cast<double>(g[i]);
       });
     });

@@ -26,9 +26,11 @@ struct Normalization {
     const Index width = args.rows.width;
     with_lanes<T>(fits(args) && aligned(output_grad, input_grad_so_far, grads.input), [&]<int n>() {
       Geometry geometry = threads_per_row(args.rows.count, width / n, kernels::packs_held_backward);
-      // No more blocks than run at once, since each writes sums of its own.
+      // Each block writes sums of its own, so there are no more than run at once, unless those sums
+      // would then be long.
+      const Index resident = resident_blocks(kernels::normalize_backward<n, T>, geometry);
       geometry.blocks =
-          std::min(geometry.blocks, resident_blocks(kernels::normalize_backward<n, T>, geometry));
+          std::clamp(resident, ceil_div(geometry.blocks, longest_plain_sum), geometry.blocks);
       const AxisSplit split{1, geometry.blocks * geometry.rows, width};
       const Scratch<C> weight_sums(grads.weight != nullptr ? split.size * width : 0);
       const Scratch<C> bias_sums(grads.bias != nullptr ? split.size * width : 0);

@@ -133,7 +133,8 @@ class Sampler {
     if (epoch_ == epoch) return order_;
     Generator generator(options_.seed, shuffle_stream);
     generator.discard(static_cast<std::uint64_t>(epoch));
-    order_ = detail::random_order(samples_, generator.draw());
+    order_.resize(static_cast<std::size_t>(samples_));
+    detail::write_random_order(order_, generator.draw());
     epoch_ = epoch;
     return order_;
   }

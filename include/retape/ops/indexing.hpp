@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "retape/core/fold.hpp"
 #include "retape/tensor/cast.hpp"
 #include "retape/tensor/comparison.hpp"
 #include "retape/tensor/creation.hpp"
@@ -47,6 +48,23 @@ Wide<T>* gradient_to_add_to(const Backward<T, Device>& pass, int input) {
   return term.data<Wide<T>>();
 }
 
+/// A backend's `scatter` with `+=`. All of an axis's `count` terms may go to one place, so a long
+/// axis is summed in double.
+template <DeviceTag Device, class T, class Out>
+void scatter_terms(AxisSplit split, Index count, const T* source, const Index* indices, Out* out) {
+  using Kernels = Backend<Device>;
+  if constexpr (std::same_as<Out, float>) {
+    if (count > longest_plain_sum) {
+      const Array totals =
+          Array::allocate(array_type<double, Device>, {split.outer, split.size, split.inner});
+      Kernels::copy(Strided<const float>{out, totals.layout}, totals.strided<double>());
+      Kernels::template scatter<true>(split, count, source, indices, totals.data<double>());
+      return Kernels::copy(totals.strided<const double>(), Strided<float>{out, totals.layout});
+    }
+  }
+  Kernels::template scatter<true>(split, count, source, indices, out);
+}
+
 template <Element T, DeviceTag Device>
 struct GatherOp {
   static constexpr std::string_view name = "gather";
@@ -65,9 +83,9 @@ struct GatherOp {
   void backward(const Backward<T, Device>& pass) const
     requires Floating<T>
   {
-    Backend<Device>::template scatter<true>(
-        split_around(pass.input_shape(0), axis), pass.input_shape(1)[axis], pass.output_grad_data(),
-        pass.template input<Index>(1).data(), gradient_to_add_to(pass, 0));
+    scatter_terms<Device>(split_around(pass.input_shape(0), axis), pass.input_shape(1)[axis],
+                          pass.output_grad_data(), pass.template input<Index>(1).data(),
+                          gradient_to_add_to(pass, 0));
   }
 };
 
@@ -87,9 +105,16 @@ struct ScatterOp {
 
   void forward(const Forward<T, Device>& pass) const {
     pass.set_output(0, pass.input(0));
-    Backend<Device>::template scatter<add>(split_around(pass.input_shape(0), axis),
-                                           pass.input_shape(1)[axis], pass.input(2).data(),
-                                           pass.template input<Index>(1).data(), pass.output());
+    const AxisSplit split = split_around(pass.input_shape(0), axis);
+    const Index count = pass.input_shape(1)[axis];
+    const Tensor<T, Device> source = pass.input(2);
+    const Tensor<Index, Device> index = pass.template input<Index>(1);
+    if constexpr (add) {
+      scatter_terms<Device>(split, count, source.data(), index.data(), pass.output());
+    } else {
+      Backend<Device>::template scatter<false>(split, count, source.data(), index.data(),
+                                               pass.output());
+    }
   }
 
   void backward(const Backward<T, Device>& pass) const

@@ -34,12 +34,11 @@ inline Taps interpolation_taps(Index from, Index to, const InterpolateOptions& o
   const double step =
       static_cast<double>(from - shorter) / static_cast<double>(std::max<Index>(to - shorter, 1));
   const double half = options.align_corners ? 0 : 0.5;
-  Taps taps{from};
-  for (Index place = 0; place < to; ++place, taps.end_output()) {
+  const auto of_output = [=](Index place, const Taps::Add& add_tap) {
     const double centre = (static_cast<double>(place) + half) * step - half;
     const auto left = static_cast<Index>(std::floor(centre));
     const auto add = [&](Index tap, double weight) {
-      if (weight != 0) taps.add(std::clamp<Index>(tap, 0, from - 1), weight);
+      if (weight != 0) add_tap(std::clamp<Index>(tap, 0, from - 1), weight);
     };
     if (options.mode == Interpolation::nearest) {  // in float, whose rounding PyTorch shows
       add(static_cast<Index>(static_cast<float>(place) * static_cast<float>(step)), 1.0);
@@ -51,8 +50,8 @@ inline Taps interpolation_taps(Index from, Index to, const InterpolateOptions& o
         add(tap, cubic_weight(static_cast<double>(tap) - centre));
       }
     }
-  }
-  return taps;
+  };
+  return {from, to, of_output};
 }
 
 }  // namespace detail

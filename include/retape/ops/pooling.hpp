@@ -177,9 +177,8 @@ struct MaxPoolOp {
   }
 };
 
-inline void add_mean(Taps& taps, Index begin, Index end, Index divisor) {
-  for (Index place = begin; place < end; ++place) taps.add(place, 1 / static_cast<double>(divisor));
-  taps.end_output();
+inline void add_mean(const Taps::Add& add, Index begin, Index end, Index divisor) {
+  for (Index place = begin; place < end; ++place) add(place, 1 / static_cast<double>(divisor));
 }
 
 }  // namespace detail
@@ -204,14 +203,13 @@ TensorOf<X> avg_pool2d(const X& x, Size2d kernel, const AvgPool2dOptions& option
   return detail::resample(op, x, axes, [&](Index Size2d::* axis) {
     const detail::PoolAxis windows = detail::pool_axis(
         op, axis, axes.size(), kernel, {options.stride, options.padding, options.ceil_mode});
-    detail::Taps taps{windows.inputs};
-    for (Index k = 0; k < windows.outputs; ++k) {
+    const auto of_output = [=](Index k, const detail::Taps::Add& add) {
       const Index padded = windows.inputs + windows.padding - windows.start(k);
-      detail::add_mean(taps, windows.begin(k), windows.end(k),
+      detail::add_mean(add, windows.begin(k), windows.end(k),
                        options.count_include_pad ? std::min(windows.kernel, padded)
                                                  : windows.end(k) - windows.begin(k));
-    }
-    return taps;
+    };
+    return detail::Taps{windows.inputs, windows.outputs, of_output};
   });
 }
 
@@ -223,13 +221,14 @@ TensorOf<X> adaptive_avg_pool2d(const X& x, Size2d size,
   const detail::ImageAxes axes(x.shape(), options.channels_last, op);
   detail::check_window_setting(op, "the size", size, 1);
   return detail::resample(op, x, axes, [&](Index Size2d::* axis) {
-    detail::Taps taps{axes.size().*axis};
-    for (Index k = 0; k < size.*axis; ++k) {
-      const Index begin = k * taps.inputs / size.*axis;
-      const Index end = detail::ceil_div((k + 1) * taps.inputs, size.*axis);
-      detail::add_mean(taps, begin, end, end - begin);
-    }
-    return taps;
+    const Index inputs = axes.size().*axis;
+    const Index outputs = size.*axis;
+    const auto of_output = [=](Index k, const detail::Taps::Add& add) {
+      const Index begin = k * inputs / outputs;
+      const Index end = detail::ceil_div((k + 1) * inputs, outputs);
+      detail::add_mean(add, begin, end, end - begin);
+    };
+    return detail::Taps{inputs, outputs, of_output};
   });
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <numeric>
-#include <vector>
+#include <span>
 
 #include "retape/core/distributions.hpp"
 #include "retape/core/random.hpp"
@@ -11,13 +11,11 @@
 namespace retape {
 
 namespace detail {
-inline std::vector<Index> random_order(Index count, const RandomDraw& draw) {
-  std::vector<Index> order(static_cast<std::size_t>(count));
+inline void write_random_order(std::span<Index> order, const RandomDraw& draw) {
   std::iota(order.begin(), order.end(), Index{0});
   for (std::size_t left = order.size(); left > 1; --left) {
     std::swap(order[left - 1], order[random_below(draw, left, left)]);
   }
-  return order;
 }
 }  // namespace detail
 
@@ -55,8 +53,12 @@ Tensor<T, Device> randint(Index low, Index high, const Shape& shape,
 /// 0 to count - 1, shuffled.
 template <DeviceTag Device = Cpu>
 Tensor<Index, Device> randperm(Index count, Generator* generator = nullptr) {
-  detail::check_sizes({count}, "randperm");
-  return tensor<Index, Device>({count}, detail::random_order(count, detail::draw_from(generator)));
+  const auto order = detail::make_tensor<Index, Cpu>({count}, "randperm", [&](Index* data) {
+    const RandomDraw draw = detail::draw_from(generator);
+    if (detail::rehearsing()) return;
+    detail::write_random_order({data, static_cast<std::size_t>(count)}, draw);
+  });
+  return order.template to<Device>();
 }
 
 }  // namespace retape
