@@ -7,6 +7,7 @@
 #include <limits>
 #include <map>
 #include <numbers>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -131,13 +132,47 @@ TEST_CASE("an element depends on its position, not on the size or the precision"
   CHECK(shorter == std::vector<float>(longer.begin(), longer.begin() + 5'003));
 }
 
-TEST_CASE("each thread has its own generator") {
+TEST_CASE("each thread has its own stream of the seed, and leaves the main thread's alone") {
+  const auto in_new_threads = [](std::uint64_t seed) {
+    rt::manual_seed(seed);
+    std::vector<std::vector<double>> drawn(2);
+    for (auto& numbers : drawn) std::thread([&] { numbers = noise(); }).join();
+    CHECK(rt::default_generator() == rt::Generator(seed));
+    drawn.push_back(noise());
+    return drawn;
+  };
+  const auto first = in_new_threads(42);
+  const auto second = in_new_threads(43);
+  CHECK(in_new_threads(42) == first);
+  std::set all(first.begin(), first.end());
+  all.insert(second.begin(), second.end());
+  CHECK(all.size() == 6);
+}
+
+TEST_CASE("a thread that seeds itself draws what the main thread would") {
   rt::manual_seed(8);
-  std::vector<double> from_thread;
-  std::thread([&] { from_thread = noise(); }).join();
+  rt::Generator expected(9);
+  std::thread([&] {
+    noise();
+    rt::manual_seed(9);
+    std::thread([] { CHECK(rt::default_generator().seed() == 9); }).join();
+    std::thread([] { rt::manual_seed(10); }).join();
+    CHECK(noise() == noise(&expected));
+  }).join();
   CHECK(rt::default_generator() == rt::Generator(8));
-  rt::manual_seed(0);
-  CHECK(from_thread == noise());
+}
+
+TEST_CASE("a running thread follows a later seed, unless it has set its generator") {
+  rt::manual_seed(1);
+  std::thread([] {
+    noise();
+    std::thread([] { rt::manual_seed(2); }).join();
+    CHECK(rt::default_generator().seed() == 2);
+    CHECK(rt::default_generator().draws() == 0);
+    rt::default_generator() = rt::Generator();
+    std::thread([] { rt::manual_seed(3); }).join();
+    CHECK(rt::default_generator() == rt::Generator());
+  }).join();
 }
 
 TEST_CASE("bad ranges and sizes throw, and take no draw") {

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <mutex>
+#include <thread>
 
 #include "retape/core/error.hpp"
 #include "retape/core/philox.hpp"
@@ -36,15 +39,97 @@ class Generator {
   std::uint64_t draws_ = 0;
 };
 
-/// The calling thread's generator, which random ops use unless given another. It starts at seed 0.
-inline Generator& default_generator() {
-  thread_local Generator generator;
-  return generator;
-}
+namespace detail {
 
-/// Restarts the default generator. Its stream stays, so ranks keep drawing different numbers.
+inline const std::thread::id main_thread = std::this_thread::get_id();
+
+/// Hands out streams of the latest seed to the threads that have not chosen a seed themselves.
+class ThreadStreams {
+ public:
+  static ThreadStreams& instance() {
+    static auto* const streams = new ThreadStreams;  // threads may outlive static objects
+    return *streams;
+  }
+
+  /// It changes whenever the streams that were handed out become stale.
+  std::uint64_t epoch() const { return epoch_.load(); }
+
+  /// The top bit keeps these streams apart from those of ranks and from those that users number.
+  Generator next() {
+    const std::lock_guard lock(mutex_);
+    return Generator(seed_, (std::uint64_t{1} << 63U) + (threads_++ << 32U) + rank_);
+  }
+
+  void set_seed(std::uint64_t seed) {
+    const std::lock_guard lock(mutex_);
+    seed_ = seed;
+    threads_ = 0;
+    ++epoch_;
+  }
+
+  void set_rank(std::uint64_t rank) {
+    const std::lock_guard lock(mutex_);
+    rank_ = rank;
+    ++epoch_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::uint64_t seed_ = 0;
+  std::uint64_t rank_ = 0;
+  std::uint64_t threads_ = 0;
+  std::atomic<std::uint64_t> epoch_ = 1;
+};
+
+/// One thread's default generator. Except on the main thread, it takes its seed and its stream from
+/// ThreadStreams until the thread sets either.
+class ThreadGenerator {
+ public:
+  static ThreadGenerator& of_this_thread() {
+    thread_local ThreadGenerator generator;
+    return generator;
+  }
+
+  Generator& get() {
+    if (!is_assigned()) return generator_;
+    ThreadStreams& streams = ThreadStreams::instance();
+    if (const std::uint64_t epoch = streams.epoch(); epoch != epoch_) {
+      epoch_ = epoch;
+      generator_ = assigned_ = streams.next();
+    }
+    return generator_;
+  }
+
+  /// Whether its seed and its stream are the ones that ThreadStreams assigned.
+  bool is_assigned() const {
+    return follows_ && generator_.seed() == assigned_.seed() &&
+           generator_.stream() == assigned_.stream();
+  }
+
+  /// An assigned stream depends on the order in which threads start, so it does not stay.
+  void restart(std::uint64_t seed) {
+    generator_ = Generator(seed, is_assigned() ? 0 : generator_.stream());
+    follows_ = false;
+  }
+
+ private:
+  Generator generator_;
+  Generator assigned_;
+  std::uint64_t epoch_ = 0;
+  bool follows_ = std::this_thread::get_id() != main_thread;
+};
+
+}  // namespace detail
+
+/// The calling thread's generator, which random ops use unless given another. The main thread's
+/// starts at seed 0. Every other thread gets a stream of its own of the latest `manual_seed`.
+inline Generator& default_generator() { return detail::ThreadGenerator::of_this_thread().get(); }
+
+/// Restarts the calling thread's generator, and those of all threads but the main one that have
+/// never called it. A rank's stream stays, so ranks keep drawing different numbers.
 inline void manual_seed(std::uint64_t seed) {
-  default_generator() = Generator(seed, default_generator().stream());
+  detail::ThreadGenerator::of_this_thread().restart(seed);
+  detail::ThreadStreams::instance().set_seed(seed);
 }
 
 namespace detail {
