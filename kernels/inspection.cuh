@@ -1,7 +1,8 @@
 // What the host may want to know of a tensor, without downloading it.
 #pragma once
 
-#include "retape/kernels/row.cuh"
+#include "retape/core/byte_digest.hpp"
+#include "retape/kernels/table.cuh"
 
 namespace retape::detail::kernels {
 
@@ -15,16 +16,26 @@ struct FindNan {
   }
 };
 
-/// Adds up a hash of each byte and its position. Integers sum to the same in any order.
 template <class Sum>
-__global__ void __launch_bounds__(block_size)
-    digest(const std::uint8_t* bytes, Index count, Sum* total) {
+struct Digested {
+  const std::uint8_t* bytes;
+  Sum* total;
+};
+
+/// The table counts bytes. Each block adds its piece's terms to the total of its tensor.
+template <class Sum>
+__global__ void __launch_bounds__(block_size) digest(Table<Digested<Sum>> table) {
   Sum sum = 0;
-  for (Index i = thread_index(); i < count; i += Index{gridDim.x} * blockDim.x) {
-    Sum hash = (static_cast<Sum>(i) << 8U | bytes[i]) * 0x9E3779B97F4A7C15U;
-    hash = (hash ^ hash >> 32U) * 0xD6E8FEB86659FD93U;
-    sum += hash ^ hash >> 32U;
-  }
+  Sum* total = nullptr;  // the first thread always has a share, and so learns it
+  table.template for_each<16>([&]<int n>(const Digested<Sum>& item, Lanes<n>, Index at) {
+    total = item.total;
+    if constexpr (n == 1) {
+      sum += digest_term(item.bytes[at], at);
+    } else {
+      const auto words = load<2>(reinterpret_cast<const std::uint64_t*>(item.bytes + at));
+      sum += digest_term(words[0], at / 8) + digest_term(words[1], at / 8 + 1);
+    }
+  });
   sum = sum_across_row(sum);
   if (threadIdx.x == 0) atomicAdd(total, sum);
 }

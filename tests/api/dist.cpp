@@ -82,6 +82,7 @@ void data_parallel(const dist::World& world, const rt::ParameterList& list, cons
   are<double>(parallel.backward(loss), parallel.backward(loss, {.retain_graph = true}),
               parallel.backward(loss, 2), parallel.backward(loss, 0.5, {.retain_graph = true}));
   parallel.discard_step();
+  parallel.check_replicas();
   parallel.broadcast_parameters();
   parallel.broadcast_buffers();
   are<rt::Schedule>(parallel.schedule());

@@ -244,12 +244,12 @@ TEST_CASE_FIXTURE(Ranks, "a bad index on one rank fails the step on all") {
 }
 
 #ifdef RETAPE_EMULATED
-TEST_CASE_FIXTURE(Trainer, "in a steady step the host waits for the header alone") {
+TEST_CASE_FIXTURE(Trainer, "in a steady step the host waits for the digests and the header alone") {
   step();
-  step();  // the replicas are compared in steps 1, 2 and 4
+  step();
   emulator::reset_counters();
   step();
-  CHECK(emulator::counters().host_synchronisations == 1);
+  CHECK(emulator::counters().host_synchronisations == (size > 1 ? 2 : 1));
   CHECK(emulator::counters().pinned_allocations == 0);
 }
 

@@ -134,9 +134,9 @@ TEST_CASE("norms and updates cover tensors of several pieces, and leave an overf
 TEST_CASE("digests tell apart any change, and a swap") {
   const auto digest = [](const Floats& values) {
     const auto x = rt::tensor<float, rt::Cuda>({values.size()}, values);
-    return rt::detail::Backend<rt::Cuda>::digest(x.data(), values.size() * sizeof(float));
+    return rt::detail::array_type<float, rt::Cuda>.digest(x.data(), values.size() * sizeof(float));
   };
-  const Floats values = on_gpu({1500}).to_vector();
+  const Floats values = on_gpu({4503}).to_vector();
   CHECK(digest(values) == digest(values));
   Floats other = values;
   other.back() = -other.back();

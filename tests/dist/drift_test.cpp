@@ -1,9 +1,14 @@
 // Replicas that part, whatever the cause. One rank has nothing to part from, and trains on.
 #include <doctest/doctest.h>
 
+#include <filesystem>
+
+#include <retape/io/save_pretrained.hpp>
+#include <retape/io/save_state.hpp>
 #include <retape/mpi.hpp>
 
 #include "dist/pair.hpp"
+#include "support/files.hpp"
 
 namespace drift_test {
 
@@ -66,21 +71,58 @@ TEST_CASE_FIXTURE(Pair, "a master that one rank rounds away is refused in the ne
   CHECK(refused == with_several_ranks(5));
 }
 
-TEST_CASE_FIXTURE(Pair, "unequal updates are refused within 256 steps") {
+TEST_CASE_FIXTURE(Pair, "a rate that one rank lowers at step 300 is refused in the next step") {
   dist::DataParallel parallel(world, all());
-  int first_unequal = 1;
-  int expected = 2;
-  SUBCASE("from the start") {}
-  SUBCASE("later") {
-    first_unequal = 512;
-    expected = 768;
-  }
-  const int refused = refused_step(expected, [&](int step) {
-    rt::nn::zero_grad(all());
+  rt::optim::AdamW optimizer(all());
+  const int refused = refused_step(500, [&](int step) {
+    optimizer.zero_grad();
     parallel.backward(both());
-    rt::optim::SGD(all(), {.lr = last && step >= first_unequal ? 2e-3 : 1e-3}).step();
+    if (step == 300 && world.rank() == 0) optimizer.set_lr(1e-4);
+    optimizer.step();
   });
-  CHECK(refused == with_several_ranks(expected));
+  CHECK(refused == with_several_ranks(301));
+}
+
+TEST_CASE_FIXTURE(Pair, "one bit of any weight is noticed, trained or frozen") {
+  constexpr rt::Index count = 40'001;  // several pieces, and a tail that is no whole word
+  const auto initial = rt::ones<float>({count});
+  rt::Parameter<float> table(initial);
+  SUBCASE("trained") {}
+  SUBCASE("frozen") { table.requires_grad_(false); }
+  dist::DataParallel parallel(world, all() + rt::ParameterList{table}, {.warn = nullptr});
+  for (const rt::Index place : {rt::Index{0}, rt::Index{16'385}, count - 1}) {
+    const auto changed = rt::where(rt::arange(count) == place, 1 + 0x1p-23, initial).eval();
+    const int refused = refused_step(4, [&](int step) {
+      rt::nn::zero_grad(all());
+      parallel.backward(both());
+      table.copy_(step == 2 && last ? changed : initial);
+    });
+    CHECK(refused == with_several_ranks(3));
+    parallel.broadcast_parameters();
+  }
+}
+
+TEST_CASE_FIXTURE(Pair, "replicas that differ are neither saved nor exported") {
+  if (world.size() == 1) return;
+  const rt::testing::ScratchFolder folder;
+  dist::DataParallel parallel(world, all());
+  rt::optim::SGD optimizer(all(), {.lr = last ? 0.1 : 0.2});
+  parallel.backward(both());
+  optimizer.step();
+
+  Pair& model = *this;
+  const rt::io::TrainingState state{.parameters = all(), .parallel = &parallel};
+  CHECK_THROWS_WITH_AS(rt::io::save_state(folder / "state", state, 1),
+                       Contains("differs from rank 0's"), dist::GroupError);
+  CHECK_THROWS_WITH(rt::io::save_pretrained(model, folder / "model"),
+                    Contains("'a' differs between ranks"));
+  CHECK(!std::filesystem::exists(folder / "state"));
+  CHECK(!std::filesystem::exists(folder / "model"));
+
+  parallel.broadcast_parameters();
+  rt::io::save_state(folder / "state", state, 1);
+  rt::io::save_pretrained(model, folder / "model");
+  CHECK(std::filesystem::exists(folder / "model/model.safetensors"));
 }
 
 TEST_CASE_FIXTURE(Pair, "a broadcast does not hide optimizers whose moments differ") {

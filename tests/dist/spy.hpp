@@ -114,8 +114,11 @@ struct retape::detail::Backend<retape::testing::Remote> {
   static void download(const void* device, void* host, std::size_t bytes) {
     Host::download(Remote::on_host(device), host, bytes);
   }
-  static std::uint64_t digest(const void* data, std::size_t bytes) {
-    return Host::digest(Remote::on_host(data), bytes);
+  static void digests(std::span<const ByteSpan> spans, std::uint64_t* results) {
+    for (const auto& [data, count] : spans) {
+      const ByteSpan span{Remote::on_host(data), count};
+      Host::digests({&span, 1}, results++);
+    }
   }
   static void settle_checks() {}
   static void fill(const auto& to, auto value) { Host::fill(Remote::on_host(to), value); }

@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 
+#include "retape/core/byte_digest.hpp"
 #include "retape/core/layout.hpp"
 #include "retape/core/storage.hpp"
 
@@ -24,12 +26,19 @@ struct ArrayType {
   void (*copy)(const Array& from, const Array& to);
   void (*add)(const Array& from, const Array& to);
   bool (*has_nan)(const Array& contiguous);
-  /// Equal for equal bytes, on devices of one kind.
-  std::uint64_t (*digest)(const void* data, std::size_t bytes);
+  /// Writes a number for each span to the host. Equal bytes give equal numbers.
+  void (*digests)(std::span<const ByteSpan> spans, std::uint64_t* results);
   void (*upload)(const void* host, void* device, std::size_t bytes);
   void (*download)(const void* device, void* host, std::size_t bytes);
 
   const ArrayType& widened() const { return wide != nullptr ? *wide : *this; }
+
+  std::uint64_t digest(const void* data, std::size_t bytes) const {
+    const ByteSpan span{data, static_cast<Index>(bytes)};
+    std::uint64_t result = 0;
+    digests({&span, 1}, &result);
+    return result;
+  }
 
   // By name as well: each shared library may have its own copy of a table.
   friend bool operator==(const ArrayType& a, const ArrayType& b) {

@@ -5,6 +5,7 @@
 #include "retape/cuda/cells.hpp"
 #include "retape/cuda/convolution.hpp"
 #include "retape/cuda/copy.hpp"
+#include "retape/cuda/digests.hpp"
 #include "retape/cuda/elementwise.hpp"
 #include "retape/cuda/indexing.hpp"
 #include "retape/cuda/normalization.hpp"
@@ -24,6 +25,7 @@ struct Backend<Cuda> : gpu::Attention,
                        gpu::Cells,
                        gpu::Convolution,
                        gpu::Copying,
+                       gpu::Digests,
                        gpu::Elementwise,
                        gpu::Indexing,
                        gpu::Normalization,

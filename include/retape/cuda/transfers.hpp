@@ -1,8 +1,7 @@
 // What crosses between the host and the GPU. Only what comes back makes the host wait.
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include <cstddef>
 
 #include "retape/cuda/index_faults.hpp"
 #include "retape/cuda/uploads.hpp"
@@ -37,16 +36,6 @@ struct Transfers {
     return 0 != result_of<unsigned>([&](unsigned* found) {
              launch_each("has_nan", count, kernels::FindNan<T>{x, found});
            });
-  }
-
-  static std::uint64_t digest(const void* data, std::size_t bytes) {
-    using Sum = unsigned long long;
-    const auto count = static_cast<Index>(bytes);
-    const Index blocks = std::min(ceil_div(count, block_size), 8 * multiprocessors());
-    return result_of<Sum>([&](Sum* total) {
-      launch("digest", kernels::digest<Sum>, {blocks, block_size, 1, kernels::row_shared_bytes},
-             static_cast<const std::uint8_t*>(data), count, total);
-    });
   }
 
  private:

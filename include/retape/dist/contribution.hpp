@@ -16,7 +16,7 @@ struct StepHeader {
   double weight = 0;
   bool tracked = false;  ///< some loss with a weight was on the tape
   std::vector<bool> used;
-  bool updates_differ = false;
+  bool weights_differ = false;
   bool order_unagreed = false;
 };
 
@@ -55,20 +55,20 @@ class Contribution {
     }
   }
 
-  /// The sum over all ranks. `updates` is from DriftCheck, and `order_unagreed` from StaticGraph.
-  StepHeader exchange(Group& group, std::string_view call, std::uint64_t updates,
+  /// The sum over all ranks. `digest` is from DriftCheck, and `order_unagreed` from StaticGraph.
+  StepHeader exchange(Group& group, std::string_view call, std::uint64_t digest,
                       bool order_unagreed) const {
     StepHeader all{.used = std::vector<bool>(replicas_->size())};
     std::vector<bool> trainable_on_first;
     int rank = 0;
     for (const std::string& packet :
          group.exchange(call, pack(own_.weight, own_.tracked, own_.used, replicas_->trainable(),
-                                   updates, order_unagreed, collectives_))) {
+                                   digest, order_unagreed, collectives_))) {
       StepHeader header;
       std::vector<bool> trainable;
-      std::uint64_t updates_there = 0;
+      std::uint64_t digest_there = 0;
       std::uint64_t collectives_there = 0;
-      unpack(packet, header.weight, header.tracked, header.used, trainable, updates_there,
+      unpack(packet, header.weight, header.tracked, header.used, trainable, digest_there,
              header.order_unagreed, collectives_there);
       if (collectives_there != collectives_) {
         group.refuse(
@@ -85,7 +85,7 @@ class Contribution {
       }
       all.weight += header.weight;
       all.tracked = all.tracked || header.tracked;
-      all.updates_differ = all.updates_differ || updates_there != updates;
+      all.weights_differ = all.weights_differ || digest_there != digest;
       all.order_unagreed = all.order_unagreed || header.order_unagreed;
       ++rank;
     }

@@ -9,46 +9,14 @@
 #include <vector>
 
 #include "retape/autograd/budget/refusal.hpp"
-#include "retape/core/random.hpp"
 #include "retape/dist/collectives.hpp"
+#include "retape/dist/rank_stream.hpp"
 #include "retape/dist/reducer.hpp"
 #include "retape/tensor/apply.hpp"
 
 namespace retape {
 
 namespace detail {
-
-/// While in scope, this thread's default generator draws from the rank's own stream, unless it
-/// already has one.
-class RankStream {
- public:
-  /// All DataParallels of a thread hold the same one. Rank 0, as in a local world, needs none.
-  static std::shared_ptr<RankStream> shared(int rank) {
-    if (rank == 0) return nullptr;
-    thread_local std::weak_ptr<RankStream> current;
-    std::shared_ptr<RankStream> stream = current.lock();
-    if (!stream) current = stream = std::make_shared<RankStream>(rank);
-    return stream;
-  }
-
-  explicit RankStream(int rank) : switched_(default_generator().stream() == 0) {
-    if (switched_) switch_to(static_cast<std::uint64_t>(rank));
-  }
-  RankStream(const RankStream&) = delete;
-  RankStream& operator=(const RankStream&) = delete;
-  ~RankStream() {
-    if (switched_) switch_to(0);
-  }
-
- private:
-  static void switch_to(std::uint64_t stream) {
-    Generator next(default_generator().seed(), stream);
-    next.discard(default_generator().draws());
-    default_generator() = next;
-  }
-
-  bool switched_;
-};
 
 /// A budget may refuse on one rank alone, in forward too. The others learn of it at their next
 /// header.
@@ -75,7 +43,7 @@ struct DataParallelOptions {
 };
 
 /// Gives every rank the weighted mean of all ranks' gradients. Each rank and each step may have its
-/// own graph. The constructor, `backward` and the broadcasts are collectives.
+/// own graph. The constructor, `backward`, `check_replicas` and the broadcasts are collectives.
 class DataParallel {
  public:
   /// Checks that all ranks have the same parameters and buffers, and gives them rank 0's values.
@@ -144,6 +112,10 @@ class DataParallel {
     }
     return unused;
   }
+
+  /// Throws on every rank if a parameter's value differs between them. `backward` and `save_state`
+  /// do the same, so this is for after the last update, before one rank exports the model.
+  void check_replicas() { reducer_.check_replicas(); }
 
   /// Gives every rank the parameters of rank 0, as after loading them there. Optimizers keep
   /// their own state.

@@ -1,81 +1,92 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "retape/autograd/budget_hooks.hpp"
 #include "retape/dist/replicas.hpp"
 
 namespace retape::detail {
 
-/// Notices replicas that have parted. A digest of the counts of updates travels in every header,
-/// and shows a skipped update at once. Unequal updates show only in the values, which cost too much
-/// to compare in every step.
+/// Notices replicas that differ, whatever the cause. A digest of all weights travels in the header
+/// of every step. It costs one read of the weights that may have changed.
 class DriftCheck {
  public:
-  explicit DriftCheck(const Replicas& replicas) : replicas_(&replicas), start_(write_counts()) {}
+  explicit DriftCheck(const Replicas& replicas)
+      : replicas_(&replicas), digests_(replicas.size()), digested_(replicas.size()) {}
 
-  /// A digest of each parameter's updates since the replicas were last known to be equal.
-  std::uint64_t updates() const {
-    std::vector<std::uint64_t> counts = write_counts();
-    std::ranges::transform(counts, start_, counts.begin(), std::minus());
-    return std::hash<std::string>()(pack(counts));
+  /// Reads the weights, and returns one digest of them all.
+  std::uint64_t digest() {
+    std::map<std::string_view, std::vector<std::size_t>> stale_by_device;
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      const ParameterState& state = (*replicas_)[k];
+      if (state.trainable || digested_[k] != Revision::of(state)) {
+        stale_by_device[state.value.type->device].push_back(k);
+      }
+    }
+    for (const auto& [device, stale] : stale_by_device) refresh(stale);
+
+    std::uint64_t all = 0;
+    for (std::size_t k = 0; k < digests_.size(); ++k) {
+      all += digest_term(digests_[k], static_cast<Index>(k));
+    }
+    return all;
   }
 
-  /// Follows the header of each step.
-  void check(Group& group, bool updates_differ) {
-    if (group.size() == 1) return;
-    ++steps_;
-    if (updates_differ || std::has_single_bit(steps_) || steps_ % longest_interval == 0) {
-      compare_values(group);
+  /// Follows `digest()` on every rank. It throws on all of them if any parameter differs.
+  void compare(Group& group) const {
+    using Digests = std::vector<std::uint64_t>;
+    const std::vector<std::string> packets =
+        group.exchange("the comparison of replicas", pack(digests_));
+    const auto expected = unpacked<Digests>(packets.front());
+    for (std::size_t rank = 1; rank < packets.size(); ++rank) {
+      const auto differing = std::ranges::mismatch(expected, unpacked<Digests>(packets[rank])).in1;
+      if (differing == expected.end()) continue;
+      const auto k = static_cast<std::size_t>(differing - expected.begin());
+      (*replicas_)[k].diverged_version = (*replicas_)[k].version;
+      group.refuse(join("DataParallel: ", replicas_->description(k), " on rank ", rank,
+                        " differs from rank 0's; every rank must make the same updates, at the "
+                        "same rate, even with no data of its own. broadcast_parameters() copies "
+                        "rank 0's values, but not its optimizer's state"));
     }
   }
 
  private:
-  static constexpr std::uint64_t longest_interval = 256;
+  /// A frozen parameter keeps its digest for as long as this stays the same.
+  struct Revision {
+    std::uint64_t version = 0;
+    const ArrayType* type = nullptr;
 
-  void compare_values(Group& group) {
-    using Checksums = std::vector<std::uint64_t>;
-    const Checksums own = group.sharing_failure([&] {
-      Checksums sums;
-      for (std::size_t k = 0; k < replicas_->size(); ++k) {
-        const Array& values = (*replicas_)[k].precise();
-        sums.push_back(values.type->digest(values.address(), bytes_of(values).count));
-      }
-      return sums;
-    });
-    const std::vector<std::string> packets =
-        group.exchange("the comparison of replicas", pack(own));
-    const auto expected = unpacked<Checksums>(packets.front());
-    for (std::size_t rank = 1; rank < packets.size(); ++rank) {
-      const auto differing =
-          std::ranges::mismatch(expected, unpacked<Checksums>(packets[rank])).in1;
-      if (differing == expected.end()) continue;
-      steps_ = 0;  // a broadcast mends the values, but not what parted them
-      group.refuse(join("DataParallel: ", replicas_->description(differing - expected.begin()),
-                        " on rank ", rank,
-                        " differs from rank 0's; every rank must make the same updates, even with "
-                        "no data of its own. broadcast_parameters() copies rank 0's values, but "
-                        "not its optimizer's state"));
+    static Revision of(const ParameterState& state) {
+      return {state.version, state.precise().type};
     }
-    start_ = write_counts();
-  }
+    friend bool operator==(const Revision&, const Revision&) = default;
+  };
 
-  std::vector<std::uint64_t> write_counts() const {
-    std::vector<std::uint64_t> counts;
-    for (std::size_t k = 0; k < replicas_->size(); ++k) {
-      counts.push_back((*replicas_)[k].version + (*replicas_)[k].masters_dropped);
+  /// The parameters at these positions lie on one device.
+  void refresh(const std::vector<std::size_t>& positions) {
+    std::vector<ByteSpan> spans;
+    for (const std::size_t k : positions) {
+      const dist::Communicator::Region bytes = bytes_of((*replicas_)[k].precise());
+      spans.push_back({bytes.data, static_cast<Index>(bytes.count)});
     }
-    return counts;
+    std::vector<std::uint64_t> results(spans.size());
+    const OutsideBudget table;  // a budget has planned the pass already, and must drop nothing now
+    (*replicas_)[positions.front()].value.type->digests(spans, results.data());
+    for (std::size_t n = 0; n < positions.size(); ++n) {
+      digests_[positions[n]] = results[n];
+      digested_[positions[n]] = Revision::of((*replicas_)[positions[n]]);
+    }
   }
 
   const Replicas* replicas_;
-  std::vector<std::uint64_t> start_;
-  std::uint64_t steps_ = 0;  ///< since the start, or since the replicas last differed
+  std::vector<std::uint64_t> digests_;
+  std::vector<Revision> digested_;
 };
 
 }  // namespace retape::detail

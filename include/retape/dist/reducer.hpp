@@ -76,7 +76,7 @@ class Reducer {
       StepHeader all;
       try {
         pass = group_->sharing_failure([&] { return prepare_last(batch, backup); });
-        all = agree();
+        all = agree(pass->digest_of_weights);
       } catch (...) {
         backup.restore();
         throw;
@@ -91,6 +91,13 @@ class Reducer {
     return total_weight;
   }
 
+  void check_replicas() {
+    if (group_->size() == 1) return;
+    require_agreement(*group_, "check_replicas", {join("DataParallel number ", number_)});
+    group_->sharing_failure([&] { drift_.digest(); });
+    drift_.compare(*group_);
+  }
+
   void abandon_step() { contribution_.abandon(); }
 
  private:
@@ -98,6 +105,7 @@ class Reducer {
     JointPlan plan;
     std::vector<Completion> completions;
     Schedule early{};  ///< what ran before the header
+    std::uint64_t digest_of_weights = 0;
   };
 
   void abandon_after_group_error() {
@@ -131,16 +139,18 @@ class Reducer {
       pass.completions.insert(pass.completions.begin(), done.begin(), done.end());
     }
     if (static_graph_) static_graph_->refuse_difference();
+    if (group_->size() == 1) return pass;
+    pass.digest_of_weights = drift_.digest();
     // A GPU holds back its own optimizer after a bad index, but not those of the other ranks.
-    if (group_->size() > 1) replicas_->settle_checks();
+    replicas_->settle_checks();
     return pass;
   }
 
-  StepHeader agree() {
+  StepHeader agree(std::uint64_t digest_of_weights) {
     StepHeader all = contribution_.exchange(
-        *group_, join("step ", steps_ + 1, " of DataParallel number ", number_), drift_.updates(),
+        *group_, join("step ", steps_ + 1, " of DataParallel number ", number_), digest_of_weights,
         static_graph_ && static_graph_->needs_agreement());
-    drift_.check(*group_, all.updates_differ);
+    if (all.weights_differ) drift_.compare(*group_);
     if (static_graph_ && all.order_unagreed) static_graph_->agree(*group_);
     return all;
   }

@@ -83,6 +83,10 @@ inline void save_folder(const Members& members, nlohmann::json config,
                         const io::SavePretrainedOptions& options) {
   refuse_to_save_under_adapter(folder);
   members.coverage.vouch();
+  for (const auto& [name, state] : members.parameters) {
+    require(state->diverged_version != state->version, "save_pretrained", "parameter '", name,
+            "' differs between ranks; to keep rank 0's, call broadcast_parameters() first");
+  }
   const OutsideBudget weights;
   std::optional<WeightLoader> originals;
   if (!options.originals.empty()) originals.emplace(members, options.originals).match({{"*"}});

@@ -101,6 +101,7 @@ inline void save_state(const std::filesystem::path& folder, const TrainingState&
                        const nlohmann::json& notes = nlohmann::json::object()) {
   using detail::Resumption;
   const detail::StateParts parts(state);
+  if (state.parallel != nullptr) state.parallel->check_replicas();
   dist::fail_together(parts.world, [&] {
     require(step >= 0, "save_state", "the step must not be negative, but it is ", step);
     require(static_cast<std::uint64_t>(step) <= detail::max_saved_steps, "save_state", "the step ",

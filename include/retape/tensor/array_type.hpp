@@ -31,8 +31,8 @@ struct ArrayKernels {
     return false;
   }
 
-  static std::uint64_t digest(const void* data, std::size_t bytes) {
-    return StorageBackend<Device>::digest(data, bytes);
+  static void digests(std::span<const ByteSpan> spans, std::uint64_t* results) {
+    StorageBackend<Device>::digests(spans, results);
   }
 
   static void upload(const void* host, void* device, std::size_t bytes) {
@@ -72,7 +72,7 @@ inline constexpr ArrayType array_type{.element = element_name<T>(),
                                       .copy = &ArrayKernels<T, Device>::copy,
                                       .add = &ArrayKernels<T, Device>::add,
                                       .has_nan = &ArrayKernels<T, Device>::has_nan,
-                                      .digest = &ArrayKernels<T, Device>::digest,
+                                      .digests = &ArrayKernels<T, Device>::digests,
                                       .upload = &ArrayKernels<T, Device>::upload,
                                       .download = &ArrayKernels<T, Device>::download};
 

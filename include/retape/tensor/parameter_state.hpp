@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -62,9 +63,10 @@ struct ParameterState : Leaf, Membership {
   const UpdateKernels* kernels;
   /// Freezing leaves the master alone: updates have added up in it, or an optimizer may add some.
   bool keeps_master = false;
-  bool optimized = false;             ///< an optimizer has taken it
-  std::uint64_t masters_dropped = 0;  ///< each rounds the weights, though `value` stays
-  double adapter_scale = 1;           ///< of LoRA's B; here, so that a list of parameters knows it
+  bool optimized = false;    ///< an optimizer has taken it
+  double adapter_scale = 1;  ///< of LoRA's B; here, so that a list of parameters knows it
+  /// The `version` at which a DataParallel found that the ranks' values differ.
+  std::optional<std::uint64_t> diverged_version;
 
   /// The most precise copy of the weights.
   const Array& precise() const { return master.defined() ? master : value; }
@@ -73,7 +75,7 @@ struct ParameterState : Leaf, Membership {
     trainable = enabled;
     if (!enabled) {
       gradient.drop();
-      if (!keeps_master && std::exchange(master, {}).defined()) ++masters_dropped;
+      if (!keeps_master) master = {};
     } else {
       ensure_master();
     }
