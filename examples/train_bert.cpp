@@ -9,6 +9,7 @@
 #include "bert/pooling.hpp"
 #include "bert/siamese_data.hpp"
 #include "bert/tasks.hpp"
+#include "bert/usual_rates.hpp"
 #include "trainer/loop.hpp"
 #include "trainer/model_folder.hpp"
 #include "trainer/program.hpp"
@@ -17,9 +18,10 @@ namespace {
 
 namespace rt = retape;
 
-void train(const trainer::BertOptions& own, const trainer::Options& options,
+void train(const trainer::BertOptions& own, trainer::Options options,
            const rt::dist::World& world) {
   auto config = trainer::model_config(options, rt::io::read_bert_config, rt::models::bert_preset);
+  options.usual_rates = trainer::usual_bert_rates(own.task, config.hidden_size);
   const trainer::Vocabulary vocabulary(config, own, options);
   trainer::BertTask task{own.task, config, trainer::choose_pooling(config, own, options)};
   trainer::record_pooling(task.config, own.task, task.pooling);
@@ -42,8 +44,7 @@ void train(const trainer::BertOptions& own, const trainer::Options& options,
 
 int main(int argc, char** argv) {
   trainer::Options defaults;
-  defaults.usual_rates = {
-      .random = 1e-4, .pretrained = 5e-5, .adapters = 5e-4, .new_head = 1e-2, .schedule = "linear"};
+  defaults.usual_rates.schedule = "linear";  // for --help; the rates wait for the model
   defaults.output_layer = {"classifier.weight", "classifier.bias", "classifier.out_proj.*"};
   trainer::Program program("train_bert", "Trains BERT or RoBERTa on tables or plain text.",
                            defaults);

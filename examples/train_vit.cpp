@@ -43,7 +43,8 @@ void train(const trainer::VitOptions& own, const trainer::Options& options,
 
 int main(int argc, char** argv) {
   trainer::Options defaults;
-  defaults.usual_rates = {.random = 1e-3, .pretrained = 1e-4, .adapters = 1e-3, .new_head = 3e-3};
+  defaults.usual_rates = {
+      .random = 1e-3, .pretrained = 2e-4, .adapters = 3e-3, .schedule = "linear"};
   trainer::Program program("train_vit", "Trains a Vision Transformer to classify images.",
                            defaults);
   trainer::VitOptions own;

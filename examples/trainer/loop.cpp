@@ -68,7 +68,7 @@ class Training {
         saves_(output_.empty() ? output_ : output_ / RunFolder::saves, data, options, world),
         step_(saves_.resume(state(), plan_)),
         progress_(step_, plan_.total_steps()) {
-    set_head_rate(*optimizer_, parameters_, plan_.rates(), options);
+    set_rate_shares(*optimizer_, parameters_, plan_.rates(), options);
   }
 
   void run() {

@@ -29,6 +29,11 @@ ModelClasses classifier_classes(const auto& config, const Options& options) {
   if (config.num_labels < 2 || is_for("ForTokenClassification") || is_for("ForMultipleChoice")) {
     return {};
   }
+  const nlohmann::json problem = source_keys(config)["problem_type"];
+  rt::require(!options.train_data.empty() ||
+                  (problem != "multi_label_classification" && problem != "regression"),
+              options.model, "its problem_type is ", problem,
+              ", so its outputs are not scores for one class in each sample");
   ModelClasses model{config.id2label, model_has_tensor(options, "classifier.weight") ||
                                           model_has_tensor(options, "classifier.out_proj.weight")};
   while (model.trained && std::ssize(model.names) < config.num_labels) {

@@ -59,14 +59,6 @@ inline Start start_of(Task& task, const rt::ParameterList& random, bool pretrain
   return {(head + trained).size() == head.size() ? Kind::head_alone : Kind::pretrained, new_head};
 }
 
-inline void set_head_rate(rt::optim::Optimizer& optimizer, const rt::ParameterList& parameters,
-                          const Rates& rates, const Options& options) {
-  if (rates.head_lr == rates.lr) return;
-  const rt::ParameterList head = output_layer(parameters, options);
-  rt::require(!head.empty(), "--head-lr", "this task's model has no classifier");
-  optimizer.set_lr_scale(head, rates.head_lr / rates.lr);
-}
-
 /// By Hugging Face's names: 0 for the embeddings, N + 1 for block N, none for what follows them.
 inline std::optional<int> depth_of(const rt::AnyParameter& parameter) {
   const std::string& name = parameter.name();
@@ -104,6 +96,16 @@ inline void set_layer_decay(rt::optim::Optimizer& optimizer, const rt::Parameter
   }
 }
 
+/// Sets each parameter's share of the rate.
+inline void set_rate_shares(rt::optim::Optimizer& optimizer, const rt::ParameterList& parameters,
+                            const Rates& rates, const Options& options) {
+  set_layer_decay(optimizer, parameters, rates.layer_decay);
+  if (rates.head_lr == rates.lr) return;
+  const rt::ParameterList head = output_layer(parameters, options);
+  rt::require(!head.empty(), "--head-lr", "this task's model has no classifier");
+  optimizer.set_lr_scale(head, rates.head_lr / rates.lr);
+}
+
 /// The loop sets its rate before each step.
 inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(const rt::ParameterList& parameters,
                                                             const Options& options) {
@@ -120,7 +122,6 @@ inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(const rt::ParameterL
   }
   const auto is_bias_or_norm = [](const auto& parameter) { return parameter.shape().rank() < 2; };
   optimizer->set_weight_decay(parameters.filter(is_bias_or_norm), 0);
-  set_layer_decay(*optimizer, parameters, options.layer_decay);
   return optimizer;
 }
 

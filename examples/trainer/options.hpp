@@ -21,8 +21,9 @@ struct UsualRates {
   double random = 1e-3;
   double pretrained = 1e-4;
   double adapters = 1e-3;
-  /// For a new head on pretrained weights; 0 gives it their rate.
-  double new_head = 0;
+  /// A new head has the same way to go however short the run, so its rate is this over the number
+  /// of steps, if that is more than the others' rate.
+  double new_head_sum = 0;
   double sgd = 1e-2;
   std::string schedule = "cosine";
   Index longest_warmup = 1000;  ///< it is otherwise a tenth of the run
@@ -95,6 +96,9 @@ struct Options {
   std::map<std::string, std::string> flag_defaults;
   /// The value of every flag that could name an input file.
   std::vector<std::string> paths_given;
+
+  /// Of a flag in `recipe`.
+  bool has_flag(const std::string& name) const { return recipe.at(name) != not_given; }
 };
 
 }  // namespace trainer

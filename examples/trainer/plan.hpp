@@ -43,7 +43,7 @@ class Plan {
   }
 
   const Rates& rates() const { return rates_; }
-  std::string rates_description() const { return rates_.text() + source_; }
+  std::string rates_description() const { return rates_.text(options_) + source_; }
 
   nlohmann::json notes(Index step) const {
     const rt::dist::DataPlace place = sampler.place(step);
@@ -85,10 +85,8 @@ class Plan {
     }
     // A save of release 0.1 has only its last rate, which the schedule leads back to the peak.
     const Index done = step + notes.at("schedule_shift").get<Index>();
-    const auto shares =
-        Rates{1, 1}.with_flags(options_).over(done + notes.at("steps_left").get<Index>());
-    const double peak = last_lr / shares(done - 1);
-    rates_ = Rates{peak, peak}.with_flags(options_);
+    const auto shares = Rates::plain(1, options_).over(done + notes.at("steps_left").get<Index>());
+    rates_ = Rates::plain(last_lr / shares(done - 1), options_);
   }
 
   Index samples_;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <iomanip>
 #include <string>
 
 #include <retape/optim/lr_schedule.hpp>
@@ -32,11 +33,21 @@ struct Rates {
   Index warmup = 0;
   std::string schedule = "constant";
   double clip_grad_norm = 0;
+  double layer_decay = 1;
+
+  /// A constant rate, and nothing else that the flags do not ask for.
+  static Rates plain(double lr, const Options& options) {
+    return Rates{.lr = lr, .head_lr = lr, .layer_decay = options.layer_decay}.with_flags(options);
+  }
 
   /// Other flags than --lr each replace their own part.
   Rates with_flags(const Options& options) const {
-    return {lr, options.head_lr.value_or(head_lr), options.warmup.value_or(warmup),
-            options.schedule.value_or(schedule), options.clip_grad_norm.value_or(clip_grad_norm)};
+    return {lr,
+            options.head_lr.value_or(head_lr),
+            options.warmup.value_or(warmup),
+            options.schedule.value_or(schedule),
+            options.clip_grad_norm.value_or(clip_grad_norm),
+            options.has_flag("--layer-decay") ? options.layer_decay : layer_decay};
   }
 
   rt::optim::LrSchedule over(Index total_steps) const {
@@ -48,28 +59,37 @@ struct Rates {
   }
 
   /// As the flags that give these rates.
-  std::string text() const {
-    return rt::detail::join(
-        "--lr ", lr, head_lr == lr ? "" : rt::detail::join(" --head-lr ", head_lr), " --warmup ",
-        warmup, " --schedule ", schedule, " --clip-grad-norm ", clip_grad_norm);
+  std::string text(const Options& options) const {
+    std::string flags = rt::detail::join("--lr ", lr);
+    if (head_lr != lr) flags += rt::detail::join(" --head-lr ", head_lr);
+    if (layer_decay != 1 || options.layer_decay != 1) {
+      flags += rt::detail::join(" --layer-decay ", layer_decay);
+    }
+    return rt::detail::join(flags, " --warmup ", warmup, " --schedule ", schedule,
+                            " --clip-grad-norm ", clip_grad_norm);
   }
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rates, lr, head_lr, warmup, schedule, clip_grad_norm)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rates, lr, head_lr, warmup, schedule, clip_grad_norm,
+                                   layer_decay)
 
 /// The default rate comes with its recipe. A rate that the user gives is used as it is, as in
 /// PyTorch: no warmup, decay or clipping but what other flags ask for.
 inline Rates choose_rates(Start start, Index total_steps, const Options& options) {
-  if (options.lr) return Rates{*options.lr, *options.lr}.with_flags(options);
+  if (options.lr) return Rates::plain(*options.lr, options);
   const UsualRates& usual = options.usual_rates;
   Rates rates{.lr = usual.adapters,
               .warmup = std::min(total_steps / 10, usual.longest_warmup),
               .schedule = usual.schedule,
-              .clip_grad_norm = 1};
+              .clip_grad_norm = 1,
+              .layer_decay = start.kind == Start::Kind::random ? 1 : options.layer_decay};
   if (start.kind == Start::Kind::random) rates.lr = usual.random;
   if (start.kind == Start::Kind::pretrained) rates.lr = usual.pretrained;
   if (options.optimizer == "sgd") rates.lr = usual.sgd;
-  rates.head_lr = std::max(rates.lr, start.new_head ? usual.new_head : 0);
+  // The rate stops rising at 32 steps, the shortest run on which it was measured.
+  const double head_lr = usual.new_head_sum / static_cast<double>(std::max<Index>(total_steps, 32));
+  const double rounded = std::stod(rt::detail::join(std::setprecision(2), head_lr));
+  rates.head_lr = start.new_head ? std::max(rates.lr, rounded) : rates.lr;
   return rates.with_flags(options);
 }
 

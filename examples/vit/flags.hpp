@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "../trainer/image_flags.hpp"
 
@@ -10,7 +9,6 @@ namespace trainer {
 
 struct VitOptions : ImageOptions {
   std::optional<Index> patch_size;
-  bool has_crop_scale = false;
 };
 
 inline void add_vit_flags(CLI::App& app, VitOptions& options) {
@@ -19,8 +17,7 @@ inline void add_vit_flags(CLI::App& app, VitOptions& options) {
       ->default_str("")
       ->description(
           "The least area that a random crop keeps. Default: 0.08 from random weights, "
-          "0.8 from pretrained ones")
-      ->each([&](const std::string&) { options.has_crop_scale = true; });
+          "0.8 from pretrained ones");
   app.add_option("--patch-size", options.patch_size, "In pixels. Default: the model's")
       ->group("Model and data")
       ->check(whole_number(1));

@@ -94,6 +94,7 @@ void saves(const Path& folder, const rt::ParameterList& list, rt::optim::AdamW& 
   are<std::optional<io::SavedState>>(history.latest());
   are<std::optional<Path>>(history.set_aside_after(1));
   history.prune(1, 2);
+  history.remove(1);
 }
 
 void reports(const Path& path, const rt::Trace& trace, const rt::MemoryReport& report,

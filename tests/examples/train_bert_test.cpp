@@ -238,6 +238,7 @@ TEST_CASE_FIXTURE(TextWorkspace, "a head without names takes numbers, and loses 
   write("out/model/config.json", config.dump());
 
   write("numbers.csv", "text,label\ncat,0\nfilm,1\ncard,2\n");
+  check_refused("--model out/model --val-data numbers.csv", "its problem_type is");
   train("--model out/model --train-data numbers.csv");
   CHECK_FALSE(json_in("out/model/config.json").contains("problem_type"));
 }

@@ -2,7 +2,7 @@
 # Compares retape with transformers on published models, which it downloads (1.8 GB).
 #   RETAPE_TEST_DATA=FOLDER tests/real/run.sh \
 #     [models] [tokenizers] [images] [formats] [training] [clip] [blip2] [vitdet] \
-#     [tokenizer_folders] [sentence_folders] [exports]
+#     [tokenizer_folders] [sentence_folders] [exports] [defaults]
 # By default, all run. docs/architecture.md says what FOLDER holds. PYTHON names an interpreter that
 # has the packages of requirements.txt; without it, they are installed in build/real-venv.
 set -euo pipefail
@@ -12,9 +12,10 @@ cd "$(dirname "$0")/../.."
 
 declare -A targets=([models]=real_forward [tokenizers]=real_tokenize [images]=real_prepare_image
   [formats]=real_decode_image [training]=train_bert [clip]=train_clip [blip2]=train_blip2 [vitdet]=train_vitdet
-  [tokenizer_folders]=real_tokenize [sentence_folders]=train_bert [exports]=train_bert)
+  [tokenizer_folders]=real_tokenize [sentence_folders]=train_bert [exports]=train_bert
+  [defaults]=train_bert)
 (($# > 0)) || set -- models tokenizers images formats training clip blip2 vitdet \
-  tokenizer_folders sentence_folders exports
+  tokenizer_folders sentence_folders exports defaults
 for part; do
   if [[ ! -v targets[$part] ]]; then
     echo "run.sh: there is no part '$part'; choose from ${!targets[*]}" >&2
@@ -34,7 +35,7 @@ failed=()
 for part; do
   echo "== $part"
   cmake --build --preset release --target "${targets[$part]}"
-  if [[ $part == exports ]]; then
+  if [[ $part == exports || $part == defaults ]]; then
     cmake --build --preset release --target train_vit train_clip train_blip2
   fi
   "$PYTHON" "tests/real/check_$part.py" "build/release/bin/${targets[$part]}" || failed+=("$part")
