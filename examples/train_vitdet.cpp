@@ -15,12 +15,16 @@ void train(const trainer::VitDetOptions& own, const trainer::Options& options,
            const rt::dist::World& world) {
   auto config =
       trainer::model_config(options, rt::io::read_vitdet_config, rt::models::vitdet_preset);
-  const trainer::BoxData data(config, own, options);
+  const bool has_detector =
+      std::filesystem::exists(std::filesystem::path(options.model) / "detector.safetensors");
+  trainer::ModelClasses known{config.id2label, has_detector};
+  while (has_detector && std::ssize(known.names) < config.num_labels) {
+    known.names.push_back(rt::detail::join("LABEL_", known.names.size()));
+  }
+  const trainer::BoxData data(config, known, own, options);
 
   // A plain ViT has no relative positions, a backbone no detector, and a detector other classes.
   const bool from_vit = config.source_json.empty();
-  const bool has_detector =
-      std::filesystem::exists(std::filesystem::path(options.model) / "detector.safetensors");
   std::vector<std::string> may_be_new{has_detector ? "detector.head.classes.*" : "detector.*"};
   if (from_vit) may_be_new.emplace_back("*.rel_pos_?");
   if (from_vit || !trainer::model_has_weights(options)) config.image_size = data.image_size();
@@ -47,6 +51,7 @@ int main(int argc, char** argv) {
   trainer::Program program("train_vitdet", "Trains ViTDet to find objects.", defaults);
   trainer::VitDetOptions own;
   trainer::add_vitdet_flags(program.flags(), own);
+  program.add_class_flags();
   return program.run(argc, argv,
                      [&](const auto& options, const auto& world) { train(own, options, world); });
 }

@@ -1,12 +1,10 @@
 // One split's images with their objects, from COCO's JSON or from VOC's XML.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include <retape/data/image.hpp>
 #include <retape/data/voc.hpp>
@@ -29,23 +27,14 @@ struct BoxSet : rt::data::Annotations {
       bare_images += image.objects.empty() ? 1 : 0;
     }
     rt::require(objects > 0, path, "none of its ", images.size(), " images has a box");
-    for (rt::data::AnnotatedImage& image : images) settle_size(image);
+    for (rt::data::AnnotatedImage& image : images) {
+      if (!image.size) image.size = size_of(rt::data::read_image_header(image.file), upright_);
+    }
   }
 
-  /// Makes the labels those of a model with these classes, which include all that have objects.
-  void renumber(const std::vector<std::string>& names) {
-    std::vector<rt::data::AnnotationId> ids(names.begin(), names.end());
-    std::vector<Index> labels;
-    for (std::size_t k = 0; k < classes.size(); ++k) {
-      labels.push_back(std::ranges::find(names, classes[k]) - names.begin());
-      if (labels[k] < std::ssize(ids)) ids[labels[k]] = class_ids[k];
-    }
-    for (rt::data::AnnotatedImage& image : images) {
-      for (rt::LabeledBox& object : image.objects) object.label = labels[object.label];
-      for (rt::LabeledBox& object : image.empty_objects) object.label = labels[object.label];
-    }
-    classes = names;
-    class_ids = ids;
+  /// Opens every image, so it comes after the checks that need only the annotations.
+  void check_images() {
+    for (const rt::data::AnnotatedImage& image : images) check_image(image);
   }
 
   rt::Size2d frame(Index sample) const { return *images[sample].size; }
@@ -107,12 +96,16 @@ struct BoxSet : rt::data::Annotations {
     return std::abs(skew - 1) < 0.03;
   }
 
+  static rt::Size2d size_of(const rt::data::ImageHeader& header, bool upright) {
+    return upright ? header.upright_size() : header.size;
+  }
+
   /// A file may have been scaled since it was annotated, but not turned or cut.
-  void settle_size(rt::data::AnnotatedImage& image) {
+  void check_image(const rt::data::AnnotatedImage& image) {
     const rt::data::ImageHeader header = rt::data::read_image_header(image.file);
-    const rt::Size2d own = upright_ ? header.upright_size() : header.size;
-    const rt::Size2d otherwise = upright_ ? header.size : header.upright_size();
-    const rt::Size2d stated = image.size.value_or(own);
+    const rt::Size2d own = size_of(header, upright_);
+    const rt::Size2d otherwise = size_of(header, !upright_);
+    const rt::Size2d stated = *image.size;
     const char* remedy =
         upright_ ? "; if they were drawn on the stored pixels, give --exif-orientation ignore"
                  : "; if they were drawn on the upright image, give --exif-orientation apply";
@@ -122,34 +115,11 @@ struct BoxSet : rt::data::Annotations {
                 same_proportions(otherwise, stated) ? remedy : "");
     if (header.orientation != 1) turned_.add(image);
     if (stated != own) scaled_.add(image);
-    image.size = stated;
   }
 
   bool upright_;
   ImageList turned_;
   ImageList scaled_;
 };
-
-/// The model's classes if they name every object, and otherwise the data's.
-inline std::vector<std::string> choose_classes(const BoxSet& train, const BoxSet& val,
-                                               const std::vector<std::string>& known) {
-  std::vector<std::string> own;
-  std::string stranger;
-  for (const BoxSet* set : {&train, &val}) {
-    for (const std::string& name : set->classes) {
-      if (std::ranges::count(own, name) == 0) own.push_back(name);
-    }
-    for (const rt::data::AnnotatedImage& image : set->images) {
-      for (const rt::LabeledBox& object : image.objects) {
-        const std::string& name = set->classes[object.label];
-        if (stranger.empty() && std::ranges::count(known, name) == 0) stranger = "'" + name + "'";
-      }
-    }
-  }
-  if (stranger.empty()) return known;
-  rt::require(!train.path.empty() || known.empty(), val.path, "the class ", stranger,
-              " is not one of the model's");
-  return own;
-}
 
 }  // namespace trainer

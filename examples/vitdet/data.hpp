@@ -13,6 +13,7 @@
 
 #include "../trainer/image_input.hpp"
 #include "box_set.hpp"
+#include "categories.hpp"
 #include "picture.hpp"
 #include "task.hpp"
 
@@ -20,9 +21,11 @@ namespace trainer {
 
 class BoxData final : public Data {
  public:
-  BoxData(const rt::models::VitDetConfig& config, const VitDetOptions& own, const Options& options)
+  BoxData(const rt::models::VitDetConfig& config, const ModelClasses& model,
+          const VitDetOptions& own, const Options& options)
       : images_({}, trained_size(config, options), config.num_channels, own, options),
         sets_{BoxSet(Split::train, own, options), BoxSet(Split::val, own, options)},
+        classes_(Categories::choose(sets_, model, options)),
         levels_(rt::models::pyramid_levels(config, image_size())) {
     const auto [height, width] = image_size();
     rt::require(height % config.patch_size == 0 && width % config.patch_size == 0, "--image-size",
@@ -30,9 +33,8 @@ class BoxData final : public Data {
     images_.processor.do_resize = true;
     images_.processor.do_center_crop = false;  // it would hide objects
     images_.processor.size = {height, width};
-    const std::vector<std::string> names = choose_classes(sets_[0], sets_[1], config.id2label);
-    for (BoxSet& each : sets_) each.renumber(names);
     count_unreachable();
+    for (BoxSet& each : sets_) each.check_images();
     for (const rt::data::AnnotatedImage& image : sets_[1].images) {
       rt::require(val_by_id_.emplace(image.id, val_by_id_.size()).second, sets_[1].path,
                   "it lists ", image.file.string(), " twice, so its objects would count twice");
@@ -40,7 +42,7 @@ class BoxData final : public Data {
   }
 
   rt::Size2d image_size() const { return images_.size(); }
-  const std::vector<std::string>& classes() const { return sets_[0].classes; }
+  const std::vector<std::string>& classes() const { return classes_.names(); }
 
   Index size(Split split) const override { return std::ssize(set(split).images); }
 
@@ -103,18 +105,18 @@ class BoxData final : public Data {
     return {{"detections.json", listed(entries)}, {"boxes.svg", BoxPicture::of(sets_[1], found)}};
   }
 
-  std::string objective() const override {
-    std::string text = "boxes of the classes";
-    for (const std::string& name : classes()) text += " '" + name + "'";
-    return text;
+  std::string objective() const override { return "boxes of " + classes_.objective(); }
+
+  std::string new_head() const override {
+    return classes_.has_new_head() ? "detector.head.classes.*" : "";
   }
 
   std::uint32_t checksum() const override { return sets_[0].checksum(); }
   Files preprocessing() const override { return images_.files(); }
 
   std::string description() const override {
-    return "classes     " + std::to_string(classes().size()) + '\n' + sets_[0].description() +
-           sets_[1].description() + images_.description() + unreachable_;
+    return classes_.description() + sets_[0].description() + sets_[1].description() +
+           images_.description() + unreachable_;
   }
 
  private:
@@ -161,6 +163,7 @@ class BoxData final : public Data {
 
   ImageInput images_;
   std::array<BoxSet, 2> sets_;
+  Classes classes_;
   std::vector<rt::models::PyramidLevel> levels_;
   /// pycocotools ranks equal scores by their images' ids, and 16-bit scores are often equal.
   std::map<rt::data::AnnotationId, std::size_t> val_by_id_;

@@ -88,7 +88,7 @@ TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet names the flag or file at fault") 
   coco["categories"][1]["name"] = "blue";
   write("annotations/other_val.json", coco.dump());
   check_fails("--model out/model --val-data annotations/other_val.json",
-              "the class 'blue' is not one");
+              "the label 'blue' is not one");
   coco["images"][0]["height"] = 48;
   coco["images"][0]["width"] = 32;
   write("annotations/other_val.json", coco.dump());

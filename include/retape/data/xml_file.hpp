@@ -46,7 +46,7 @@ class XmlFile {
     }
   }
 
-  pugi::xml_node document() const { return document_; }
+  pugi::xml_node document() const { return document_.root(); }
 
   /// Returns an element's text without outer white space. Comments may divide it into pieces.
   static std::string text_of(const pugi::xml_node& element) {
