@@ -249,7 +249,8 @@ TEST_CASE_FIXTURE(Trainer, "in a steady step the host waits for the digests and 
   step();
   emulator::reset_counters();
   step();
-  CHECK(emulator::counters().host_synchronisations == (size > 1 ? 2 : 1));
+  // The download of the digests counts twice: as a copy to pageable memory, and as a wait.
+  CHECK(emulator::counters().host_synchronisations == (size > 1 ? 3 : 1));
   CHECK(emulator::counters().pinned_allocations == 0);
 }
 

@@ -33,8 +33,8 @@ class FrequentRows {
   /// The most that there can be. It depends on the shapes alone, as a rehearsal needs.
   Index capacity() const { return capacity_; }
   Index size() const { return size_; }
-  /// It is -1 for any other index.
-  Index slot_of(Index index) const { return size_ > 0 ? slots_.data()[index] : -1; }
+  /// It is -1 for any other index. Only for a `size()` above 0.
+  Index slot_of(Index index) const { return slots_.data()[index]; }
   Index index_in(Index slot) const { return indices_.data()[slot]; }
 
  private:
@@ -90,34 +90,39 @@ struct Indexing {
   template <class T>
   static void add_rows(AxisSplit split, Index count, const T* source, const Index* indices,
                        std::optional<Index> skipped, Wide<T>* out) {
+    using C = Wide<T>;
     constexpr Index strip = 4 * lanes;
     const Index strips = ceil_div(split.inner, strip);
     const FrequentRows frequent(split.size, count, indices);
-    const Scratch<double> totals(split.outer * frequent.capacity() * split.inner);
-    parallel_for(split.outer * strips, count * strip, [&, split, skipped](Index task) {
-      const Index outer = task / strips;
-      const Index column = task % strips * strip;
-      const Index width = std::min(strip, split.inner - column);
-      const auto row_of_out = [&](Index index) {
-        return out + (outer * split.size + index) * split.inner + column;
-      };
-      const auto total_in = [&](Index slot) {
-        return totals.data() + (outer * frequent.capacity() + slot) * split.inner + column;
-      };
-      for (Index slot = 0; slot < frequent.size(); ++slot) std::fill_n(total_in(slot), width, 0.0);
-      for (Index j = 0; j < count; ++j) {
-        if (indices[j] == skipped) continue;
-        const T* from = source + (outer * count + j) * split.inner + column;
-        if (const Index slot = frequent.slot_of(indices[j]); slot >= 0) {
-          add_row(from, width, total_in(slot));
-        } else {
-          add_row(from, width, row_of_out(indices[j]));
-        }
-      }
-      for (Index slot = 0; slot < frequent.size(); ++slot) {
-        add_row(total_in(slot), width, row_of_out(frequent.index_in(slot)));
-      }
-    });
+    const Index slots = frequent.size();
+    // A frequent row is summed in `partials` for one block of indices, and the blocks in `totals`.
+    const Scratch<C> partials(split.outer * strips * frequent.capacity() * strip);
+    const Scratch<double> totals(split.outer * strips * frequent.capacity() * strip);
+    const Index block = slots > 0 ? std::max<Index>(256, slots) : count;
+    parallel_for(
+        split.outer * strips, count * strip, [=, &frequent, &partials, &totals](Index task) {
+          const Index outer = task / strips;
+          const Index column = task % strips * strip;
+          const Index width = std::min(strip, split.inner - column);
+          const T* const from = source + outer * count * split.inner + column;
+          C* const to = out + outer * split.size * split.inner + column;
+          C* const partial = partials.data() + task * slots * strip;
+          double* const total = totals.data() + task * slots * strip;
+          std::fill_n(total, slots * strip, 0.0);
+          for (Index first = 0; first < count; first += block) {
+            std::fill_n(partial, slots * strip, C{0});
+            for (Index j = first; j < std::min(first + block, count); ++j) {
+              if (indices[j] == skipped) continue;
+              const Index slot = slots > 0 ? frequent.slot_of(indices[j]) : -1;
+              add_row(from + j * split.inner, width,
+                      slot >= 0 ? partial + slot * strip : to + indices[j] * split.inner);
+            }
+            add_row(partial, slots * strip, total);
+          }
+          for (Index slot = 0; slot < slots; ++slot) {
+            add_row(total + slot * strip, width, to + frequent.index_in(slot) * split.inner);
+          }
+        });
   }
 
  private:

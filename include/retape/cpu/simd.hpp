@@ -74,17 +74,21 @@ template <class C, class Term>
   return fold_lanes(count, C{0}, term, [](C a, C b) { return a + b; });
 }
 
+/// It is not inlined, since its loop over blocks would slow down the callers' short rows.
+template <class C, class Term>
+[[gnu::noinline, gnu::flatten]] C sum_blocks(Index count, Term term) {
+  LongSum<C> total = 0;
+  for (Index first = 0; first < count; first += longest_plain_sum) {
+    total += sum_block<C>(std::min(longest_plain_sum, count - first),
+                          [&](Index i) { return term(first + i); });
+  }
+  return static_cast<C>(total);
+}
+
 /// Sums in blocks, so that the error does not grow with `count`.
 template <class C, class Term>
 [[gnu::always_inline]] inline C sum_lanes(Index count, const Term& term) {
-  LongSum<C> total = 0;
-  for (Index first = 0;; first += longest_plain_sum) {
-    const C block = sum_block<C>(std::min(longest_plain_sum, count - first),
-                                 [&](Index i) { return term(first + i); });
-    if (count <= longest_plain_sum) return block;
-    total += block;
-    if (first + longest_plain_sum >= count) return static_cast<C>(total);
-  }
+  return count <= longest_plain_sum ? sum_block<C>(count, term) : sum_blocks<C>(count, term);
 }
 
 }  // namespace retape::detail::cpu
