@@ -1,7 +1,11 @@
 // The three losses of train_bert.
 #pragma once
 
+#include <algorithm>
+#include <any>
+#include <cmath>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -42,6 +46,24 @@ struct Classify final
 
   BatchSums<Device> forward(const LabelledTexts& batch, Split split) const override {
     return classification_sums(this->model(batch.texts.on<Device>()), batch.labels, split);
+  }
+
+  /// RoBERTa's last layer reads a layer that is itself new, and so has no input of a lasting size.
+  double head_input_norm(const Data& data) override {
+    const rt::models::BertConfig& config = this->model.config();
+    if (config.is_roberta()) return 0;
+    const rt::NoGrad no_grad;
+    rt::nn::eval(this->model);
+    std::vector<Index> samples(std::min<Index>(data.size(Split::train), 4));
+    std::iota(samples.begin(), samples.end(), 0);
+    const Batch batch = data.prepare(Split::train, samples, 0);
+    const TokenRows& texts = std::any_cast<const LabelledTexts&>(batch.input).texts;
+    double sum = 0;
+    for (const T value :
+         this->model.bert.embed(texts.on<Device>(), config.classifier_pooling).to_vector()) {
+      sum += std::abs(static_cast<float>(value));
+    }
+    return sum / static_cast<double>(batch.items);
   }
 };
 

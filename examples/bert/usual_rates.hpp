@@ -12,13 +12,11 @@ inline UsualRates usual_bert_rates(const std::string& task, Index hidden_size) {
   UsualRates rates{.random = 1e-4,
                    .pretrained = hidden_size > 768 ? 2e-5 : 5e-5,
                    .adapters = 5e-4,
-                   .new_head_sum = 0.25,
                    .schedule = "linear"};
   if (hidden_size < 768) {
     rates.random = 3e-4;
     rates.pretrained = 2e-4;
     rates.adapters = 2e-3;
-    rates.new_head_sum = 1;
   }
   // An embedding model already does this task, and a high rate makes it forget.
   if (task == "siamese") {

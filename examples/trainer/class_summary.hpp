@@ -42,7 +42,7 @@ class ClassSummary {
     std::vector<Counts> used;
     std::ranges::copy_if(classes_, std::back_inserter(used), &Counts::samples);
     std::string text = rt::detail::join("classes     ", classes_.size(), ", ", source);
-    if (used.size() < classes_.size()) text += rt::detail::join("; ", used.size(), " have samples");
+    if (used.size() < classes_.size()) text += rt::detail::join("; with samples: ", used.size());
     if (has_train_ && has_val_) text += "; counts are training/validation";
     text += '\n' + listing(used);
     if (respelt_ > 0) {

@@ -314,7 +314,7 @@ void fit(Task& task, const Data& data, const Options& options, const rt::dist::W
   choose_trainable(task, random, options);
   print_setup(task, data, options, world);
   if (data.size(Split::train) == 0) return evaluate(task, data, options, world);
-  const Start start = start_of(task, random, model_has_weights(options), options);
+  const Start start = start_of(task, data, random, options, world);
   Training(task, data, start, options, world).run();
 }
 

@@ -10,6 +10,7 @@
 
 #include <retape/frontend.hpp>
 
+#include "model_folder.hpp"
 #include "options.hpp"
 #include "rates.hpp"
 #include "task.hpp"
@@ -48,15 +49,20 @@ inline rt::ParameterList output_layer(const rt::ParameterList& parameters, const
 }
 
 /// Call it after `choose_trainable`.
-inline Start start_of(Task& task, const rt::ParameterList& random, bool pretrained,
-                      const Options& options) {
-  using Kind = Start::Kind;
-  const bool new_head = !output_layer(random, options).empty();
-  if (options.lora_rank > 0) return {Kind::adapters, new_head};
-  if (!pretrained) return {Kind::random, false};
-  const rt::ParameterList head = random + task.parameters().matching(options.head);
-  const rt::ParameterList trained = task.parameters().filter(&rt::AnyParameter::requires_grad);
-  return {(head + trained).size() == head.size() ? Kind::head_alone : Kind::pretrained, new_head};
+inline Start start_of(Task& task, const Data& data, const rt::ParameterList& random,
+                      const Options& options, const rt::dist::World& world) {
+  Start start{Start::Kind::adapters};
+  if (options.lora_rank == 0) {
+    if (!model_has_weights(options)) return {Start::Kind::random};
+    const rt::ParameterList head = random + task.parameters().matching(options.head);
+    const rt::ParameterList trained = task.parameters().filter(&rt::AnyParameter::requires_grad);
+    const bool alone = (head + trained).size() == head.size();
+    start.kind = alone ? Start::Kind::head_alone : Start::Kind::pretrained;
+  }
+  if (options.lr || output_layer(random, options).empty()) return start;
+  // Ranks on different machines may round differently, but must agree on the rate.
+  start.head_input_norm = rt::dist::all_gather(world, task.head_input_norm(data)).front();
+  return start;
 }
 
 /// By Hugging Face's names: 0 for the embeddings, N + 1 for block N, none for what follows them.

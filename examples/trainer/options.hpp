@@ -21,9 +21,6 @@ struct UsualRates {
   double random = 1e-3;
   double pretrained = 1e-4;
   double adapters = 1e-3;
-  /// A new head has the same way to go however short the run, so its rate is this over the number
-  /// of steps, if that is more than the others' rate.
-  double new_head_sum = 0;
   double sgd = 1e-2;
   std::string schedule = "cosine";
   Index longest_warmup = 1000;  ///< it is otherwise a tenth of the run

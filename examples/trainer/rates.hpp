@@ -18,7 +18,8 @@ struct Start {
   enum class Kind { random, pretrained, adapters, head_alone };
 
   Kind kind;
-  bool new_head;  ///< a head that starts at random, on weights that do not
+  /// For a new head on pretrained weights, the L1 norm of its input; otherwise 0.
+  double head_input_norm = 0;
 
   const char* name() const {
     if (kind == Kind::random) return "random weights";
@@ -73,6 +74,18 @@ struct Rates {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rates, lr, head_lr, warmup, schedule, clip_grad_norm,
                                    layer_decay)
 
+/// A new head's logits have the same way to go however short the run, and one step of Adam moves
+/// them by up to the rate times the L1 norm of the head's input. That norm is 20 in MiniLM and 380
+/// in BERT-Base, so no fixed rate suits both. The rate stops rising at 32 steps, the shortest run
+/// on which it was measured, and is rounded so that the summary can print it exactly.
+inline double new_head_rate(const Start& start, Index total_steps) {
+  if (!(start.head_input_norm > 0)) return 0;
+  constexpr double way = 20;
+  const auto steps = static_cast<double>(std::max<Index>(total_steps, 32));
+  const double rate = std::min(way / steps / start.head_input_norm, 0.05);
+  return std::stod(rt::detail::join(std::setprecision(2), rate));
+}
+
 /// The default rate comes with its recipe. A rate that the user gives is used as it is, as in
 /// PyTorch: no warmup, decay or clipping but what other flags ask for.
 inline Rates choose_rates(Start start, Index total_steps, const Options& options) {
@@ -85,11 +98,8 @@ inline Rates choose_rates(Start start, Index total_steps, const Options& options
               .layer_decay = start.kind == Start::Kind::random ? 1 : options.layer_decay};
   if (start.kind == Start::Kind::random) rates.lr = usual.random;
   if (start.kind == Start::Kind::pretrained) rates.lr = usual.pretrained;
-  if (options.optimizer == "sgd") rates.lr = usual.sgd;
-  // The rate stops rising at 32 steps, the shortest run on which it was measured.
-  const double head_lr = usual.new_head_sum / static_cast<double>(std::max<Index>(total_steps, 32));
-  const double rounded = std::stod(rt::detail::join(std::setprecision(2), head_lr));
-  rates.head_lr = start.new_head ? std::max(rates.lr, rounded) : rates.lr;
+  rates.head_lr = std::max(rates.lr, new_head_rate(start, total_steps));
+  if (options.optimizer == "sgd") rates.lr = rates.head_lr = usual.sgd;
   return rates.with_flags(options);
 }
 

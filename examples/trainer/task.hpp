@@ -30,6 +30,10 @@ class Task {
 
   virtual rt::ParameterList add_lora(const rt::nn::LoraOptions& options) = 0;
 
+  /// The mean L1 norm of what the head reads of a few training samples. With 0, a new head gets no
+  /// rate of its own.
+  virtual double head_input_norm(const Data& /*data*/) { return 0; }
+
   virtual void train(const Batch& batch, const MicroBatch& part,
                      rt::dist::DataParallel& parallel) = 0;
   virtual void after_step() {}

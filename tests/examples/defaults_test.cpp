@@ -50,8 +50,11 @@ TEST_CASE_FIXTURE(TextWorkspace, "the summary's flags repeat a default run, and 
   keep_export("base");
   const std::string flags = model + classify + "--model base --max-steps 40 ";
   const Run usual = run(flags);
-  CHECK(rate_flags(usual) ==
-        "--lr 0.0002 --head-lr 0.025 --warmup 4 --schedule linear --clip-grad-norm 1 ");
+  check_contains(usual.out,
+                 "--lr 0.0002 --head-lr 0.05 --warmup 4 --schedule linear --clip-grad-norm 1,");
+  // The first token's vector is larger than the pooler's output, which a tanh bounds.
+  const std::string larger = rate_flags(run(flags + "--pooling cls", "cannot pool"));
+  CHECK(std::stod(larger.substr(larger.find("--head-lr") + 10)) < 0.05);
   CHECK(run(flags + rate_flags(usual))["loss"] == usual["loss"]);
   CHECK(run(flags + "--head-lr 0.0002")["val_loss"].back() > usual["val_loss"].back());
 

@@ -20,9 +20,7 @@ class Cloner {
  public:
   template <class X>
   void copy(X& from, X& to) {
-    if constexpr (IsParameter<X>) {
-      Access::state(to) = copy_of(Access::state(from).get());
-    } else if constexpr (IsBuffer<X>) {
+    if constexpr (IsParameter<X> || IsBuffer<X>) {
       Access::state(to) = copy_of(Access::state(from).get());
     } else if constexpr (nn::Module<X>) {
       copy_module(from, to);

@@ -41,7 +41,7 @@ class StateOwner {
   StateOwner(const StateOwner& other) : StateOwner(other.state_) {}
   StateOwner(StateOwner&& other) noexcept : StateOwner(other.hold(nullptr)) {}
   StateOwner& operator=(StateOwner other) noexcept {
-    hold(other.state_);
+    hold(other.hold(nullptr));
     return *this;
   }
   ~StateOwner() { hold(nullptr); }
