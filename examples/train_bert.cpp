@@ -21,23 +21,23 @@ namespace rt = retape;
 void train(const trainer::BertOptions& own, trainer::Options options,
            const rt::dist::World& world) {
   auto config = trainer::model_config(options, rt::io::read_bert_config, rt::models::bert_preset);
-  options.usual_rates = trainer::usual_bert_rates(own.task, config.hidden_size);
   const trainer::Vocabulary vocabulary(config, own, options);
   trainer::BertTask task{own.task, config, trainer::choose_pooling(config, own, options)};
   trainer::record_pooling(task.config, own.task, task.pooling);
-  const auto fit = [&](const trainer::Data& data) {
+  const auto fit = [&](const trainer::Data& data, bool knows_task) {
+    options.usual_rates = trainer::usual_bert_rates(own.task, config.hidden_size, knows_task);
     if (world.rank() == 0) trainer::warn_unless_portable(config, own.task, task.pooling);
     const auto make =
         trainer::on_gpu(options) ? trainer::make_bert_on_gpu : trainer::make_bert<rt::Cpu>;
     trainer::fit(*make(options, task), data, options, world);
   };
 
-  if (own.task == "mlm") return fit(trainer::MlmData(vocabulary, own, options));
-  if (own.task == "siamese") return fit(trainer::SiameseData(vocabulary, task, own, options));
+  if (own.task == "mlm") return fit(trainer::MlmData(vocabulary, own, options), false);
+  if (own.task == "siamese") return fit(trainer::SiameseData(vocabulary, task, own, options), true);
 
   const trainer::ClassifyData data(vocabulary, config, own, options);
   data.classes().configure(task.config);
-  fit(data);
+  fit(data, data.classes().keeps_trained_head());
 }
 
 }  // namespace

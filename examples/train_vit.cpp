@@ -1,4 +1,7 @@
 // Trains a Vision Transformer to classify images. docs/trainers.md describes the flags.
+#include <string>
+
+#include <retape/data/number.hpp>
 #include <retape/io/config.hpp>
 #include <retape/retape.hpp>
 
@@ -13,8 +16,20 @@ namespace {
 
 namespace rt = retape;
 
-void train(const trainer::VitOptions& own, const trainer::Options& options,
-           const rt::dist::World& world) {
+/// Pretraining's crops keep so little of an image that a short run from pretrained weights cannot
+/// learn from them. A resumed run keeps the crops that it began with.
+void choose_crop_scale(trainer::VitOptions& own, trainer::Options& options,
+                       const rt::dist::World& world) {
+  const std::string flag = "--crop-scale";
+  options.flag_defaults[flag] = "0.08";
+  if (options.has_flag(flag)) return;
+  const std::string usual(trainer::model_has_weights(options) ? "0.8" : trainer::not_given);
+  options.recipe[flag] = trainer::resumed_flag(flag, options, world).value_or(usual);
+  own.augmentation.crop_scale[0] = rt::data::parse_number(options.recipe[flag]).value_or(0.08);
+}
+
+void train(trainer::VitOptions own, trainer::Options options, const rt::dist::World& world) {
+  choose_crop_scale(own, options, world);
   auto config = trainer::model_config(options, rt::io::read_vit_config, rt::models::vit_preset);
   const trainer::Images images(config, own, options);
   const rt::Size2d size = images.image_size();

@@ -50,7 +50,7 @@ class ClassifyData final : public Data {
                const std::array<TextTable, 2>& tables, const Options& options)
       : vocabulary_(vocabulary),
         classes_(count_labels(tables), classifier_classes(config, options), options,
-                 {.may_be_scores = true}),
+                 {.in_table = true}),
         sets_{encode(tables[0]), encode(tables[1])} {}
 
   static std::array<TextTable, 2> read_tables(const BertOptions& own, const Options& options) {

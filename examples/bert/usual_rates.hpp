@@ -7,22 +7,19 @@
 
 namespace trainer {
 
-/// Adam moves every weight by about the rate, so a wide layer's output changes more in one step.
-inline UsualRates usual_bert_rates(const std::string& task, Index hidden_size) {
-  UsualRates rates{.random = 1e-4,
+/// Adam moves every weight by about the rate, so a wide layer's output changes more in one step. A
+/// model that `knows_task`, as an embedding model or a trained classifier does, forgets at a high
+/// rate.
+inline UsualRates usual_bert_rates(const std::string& task, Index hidden_size, bool knows_task) {
+  UsualRates rates{.random = hidden_size < 768 ? 3e-4 : 1e-4,
                    .pretrained = hidden_size > 768 ? 2e-5 : 5e-5,
                    .adapters = 5e-4,
                    .schedule = "linear"};
-  if (hidden_size < 768) {
-    rates.random = 3e-4;
+  if (hidden_size < 768 && !knows_task) {
     rates.pretrained = 2e-4;
     rates.adapters = 2e-3;
   }
-  // An embedding model already does this task, and a high rate makes it forget.
-  if (task == "siamese") {
-    rates.pretrained = 2e-5;
-    rates.adapters = 5e-4;
-  }
+  if (task == "siamese") rates.pretrained = 2e-5;
   return rates;
 }
 

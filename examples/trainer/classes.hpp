@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -18,9 +17,9 @@ namespace trainer {
 
 /// What differs between the trainers' kinds of data.
 struct ClassRules {
-  bool may_be_scores = false;  ///< the labels are cells of a table
-  bool sorted = true;          ///< otherwise new classes keep the order in which they occur
-  Index least = 2;             ///< a detector needs only one
+  bool in_table = false;  ///< a table's cells may be scores, or mark gaps
+  bool sorted = true;     ///< otherwise new classes keep the order in which they occur
+  Index least = 2;        ///< a detector needs only one
 };
 
 class Classes {
@@ -32,10 +31,11 @@ class Classes {
     const ClassMatch match = match_classes(used, model.names, options.exact_labels);
     if (keeps_classes(used, match, model, options)) {
       names_ = model.names;
+      trained_head_ = model.trained;
       for (std::size_t k = 0; k < used.size(); ++k) ids_[used[k].text] = *match.ids[k];
       source_ = match.by_number ? "as the model numbers them" : "as the model names them";
     } else {
-      if (!options.exact_labels) check_labels(counts.labels(), rules.may_be_scores);
+      if (!options.exact_labels) check_labels(counts.labels(), rules.in_table);
       take_from(counts.labels(), rules, options.exact_labels);
       rt::require(std::ssize(names_) >= rules.least, used.front().place,
                   "every sample has the label ", shown(names_.front()),
@@ -46,9 +46,13 @@ class Classes {
     }
     summary_ = ClassSummary(names_);
     for (const Label& label : used) summary_.add(id(label.text), label);
-    rt::require(!new_head_ || summary_.splits_overlap(), used.back().place, "the label ",
-                shown(used.back().text), " is not in the training set, and neither is any other ",
-                "of the validation set; the training set has labels such as ", shown(used[0].text));
+    if (new_head_ && !summary_.splits_overlap()) {
+      const Label& unseen = *std::ranges::find_if(used, &Label::val);
+      rt::detail::fail(unseen.place, "the label ", shown(unseen.text),
+                       " is not in the training set, and neither is any other of the validation "
+                       "set; the training set has labels such as ",
+                       shown(std::ranges::find_if(used, &Label::train)->text));
+    }
   }
 
   const std::vector<std::string>& names() const { return names_; }
@@ -58,6 +62,8 @@ class Classes {
 
   /// Whether the head must start at random, even if the model's has as many outputs.
   bool has_new_head() const { return new_head_; }
+
+  bool keeps_trained_head() const { return trained_head_; }
 
   /// Gives a model one output for each class, and one class for each sample.
   void configure(auto& config) const {
@@ -75,8 +81,8 @@ class Classes {
   std::string description() const { return summary_.text(source_); }
 
  private:
-  /// A head with this many more classes than the data is one of pretraining, such as ImageNet's.
-  static constexpr Index far_more = 100;
+  /// A head with this many classes comes from pretraining on ImageNet, unless the data has most.
+  static constexpr Index pretraining_classes = 1000;
 
   /// Throws if the labels are mostly the model's but not all: that is a mistake more often than a
   /// new task, and a new head would cost what the old one has learnt.
@@ -87,8 +93,9 @@ class Classes {
     rt::require(
         trains || model.trained || !model_has_weights(options), "--model", options.model,
         " has no trained head for classes, so its score would be chance; give --train-data");
-    const bool far_larger = std::ssize(model.names) - std::ssize(labels) > far_more;
-    if (trains && far_larger && match.by_number && counts_up(labels)) return false;
+    const Index classes = std::ssize(model.names);
+    const bool pretraining = classes >= pretraining_classes && 2 * std::ssize(labels) <= classes;
+    if (trains && pretraining && match.by_number) return false;
 
     const auto stranger = std::ranges::find_if(match.ids, [](const auto& id) { return !id; });
     if (stranger == match.ids.end()) return true;
@@ -97,8 +104,10 @@ class Classes {
     for (const Label& label : labels) samples += label.samples();
     const auto known =
         std::ranges::count_if(match.ids, [](const auto& id) { return id.has_value(); });
+    // Some of ImageNet's names, such as "pizza", turn up in other data sets by chance.
+    const Index known_percent = pretraining ? 80 : 50;
     const bool mostly_known =
-        10 * match.samples > 9 * samples || (!far_larger && 2 * known >= std::ssize(labels));
+        10 * match.samples > 9 * samples || 100 * known >= known_percent * std::ssize(labels);
     if (trains && !mostly_known) return false;
     refuse(labels[stranger - match.ids.begin()], match, model, trains);
   }
@@ -122,15 +131,6 @@ class Classes {
     rt::detail::fail(label.place, "the label ", shown(label.text),
                      repeated ? " is the name of several" : " is not one",
                      " of the model's classes, which are ", list, remedy);
-  }
-
-  /// Whether the labels run from 0 or 1 without a gap, as a data set's own numbers do.
-  static bool counts_up(const std::vector<Label>& labels) {
-    std::set<Index> numbers;
-    for (const Label& label : labels) {
-      numbers.insert(whole_number_in(label_key(label.text)).value_or(-1));
-    }
-    return *numbers.begin() <= 1 && *numbers.rbegin() <= std::ssize(numbers);
   }
 
   /// A class is named by its most frequent spelling.
@@ -167,6 +167,7 @@ class Classes {
   std::vector<std::string> names_;
   std::unordered_map<std::string, Index> ids_;
   bool new_head_ = false;
+  bool trained_head_ = false;
   std::string source_;
   ClassSummary summary_;
 };

@@ -37,7 +37,14 @@ inline std::size_t edit_distance(std::string_view a, std::string_view b) {
 inline std::string nearest_flag(const CLI::App& app, std::string name) {
   name = CLI::detail::to_lower(name.substr(0, 100));
   std::ranges::replace(name, '_', '-');
-  if (edit_distance(name, "learning-rate") <= 2) return "lr";
+  for (const auto& [theirs, ours] : {std::pair{"learning-rate", "lr"},
+                                     {"save-steps", "save-every"},
+                                     {"save-total-limit", "keep-saves"},
+                                     {"max-grad-norm", "clip-grad-norm"},
+                                     {"gradient-accumulation-steps", "accum-steps"},
+                                     {"gradient-checkpointing", "grad-checkpointing"}}) {
+    if (edit_distance(name, theirs) <= 2) return ours;  // transformers' names
+  }
   std::string nearest;
   std::pair<std::size_t, std::size_t> least{std::numeric_limits<std::size_t>::max(), 0};
   for (const CLI::Option* option : app.get_options()) {
@@ -91,7 +98,7 @@ class ConfigFile final : public CLI::ConfigTOML {
       const std::string_view line = rt::detail::take_line(rest);
       const std::size_t equals = std::min(line.find('='), line.size());
       clean << rt::detail::trim(line.substr(0, equals));
-      if (equals < line.size()) clean << '=' << rt::detail::trim(line.substr(equals + 1));
+      if (equals < line.size()) clean << '=' << value_from(line.substr(equals + 1), rest);
       clean << '\n';
     }
     std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
@@ -101,6 +108,18 @@ class ConfigFile final : public CLI::ConfigTOML {
 
  private:
   static constexpr std::size_t max_bytes = 1U << 20U;
+
+  /// An array goes on through the `rest` of the lines, which CLI11 2.1 reads only on one.
+  static std::string value_from(std::string_view start, std::string_view& rest) {
+    const auto code = [](std::string_view line) {
+      return std::string(rt::detail::trim(line.substr(0, line.find('#'))));
+    };
+    if (!code(start).starts_with('[')) return std::string(rt::detail::trim(start));
+    std::string array = code(start);
+    while (!array.ends_with(']') && !rest.empty()) array += code(rt::detail::take_line(rest));
+    if (array.ends_with(",]")) array.erase(array.size() - 2, 1);
+    return array;
+  }
 
   void check_key(const CLI::ConfigItem& item, const rt::detail::TextFile& file) const {
     if (item.fullname().find(':') != std::string::npos) {

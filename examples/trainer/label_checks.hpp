@@ -29,27 +29,30 @@ inline bool is_never_a_class(const std::string& label) {
 
 /// Among words these can be classes: "nan" is a language, "NA" a country. -100 is the target that
 /// PyTorch's cross-entropy ignores.
-inline bool is_missing_among_numbers(const std::string& label) {
-  return is_one_of(label_key(label), {"nan", "-nan", "na", "n/a", "null", "none", "\\n", "-100"});
+inline bool is_missing_among_numbers(const std::string& label, bool in_table) {
+  return is_one_of(label_key(label), {"nan", "-nan", "na", "n/a", "null", "none", "\\n", "-100"}) ||
+         (in_table && is_one_of(label, {"-", "?"}));
 }
 
 /// A fraction in a table is a score, but a folder named "0.5" was made to be a class.
-inline void check_labels(const std::vector<Label>& labels, bool may_be_scores) {
-  const bool numeric =
-      std::ranges::any_of(
-          labels,
-          [](const Label& label) { return rt::data::parse_number(label.text).has_value(); }) &&
-      std::ranges::all_of(labels, [](const Label& label) {
-        return rt::data::parse_number(label_key(label.text)) || is_never_a_class(label.text) ||
-               is_missing_among_numbers(label.text);
-      });
+inline void check_labels(const std::vector<Label>& labels, bool in_table) {
+  Index numbers = 0;
+  Index words = 0;
   for (const Label& label : labels) {
+    if (is_never_a_class(label.text) || is_missing_among_numbers(label.text, in_table)) continue;
+    ++(rt::data::parse_number(label_key(label.text)) ? numbers : words);
+  }
+  for (const Label& label : labels) {
+    const std::string key = label_key(label.text);
+    const bool missing =
+        is_never_a_class(label.text) ||
+        (numbers > 0 && words == 0 && is_missing_among_numbers(label.text, in_table));
+    const bool fraction = rt::data::parse_number(key) && !whole_number_in(key);
     rt::require(is_utf8(label.text), label.place, "the label is not UTF-8; rename it");
-    rt::require(!is_never_a_class(label.text) && !(numeric && is_missing_among_numbers(label.text)),
-                label.place, "the label ", shown(label.text),
+    rt::require(!missing, label.place, "the label ", shown(label.text),
                 " marks a missing value; remove such samples", exact_labels_hint);
-    rt::require(!numeric || !may_be_scores || whole_number_in(label_key(label.text)), label.place,
-                "the label ", shown(label.text),
+    rt::require(!in_table || !fraction || numbers <= words, label.place, "the label ",
+                shown(label.text),
                 " is not a whole number, so these are scores and not classes (for pairs, see "
                 "--task siamese)",
                 exact_labels_hint);

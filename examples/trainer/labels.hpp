@@ -6,8 +6,8 @@
 #include <unicode/unistr.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
+#include <cmath>
 #include <concepts>
 #include <optional>
 #include <string>
@@ -15,6 +15,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <retape/data/number.hpp>
 #include <retape/data/text_file.hpp>
 
 #include "data.hpp"
@@ -53,7 +54,12 @@ inline std::string normalized_label(const icu::UnicodeString& text,
   rt::require(normalizer != nullptr, "labels", "ICU has no normal forms: ", u_errorName(status));
   std::string normal;
   normalizer->normalize(text, status).toUTF8String(normal);
-  return without_zero_fraction(rt::detail::trim(normal));
+  const std::string label = without_zero_fraction(rt::detail::trim(normal));
+  // numpy's savetxt writes 1 as "1.000000000000000000e+00".
+  const std::optional<double> number = rt::data::parse_number(label);
+  const bool whole = label.find("e+") != std::string::npos && number &&
+                     *number == std::floor(*number) && std::abs(*number) < 1e9;
+  return whole ? std::to_string(static_cast<Index>(*number)) : label;
 }
 
 /// The name that a label gives its class: composed (NFC), and without the invisible characters that

@@ -309,6 +309,14 @@ void evaluate(Task& task, const Data& data, const Options& options, const rt::di
 
 }  // namespace
 
+std::optional<std::string> resumed_flag(const std::string& name, const Options& options,
+                                        const rt::dist::World& world) {
+  // Resuming itself warns of a damaged save.
+  const auto saved = save_to_resume(options, world, {.warn = nullptr});
+  if (!saved || !saved->notes().contains("flags")) return std::nullopt;
+  return saved->notes()["flags"].value(name, std::string(not_given));
+}
+
 void fit(Task& task, const Data& data, const Options& options, const rt::dist::World& world) {
   const rt::ParameterList random = load_weights(task, data, options);
   choose_trainable(task, random, options);

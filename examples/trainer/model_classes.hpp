@@ -84,7 +84,7 @@ inline ClassMatch match_classes(const std::vector<Label>& labels,
                                 const std::vector<std::string>& names, bool exact) {
   ClassMatch by_name = match_names(labels, names, exact);
   const auto is_number = [](const std::string& name) {
-    return whole_number_in(without_zero_fraction(name)).has_value();
+    return name.size() <= max_label_bytes && whole_number_in(label_key(name));
   };
   if (std::ranges::any_of(names, is_number)) return by_name;
   ClassMatch by_number{.by_number = true};

@@ -75,7 +75,9 @@ class RunFolder {
     require_writable(path_ / saves);
     require_space(path_ / saves, save_bytes, "a save");
     require_space(path_, export_bytes, "the model");
-    if (std::filesystem::is_symlink(path_ / model) && is_blank(model)) {
+    // An export goes into a folder that is there, or through a link to an empty one.
+    if (std::filesystem::is_symlink(path_ / model) ? is_blank(model)
+                                                   : std::filesystem::is_directory(path_ / model)) {
       require_writable(path_ / model);
     }
   }

@@ -46,7 +46,10 @@ class RunRecord {
     };
     rt::require(saved.notes().at("objective") == notes_["objective"], "--resume",
                 saved.folder().string(), " was trained for ", brief(saved.notes()["objective"]),
-                ", but this run for ", brief(notes_["objective"]));
+                ", but this run for ", brief(notes_["objective"]),
+                saved.notes().contains("model")
+                    ? ""
+                    : "; it is of release 0.1, so see CHANGELOG.md for the flag that resumes it");
   }
 
   /// With no step left, no changed input could take effect, so each is an error.

@@ -15,10 +15,30 @@
 
 #include "data.hpp"
 #include "plan.hpp"
+#include "run_folder.hpp"
 #include "run_record.hpp"
 #include "stopwatch.hpp"
 
 namespace trainer {
+
+/// None without --resume, or if `latest` finds no save.
+inline std::optional<rt::io::SavedState> save_to_resume(
+    const Options& options, const rt::dist::World& world,
+    const rt::io::SaveHistoryOptions& reporting = {}) {
+  if (options.resume.empty()) return std::nullopt;
+  const auto latest_in = [&](const std::filesystem::path& folder) {
+    return rt::io::SaveHistory(folder, world, reporting).latest();
+  };
+  if (options.resume == "latest") {
+    return latest_in(std::filesystem::path(options.output) / RunFolder::saves);
+  }
+  // A run's output folder, or its checkpoints/, stands for the latest save in it.
+  const std::filesystem::path named = options.resume;
+  for (const auto& folder : {named / RunFolder::saves, named}) {
+    if (auto saved = latest_in(folder)) return saved;
+  }
+  return rt::io::SavedState(named);
+}
 
 class Saves {
  public:
@@ -33,7 +53,11 @@ class Saves {
 
   /// Restores what --resume names, and returns the number of steps done. It changes no file.
   Index resume(const rt::io::TrainingState& state, Plan& plan) {
-    const std::optional<rt::io::SavedState> saved = open();
+    const std::optional<rt::io::SavedState> saved = save_to_resume(options_, world_);
+    if (!saved && !options_.resume.empty()) {
+      std::cout << "resumed     nothing: no save in " << folder_.string()
+                << ", so starting afresh\n";
+    }
     if (!saved) return 0;
     const Index step = saved->step();
     std::error_code absent;
@@ -100,24 +124,6 @@ class Saves {
   }
 
  private:
-  std::optional<rt::io::SavedState> open() const {
-    if (options_.resume.empty()) return std::nullopt;
-    if (options_.resume == "latest") {
-      std::optional<rt::io::SavedState> saved = history_.latest();
-      if (!saved) {
-        std::cout << "resumed     nothing: no save in " << folder_.string()
-                  << ", so starting afresh\n";
-      }
-      return saved;
-    }
-    // A run's output folder, or its checkpoints/, stands for the latest save in it.
-    const std::filesystem::path named = options_.resume;
-    for (const auto& folder : {named / "checkpoints", named}) {
-      if (auto saved = rt::io::SaveHistory(folder, world_).latest()) return saved;
-    }
-    return rt::io::SavedState(named);
-  }
-
   const Options& options_;
   rt::dist::World world_;
   std::filesystem::path folder_;

@@ -28,9 +28,6 @@ class Images final : public Data {
         augmentation_(own.augmentation),
         augmented_(!options.no_augment && size(Split::train) > 0 && !set(Split::train).is_idx()),
         seed_(options.seed) {
-    // Pretraining's crops keep so little of an image that a short run cannot learn from them.
-    if (!options.has_flag("--crop-scale") && model_has_weights(options))
-      augmentation_.crop_scale[0] = 0.8;
     const ImageSet& reference = set(size(Split::train) > 0 ? Split::train : Split::val);
     rt::Size2d size = config.image_size;
     if (!model_is_folder(options) && reference.is_idx()) {

@@ -22,6 +22,7 @@ class Categories {
   static Classes choose(std::array<BoxSet, 2>& sets, const ModelClasses& model,
                         const Options& options) {
     Categories categories(options.new_head ? std::vector<std::string>() : model.names);
+    for (const BoxSet& set : sets) categories.find_used(set);
     for (const BoxSet& set : sets) categories.find_namesakes(set, options.exact_labels);
     const std::array labels{categories.labels_of(sets[0], Split::train),
                             categories.labels_of(sets[1], Split::val)};
@@ -51,13 +52,26 @@ class Categories {
     return std::visit(label, set.class_ids[category]);
   }
 
+  void find_used(const BoxSet& set) {
+    if (!is_coco(set.path)) return;
+    std::set<Index> categories;
+    for (const rt::data::AnnotatedImage& image : set.images) {
+      for (const rt::LabeledBox& object : image.objects) categories.insert(object.label);
+    }
+    for (const Index category : categories) used_.insert(label_key(with_id(set, category)));
+  }
+
+  /// A category without objects in either set is nobody's namesake. Roboflow's files have one, for
+  /// the whole project, which is often named like a class.
   void find_namesakes(const BoxSet& set, bool exact) {
     if (!is_coco(set.path)) return;
     const auto key = [&](const std::string& name) {
       return exact ? without_zero_fraction(name) : label_key(name);
     };
     std::map<std::string, Index> uses;
-    for (const std::string& name : set.classes) ++uses[key(name)];
+    for (std::size_t k = 0; k < set.classes.size(); ++k) {
+      if (used_.contains(label_key(with_id(set, k)))) ++uses[key(set.classes[k])];
+    }
     for (std::size_t k = 0; k < set.classes.size(); ++k) {
       if (uses[key(set.classes[k])] > 1) namesakes_.insert(label_key(with_id(set, k)));
     }
@@ -115,7 +129,9 @@ class Categories {
 
   std::set<std::string> known_names_;  ///< of the model's classes
   std::set<std::string> known_keys_;
-  std::set<std::string> namesakes_;  ///< the keys of labels with an id, from both sets
+  // The keys of labels with an id, from both sets.
+  std::set<std::string> used_;
+  std::set<std::string> namesakes_;
 };
 
 }  // namespace trainer

@@ -91,6 +91,16 @@ TEST_CASE_FIXTURE(Categorised, "a namesake without objects does not take a class
   check_fails(trained + val_data, "'green (id 8)' is not one of the model's");
 }
 
+TEST_CASE_FIXTURE(Categorised, "a namesake without objects does not split a new head's class") {
+  json coco = json_in(train_file);
+  coco["categories"].push_back({{"id", 0}, {"name", "green"}});
+  for (json& category : coco["categories"]) category["id"] = category["id"].get<int>() + 1;
+  for (json& object : coco["annotations"])
+    object["category_id"] = object["category_id"].get<int>() + 1;
+  write(train_file, coco.dump());
+  check_contains(train("--max-steps 1").out, "'<red>' 9/3, 'green' 8/3\n");
+}
+
 TEST_CASE_FIXTURE(Categorised,
                   "a detector's trained head survives other spellings and a stray box") {
   const Run before = train_a_little();

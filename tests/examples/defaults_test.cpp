@@ -38,8 +38,9 @@ void check_rates(const TrainerFolder& trainer, const std::string& flags, double 
 
 TEST_CASE("each trainer's default rate suits a random, a pretrained and a LoRA start") {
   check_rates(Workspace(), Workspace::model + Workspace::train_data, 1e-3, 2e-4, 3e-3);
-  check_rates(TextWorkspace(), TextWorkspace::model + TextWorkspace::classify, 3e-4, 2e-4, 2e-3);
+  check_rates(TextWorkspace(), TextWorkspace::model + TextWorkspace::classify, 3e-4, 5e-5, 5e-4);
   check_rates(TextWorkspace(), TextWorkspace::model + TextWorkspace::siamese, 3e-4, 2e-5, 5e-4);
+  check_rates(TextWorkspace(), TextWorkspace::model + TextWorkspace::mlm, 3e-4, 2e-4, 2e-3);
   check_rates(ClipWorkspace(), CaptionWorkspace::usual, 5e-4, 1e-5, 2e-4);
   check_rates(Blip2Workspace(), CaptionWorkspace::usual, 1e-4, 1e-5, 1e-4);
   check_rates(BoxWorkspace(), BoxWorkspace::model + BoxWorkspace::train_data, 1e-3, 1e-4, 1e-3);
@@ -78,13 +79,15 @@ TEST_CASE_FIXTURE(TextWorkspace, "a resumed run keeps the defaults that it began
   CHECK(rate_flags(run(resume + "--batch-size 2")) == rate_flags(whole));
 }
 
-TEST_CASE("a pretrained ViT gets mild crops") {
+TEST_CASE("a pretrained ViT gets mild crops, but a resumed run keeps its own") {
   const TrainerFolder vit("train_vit");
   for (const std::string name : {"a", "b"}) {
     vit.write("train/" + name + "/1.png", png_bytes({7, 7, 1, std::vector<std::uint8_t>(49, 90)}));
   }
   const std::string flags = "--model vit-mnist --train-data train --output out ";
   check_contains(vit.run(flags).out, "--crop-scale 0.08 ");
+  check_contains(vit.run(flags + "--model out/model --epochs 2 --resume latest").out,
+                 "--crop-scale 0.08 ");
   check_contains(vit.run(flags + "--model out/model").out, "--crop-scale 0.8 ");
   check_contains(vit.run(flags + "--model out/model --crop-scale 0.08").out, "--crop-scale 0.08 ");
 }

@@ -18,6 +18,7 @@ TEST_CASE_FIXTURE(Workspace, "an unknown flag gets the nearest one, and a stray 
            {"--learning_rate 0.1", "the nearest is --lr\n"},
            {"--num-train-epochs 2", "the nearest is --epochs\n"},
            {"--output-dir x", "the nearest is --output\n"},
+           {"--save_steps 9", "the nearest is --save-every\n"},
            {"-lr 0.1", "the nearest is --lr\n"},
            {"--frobnicate", "there is no flag --frobnicate; --help lists them\n"},
            {"—lr 0.1", "typographic dash"},
@@ -36,6 +37,8 @@ TEST_CASE_FIXTURE(Workspace, "--config reads a file as editors save it, and name
     write("run.toml", text);
     CHECK(train("--config run.toml")["lr"] == Numbers{0.25});
   }
+  write("run.toml", "freeze = [\n  \"vit.e*\",  # the blocks\n  \"vit.l*\",\n]\nmax-steps = 1\n");
+  check_contains(train("--config run.toml").out, " 195 trainable");
   for (const auto& [text, message] : {
            std::pair{"max_steps = 1\n",
                      "run.toml: there is no key 'max_steps'; the nearest is max-steps"},

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <random>
 #include <string>
 #include <vector>
@@ -99,7 +100,7 @@ TEST_CASE_FIXTURE(Labelled, "a trained head and its names are kept, by name or b
   name_classes(names);
   for (const Names& labels : {Names{"neutral", "e\u0301te\u0301", "Contra\u200Bdiction"},
                               {"0", "1", "2"},
-                              {"0.0", "01"}}) {
+                              {"0.0", "01", "2.000000000000000000e+00"}}) {
     write_labels(labels);
     check_kept(names);
   }
@@ -126,19 +127,31 @@ TEST_CASE_FIXTURE(Labelled, "other classes get a new head, even if they are as m
   CHECK(exported_classes() == id2label({"bank", "films", "pets", "sport"}));
 }
 
-TEST_CASE_FIXTURE(Labelled, "a data set's own numbers are not taken for a pretraining head's") {
-  Names many;
-  for (int id = 0; id < 120; ++id) many.push_back("class " + std::to_string(1000 + id));
-  write_labels(many);
-  check_contains(train("--train-data a.csv").out, "100 others");
-  keep_export("tuned");
-
+TEST_CASE_FIXTURE(Labelled, "a large head is kept, but for one of pretraining") {
+  const auto tune_classes = [&](int count) {
+    Names many;
+    for (int id = 0; id < count; ++id) many.push_back("class " + std::to_string(1000 + id));
+    write_labels(many);
+    check_contains(train("--train-data a.csv --max-steps 1").out, " others");
+    std::filesystem::remove_all(folder / "tuned");
+    keep_export("tuned");
+    return many;
+  };
+  const Names intents = tune_classes(150);
   write_labels({"0", "1", "2"});
   train(go_on);
-  CHECK(exported_classes() == id2label({"0", "1", "2"}));
-  write_labels({"7", "119"});
-  train(go_on);
-  CHECK(exported_classes() == id2label(many));
+  CHECK(exported_classes() == id2label(intents));
+  write_labels({"class 1000", "class 1001", "clas 1001"});
+  check_refused(go_on, "line 4");
+
+  tune_classes(1000);
+  for (const Names& own : {Names{"0", "90", "180"}, {"class 1000", "other"}}) {
+    write_labels(own);
+    train(go_on);
+    CHECK(exported_classes() == id2label(own));
+  }
+  write_labels({"class 1000", "class 1001", "class 1002", "class 1003", "clas 1003"});
+  check_refused(go_on, "line 6");
 }
 
 TEST_CASE_FIXTURE(Labelled, "a score is never a guess") {
@@ -152,7 +165,7 @@ TEST_CASE_FIXTURE(Labelled, "a score is never a guess") {
 }
 
 TEST_CASE_FIXTURE(Labelled, "missing values and scores are not made classes") {
-  for (const std::string gap : {"-100", "NaN", "nan", "#N/A", "NA"}) {
+  for (const std::string gap : {"-100", "NaN", "nan", "#N/A", "NA", "-", "?"}) {
     write_labels({"0", "1", gap});
     check_refused("--train-data a.csv", "line 4: the label '" + gap + "' marks a missing value");
   }
@@ -161,6 +174,8 @@ TEST_CASE_FIXTURE(Labelled, "missing values and scores are not made classes") {
   write_labels({"5.0", "3.8", "0"});
   check_refused("--train-data a.csv",
                 "line 3: the label '3.8' is not a whole number, so these are scores");
+  write_labels({"3.8", "2.5", "unrated"});
+  check_refused("--train-data a.csv", "line 2: the label '3.8'");
   write_labels({"a", "A"});
   check_refused("--train-data a.csv", "may be one class or two");
   write_labels({"0", "1"}, "b.csv");
