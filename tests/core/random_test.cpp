@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <barrier>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -155,24 +156,38 @@ TEST_CASE("a thread that seeds itself draws what the main thread would") {
   std::thread([&] {
     noise();
     rt::manual_seed(9);
-    std::thread([] { CHECK(rt::default_generator().seed() == 9); }).join();
+    std::thread([] { CHECK(rt::default_generator().seed() == 8); }).join();
     std::thread([] { rt::manual_seed(10); }).join();
     CHECK(noise() == noise(&expected));
   }).join();
   CHECK(rt::default_generator() == rt::Generator(8));
 }
 
-TEST_CASE("a running thread follows a later seed, unless it has set its generator") {
+TEST_CASE("a running thread follows the main thread's seed, unless it has set its generator") {
   rt::manual_seed(1);
-  std::thread([] {
+  std::barrier turn(2);
+  const auto let_main_seed = [&] {
+    turn.arrive_and_wait();
+    turn.arrive_and_wait();
+  };
+  std::thread worker([&] {
     noise();
-    std::thread([] { rt::manual_seed(2); }).join();
+    const rt::Generator before = rt::default_generator();
+    std::thread([] { rt::manual_seed(7); }).join();
+    CHECK(rt::default_generator() == before);
+    let_main_seed();
     CHECK(rt::default_generator().seed() == 2);
     CHECK(rt::default_generator().draws() == 0);
     rt::default_generator() = rt::Generator();
-    std::thread([] { rt::manual_seed(3); }).join();
+    let_main_seed();
     CHECK(rt::default_generator() == rt::Generator());
-  }).join();
+  });
+  for (const int seed : {2, 3}) {
+    turn.arrive_and_wait();
+    rt::manual_seed(seed);
+    turn.arrive_and_wait();
+  }
+  worker.join();
 }
 
 TEST_CASE("bad ranges and sizes throw, and take no draw") {

@@ -116,6 +116,8 @@ TEST_CASE_FIXTURE(Pair, "replicas that differ are neither saved nor exported") {
                        Contains("differs from rank 0's"), dist::GroupError);
   CHECK_THROWS_WITH(rt::io::save_pretrained(model, folder / "model"),
                     Contains("'a' differs between ranks"));
+  CHECK_THROWS_WITH(rt::io::save_pretrained(b, folder / "model"),
+                    Contains("differs between ranks"));
   CHECK(!std::filesystem::exists(folder / "state"));
   CHECK(!std::filesystem::exists(folder / "model"));
 

@@ -43,7 +43,8 @@ namespace detail {
 
 inline const std::thread::id main_thread = std::this_thread::get_id();
 
-/// Hands out streams of the latest seed to the threads that have not chosen a seed themselves.
+/// Hands out streams of the main thread's seed to the threads that have not chosen a seed
+/// themselves.
 class ThreadStreams {
  public:
   static ThreadStreams& instance() {
@@ -60,8 +61,15 @@ class ThreadStreams {
     return Generator(seed_, (std::uint64_t{1} << 63U) + (threads_++ << 32U) + rank_);
   }
 
+  /// Another thread's seed counts only until the main thread has one, and restarts no thread: a
+  /// loader that seeds itself for each batch must not make the others repeat their numbers.
   void set_seed(std::uint64_t seed) {
     const std::lock_guard lock(mutex_);
+    if (std::this_thread::get_id() != main_thread) {
+      if (!main_has_seeded_) seed_ = seed;
+      return;
+    }
+    main_has_seeded_ = true;
     seed_ = seed;
     threads_ = 0;
     ++epoch_;
@@ -76,6 +84,7 @@ class ThreadStreams {
  private:
   std::mutex mutex_;
   std::uint64_t seed_ = 0;
+  bool main_has_seeded_ = false;
   std::uint64_t rank_ = 0;
   std::uint64_t threads_ = 0;
   std::atomic<std::uint64_t> epoch_ = 1;
@@ -122,11 +131,12 @@ class ThreadGenerator {
 }  // namespace detail
 
 /// The calling thread's generator, which random ops use unless given another. The main thread's
-/// starts at seed 0. Every other thread gets a stream of its own of the latest `manual_seed`.
+/// starts at seed 0. Every other thread gets a stream of its own of the main thread's seed.
 inline Generator& default_generator() { return detail::ThreadGenerator::of_this_thread().get(); }
 
-/// Restarts the calling thread's generator, and those of all threads but the main one that have
-/// never called it. A rank's stream stays, so ranks keep drawing different numbers.
+/// Restarts the calling thread's generator. On the main thread, it also restarts those of the
+/// threads that have never called it. A rank's stream stays, so ranks keep drawing different
+/// numbers.
 inline void manual_seed(std::uint64_t seed) {
   detail::ThreadGenerator::of_this_thread().restart(seed);
   detail::ThreadStreams::instance().set_seed(seed);

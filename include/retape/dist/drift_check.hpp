@@ -1,11 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "retape/autograd/budget_hooks.hpp"
@@ -44,11 +45,17 @@ class DriftCheck {
     const std::vector<std::string> packets =
         group.exchange("the comparison of replicas", pack(digests_));
     const auto expected = unpacked<Digests>(packets.front());
+    std::optional<std::pair<std::size_t, std::size_t>> first;
     for (std::size_t rank = 1; rank < packets.size(); ++rank) {
-      const auto differing = std::ranges::mismatch(expected, unpacked<Digests>(packets[rank])).in1;
-      if (differing == expected.end()) continue;
-      const auto k = static_cast<std::size_t>(differing - expected.begin());
-      (*replicas_)[k].diverged_version = (*replicas_)[k].version;
+      const auto theirs = unpacked<Digests>(packets[rank]);
+      for (std::size_t k = 0; k < expected.size(); ++k) {
+        if (theirs[k] == expected[k]) continue;
+        (*replicas_)[k].diverged_version = (*replicas_)[k].version;  // an export refuses it
+        if (!first) first.emplace(rank, k);
+      }
+    }
+    if (first) {
+      const auto [rank, k] = *first;
       group.refuse(join("DataParallel: ", replicas_->description(k), " on rank ", rank,
                         " differs from rank 0's; every rank must make the same updates, at the "
                         "same rate, even with no data of its own. broadcast_parameters() copies "
