@@ -1,6 +1,7 @@
 // Assigning to a parameter reaches all who hold it; replacing one is noticed by all who hold it.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -189,6 +190,23 @@ TEST_CASE_FIXTURE(Run, "a new head may have an optimizer of its own beside a fro
   model.loss().backward();
   CHECK_NOTHROW(optimizer.step());
   CHECK_NOTHROW(io::save_state(folder / "both", {list, {&optimizer, &second}}, 1));
+}
+
+TEST_CASE_FIXTURE(Run, "a handle refuses a new parameter, but can be moved, swapped and sorted") {
+  auto p = list[0].as<float>();
+  CHECK_THROWS_WITH(p = Parameter<float>(p - 1), Contains("to a handle would leave"));
+
+  std::vector<Parameter<float>> handles;
+  for (const AnyParameter& each : list) handles.insert(handles.begin(), each.as<float>());
+  std::ranges::sort(handles, {}, [](const auto& each) { return -each.item(); });
+  std::swap(handles.front(), handles.back());
+  handles.erase(handles.begin());
+  CHECK(handles.back().item() == 8);
+  CHECK_THROWS_WITH(handles.back() = Parameter<float>(p - 1), Contains("'weight'"));
+
+  model.twin = std::move(p);
+  nn::parameters(model);
+  CHECK_NOTHROW(model.twin = Parameter(vector_of({1})));
 }
 
 }  // namespace assignment_test

@@ -167,4 +167,35 @@ TEST_CASE("updates, freezing and resuming in any order give a float model's weig
   }
 }
 
+TEST_CASE("an update that starts from the rounded value is refused") {
+  Model<bf16> model;
+  Parameter<bf16>& p = model.layer.weight;
+  model.mean = ones<bf16>({1});
+  CHECK_THROWS_WITH(model.mean = model.mean * 0.999 + 0.002, doctest::Contains("would round"));
+  sum(p).backward();
+  CHECK_THROWS_WITH(p.copy_(cast<float>(p) - 1e-4 * p.grad()), doctest::Contains("would round"));
+
+  CHECK(cast<float>(p).item() == 1);
+  p.copy_(full<float>({}, 2));
+  const Tensor<float> logged = cast<float>(p);
+  p.add_(p.grad(), -0x1p-12);
+  CHECK(exported(model) == logged.item() - 0x1p-12F);
+}
+
+TEST_CASE("masking a bf16 parameter in each step keeps the small updates of the rest") {
+  const auto pruned = []<class T>(T /*type*/) {
+    Parameter<T> p = ones<T>({2});
+    const Tensor<T> mask = cast<T>(arange<Index>(2));
+    optim::AdamW optimizer({p}, {.lr = 1e-4});
+    for (int step = 0; step < 200; ++step) {
+      sum(p).backward();
+      optimizer.step();
+      optimizer.zero_grad();
+      p.copy_(p * mask);
+    }
+    return cast<float>(cast<bf16>(p)).to_vector();
+  };
+  CHECK(pruned(bf16()) == pruned(0.0F));
+}
+
 }  // namespace master_test

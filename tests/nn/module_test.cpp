@@ -105,12 +105,13 @@ Tied<T> tied_model() {
   return model;
 }
 
-/// A walk cannot see behind the pointer.
+/// A walk cannot see behind the pointer, since the constructor hides the fields.
 template <class Body>
 struct Forgetful {
   std::unique_ptr<Body> body;
   Linear head{2, 2};
 
+  explicit Forgetful(std::unique_ptr<Body> hidden = {}) : body(std::move(hidden)) {}
   void visit(auto& member) { member("head", head); }
 };
 

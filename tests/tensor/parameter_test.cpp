@@ -16,7 +16,7 @@ namespace {
 
 template <class X>
 constexpr bool move_only =
-    std::is_nothrow_move_constructible_v<X> && std::is_nothrow_move_assignable_v<X> &&
+    std::is_nothrow_move_constructible_v<X> && std::is_move_assignable_v<X> &&
     !std::is_copy_constructible_v<X> && !std::is_copy_assignable_v<X>;
 
 static_assert(move_only<rt::Parameter<float>>);

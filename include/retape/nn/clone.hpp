@@ -159,7 +159,7 @@ M clone(const M& module, const Arguments&... arguments) {
   // `visit` is not const, but only reads here.
   detail::Cloner().copy(const_cast<M&>(module), copy);  // NOLINT(*-const-cast)
   // The walk throws if `visit` has left out something that had to be copied.
-  detail::members_of(copy).coverage.vouch();
+  detail::members_of(copy);
   return copy;
 }
 

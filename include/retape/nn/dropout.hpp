@@ -9,7 +9,7 @@ namespace retape {
 
 namespace detail {
 inline void require_reached_by_eval(const auto& layer, std::string_view name) {
-  require(!layer.live_member.missed_by_eval || !layer.training || layer.p == 0, name,
+  require(layer.live_member.missed_by_eval == nullptr || !layer.training || layer.p == 0, name,
           "it still drops after nn::eval, and no module's `visit` has ever named it; name it "
           "there. If it stands alone, call nn::train or nn::eval on it once");
 }

@@ -2,6 +2,7 @@
 // its parameters, buffers, submodules and settings. This is the walk over all of them.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <map>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "retape/nn/aggregate_fields.hpp"
 #include "retape/nn/coverage.hpp"
 #include "retape/nn/linear.hpp"
 #include "retape/tensor/buffer.hpp"
@@ -94,6 +96,45 @@ inline std::string child_path(const std::string& path, std::string_view name) {
   return path + (path.empty() || name.empty() ? "" : ".") + std::string(name);
 }
 
+/// Calls `use` with the bytes of each parameter, buffer and dropout layer that `x` alone owns. It
+/// follows no plain or shared pointer to what others own, and passes over constants.
+template <class X, class Use>
+void for_each_owned([[maybe_unused]] X& x, [[maybe_unused]] const Use& use) {
+  if constexpr (std::is_const_v<X> || std::is_pointer_v<X>) {
+    return;
+  } else if constexpr (IsParameter<X> || IsBuffer<X>) {
+    use(Extent::of(x));
+  } else if constexpr (nn::Module<X>) {
+    if constexpr (requires { x.live_member; }) use(Extent::of(x.live_member));
+    auto member = [&](std::string_view /*name*/, auto& child) -> void {
+      for_each_owned(child, use);
+    };
+    x.visit(member);
+  } else if constexpr (holds_state<X>()) {
+    if constexpr (requires { x.use_count(); }) {
+      if (x && x.use_count() == 1) for_each_owned(*x, use);
+    } else if constexpr (Nullable<X>) {
+      if constexpr (requires { x.reset(); }) {
+        if (x) for_each_owned(*x, use);
+      }
+    } else if constexpr (Pair<X>) {
+      for_each_owned(x.first, use);
+      for_each_owned(x.second, use);
+    } else if constexpr (!std::ranges::view<X>) {
+      for (auto& item : x) for_each_owned(item, use);
+    }
+  }
+}
+
+/// Has a Coverage check what a module owns outside its own bytes.
+struct OwnedBy {
+  Coverage* coverage;
+  const std::type_info* type;
+  const std::string* path;
+
+  void operator()(Extent bytes) const { coverage->add_owned(*type, *path, bytes); }
+};
+
 /// What adapters need of an nn::Linear, whatever its type.
 struct LinearFields {
   std::size_t weight_position;  ///< in `Members::parameters`
@@ -117,18 +158,12 @@ struct MemberVisitor {
   void skip(const X& field) const {
     named->push_back(Extent::of(field));
     walk->coverage.excuse(Extent::of(field));
-    if constexpr (holds_state<X>()) {
-      typename Walk::Plain inside;
-      inside.collect({}, const_cast<X&>(field));  // NOLINT(*-const-cast): `visit` only reads here
-      inside.coverage.vouch();
-    }
+    if constexpr (holds_state<X>()) walk->coverage.suspect_nothing();
   }
 };
 
 template <class OnState>
 struct MemberWalk {
-  using Plain = MemberWalk<IgnoreMembers>;
-
   OnState on_state{};  ///< is called with each parameter and buffer, in its own type
   std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters{};
   std::vector<Field> parameter_fields{};  ///< where each of `parameters` lies
@@ -147,6 +182,7 @@ struct MemberWalk {
       if (!x.defined()) return;
       coverage.reach(*Access::state(x).get());
       if constexpr (IsParameter<X>) {
+        Access::state(x).note_as_member();
         parameters.emplace_back(path, Access::state(x));
         parameter_fields.push_back(Access::state(x).field());
       } else {
@@ -201,6 +237,9 @@ struct MemberWalk {
     [[maybe_unused]] const std::size_t first_buffer = buffers.size();
     MemberVisitor<MemberWalk> member{this, &path, &named};
     (module).visit(member);  // nvcc warns of a line that starts with `module`
+    with_known_fields(module, [&](const auto&... fields) {
+      (note_field(typeid(M), path, Extent::of(module), fields, named), ...);
+    });
     coverage.add_module(typeid(M), path, Extent::of(module), std::move(named));
     if constexpr (requires { as_linear(module); }) {
       auto& layer = as_linear(module);
@@ -214,6 +253,24 @@ struct MemberWalk {
       for (auto& [name, buffer] : buffers | std::views::drop(first_buffer)) {
         rename(name, path, M::renames);
       }
+    }
+  }
+
+  /// What an unnamed field owns must be reached by some other name. A setting can hide nothing.
+  template <class X>
+  void note_field([[maybe_unused]] const std::type_info& type,
+                  [[maybe_unused]] const std::string& path, [[maybe_unused]] Extent module,
+                  [[maybe_unused]] const X& field, [[maybe_unused]] std::vector<Extent>& named) {
+    if constexpr (holds_state<X>()) {
+      const Extent bytes = Extent::of(field);
+      if (!module.contains(bytes.begin) ||
+          std::ranges::count(named, bytes.begin, &Extent::begin) > 0) {
+        return;
+      }
+      // NOLINTNEXTLINE(*-const-cast): `visit` only reads here
+      for_each_owned(const_cast<X&>(field), OwnedBy{&coverage, &type, &path});
+    } else if constexpr (std::is_copy_constructible_v<X>) {
+      named.push_back(Extent::of(field));
     }
   }
 

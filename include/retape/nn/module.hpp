@@ -17,7 +17,7 @@ template <detail::Walkable M>
 ParameterList parameters(M& module) {
   detail::Members members = detail::members_of(module);
   ParameterList list;
-  for (const auto& [name, buffer] : members.buffers) buffer->account_for();
+  members.coverage.vouch();
   detail::Access::buffers(list) = std::move(members.buffers);
   detail::Access::other_fields(list) = std::move(members.other_fields);
   for (std::size_t k = 0; const auto& [name, state] : members.parameters) {

@@ -30,6 +30,15 @@ class Buffer : public detail::TensorMethods<Buffer<T, Device>, T, Device>,
     requires(!std::same_as<X, Buffer> && std::same_as<TensorOf<X>, Tensor<T, Device>>)
   Buffer& operator=(const X& source) & {
     if (!defined()) return *this = Buffer(source);
+    if constexpr (detail::Half<T>) {
+      // An expression that reads this buffer shares its storage until it is evaluated.
+      const bool in_use = state_->accounted_for || state_->master.defined() ||
+                          state_->value().storage.use_count() > 1;
+      require(
+          !in_use || source.shape() != shape(), "Buffer",
+          "assigning a 16-bit tensor to a buffer of shape ", shape(),
+          " would round small updates away; use add_ or lerp_ for an update, or copy_ to set it");
+    }
     const detail::Array array = detail::variable_of(source).array;
     if (array.shape() != shape()) {
       state_->value() =

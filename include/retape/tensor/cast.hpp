@@ -11,6 +11,9 @@ Tensor<To, DeviceOf<X>> cast(const X& x);
 
 namespace detail {
 
+template <class X>
+inline constexpr bool is_16_bit_parameter = false;
+
 template <Element From, Element To, DeviceTag Device>
 struct CastOp {
   static constexpr std::string_view name = "cast";
@@ -40,6 +43,10 @@ Tensor<To, DeviceOf<X>> cast(const X& x) {
   using Op = detail::CastOp<ElementOf<X>, To, DeviceOf<X>>;
   if constexpr (std::same_as<To, ElementOf<X>>) {
     return x.eval();
+  } else if constexpr (detail::is_16_bit_parameter<X> && std::same_as<To, float>) {
+    Tensor<To, DeviceOf<X>> result = apply_op(Op{}, x);
+    detail::Access::state(x)->note_widened(detail::variable_of(result).array);
+    return result;
   } else if constexpr (Floating<To>) {
     return apply_op(Op{}, x);
   } else {

@@ -53,6 +53,9 @@ class LiveMember {
     if (registry_ != nullptr) leave();
   }
 
+  /// Keeps walks in other threads from reading the owner while it changes.
+  std::mutex& registry_mutex() const { return registry_->mutex; }
+
   Kind kind() const { return kind_; }
   /// The StateOwner of a parameter or a buffer.
   const void* owner() const { return owner_; }
@@ -75,8 +78,9 @@ class LiveMember {
 
  public:
   // These two concern dropout layers, and change only under the registry's lock.
-  bool visited = false;         ///< some walk over a module has reached it
-  bool missed_by_eval = false;  ///< it may lie in a container that an `eval` did not reach
+  bool visited = false;  ///< it was listed, loaded, saved or switched with a module
+  /// Stands for a module in eval mode, in whose unnamed container it may lie; otherwise null.
+  const void* missed_by_eval = nullptr;
 };
 
 }  // namespace retape::detail

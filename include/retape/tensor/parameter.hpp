@@ -25,7 +25,18 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
   Parameter(const Parameter&) = delete;  // copy a module with nn::clone, or share with tie
   Parameter(Parameter&&) noexcept = default;
   /// Replaces the parameter. An optimizer or a save that has the old one then refuses to go on.
-  Parameter& operator=(Parameter&&) & noexcept = default;
+  /// A handle refuses a new parameter, which would look like an update and reach no module.
+  // NOLINTNEXTLINE(*-noexcept-move-*)
+  Parameter& operator=(Parameter&& other) & noexcept(false) {
+    if (state_.is_handle() && other.defined() && other.state_->owners == 1 &&
+        !other.state_->accounted_for) {
+      detail::fail("Parameter", "assigning a new Parameter to a handle would leave ",
+                   state_->description(),
+                   " as it is; assign the tensor itself, or replace the module's own member");
+    }
+    state_ = std::move(other.state_);
+    return *this;
+  }
   ~Parameter() = default;
 
   /// Sets the value in place, so that ties, lists and optimizers see it. An undefined parameter, or
@@ -86,6 +97,11 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
 
   detail::OwnedState state_;
 };
+
+namespace detail {
+template <Floating T, DeviceTag Device>
+inline constexpr bool is_16_bit_parameter<Parameter<T, Device>> = Half<T>;
+}  // namespace detail
 
 template <FloatingTensor X>
 Parameter(const X&) -> Parameter<ElementOf<X>, DeviceOf<X>>;

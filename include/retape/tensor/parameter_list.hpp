@@ -50,6 +50,7 @@ class AnyParameter {
             ", not ", type);
     Parameter<T, Device> parameter;
     detail::Access::state(parameter) = state_;
+    detail::Access::state(parameter).note_as_handle();
     return parameter;
   }
 

@@ -105,6 +105,7 @@ struct ParameterState : Leaf, Membership {
   void begin_update() {
     ++version;
     missed_by_load.clear();
+    widened_.reset();
     value.make_exclusive(MemoryKind::parameter);
     if (master.defined()) master.make_exclusive(MemoryKind::parameter);
   }
@@ -114,7 +115,9 @@ struct ParameterState : Leaf, Membership {
     begin_update();
     source.copy_to(value);
     if (master.defined()) source.copy_to(master);
-    if (gradient.defined()) note_update_by_hand();
+    if (!gradient.defined()) return;
+    unlisted = false;
+    note_update_by_hand();
   }
 
   /// For `parameter = tensor`, whose right side often reads the parameter and its gradient.
@@ -129,16 +132,32 @@ struct ParameterState : Leaf, Membership {
     if (gradient.defined()) gradient.add_flaw(GradientSum::Flaw::spent);
   }
 
- private:
   /// A parameter that no list contains may still be updated later in this step, so it is only
-  /// marked here. The next backward pass refuses it.
-  void note_update_by_hand() {
-    unlisted = false;
-    const std::shared_ptr<Leaf> peer = unlisted_peer.lock();
-    if (peer && peer->unlisted && peer->gradient.defined()) {
+  /// marked here. The next backward pass refuses it. Only an update of a module's parameter shows
+  /// an omission, and only beside a parameter that belongs to no known module.
+  void note_update_by_hand() const {
+    if (!accounted_for) return;
+    const auto peer = std::static_pointer_cast<ParameterState>(unlisted_peer.lock());
+    if (peer && peer->unlisted && !peer->accounted_for && peer->gradient.defined()) {
       peer->gradient.add_flaw(GradientSum::Flaw::ignored);
     }
   }
+
+  /// `cast<float>` gives the rounded value. Beside a gradient, that is how an update starts.
+  void note_widened(const Array& result) {
+    if (gradient.defined()) widened_ = result.storage;
+  }
+
+  /// Comes before `copy_` of an fp32 tensor, which would replace the master by such an update.
+  void refuse_rounded_update() const {
+    if (widened_.expired() || !gradient.defined()) return;
+    fail("copy_", "cast<float> of ", description(),
+         " is its rounded value, so copying an update of that back would round small updates "
+         "away; use add_ or lerp_, or call zero_grad() first to set it");
+  }
+
+ private:
+  std::weak_ptr<Storage> widened_;
 };
 
 using OwnedState = StateOwner<ParameterState>;

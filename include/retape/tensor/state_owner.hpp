@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -39,9 +40,12 @@ class StateOwner {
   StateOwner() = default;
   StateOwner(std::shared_ptr<State> state) { hold(std::move(state)); }
   StateOwner(const StateOwner& other) : StateOwner(other.state_) {}
-  StateOwner(StateOwner&& other) noexcept : StateOwner(other.hold(nullptr)) {}
+  StateOwner(StateOwner&& other) noexcept : StateOwner(other.hold(nullptr)) {
+    is_handle_ = std::exchange(other.is_handle_, false);
+  }
   StateOwner& operator=(StateOwner other) noexcept {
     hold(other.hold(nullptr));
+    is_handle_ = other.is_handle_;
     return *this;
   }
   ~StateOwner() { hold(nullptr); }
@@ -51,9 +55,17 @@ class StateOwner {
   State* operator->() const { return state_.get(); }
   Field field() const { return field_; }
 
+  /// A handle comes from `AnyParameter::as`, and stands for a parameter that lies elsewhere.
+  bool is_handle() const { return is_handle_ && state_->owners > 1; }
+  void note_as_handle() { is_handle_ = true; }
+  void note_as_member() {
+    if (is_handle_) is_handle_ = false;  // concurrent walks of a module must not write
+  }
+
  private:
   /// Returns the state that it held before.
   [[gnu::noinline]] std::shared_ptr<State> hold(std::shared_ptr<State> state) noexcept {
+    const std::lock_guard lock(live_.registry_mutex());
     if (state_) --state_->owners;
     if (state) ++state->owners;
     *field_ = state.get();
@@ -62,6 +74,7 @@ class StateOwner {
 
   std::shared_ptr<State> state_;
   std::shared_ptr<const Membership*> field_ = std::make_shared<const Membership*>();
+  bool is_handle_ = false;
   LiveMember live_{State::member_kind, this};
 };
 

@@ -2,6 +2,7 @@
 
 #include "retape/tensor/arithmetic.hpp"
 #include "retape/tensor/cast.hpp"
+#include "retape/tensor/comparison.hpp"
 #include "retape/tensor/selection.hpp"
 
 namespace retape::detail {
@@ -29,15 +30,20 @@ Array precise_array(const X& x) {
 template <class Self, Element T, DeviceTag Device>
 class InPlaceUpdates : public Updatable {
  public:
-  /// `source` is broadcast. It may have the wide type, which a master takes without rounding.
+  /// `source` is broadcast. It may have the wide type, which a master takes without rounding. A
+  /// 16-bit tensor leaves the master alone wherever it equals the present value, so that
+  /// `p.copy_(p * mask)` keeps the small updates of the other elements.
   template <TensorLike X>
   Self& copy_(const X& source) {
     check_source<X>();
-    const Array array = precise_array(source);
-    require(try_broadcast(array.shape(), self().shape()) == self().shape(), "copy_", "shape ",
-            array.shape(), " does not broadcast to ", self().shape());
-    self().state().assign(array.viewed(array.layout.expanded(self().shape())));
-    return self();
+    if constexpr (Half<T> && !std::derived_from<X, Updatable>) {
+      if constexpr (Half<ElementOf<X>>) {
+        if (self().state().master.defined()) return set_changed_elements(variable_of(source).array);
+      } else if constexpr (is_16_bit_parameter<Self>) {
+        self().state().refuse_rounded_update();
+      }
+    }
+    return set(precise_array(source));
   }
 
   /// Adds `alpha * other`. Like `lerp_`, it gives a 16-bit value an fp32 master for good, so that
@@ -47,6 +53,7 @@ class InPlaceUpdates : public Updatable {
     check_source<X>();
     if constexpr (requires { self().state().gradient; }) {
       self().state().require_complete_gradient("add_");
+      self().state().note_update_by_hand();  // its gradient may have been cleared already
     }
     const NoGrad no_grad;
     return accumulate(widened() + precisely(other) * alpha);
@@ -63,7 +70,7 @@ class InPlaceUpdates : public Updatable {
   Self& clamp_(double min, double max)
     requires Floating<T>
   {
-    return copy_(clamp(widened(), min, max));
+    return set(precise_array(clamp(widened(), min, max)));
   }
 
  private:
@@ -76,6 +83,25 @@ class InPlaceUpdates : public Updatable {
   }
 
   Self& self() { return static_cast<Self&>(*this); }
+
+  Array broadcast(const Array& source) {
+    require(try_broadcast(source.shape(), self().shape()) == self().shape(), "copy_", "shape ",
+            source.shape(), " does not broadcast to ", self().shape());
+    return source.viewed(source.layout.expanded(self().shape()));
+  }
+
+  Self& set(const Array& source) {
+    self().state().assign(broadcast(source));
+    return self();
+  }
+
+  Self& set_changed_elements(const Array& source) {
+    const auto next = wide_constant<T, Device>(broadcast(source));
+    // The value is read through the master, so that a parameter that was never loaded can be set.
+    const auto present =
+        wide_constant<T, Device>(self().state().master.copied(array_type<T, Device>));
+    return set(precise_array(where(next == present, widened(), next)));
+  }
 
   Tensor<Wide<T>, Device> widened() { return wide_constant<T, Device>(precise_array(self())); }
 
@@ -91,7 +117,7 @@ class InPlaceUpdates : public Updatable {
   template <FloatingTensor X>
   Self& accumulate(const X& result) {
     self().state().keep_master();
-    return copy_(result);
+    return set(precise_array(result));
   }
 };
 
