@@ -18,6 +18,7 @@ namespace trainer {
 struct BoxSet : rt::data::Annotations {
   BoxSet(Split split, const VitDetOptions& own, const Options& options)
       : path(split == Split::train ? options.train_data : options.val_data),
+        validates_(split == Split::val),
         upright_(own.exif_orientation == "apply") {
     if (path.empty()) return;
     const auto read = is_coco(path) ? rt::data::read_coco : rt::data::read_voc;
@@ -59,9 +60,10 @@ struct BoxSet : rt::data::Annotations {
 
   std::string description() const {
     if (path.empty()) return "";
-    return rt::detail::join("boxes       ", objects, " in ", path,
-                            "; images with no object: ", bare_images,
-                            "; left out for zero area: ", empty_boxes, '\n') +
+    return rt::detail::join(
+               "boxes       ", objects, " in ", path, "; images with no object: ", bare_images,
+               validates_ ? "; missed in the AP for zero area: " : "; left out for zero area: ",
+               empty_boxes, '\n') +
            note(turned_, "that EXIF turns",
                 upright_
                     ? "their boxes are taken as drawn on the upright image (see --exif-orientation)"
@@ -117,6 +119,7 @@ struct BoxSet : rt::data::Annotations {
     if (stated != own) scaled_.add(image);
   }
 
+  bool validates_;
   bool upright_;
   ImageList turned_;
   ImageList scaled_;

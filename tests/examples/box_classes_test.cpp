@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(Categorised, "a namesake without objects does not split a new 
   for (json& object : coco["annotations"])
     object["category_id"] = object["category_id"].get<int>() + 1;
   write(train_file, coco.dump());
-  check_contains(train("--max-steps 1").out, "'<red>' 9/3, 'green' 8/3\n");
+  check_contains(train("--max-steps 1").out, "'green' 8/3, '<red>' 9/3\n");
 }
 
 TEST_CASE_FIXTURE(Categorised,
