@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "labels.hpp"
@@ -74,7 +74,7 @@ class ClassSummary {
     std::vector<std::string> items;
     const std::size_t left_out = used.size() > most_listed ? used.size() - 20 : 0;
     if (left_out > 0) {
-      std::ranges::stable_sort(used, std::greater(), &Counts::samples);
+      std::ranges::sort(used, {}, [](const Counts& c) { return std::pair(-c.samples(), c.name); });
       used.erase(used.begin() + 10, used.end() - 10);
     }
     for (const Counts& counts : used) {

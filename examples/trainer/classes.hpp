@@ -160,7 +160,7 @@ class Classes {
     const auto number = [](const std::string& name) { return whole_number_in(name); };
     std::ranges::sort(names_);
     if (std::ranges::all_of(names_, [&](auto& name) { return number(name).has_value(); })) {
-      std::ranges::stable_sort(names_, {}, number);
+      std::ranges::sort(names_, {}, [&](auto& name) { return std::pair(number(name), name); });
     }
   }
 

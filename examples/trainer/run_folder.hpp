@@ -30,7 +30,7 @@ inline std::filesystem::path new_run_folder(const std::string& program) {
   std::strftime(stamp.data(), stamp.size(), "-%Y%m%d-%H%M%S", localtime_r(&now, &local));
   const std::string name = "runs/" + program + stamp.data();
   for (int number = 1;; ++number) {
-    const std::string path = number == 1 ? name : rt::detail::join(name, '-', number);
+    std::string path = number == 1 ? name : rt::detail::join(name, '-', number);
     std::error_code error;
     if (std::filesystem::create_directories(path, error)) return path;
     rt::require(!error, "--output", "cannot create ", path, ": ", error.message(),

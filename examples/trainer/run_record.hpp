@@ -72,7 +72,7 @@ class RunRecord {
       const std::string earlier = before.at("flags").value(flag, value);
       if (means_the_same(flag, earlier, value)) continue;
       if (finished && flag != "--epochs" && flag != "--max-steps" && flag != "--model") {
-        refuse("had " + flag + ' ' + earlier + ", where this run has " + value);
+        refuse(rt::detail::join("had ", flag, ' ', earlier, ", where this run has ", value));
       }
       std::cout << "changed     " << flag << ": " << value << ", where the saved run had "
                 << earlier << '\n';
@@ -113,8 +113,7 @@ class RunRecord {
     const auto run = std::filesystem::absolute(saved.folder() / "../..").lexically_normal();
     bool same = rt::detail::is_inside(options_.model, run / "model");
     if (!before.contains("model")) {  // a save of release 0.1 has only the name
-      same |= !finished || name == notes_["flags"]["--model"] ||
-              rt::detail::is_inside(options_.model, name);
+      same |= !finished || name == options_.model || rt::detail::is_inside(options_.model, name);
     } else {
       const nlohmann::json& weights = notes_["model"]["weights"];
       same |= finished ? before["model"] == notes_["model"]

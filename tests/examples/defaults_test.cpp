@@ -10,7 +10,7 @@
 #include "examples/text_workspace.hpp"
 #include "support/images.hpp"
 
-namespace default_tests {
+namespace default_test {
 namespace {
 
 using namespace retape::testing;
@@ -93,4 +93,4 @@ TEST_CASE("a pretrained ViT gets mild crops, but a resumed run keeps its own") {
 }
 
 }  // namespace
-}  // namespace default_tests
+}  // namespace default_test

@@ -6,7 +6,7 @@
 
 #include "examples/workspace.hpp"
 
-namespace flag_tests {
+namespace flag_test {
 namespace {
 
 using namespace retape::testing;
@@ -51,4 +51,4 @@ TEST_CASE_FIXTURE(Workspace, "--config reads a file as editors save it, and name
 }
 
 }  // namespace
-}  // namespace flag_tests
+}  // namespace flag_test

@@ -13,7 +13,7 @@
 #include "examples/text_workspace.hpp"
 #include "support/images.hpp"
 
-namespace label_tests {
+namespace label_test {
 namespace {
 
 using namespace retape::testing;
@@ -234,4 +234,4 @@ TEST_CASE("class folders follow the same rule, and a recycle bin is no class") {
 }
 
 }  // namespace
-}  // namespace label_tests
+}  // namespace label_test

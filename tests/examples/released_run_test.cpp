@@ -6,7 +6,7 @@
 
 #include "examples/workspace.hpp"
 
-namespace released_run_tests {
+namespace released_run_test {
 namespace {
 
 using namespace retape::testing;
@@ -39,4 +39,4 @@ TEST_CASE_FIXTURE(ReleasedRun, "a released export gives the loss that it gave th
 }
 
 }  // namespace
-}  // namespace released_run_tests
+}  // namespace released_run_test

@@ -9,7 +9,7 @@
 #include "examples/text_workspace.hpp"
 #include "support/folder_contents.hpp"
 
-namespace run_folder_tests {
+namespace run_folder_test {
 namespace {
 
 using namespace retape::testing;
@@ -174,11 +174,12 @@ TEST_CASE_FIXTURE(Runs, "an export never writes through a link into another mode
   train(classify);
   keep_export("base");
   const FolderContents base = contents("base");
-  for (const std::string start : {"tiny", "out/model"}) {
+  const std::string flags = classify + "--seed 1 --model ";
+  for (const char* start : {"tiny", "out/model"}) {
     fs::remove_all(folder / "out");
     fs::create_directory(folder / "out");
     fs::create_directory_symlink("../base", folder / "out/model");
-    train(classify + "--seed 1 --model " + start);
+    train(flags + start);
     CHECK(contents("base") == base);
     CHECK(contents("out/earlier-1/model") == base);
     CHECK(contents("out/model") != base);
@@ -259,8 +260,8 @@ TEST_CASE_FIXTURE(Runs, "a kill at any rename or sync leaves old or new, and the
   copy_folder("out", "start");
   // The longer texts change the tokenizer's files, so that the export has several to replace.
   const std::string further = flags + "--max-steps 2 --max-length 6";
-  const auto finish = [&] { REQUIRE(launch(model + "--lr 0.01 " + further).status == 0); };
-  finish();
+  const auto finish = [&] { return launch(model + "--lr 0.01 " + further); };
+  REQUIRE(finish().status == 0);
   const FolderContents new_model = contents("out/model");
   REQUIRE(new_model.at("tokenizer_config.json") != old_model.at("tokenizer_config.json"));
 
@@ -269,7 +270,7 @@ TEST_CASE_FIXTURE(Runs, "a kill at any rename or sync leaves old or new, and the
     CAPTURE(call);
     const FolderContents left = contents("out/model");
     CHECK((left == old_model || left == new_model));
-    const ProgramResult resumed = launch(model + "--lr 0.01 " + further);
+    const ProgramResult resumed = finish();
     CHECK(resumed.status == 0);
     check_contains(resumed.out, "resumed     after step");
     CHECK(occurrences(resumed.err, "damaged") == 0);
@@ -299,4 +300,4 @@ TEST_CASE_FIXTURE(Runs, "a kill while an earlier run moves aside loses none of i
 }
 
 }  // namespace
-}  // namespace run_folder_tests
+}  // namespace run_folder_test

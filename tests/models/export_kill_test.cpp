@@ -13,7 +13,7 @@
 
 #include "support/folder_contents.hpp"
 
-namespace export_kill_tests {
+namespace export_kill_test {
 namespace {
 
 namespace rt = retape;
@@ -112,4 +112,4 @@ TEST_CASE_FIXTURE(Exports, "where folders cannot be swapped, a mix of old and ne
 }
 
 }  // namespace
-}  // namespace export_kill_tests
+}  // namespace export_kill_test

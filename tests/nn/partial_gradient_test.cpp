@@ -17,6 +17,7 @@ using doctest::Contains;
 struct Changeable : testing::Hungry {
   const Index* appetite;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): ops have no virtual members
   void backward(const Backward<double>& pass) const {
     if (*appetite < 0) throw std::runtime_error("the op failed");
     Hungry{*appetite}.backward(pass);

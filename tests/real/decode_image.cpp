@@ -19,4 +19,5 @@ int main(int argc, char** argv) {
       std::ofstream(file + ".txt") << error.what();
     }
   }
+  return 0;
 }
