@@ -1,4 +1,4 @@
-// Ops whose float sums can be long, against sums in long double on the host. The terms have one
+// Ops whose float sums can be long, against sums in double on the host. The terms have one
 // sign and are nearly equal, which is the worst case for a sum that adds them one by one.
 #pragma once
 
@@ -22,44 +22,43 @@ class LongSums {
   }
 
   void check_norms() const {
-    const long double mean = total([](long double x) { return x; }) / count_;
-    const long double variance = total([&](long double x) { return (x - mean) * (x - mean); });
-    const long double scale = 1 / std::sqrt(variance / count_ + 1e-5);
-    const auto unit = [&](long double x) { return (x - mean) * scale; };
+    const double mean = total([](double x) { return x; }) / count_;
+    const double variance = total([&](double x) { return (x - mean) * (x - mean); });
+    const double scale = 1 / std::sqrt(variance / count_ + 1e-5);
+    const auto unit = [&](double x) { return (x - mean) * scale; };
     const auto x = input();
     const auto y = layer_norm(x, {count_});
     CHECK(worst_error(y, unit) < 1e-4);
 
     // This gradient is a linear function of x, so all that comes back is what eps leaves of it.
     y.backward((x.detach() - 99).eval());
-    const auto remainder = [&](long double v) { return unit(v) * 1e-5 * scale * scale; };
+    const auto remainder = [&](double v) { return unit(v) * 1e-5 * scale * scale; };
     CHECK(worst_error(x.grad(), remainder) < 1e-3);
 
-    const long double squares = total([](long double v) { return v * v; }) / count_;
-    CHECK(worst_error(rms_norm(x, {count_}),
-                      [&](long double v) { return v / std::sqrt(squares); }) < 2e-6);
+    const double squares = total([](double v) { return v * v; }) / count_;
+    CHECK(worst_error(rms_norm(x, {count_}), [&](double v) { return v / std::sqrt(squares); }) <
+          2e-6);
   }
 
   void check_softmax() const {
-    const long double exponentials = total([](long double x) { return std::exp(x - 100); });
-    const auto probability = [&](long double x) { return std::exp(x - 100) / exponentials; };
+    const double exponentials = total([](double x) { return std::exp(x - 100); });
+    const auto probability = [&](double x) { return std::exp(x - 100) / exponentials; };
     const auto x = input();
-    CHECK(worst_error(softmax(x) * count_, [&](long double v) { return probability(v) * count_; }) <
+    CHECK(worst_error(softmax(x) * count_, [&](double v) { return probability(v) * count_; }) <
           5e-6);
 
     log_softmax(x).backward(full<float, Device>({count_}, 0.1));
-    CHECK(worst_error(x.grad(),
-                      [&](long double v) { return 0.1 - probability(v) * 0.1 * count_; }) < 2e-6);
+    CHECK(worst_error(x.grad(), [&](double v) { return 0.1 - probability(v) * 0.1 * count_; }) <
+          2e-6);
 
     const auto loss =
         cross_entropy(x.unsqueeze(0), zeros<Index, Device>({1}), {.label_smoothing = 1});
-    check_close(loss,
-                std::log(exponentials) - total([](long double v) { return v - 100; }) / count_);
+    check_close(loss, std::log(exponentials) - total([](double v) { return v - 100; }) / count_);
   }
 
   /// Every term goes to one place.
   void check_indexing() const {
-    const long double sum = total([](long double x) { return x; });
+    const double sum = total([](double x) { return x; });
     const auto terms = input().detach();
     const auto index = ones<Index, Device>({count_});
     check_close(scatter_add(zeros<float, Device>({3}), 0, index, terms)[1], sum);
@@ -79,7 +78,7 @@ class LongSums {
   }
 
   void check_reductions() const {
-    const long double sum = total([](long double x) { return x; });
+    const double sum = total([](double x) { return x; });
     const auto terms = input().detach();
     check_close(mean(terms), sum / count_);
     check_close(cumsum(terms, 0)[count_ - 1], sum);
@@ -88,7 +87,7 @@ class LongSums {
     const auto pixel = ones<float, Device>({1, 1, 1, 1}).requires_grad_();
     const Index side = std::min<Index>(count_, 32'768);  // the longest that it takes
     interpolate(pixel, {1, side}).backward(full<float, Device>({1, 1, 1, side}, 0.1));
-    check_close(pixel.grad(), 0.1L * side);
+    check_close(pixel.grad(), 0.1 * side);
 
     const auto bias = zeros<float, Device>({1}).requires_grad_();
     (ones<float, Device>({count_}) + bias).eval().backward(terms);
@@ -100,8 +99,8 @@ class LongSums {
     return tensor<float, Device>({count_}, values_).requires_grad_();
   }
 
-  long double total(const auto& term) const {
-    long double sum = 0;
+  double total(const auto& term) const {
+    double sum = 0;
     for (const float value : values_) sum += term(value);
     return sum;
   }
@@ -118,7 +117,7 @@ class LongSums {
     return worst;
   }
 
-  static void check_close(const Tensor<float, Device>& result, long double expected) {
+  static void check_close(const Tensor<float, Device>& result, double expected) {
     CHECK(result.item() == doctest::Approx(static_cast<double>(expected)).epsilon(2e-6));
   }
 
