@@ -26,7 +26,7 @@ TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet learns to find boxes, and writes t
                  "zero area: 1");
 
   const nlohmann::json best = json_in("out/detections.json")[0];
-  const nlohmann::json truth = json_in("annotations/instances_val.json")["annotations"][1];
+  const nlohmann::json truth = val["annotations"][0];
   CHECK(best["image_id"] == 100);
   CHECK(best["category_id"] == 5);
   for (int k = 0; k < 4; ++k)
