@@ -84,7 +84,8 @@ inline std::string explain_extra_arguments(const CLI::App& app) {
 /// CLI11's TOML, from a file in any encoding and with any line ends that `TextFile` reads.
 class ConfigFile final : public CLI::ConfigTOML {
  public:
-  explicit ConfigFile(const CLI::App& app) : app_(app) {}
+  /// CLI11 would take a '#' inside quotes for a comment, so comments are removed here instead.
+  explicit ConfigFile(const CLI::App& app) : app_(app) { comment('\0'); }
 
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
     const std::string name = app_.get_config_ptr()->results().back();
@@ -95,10 +96,10 @@ class ConfigFile final : public CLI::ConfigTOML {
 
     std::stringstream clean;
     for (std::string_view rest = file.text(); !rest.empty();) {
-      const std::string_view line = rt::detail::take_line(rest);
+      const std::string_view line = without_comment(rt::detail::take_line(rest));
       const std::size_t equals = std::min(line.find('='), line.size());
       clean << rt::detail::trim(line.substr(0, equals));
-      if (equals < line.size()) clean << '=' << value_from(line.substr(equals + 1), rest);
+      if (equals < line.size()) clean << '=' << value_from(line.substr(equals + 1), rest, file);
       clean << '\n';
     }
     std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
@@ -109,14 +110,28 @@ class ConfigFile final : public CLI::ConfigTOML {
  private:
   static constexpr std::size_t max_bytes = 1U << 20U;
 
+  static std::string_view without_comment(std::string_view line) {
+    char quote = 0;
+    for (std::size_t k = 0; k < line.size(); ++k) {
+      if (quote == 0 && line[k] == '#') return rt::detail::trim(line.substr(0, k));
+      if (line[k] == quote) {
+        quote = 0;
+      } else if (quote == 0 && (line[k] == '"' || line[k] == '\'')) {
+        quote = line[k];
+      }
+    }
+    return rt::detail::trim(line);
+  }
+
   /// An array goes on through the `rest` of the lines, which CLI11 2.1 reads only on one.
-  static std::string value_from(std::string_view start, std::string_view& rest) {
-    const auto code = [](std::string_view line) {
-      return std::string(rt::detail::trim(line.substr(0, line.find('#'))));
-    };
-    if (!code(start).starts_with('[')) return std::string(rt::detail::trim(start));
-    std::string array = code(start);
-    while (!array.ends_with(']') && !rest.empty()) array += code(rt::detail::take_line(rest));
+  static std::string value_from(std::string_view start, std::string_view& rest,
+                                const rt::detail::TextFile& file) {
+    std::string array(rt::detail::trim(start));
+    if (!array.starts_with('[')) return array;
+    while (!array.ends_with(']')) {
+      if (rest.empty()) file.refuse("an array has no closing ]");
+      array += without_comment(rt::detail::take_line(rest));
+    }
     if (array.ends_with(",]")) array.erase(array.size() - 2, 1);
     return array;
   }

@@ -55,9 +55,9 @@ inline std::string normalized_label(const icu::UnicodeString& text,
   std::string normal;
   normalizer->normalize(text, status).toUTF8String(normal);
   const std::string label = without_zero_fraction(rt::detail::trim(normal));
-  // numpy's savetxt writes 1 as "1.000000000000000000e+00".
+  // numpy's savetxt writes 1 as "1.000000000000000000e+00", and Excel as "1.00E+00".
   const std::optional<double> number = rt::data::parse_number(label);
-  const bool whole = label.find("e+") != std::string::npos && number &&
+  const bool whole = label.find('+', 1) != std::string::npos && number &&
                      *number == std::floor(*number) && std::abs(*number) < 1e9;
   return whole ? std::to_string(static_cast<Index>(*number)) : label;
 }

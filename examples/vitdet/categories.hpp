@@ -52,13 +52,20 @@ class Categories {
     return std::visit(label, set.class_ids[category]);
   }
 
+  /// Only a file that repeats a name tells its categories apart by id; another may number them
+  /// anew.
   void find_used(const BoxSet& set) {
     if (!is_coco(set.path)) return;
     std::set<Index> categories;
     for (const rt::data::AnnotatedImage& image : set.images) {
       for (const rt::LabeledBox& object : image.objects) categories.insert(object.label);
     }
-    for (const Index category : categories) used_.insert(label_key(with_id(set, category)));
+    std::map<std::string, Index> declared;
+    for (const std::string& name : set.classes) ++declared[label_key(name)];
+    for (const Index category : categories) {
+      if (declared[label_key(set.classes[category])] > 1)
+        used_.insert(label_key(with_id(set, category)));
+    }
   }
 
   /// A category without objects in either set is nobody's namesake. Roboflow's files have one, for

@@ -97,8 +97,9 @@ TEST_CASE_FIXTURE(Categorised, "a namesake without objects does not split a new 
   for (json& category : coco["categories"]) category["id"] = category["id"].get<int>() + 1;
   for (json& object : coco["annotations"])
     object["category_id"] = object["category_id"].get<int>() + 1;
+  coco["categories"].back()["id"] = 8;  // the validation file's id for that class
   write(train_file, coco.dump());
-  check_contains(train("--max-steps 1").out, "'green' 8/3, '<red>' 9/3\n");
+  check_contains(train("--max-steps 1").out, "'<red>' 9/3, 'green' 8/3\n");
 }
 
 TEST_CASE_FIXTURE(Categorised,

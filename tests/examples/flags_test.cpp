@@ -43,6 +43,8 @@ TEST_CASE_FIXTURE(Workspace, "--config reads a file as editors save it, and name
            std::pair{"max_steps = 1\n",
                      "run.toml: there is no key 'max_steps'; the nearest is max-steps"},
            {"[training]\nlr = 0.1\n", "'training' is a table"},
+           {"freeze = [\"a #b\"]  # why\nlr = 0\n", "'a #b' matches no parameter"},
+           {"freeze = [\"a\"\nlr = 0\n", "no closing ]"},
            {"lr: 0.1\n", "is not TOML"},
        }) {
     write("run.toml", text);

@@ -187,6 +187,9 @@ TEST_CASE_FIXTURE(Labelled, "missing values and scores are not made classes") {
     train("--train-data a.csv");
     CHECK(exported_classes() == id2label(names));
   }
+  write_labels({"1.00E+01", "2.00E+00"});
+  train("--train-data a.csv");
+  CHECK(exported_classes() == id2label({"2", "10"}));
   write_labels({"0.5", "A", "NaN", "a"});
   train("--train-data a.csv --exact-labels");
   CHECK(exported_classes() == id2label({"0.5", "A", "NaN", "a"}));
