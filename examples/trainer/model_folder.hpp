@@ -110,11 +110,6 @@ inline rt::ParameterList load_weights(Task& task, const Data& data, const Option
   });
 }
 
-/// What an export may have beside its weights and config.json.
-inline constexpr auto tokenizer_files = std::to_array<std::string_view>(
-    {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-     "vocab.txt", "vocab.json", "merges.txt"});
-
 /// Fills a new folder with the model and what prepares its input.
 inline void write_model(Task& task, const Data& data, const std::filesystem::path& folder) {
   task.save(folder);

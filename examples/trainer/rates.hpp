@@ -74,10 +74,10 @@ struct Rates {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rates, lr, head_lr, warmup, schedule, clip_grad_norm,
                                    layer_decay)
 
-/// A new head's logits have the same way to go however short the run, and one step of Adam moves
-/// them by up to the rate times the L1 norm of the head's input. That norm is 20 in MiniLM and 380
-/// in BERT-Base, so no fixed rate suits both. The rate stops rising at 32 steps, the shortest run
-/// on which it was measured, and is rounded so that the summary can print it exactly.
+/// A new head's logits must grow by about the same amount however short the run is. One step of
+/// Adam moves them by up to the rate times the L1 norm of the head's input. That norm is 20 in
+/// MiniLM and 380 in BERT-Base, so no fixed rate suits both. The rate stops rising at 32 steps, the
+/// shortest run on which it was measured, and is rounded so that the summary can print it exactly.
 inline double new_head_rate(const Start& start, Index total_steps) {
   if (!(start.head_input_norm > 0)) return 0;
   constexpr double way = 20;
