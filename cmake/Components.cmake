@@ -3,6 +3,8 @@
 #   retape_INCLUDE_DIR   the folder that holds retape/
 #   retape_target_kind   IMPORTED in the package, and otherwise empty
 
+include("${CMAKE_CURRENT_LIST_DIR}/Compiled.cmake")
+
 # Defines retape::NAME if it can, and otherwise sets retape_NAME_NEEDS.
 macro(retape_find_component name)
   if(NOT TARGET retape::${name})

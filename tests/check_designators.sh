@@ -2,6 +2,6 @@
 # check_designators.sh FOLDER...
 # In a template, nvcc 13.0 compiles `x = {.b = 1};` as `x = {1};`. Headers name the type instead.
 set -uo pipefail
-grep -rPzo --include='*.hpp' --include='*.cuh' \
+grep -rPzo --include='*.[hi]pp' --include='*.cuh' \
   '(?m)(^|[{;] |\) |else )\s*(?!\.)[][\w.*>-]+ =\s+(?=\{)[^;]*?(?<![\w>])\{\s*\.\w+ ?[={][^;]*;\n' "$@"
 (($? == 1))

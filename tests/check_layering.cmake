@@ -30,7 +30,7 @@ set(owner_unicode data)
 set(owner_vips data)
 set(owner_zlib.h data io)
 
-file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/*.hpp" "${ROOT}/kernels/*.cuh")
+file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/*.[hi]pp" "${ROOT}/kernels/*.cuh")
 list(FILTER headers INCLUDE REGEX "/")  # the umbrellas join the layers
 if(NOT headers)
   message(FATAL_ERROR "No headers under ${ROOT}")

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "retape/core/macros.hpp"
+
 namespace retape {
 
 /// What retape throws. The message starts with the name of the op or function that refused.

@@ -11,6 +11,14 @@
 #define RETAPE_HOST_DEVICE
 #endif
 
+/// Marks a definition in a .ipp file. By default each header includes its .ipp file, and the
+/// function is inline. With RETAPE_COMPILED, the target retape::compiled holds the one definition.
+#ifdef RETAPE_COMPILED
+#define RETAPE_INLINE
+#else
+#define RETAPE_INLINE inline
+#endif
+
 // One copy of the machine code: no inlining and, under GCC, no specialised clones.
 #if defined(__clang__) || defined(__CUDACC__)
 #define RETAPE_SINGLE_COPY [[gnu::noinline]]
