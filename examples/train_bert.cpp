@@ -1,6 +1,6 @@
 // Trains BERT or RoBERTa to classify texts, to compare them, or to fill in masked tokens.
 // docs/trainers.md describes the flags.
-#include <retape/io/config.hpp>
+#include <retape/io/pretrained.hpp>
 #include <retape/retape.hpp>
 
 #include "bert/classify_data.hpp"

@@ -2,7 +2,7 @@
 #include <string>
 
 #include <retape/data/number.hpp>
-#include <retape/io/config.hpp>
+#include <retape/io/pretrained.hpp>
 #include <retape/retape.hpp>
 
 #include "trainer/loop.hpp"

@@ -9,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-#include <retape/io/durable_folder.hpp>
+#include <retape/io/files/durable_folder.hpp>
 
 #include "options.hpp"
 

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include <retape/data/json.hpp>
-#include <retape/io/durable_file.hpp>
-#include <retape/io/mapped_file.hpp>
+#include <retape/io/files/durable_file.hpp>
+#include <retape/io/files/mapped_file.hpp>
 #include <retape/io/pretrained.hpp>
 
 #include "task.hpp"

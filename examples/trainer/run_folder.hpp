@@ -13,7 +13,7 @@
 #include <system_error>
 #include <vector>
 
-#include <retape/io/durable_folder.hpp>
+#include <retape/io/files/durable_folder.hpp>
 
 #include "data.hpp"
 #include "earlier_run.hpp"

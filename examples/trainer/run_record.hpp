@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <retape/data/number.hpp>
-#include <retape/io/file_tree.hpp>
+#include <retape/io/files/file_tree.hpp>
 #include <retape/io/saved_state.hpp>
 
 #include "checksum.hpp"

@@ -10,7 +10,7 @@
 #include <retape/io/memory_chart.hpp>
 #include <retape/io/pretrained.hpp>
 #include <retape/io/safetensors.hpp>
-#include <retape/io/safetensors_writer.hpp>
+#include <retape/io/safetensors/writer.hpp>
 #include <retape/io/save_history.hpp>
 #include <retape/io/save_state.hpp>
 #include <retape/io/saved_state.hpp>

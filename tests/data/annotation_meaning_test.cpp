@@ -13,7 +13,7 @@
 #include "retape/data/box_ap.hpp"
 #include "retape/data/coco.hpp"
 #include "retape/data/voc.hpp"
-#include "retape/models/fcos_targets.hpp"
+#include "retape/models/vitdet/fcos_targets.hpp"
 #include "support/files.hpp"
 
 namespace annotation_meaning_test {

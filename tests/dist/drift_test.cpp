@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include <retape/io/save_pretrained.hpp>
+#include <retape/io/pretrained.hpp>
 #include <retape/io/save_state.hpp>
 #include <retape/mpi.hpp>
 

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "retape/core/boxes.hpp"
+#include "retape/vision/boxes.hpp"
 
 namespace retape::data {
 

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "retape/core/boxes.hpp"
+#include "retape/vision/boxes.hpp"
 
 namespace retape::data {
 

@@ -10,7 +10,6 @@
 #include <string_view>
 #include <vector>
 
-#include "retape/core/boxes.hpp"
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
 #include "retape/core/size2d.hpp"
@@ -18,6 +17,7 @@
 #include "retape/data/image_pixels.hpp"
 #include "retape/data/image_resize.hpp"
 #include "retape/data/sample_random.hpp"
+#include "retape/vision/boxes.hpp"
 
 namespace retape::data {
 

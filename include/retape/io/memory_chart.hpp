@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "retape/autograd/memory_report.hpp"
-#include "retape/io/durable_file.hpp"
+#include "retape/io/files/durable_file.hpp"
 #include "retape/io/xml_text.hpp"
 
 namespace retape {

@@ -14,9 +14,9 @@
 #include <string_view>
 #include <vector>
 
-#include "retape/io/mapped_file.hpp"
-#include "retape/io/safetensors_header.hpp"
-#include "retape/io/safetensors_writer.hpp"
+#include "retape/io/files/mapped_file.hpp"
+#include "retape/io/safetensors/header.hpp"
+#include "retape/io/safetensors/writer.hpp"
 
 namespace retape {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "retape/io/durable_folder.hpp"
-#include "retape/io/safetensors_writer.hpp"
+#include "retape/io/files/durable_folder.hpp"
+#include "retape/io/safetensors/writer.hpp"
 #include "retape/io/training_state.hpp"
 
 namespace retape {

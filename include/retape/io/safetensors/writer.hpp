@@ -1,0 +1,154 @@
+#pragma once
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "retape/io/files/durable_file.hpp"
+#include "retape/io/safetensors/header.hpp"
+#include "retape/tensor/tensor.hpp"
+
+namespace retape {
+
+namespace io {
+/// A tensor of any type on any device, with its name in a file.
+class NamedTensor {
+ public:
+  template <TensorLike X>
+  NamedTensor(std::string name, const X& tensor)
+      : name_(std::move(name)), state_(detail::variable_of(tensor).array) {}
+
+  const std::string& name() const { return name_; }
+
+ private:
+  friend detail::Access;
+
+  std::string name_;
+  detail::Array state_;
+};
+}  // namespace io
+
+namespace detail {
+
+inline std::size_t byte_count(const Array& array) {
+  return static_cast<std::size_t>(array.shape().numel()) * array.type->element_bytes;
+}
+
+/// The elements in row-major order, on the host.
+inline std::string downloaded(const Array& array) {
+  std::string bytes(byte_count(array), '\0');
+  if (!bytes.empty())
+    array.type->download(array.contiguous().address(), bytes.data(), bytes.size());
+  return bytes;
+}
+
+inline std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) {
+  return static_cast<std::uint32_t>(
+      crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+/// Holds one tensor at a time on the host.
+class SafetensorsWriter {
+ public:
+  void add(const std::string& name, const Array& array) {
+    add(name, *array.type, array.shape(), [array] { return downloaded(array); });
+  }
+
+  /// `bytes` is called when the tensor's turn comes.
+  void add(const std::string& name, const ArrayType& type, const Shape& shape,
+           std::function<std::string()> bytes) {
+    const auto stored = std::ranges::find(stored_types, type.element, &StoredType::element);
+    entries_.push_back({name, *stored, shape, std::move(bytes)});
+  }
+
+  /// With `sealed`, the file ends in a tensor "checksum": the CRC-32 of all bytes before it.
+  void write(const std::filesystem::path& path, const std::map<std::string, std::string>& metadata,
+             bool sealed = false) {
+    // Wide types first, so that every tensor is aligned.
+    std::ranges::sort(entries_, [](const Entry& a, const Entry& b) {
+      return std::tie(b.type.bytes, a.name) < std::tie(a.type.bytes, b.name);
+    });
+    std::uint32_t checksum = 0;
+    if (sealed) {
+      entries_.push_back({"checksum", *stored_type("U8"), {sizeof checksum}, [&] {
+                            return bytes_of_number(checksum);
+                          }});
+    }
+    const std::string header = header_text(metadata, path.string());
+    DurableFile file(path);
+    const auto put = [&](const std::string& bytes) {
+      if (sealed) checksum = crc32_of(bytes, checksum);
+      file.write(bytes);
+    };
+    put(bytes_of_number<std::uint64_t>(header.size()) + header);
+    for (const Entry& entry : std::exchange(entries_, {})) put(entry.bytes());
+    file.commit();
+  }
+
+ private:
+  struct Entry {
+    std::string name;
+    StoredType type;
+    Shape shape;
+    std::function<std::string()> bytes;
+  };
+
+  template <class Number>
+  static std::string bytes_of_number(Number number) {
+    return {reinterpret_cast<const char*>(&number), sizeof number};
+  }
+
+  std::string header_text(const std::map<std::string, std::string>& metadata,
+                          const std::string& path) const {
+    constexpr std::string_view op = "save_safetensors";
+    nlohmann::json header{{"__metadata__", metadata}};
+    std::size_t end = 0;
+    for (const auto& [name, type, shape, bytes] : entries_) {
+      require(!header.contains(name), op, path, ": the name '", name, "' is taken");
+      const std::size_t start = end;
+      end += static_cast<std::size_t>(shape.numel()) * type.bytes;
+      header[name] = {{"dtype", type.dtype},
+                      {"shape", std::vector<Index>(shape.begin(), shape.end())},
+                      {"data_offsets", {start, end}}};
+    }
+    std::string text;
+    try {
+      text = header.dump();
+    } catch (const nlohmann::json::type_error&) {
+      fail(op, path, ": names and metadata must be UTF-8");
+    }
+    text.resize(static_cast<std::size_t>(round_up(std::ssize(text), 8)), ' ');
+    require(text.size() <= SafetensorsHeader::max_bytes, op, path, ": a header of ", text.size(),
+            " bytes exceeds the limit of ", SafetensorsHeader::max_bytes);
+    return text;
+  }
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace detail
+
+namespace io {
+
+/// Replaces the file at `path` only once the new one is whole and on the disk.
+inline void save_safetensors(const std::filesystem::path& path,
+                             const std::vector<NamedTensor>& tensors,
+                             const std::map<std::string, std::string>& metadata = {}) {
+  detail::SafetensorsWriter writer;
+  for (const NamedTensor& tensor : tensors) {
+    writer.add(tensor.name(), detail::Access::state(tensor));
+  }
+  writer.write(path, metadata);
+}
+
+}  // namespace io
+}  // namespace retape

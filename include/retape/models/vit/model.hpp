@@ -1,0 +1,160 @@
+// The Vision Transformer, with the configuration and parameter names of Hugging Face's.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "retape/models/common/construction.hpp"
+#include "retape/models/common/position_grid.hpp"
+#include "retape/models/vit/config.hpp"
+#include "retape/nn/module.hpp"
+#include "retape/nn/patch_embedding.hpp"
+#include "retape/nn/transformer.hpp"
+#include "retape/ops/concat.hpp"
+#include "retape/tensor/checkpoint.hpp"
+#include "retape/tensor/unary.hpp"
+
+namespace retape {
+
+namespace detail {
+
+template <Floating T, DeviceTag Device>
+struct VitBlock : nn::TransformerBlock<T, Device> {
+  using nn::TransformerBlock<T, Device>::TransformerBlock;
+
+  static constexpr auto renames = std::to_array<nn::Rename>({
+      {"attention.output", "attention.output.dense"},
+      {"attention", "attention.attention"},
+      {"attention_norm", "layernorm_before"},
+      {"mlp_norm", "layernorm_after"},
+      {"mlp.up", "intermediate.dense"},
+      {"mlp.down", "output.dense"},
+  });
+};
+
+}  // namespace detail
+
+namespace models {
+
+/// Images [batch, channels, height, width] to tokens [batch, 1 + patches, hidden_size], class token
+/// first.
+template <Floating T, DeviceTag Device = Cpu>
+struct Vit {
+  VitConfig config;
+  Parameter<T, Device> cls_token;
+  Parameter<T, Device> positions;
+  nn::PatchEmbedding<T, Device> patches;
+  nn::Dropout dropout;
+  std::vector<detail::VitBlock<T, Device>> blocks;
+  nn::LayerNorm<T, Device> norm;
+  nn::Linear<T, Device> pooler;
+
+  Vit() = default;
+  explicit Vit(VitConfig settings, bool with_pooler = true)
+      : config(std::move(settings)),
+        cls_token(zeros<T, Device>({1, 1, config.hidden_size})),
+        patches(config.num_channels, config.hidden_size, config.patch_size),
+        dropout{config.hidden_dropout_prob},
+        norm(config.hidden_size, config.layer_norm_eps) {
+    const Size2d grid = grid_of(config.image_size);
+    require(config.num_hidden_layers >= 0, "Vit",
+            "num_hidden_layers must not be negative, but it is ", config.num_hidden_layers);
+    positions = zeros<T, Device>({1, 1 + grid.height * grid.width, config.hidden_size});
+    for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
+      blocks.emplace_back(
+          config.hidden_size, config.num_attention_heads, config.intermediate_size,
+          nn::TransformerBlockOptions{.activation = config.hidden_act,
+                                      .dropout = config.hidden_dropout_prob,
+                                      .attention_dropout = config.attention_probs_dropout_prob,
+                                      .drop_path = detail::drop_path_at(
+                                          layer, config.num_hidden_layers, config.drop_path_rate),
+                                      .layer_norm_eps = config.layer_norm_eps,
+                                      .qkv_bias = config.qkv_bias});
+    }
+    if (with_pooler) pooler = nn::Linear<T, Device>(config.hidden_size, config.hidden_size);
+    detail::initialize_normally<T, Device>(*this, config.initializer_range);
+  }
+
+  void visit(auto& member) {
+    member("config", config);
+    member("embeddings.cls_token", cls_token);
+    member("embeddings.position_embeddings", positions);
+    member("embeddings.patch_embeddings.projection", patches);
+    member("embeddings.dropout", dropout);
+    member("encoder.layer", blocks);
+    member("layernorm", norm);
+    member("pooler.dense", pooler);
+  }
+
+  /// With `interpolate_pos_encoding`, the images may have any size.
+  Tensor<T, Device> operator()(const Tensor<T, Device>& images,
+                               bool interpolate_pos_encoding = false) const {
+    return norm(encode(images, interpolate_pos_encoding));
+  }
+
+  /// Hugging Face's `pooler_output`, from this model's result.
+  Tensor<T, Device> pool(const Tensor<T, Device>& tokens) const {
+    require(pooler.weight.defined(), "Vit", "it was constructed without a pooler");
+    return tanh(pooler(tokens.select(1, 0)));
+  }
+
+  /// The tokens before the final norm.
+  Tensor<T, Device> encode(const Tensor<T, Device>& images,
+                           bool interpolate_pos_encoding = false) const {
+    const Shape image{config.num_channels, config.image_size.height, config.image_size.width};
+    require(images.dim() == 4 && images.size(1) == config.num_channels, "Vit", "images of shape ",
+            images.shape(), " must be a batch of ", image);
+    const Size2d size(images.size(2), images.size(3));
+    require(interpolate_pos_encoding || size == config.image_size, "Vit", "images of shape ",
+            images.shape(), " must be a batch of ", image,
+            "; for another size, pass interpolate_pos_encoding or call resize");
+    const auto table = detail::resampled_positions<T, Device>(positions, grid_of(config.image_size),
+                                                              grid_of(size));
+    Tensor<T, Device> x = patches(images);
+    x = dropout(concat({cls_token.expand({x.size(0), 1, -1}), x}, 1) + table);
+    return detail::run_blocks(blocks, config.gradient_checkpointing, std::move(x));
+  }
+
+  /// Makes `size` the model's own, with interpolated positions. That replaces their parameter, so
+  /// it comes before lists of parameters and optimizers are made.
+  void resize(Size2d size) {
+    detail::resize_positions(positions, grid_of(config.image_size), grid_of(size));
+    config.image_size = size;
+  }
+
+ private:
+  Size2d grid_of(Size2d size) const { return detail::patch_grid(size, config.patch_size, "Vit"); }
+};
+
+/// Images to logits [batch, num_labels], from the class token.
+template <Floating T, DeviceTag Device = Cpu>
+struct VitForImageClassification {
+  Vit<T, Device> vit;
+  nn::Linear<T, Device> classifier;
+
+  VitForImageClassification() = default;
+  explicit VitForImageClassification(const VitConfig& settings)
+      : vit(settings, false),
+        classifier(detail::normal_linear<T, Device>(settings.hidden_size, settings.num_labels,
+                                                    settings.initializer_range)) {
+    detail::check_labels(settings.num_labels, settings.id2label, "VitForImageClassification");
+  }
+
+  const VitConfig& config() const { return vit.config; }
+  void resize(Size2d size) { vit.resize(size); }
+
+  void visit(auto& member) {
+    member("vit", vit);
+    member("classifier", classifier);
+  }
+
+  Tensor<T, Device> operator()(const Tensor<T, Device>& images,
+                               bool interpolate_pos_encoding = false) const {
+    return classifier(vit.norm(vit.encode(images, interpolate_pos_encoding).select(1, 0)));
+  }
+};
+
+}  // namespace models
+}  // namespace retape
