@@ -1,7 +1,7 @@
 find_package(CLI11 2.1 REQUIRED)
 retape_require_components(data mpi)
 
-add_library(trainer_loop STATIC trainer/loop.cpp)
+add_library(trainer_loop STATIC common/loop.cpp)
 target_link_libraries(trainer_loop
   PUBLIC retape::data retape::io retape::mpi CLI11::CLI11 PRIVATE retape_build_flags)
 
@@ -12,15 +12,15 @@ if(RETAPE_USE_CUDA)
   list(TRANSFORM on_gpu REPLACE ".+" "#include \"\\0\"\n")
   list(JOIN on_gpu "" on_gpu)
   file(CONFIGURE OUTPUT trainers.cu CONTENT "${on_gpu}")
-  add_library(trainers_on_gpu OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers.cu" trainer/gpu.cpp)
+  add_library(trainers_on_gpu OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers.cu" common/gpu.cpp)
   target_link_libraries(trainers_on_gpu PUBLIC retape::io retape::nccl PRIVATE retape_build_flags)
 endif()
 
 option(RETAPE_UNITY_TRAINERS "Compile the trainers as one file: a third of the work, on one core" OFF)
 if(RETAPE_UNITY_TRAINERS)
-  add_library(all_trainers STATIC trainer/all_trainers.cpp)
+  add_library(all_trainers STATIC common/all_trainers.cpp)
   target_link_libraries(all_trainers PUBLIC trainer_loop PRIVATE retape_build_flags)
-  file(READ trainer/all_trainers.cpp united)
+  file(READ common/all_trainers.cpp united)
 endif()
 
 add_custom_target(trainers)

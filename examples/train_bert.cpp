@@ -10,9 +10,9 @@
 #include "bert/siamese_data.hpp"
 #include "bert/tasks.hpp"
 #include "bert/usual_rates.hpp"
-#include "trainer/loop.hpp"
-#include "trainer/model_folder.hpp"
-#include "trainer/program.hpp"
+#include "common/loop.hpp"
+#include "common/model_folder.hpp"
+#include <retape/cli/program.hpp>
 
 namespace {
 

@@ -5,8 +5,8 @@
 #include <retape/retape.hpp>
 
 #include "blip2/data.hpp"
-#include "trainer/loop.hpp"
-#include "trainer/program.hpp"
+#include "common/loop.hpp"
+#include <retape/cli/program.hpp>
 
 namespace {
 

@@ -2,8 +2,8 @@
 #include <retape/retape.hpp>
 
 #include "clip/data.hpp"
-#include "trainer/loop.hpp"
-#include "trainer/program.hpp"
+#include "common/loop.hpp"
+#include <retape/cli/program.hpp>
 
 namespace {
 

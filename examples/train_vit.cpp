@@ -5,9 +5,9 @@
 #include <retape/io/pretrained.hpp>
 #include <retape/retape.hpp>
 
-#include "trainer/loop.hpp"
-#include "trainer/model_folder.hpp"
-#include "trainer/program.hpp"
+#include "common/loop.hpp"
+#include "common/model_folder.hpp"
+#include <retape/cli/program.hpp>
 #include "vit/classification.hpp"
 #include "vit/flags.hpp"
 #include "vit/images.hpp"

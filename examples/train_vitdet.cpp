@@ -3,8 +3,8 @@
 
 #include <retape/retape.hpp>
 
-#include "trainer/loop.hpp"
-#include "trainer/program.hpp"
+#include "common/loop.hpp"
+#include <retape/cli/program.hpp>
 #include "vitdet/data.hpp"
 
 namespace {

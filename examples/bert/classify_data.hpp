@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "../trainer/classes.hpp"
+#include "../common/classes.hpp"
 #include "text_table.hpp"
 
 namespace trainer {

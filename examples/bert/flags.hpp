@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "../trainer/tokenizer_folder.hpp"
+#include "../common/tokenizer_folder.hpp"
 
 namespace trainer {
 

@@ -11,7 +11,7 @@
 #include <retape/data/masking.hpp>
 #include <retape/data/text_file.hpp>
 
-#include "../trainer/checksum.hpp"
+#include <retape/train/checksum.hpp>
 #include "tasks.hpp"
 #include "vocabulary.hpp"
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "../trainer/model_folder.hpp"
+#include "../common/model_folder.hpp"
 #include "sentence_settings.hpp"
 
 namespace trainer {

@@ -8,7 +8,7 @@
 
 #include <retape/data/tokenizer/settings.hpp>
 
-#include "../trainer/model_folder.hpp"
+#include "../common/model_folder.hpp"
 
 namespace trainer {
 

@@ -11,7 +11,7 @@
 
 #include <retape/data/padding.hpp>
 
-#include "../trainer/model_task.hpp"
+#include "../common/model_task.hpp"
 
 namespace trainer {
 

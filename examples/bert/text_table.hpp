@@ -11,7 +11,7 @@
 
 #include <retape/data/table.hpp>
 
-#include "../trainer/checksum.hpp"
+#include <retape/train/checksum.hpp>
 #include "tasks.hpp"
 #include "vocabulary.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "../trainer/options.hpp"
+#include <retape/train/options.hpp>
 
 namespace trainer {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "../trainer/image_input.hpp"
+#include "../common/image_input.hpp"
 #include "caption_set.hpp"
 
 namespace trainer {

@@ -16,7 +16,7 @@
 #include <retape/data/brace_pattern.hpp>
 #include <retape/data/image.hpp>
 
-#include "../trainer/checksum.hpp"
+#include <retape/train/checksum.hpp>
 #include "flags.hpp"
 
 namespace trainer {

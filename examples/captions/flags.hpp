@@ -5,9 +5,9 @@
 
 #include <retape/data/web_dataset.hpp>
 
-#include "../trainer/annotation_files.hpp"
-#include "../trainer/image_flags.hpp"
-#include "../trainer/tokenizer_folder.hpp"
+#include "../common/annotation_files.hpp"
+#include "../common/image_flags.hpp"
+#include "../common/tokenizer_folder.hpp"
 
 namespace trainer {
 

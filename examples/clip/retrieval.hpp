@@ -11,7 +11,7 @@
 
 #include <retape/retape.hpp>
 
-#include "../trainer/data.hpp"
+#include "../common/data.hpp"
 
 namespace trainer {
 

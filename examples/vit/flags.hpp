@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "../trainer/image_flags.hpp"
+#include "../common/image_flags.hpp"
 
 namespace trainer {
 

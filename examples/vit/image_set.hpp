@@ -13,8 +13,8 @@
 #include <retape/data/image.hpp>
 #include <retape/data/image_folder.hpp>
 
-#include "../trainer/checksum.hpp"
-#include "../trainer/labels.hpp"
+#include <retape/train/checksum.hpp>
+#include "../common/labels.hpp"
 
 namespace trainer {
 

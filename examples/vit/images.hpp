@@ -11,8 +11,8 @@
 
 #include <retape/data/image_processor_config.hpp>
 
-#include "../trainer/classes.hpp"
-#include "../trainer/data.hpp"
+#include "../common/classes.hpp"
+#include "../common/data.hpp"
 #include "classification.hpp"
 #include "flags.hpp"
 #include "image_set.hpp"

@@ -9,7 +9,7 @@
 #include <retape/data/image.hpp>
 #include <retape/data/voc.hpp>
 
-#include "../trainer/checksum.hpp"
+#include <retape/train/checksum.hpp>
 #include "flags.hpp"
 
 namespace trainer {

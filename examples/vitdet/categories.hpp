@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "../trainer/classes.hpp"
+#include "../common/classes.hpp"
 #include "box_set.hpp"
 
 namespace trainer {

@@ -11,7 +11,7 @@
 
 #include <retape/data/box_ap.hpp>
 
-#include "../trainer/image_input.hpp"
+#include "../common/image_input.hpp"
 #include "box_set.hpp"
 #include "categories.hpp"
 #include "picture.hpp"

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "../trainer/annotation_files.hpp"
-#include "../trainer/image_flags.hpp"
+#include "../common/annotation_files.hpp"
+#include "../common/image_flags.hpp"
 
 namespace trainer {
 

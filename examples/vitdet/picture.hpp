@@ -14,7 +14,7 @@
 #include <retape/data/image_resize.hpp>
 #include <retape/io/xml_text.hpp>
 
-#include "../trainer/text.hpp"
+#include <retape/train/text.hpp>
 #include "box_set.hpp"
 
 namespace trainer {

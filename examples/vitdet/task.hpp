@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "../trainer/model_task.hpp"
+#include "../common/model_task.hpp"
 
 namespace trainer {
 

@@ -123,7 +123,7 @@ add_cuda_test(emulated with_cache 0 "${CMAKE_COMMAND}" -E env RETAPE_CUDA_CACHE=
 if(TARGET train_vit)
   file(CONFIGURE OUTPUT trainers_emulated.cpp CONTENT
     "#include \"${PROJECT_BINARY_DIR}/examples/trainers.cu\"
-#include \"${PROJECT_SOURCE_DIR}/examples/trainer/gpu.cpp\"\n")
+#include \"${PROJECT_SOURCE_DIR}/examples/common/gpu.cpp\"\n")
   add_library(trainers_emulated OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers_emulated.cpp")
   target_link_libraries(trainers_emulated PUBLIC emulated retape::io)
   foreach(name train_vit train_bert train_clip train_blip2 train_vitdet)

@@ -1,5 +1,5 @@
 // The input is the value of --memory-budget. A command line's clean refusal is CLI11's error.
-#include "../../examples/trainer/flags.hpp"
+#include <retape/cli/flags.hpp>
 #include "fuzz/target.hpp"
 
 namespace {

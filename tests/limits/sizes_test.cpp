@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "../../examples/trainer/flags.hpp"
+#include <retape/cli/flags.hpp>
 #include "support/memory_cap.hpp"
 
 namespace sizes_limits_test {

@@ -12,7 +12,7 @@
 
 #include <retape/data/tokenizer.hpp>
 
-#include "flags.hpp"
+#include <retape/cli/flags.hpp>
 #include "model_folder.hpp"
 
 namespace trainer {

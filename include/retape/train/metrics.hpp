@@ -16,8 +16,8 @@
 
 #include <retape/io/tensorboard.hpp>
 
-#include "data.hpp"
-#include "run_folder.hpp"
+#include "../../../examples/common/data.hpp"
+#include "retape/train/run_folder.hpp"
 
 namespace trainer {
 

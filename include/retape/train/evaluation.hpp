@@ -8,10 +8,10 @@
 
 #include <retape/frontend.hpp>
 
-#include "batches.hpp"
-#include "metrics.hpp"
-#include "stop_signal.hpp"
-#include "task.hpp"
+#include "retape/train/batches.hpp"
+#include "retape/train/metrics.hpp"
+#include "retape/train/stop_signal.hpp"
+#include "../../../examples/common/task.hpp"
 
 namespace trainer {
 

@@ -9,9 +9,9 @@
 
 #include <retape/frontend.hpp>
 
-#include "data.hpp"
-#include "options.hpp"
-#include "rates.hpp"
+#include "../../../examples/common/data.hpp"
+#include "retape/train/options.hpp"
+#include "../../../examples/common/rates.hpp"
 
 namespace trainer {
 

@@ -8,7 +8,7 @@
 #include <retape/data/loader.hpp>
 #include <retape/dist/sampler.hpp>
 
-#include "data.hpp"
+#include "../../../examples/common/data.hpp"
 
 namespace trainer {
 

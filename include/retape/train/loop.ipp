@@ -1,5 +1,5 @@
 // The training loop that the trainers share. One process is the case of one rank.
-#include "loop.hpp"
+#include "../../../examples/common/loop.hpp"
 
 #include <cmath>
 #include <filesystem>
@@ -12,21 +12,21 @@
 
 #include <retape/frontend.hpp>
 
-#include "batches.hpp"
-#include "evaluation.hpp"
-#include "memory.hpp"
-#include "metrics.hpp"
-#include "model_folder.hpp"
-#include "optimization.hpp"
-#include "plan.hpp"
-#include "progress.hpp"
-#include "run_folder.hpp"
-#include "saves.hpp"
-#include "stop_signal.hpp"
-#include "stopwatch.hpp"
-#include "summary.hpp"
-#include "task.hpp"
-#include "trace_file.hpp"
+#include "retape/train/batches.hpp"
+#include "retape/train/evaluation.hpp"
+#include "retape/train/memory.hpp"
+#include "retape/train/metrics.hpp"
+#include "../../../examples/common/model_folder.hpp"
+#include "../../../examples/common/optimization.hpp"
+#include "retape/train/plan.hpp"
+#include "retape/train/progress.hpp"
+#include "retape/train/run_folder.hpp"
+#include "retape/train/saves.hpp"
+#include "retape/train/stop_signal.hpp"
+#include "retape/train/stopwatch.hpp"
+#include "retape/train/summary.hpp"
+#include "../../../examples/common/task.hpp"
+#include "retape/train/trace_file.hpp"
 
 namespace trainer {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "options.hpp"
+#include <retape/train/options.hpp>
 
 namespace trainer {
 

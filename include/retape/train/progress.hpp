@@ -8,9 +8,9 @@
 #include <iostream>
 #include <string>
 
-#include "metrics.hpp"
-#include "stopwatch.hpp"
-#include "text.hpp"
+#include "retape/train/metrics.hpp"
+#include "retape/train/stopwatch.hpp"
+#include "retape/train/text.hpp"
 
 namespace trainer {
 

@@ -11,7 +11,7 @@
 
 #include <retape/io/files/durable_folder.hpp>
 
-#include "options.hpp"
+#include "retape/train/options.hpp"
 
 namespace trainer {
 

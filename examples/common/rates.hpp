@@ -9,7 +9,7 @@
 
 #include <retape/optim/lr_schedule.hpp>
 
-#include "options.hpp"
+#include <retape/train/options.hpp>
 
 namespace trainer {
 

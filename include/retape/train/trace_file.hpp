@@ -10,7 +10,7 @@
 
 #include <retape/io/chrome_trace.hpp>
 
-#include "options.hpp"
+#include "retape/train/options.hpp"
 
 namespace trainer {
 

@@ -15,10 +15,10 @@
 
 #include <retape/io/files/durable_folder.hpp>
 
-#include "data.hpp"
-#include "earlier_run.hpp"
-#include "output_lock.hpp"
-#include "text.hpp"
+#include "../../../examples/common/data.hpp"
+#include "retape/train/earlier_run.hpp"
+#include "retape/train/output_lock.hpp"
+#include "retape/train/text.hpp"
 
 namespace trainer {
 

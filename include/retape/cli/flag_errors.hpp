@@ -14,7 +14,7 @@
 
 #include <retape/data/text_file.hpp>
 
-#include "options.hpp"
+#include "retape/train/options.hpp"
 
 namespace trainer {
 

@@ -8,7 +8,7 @@
 #include <retape/data/image_folder.hpp>
 
 #include "data.hpp"
-#include "flags.hpp"
+#include <retape/cli/flags.hpp>
 
 namespace trainer {
 

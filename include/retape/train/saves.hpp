@@ -13,11 +13,11 @@
 
 #include <retape/io/save_history.hpp>
 
-#include "data.hpp"
-#include "plan.hpp"
-#include "run_folder.hpp"
-#include "run_record.hpp"
-#include "stopwatch.hpp"
+#include "../../../examples/common/data.hpp"
+#include "retape/train/plan.hpp"
+#include "retape/train/run_folder.hpp"
+#include "retape/train/run_record.hpp"
+#include "retape/train/stopwatch.hpp"
 
 namespace trainer {
 

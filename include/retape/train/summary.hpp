@@ -8,11 +8,11 @@
 #include <retape/cpu/threads.hpp>
 #include <retape/frontend.hpp>
 
-#include "gpu.hpp"
-#include "metrics.hpp"
-#include "plan.hpp"
-#include "task.hpp"
-#include "text.hpp"
+#include "../../../examples/common/gpu.hpp"
+#include "retape/train/metrics.hpp"
+#include "retape/train/plan.hpp"
+#include "../../../examples/common/task.hpp"
+#include "retape/train/text.hpp"
 
 namespace trainer {
 

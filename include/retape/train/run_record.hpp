@@ -13,9 +13,9 @@
 #include <retape/io/files/file_tree.hpp>
 #include <retape/io/saved_state.hpp>
 
-#include "checksum.hpp"
-#include "data.hpp"
-#include "model_folder.hpp"
+#include "retape/train/checksum.hpp"
+#include "../../../examples/common/data.hpp"
+#include "../../../examples/common/model_folder.hpp"
 
 namespace trainer {
 

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "options.hpp"
+#include "retape/train/options.hpp"
 
 namespace trainer {
 

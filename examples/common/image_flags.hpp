@@ -7,7 +7,7 @@
 #include <retape/core/size2d.hpp>
 #include <retape/data/augmentation.hpp>
 
-#include "flags.hpp"
+#include <retape/cli/flags.hpp>
 
 namespace trainer {
 

@@ -11,7 +11,7 @@
 #include <retape/frontend.hpp>
 #include <retape/io/memory_chart.hpp>
 
-#include "options.hpp"
+#include "retape/train/options.hpp"
 
 namespace trainer {
 

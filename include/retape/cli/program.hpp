@@ -12,9 +12,9 @@
 
 #include <retape/mpi.hpp>
 
-#include "flags.hpp"
-#include "options.hpp"
-#include "standard_streams.hpp"
+#include "retape/cli/flags.hpp"
+#include "retape/train/options.hpp"
+#include "retape/train/standard_streams.hpp"
 
 namespace trainer {
 

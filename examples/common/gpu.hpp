@@ -6,7 +6,7 @@
 
 #include <retape/dist/world.hpp>
 
-#include "options.hpp"
+#include <retape/train/options.hpp>
 
 namespace trainer {
 

@@ -6,7 +6,7 @@
 #include <retape/io/pretrained.hpp>
 
 #include "data.hpp"
-#include "options.hpp"
+#include <retape/train/options.hpp>
 
 namespace trainer {
 

@@ -11,7 +11,7 @@
 #include <retape/frontend.hpp>
 
 #include "model_folder.hpp"
-#include "options.hpp"
+#include <retape/train/options.hpp>
 #include "rates.hpp"
 #include "task.hpp"
 

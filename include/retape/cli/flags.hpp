@@ -14,9 +14,9 @@
 
 #include <retape/dist/collectives.hpp>
 
-#include "flag_errors.hpp"
-#include "gpu.hpp"
-#include "options.hpp"
+#include "retape/cli/flag_errors.hpp"
+#include "../../../examples/common/gpu.hpp"
+#include "retape/train/options.hpp"
 
 namespace trainer {
 

@@ -1,0 +1,1 @@
+#include <retape/train/loop.ipp>
