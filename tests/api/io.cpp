@@ -12,8 +12,6 @@
 #include <retape/io/safetensors.hpp>
 #include <retape/io/safetensors/writer.hpp>
 #include <retape/io/save_history.hpp>
-#include <retape/io/save_state.hpp>
-#include <retape/io/saved_state.hpp>
 #include <retape/io/tensorboard.hpp>
 #include <retape/retape.hpp>
 

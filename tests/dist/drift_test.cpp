@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include <retape/io/pretrained.hpp>
-#include <retape/io/save_state.hpp>
+#include <retape/io/state/save_state.hpp>
 #include <retape/mpi.hpp>
 
 #include "dist/pair.hpp"

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "retape/io/saved_state.hpp"
+#include "retape/io/state/saved_state.hpp"
 #include "support/run_of_version_1.hpp"
 
 namespace version_1_test {

@@ -9,7 +9,7 @@
 #include <retape/data/table.hpp>
 #include <retape/data/tokenizer.hpp>
 #include <retape/io/safetensors.hpp>
-#include <retape/io/saved_state.hpp>
+#include <retape/io/state/saved_state.hpp>
 
 #include "limits/stored_files.hpp"
 #include "support/memory_cap.hpp"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <retape/io/saved_state.hpp>
+#include <retape/io/state/saved_state.hpp>
 #include <retape/retape.hpp>
 
 #include "limits/stored_files.hpp"

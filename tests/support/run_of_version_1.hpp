@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include <retape/io/training_state.hpp>
+#include <retape/io/save_history.hpp>
 #include <retape/retape.hpp>
 
 namespace retape::testing {

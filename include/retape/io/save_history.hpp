@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "retape/io/saved_state.hpp"
+#include "retape/io/state/saved_state.hpp"
 
 namespace retape::io {
 

@@ -11,11 +11,11 @@
 
 #include <retape/data/number.hpp>
 #include <retape/io/files/file_tree.hpp>
-#include <retape/io/saved_state.hpp>
+#include <retape/io/state/saved_state.hpp>
 
-#include "retape/train/checksum.hpp"
 #include "../../../examples/common/data.hpp"
 #include "../../../examples/common/model_folder.hpp"
+#include "retape/train/checksum.hpp"
 
 namespace trainer {
 

@@ -10,7 +10,7 @@
 
 #include "retape/io/files/durable_folder.hpp"
 #include "retape/io/safetensors/writer.hpp"
-#include "retape/io/training_state.hpp"
+#include "retape/io/state/training_state.hpp"
 
 namespace retape {
 

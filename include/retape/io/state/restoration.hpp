@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "retape/io/safetensors.hpp"
-#include "retape/io/save_state.hpp"
+#include "retape/io/state/save_state.hpp"
 
 namespace retape::detail {
 

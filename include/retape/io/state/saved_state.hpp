@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "retape/io/restoration.hpp"
+#include "retape/io/state/restoration.hpp"
 
 namespace retape {
 
