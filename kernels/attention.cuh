@@ -24,13 +24,13 @@ struct OverScores {
   }
 };
 
-/// Scores [matrices, rows, pitch]. Matrix m is head m % heads of sequence m / heads, and columns
-/// from `keys` on are padding that aligns the rows.
+/// Scores [matrices, rows, padded_keys]. Matrix m is head m % heads of sequence m / heads, and
+/// columns from `keys` on are padding that aligns the rows.
 struct ScoreTile {
   Index heads;
   Index queries;
   Index keys;
-  Index pitch;
+  Index padded_keys;
   Index first_matrix;
   Index matrices;
   Index first_query;
@@ -53,7 +53,7 @@ class ScoreRow {
 
  public:
   __device__ ScoreRow(const ScoreTile& tile, const ScoreRules<T>& rules, const C* products)
-      : span{row_index() * tile.pitch, tile.pitch, true},
+      : span{row_index() * tile.padded_keys, tile.padded_keys, true},
         rules_(rules),
         products_(products + span.start),
         keys_(tile.keys) {
@@ -178,7 +178,7 @@ struct AddToBias {
     for (Index m = local; m < end; m += step) {
       for (Index r = row; r < (bias.query_stride == 0 ? tile.rows : row + 1); ++r) {
         for (Index k = key; k < (bias.key_stride == 0 ? tile.keys : key + 1); ++k) {
-          sum += score_grads[(m * tile.rows + r) * tile.pitch + k];
+          sum += score_grads[(m * tile.rows + r) * tile.padded_keys + k];
         }
       }
     }

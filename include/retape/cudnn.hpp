@@ -3,8 +3,8 @@
 // from a static library: nothing refers to it.
 #pragma once
 
-#include "retape/cuda/cudnn_attention.hpp"
-#include "retape/cuda/cudnn_convolution.hpp"
+#include "retape/cuda/cudnn/attention.hpp"
+#include "retape/cuda/cudnn/convolution.hpp"
 
 namespace retape::detail::gpu::cudnn {
 

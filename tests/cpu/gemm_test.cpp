@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include <retape/cpu/blocked_gemm.hpp>
+#include <retape/cpu/gemm/blocked.hpp>
 #include <retape/cpu/products.hpp>
 
 #include "support/threads.hpp"
@@ -24,8 +24,8 @@ enum class Start : std::uint8_t { zeros, bias, out };
 /// What lies between its rows is NaN, and nothing lies beyond the last.
 struct Matrix {
   Matrix(Index rows, Index columns, bool is_transposed, Index gap, std::mt19937& random)
-      : transposed(is_transposed), pitch((transposed ? rows : columns) + gap) {
-    values.assign((transposed ? columns : rows) * pitch - gap,
+      : transposed(is_transposed), leading_dimension((transposed ? rows : columns) + gap) {
+    values.assign((transposed ? columns : rows) * leading_dimension - gap,
                   std::numeric_limits<float>::quiet_NaN());
     for (Index i = 0; i < rows * columns; ++i) {
       values[place(i / columns, i % columns)] = static_cast<float>(random() % 9) - 4;
@@ -33,16 +33,16 @@ struct Matrix {
   }
 
   Index place(Index row, Index column) const {
-    return transposed ? column * pitch + row : row * pitch + column;
+    return transposed ? column * leading_dimension + row : row * leading_dimension + column;
   }
-  cpu::GemmOperand<float> operand() const { return {values.data(), pitch, transposed}; }
+  cpu::GemmOperand<float> operand() const { return {values.data(), leading_dimension, transposed}; }
 
   retape::detail::Strided<const float> strided(Index rows, Index columns) const {
     return {values.data(), {{rows, columns}, {place(1, 0), place(0, 1)}}};
   }
 
   bool transposed;
-  Index pitch;
+  Index leading_dimension;
   std::vector<float> values;
 };
 

@@ -1,6 +1,6 @@
 // Compiled for the narrowest vectors and linked before the tests of wider ones, which fail if the
 // linker gives them any of this code.
-#include <retape/cpu/blocked_gemm.hpp>
+#include <retape/cpu/gemm/blocked.hpp>
 
 void multiply_with_narrow_vectors(const retape::detail::cpu::GemmArguments<float>& args) {
   retape::detail::cpu::blocked_gemm(args);

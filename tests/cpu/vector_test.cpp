@@ -34,17 +34,17 @@ TEST_CASE("vectors of Philox blocks hold the words of single ones, past 2^32 blo
 TEST_CASE_TEMPLATE("a transpose moves each element, and writes nowhere else", T, float, double) {
   for (const Index rows : {1, 7, 16, 37}) {
     for (const Index columns : {3, 16, 33}) {
-      const Index from_pitch = columns + 2;
-      const Index to_pitch = rows + 1;
-      std::vector<T> from(rows * from_pitch);
+      const Index from_row_stride = columns + 2;
+      const Index to_row_stride = rows + 1;
+      std::vector<T> from(rows * from_row_stride);
       std::iota(from.begin(), from.end(), T{1});
-      std::vector<T> expected(columns * to_pitch);
+      std::vector<T> expected(columns * to_row_stride);
       std::vector<T> to = expected;
       for (Index i = 0; i < rows * columns; ++i) {
-        expected[i % columns * to_pitch + i / columns] =
-            from[i / columns * from_pitch + i % columns];
+        expected[i % columns * to_row_stride + i / columns] =
+            from[i / columns * from_row_stride + i % columns];
       }
-      cpu::transpose(from.data(), from_pitch, rows, columns, to.data(), to_pitch);
+      cpu::transpose(from.data(), from_row_stride, rows, columns, to.data(), to_row_stride);
       CHECK(to == expected);
     }
   }

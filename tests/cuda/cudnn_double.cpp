@@ -9,7 +9,7 @@
 
 #include <retape/core/allocation_hooks.hpp>
 #include <retape/core/dtype.hpp>
-#include <retape/cuda/fused_attention.hpp>
+#include <retape/cuda/attention/fused.hpp>
 #include <retape/cuda/runtime.hpp>
 
 namespace {

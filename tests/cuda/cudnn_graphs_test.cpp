@@ -1,7 +1,5 @@
 // The real cuDNN, without a GPU. Given a description of a device, and the toolkit's stub in place
 // of the driver, it chooses engines and compiles their kernels; it can only not load them.
-#include "retape/cuda/cudnn_graphs.hpp"
-
 #include <dlfcn.h>
 #include <doctest/doctest.h>
 
@@ -13,7 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "retape/cuda/cudnn_plans.hpp"
+#include "retape/cuda/cudnn/graphs.hpp"
+#include "retape/cuda/cudnn/plans.hpp"
 #include "retape/cudnn.hpp"
 
 using namespace retape;

@@ -27,8 +27,8 @@ endfunction()
 
 add_mutant(removed_barrier kernels/row.cuh
   "__syncthreads();  // every warp has written" "" "a row of several warps*")
-add_mutant(wrong_leading_dimension cuda/gemm_plan.hpp
-  "columns, rows, form.pitch)" "columns, rows, columns)" "a product of rows with gaps*")
+add_mutant(wrong_leading_dimension cuda/gemm/plan.hpp
+  "columns, rows, form.leading_dimension)" "columns, rows, columns)" "a product of rows with gaps*")
 add_mutant(dropped_event_wait cuda/uploads.hpp
   "landed_.block(cuda::stream());" "" "a large upload*")
 add_mutant(dropped_wait_for_compute dist/nccl_communicator.hpp

@@ -59,7 +59,7 @@ struct Layout {
   }
 
   /// The step along `outer`, if matrices are stored with `inner` as their contiguous axis.
-  std::optional<Index> pitch(int outer, int inner) const {
+  std::optional<Index> leading_dimension(int outer, int inner) const {
     const Index width = shape[inner];
     if (width != 1 && strides[inner] != 1) return std::nullopt;
     if (shape[outer] == 1) return width;

@@ -2,7 +2,7 @@
 // each tile's probabilities from them.
 #pragma once
 
-#include "retape/cpu/attention_panels.hpp"
+#include "retape/cpu/attention/panels.hpp"
 #include "retape/cpu/reduction.hpp"
 
 namespace retape::detail::cpu {
@@ -90,9 +90,15 @@ struct Attention {
         const Tile tile{query, rows, key, std::min(tile_keys, keys - key)};
         head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
         exponentiate_scores(head, tile, peak.data(), total.data(), p);
-        TileProduct<C>{p.scores[0],    p.scores.pitch(), 1,
-                       p.value[key],   p.value.pitch(),  p.sums[0],
-                       p.sums.pitch(), tile.columns,     p.sums[0]}
+        TileProduct<C>{p.scores[0],
+                       p.scores.leading_dimension(),
+                       1,
+                       p.value[key],
+                       p.value.leading_dimension(),
+                       p.sums[0],
+                       p.sums.leading_dimension(),
+                       tile.columns,
+                       p.sums[0]}
             .run(tile.rows, p.sums.columns());
       }
 
@@ -183,9 +189,14 @@ struct Attention {
                                    const C* normalisers, const C* along,
                                    const Strided<C>& bias_grad, AttentionPanels<C>& p) {
     head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
-    TileProduct<C>{p.output_grad[tile.query], p.output_grad.pitch(), 1,
-                   p.value_t[0] + tile.key,   p.value_t.pitch(),     p.score_grads[0],
-                   p.score_grads.pitch(),     head.value_width}
+    TileProduct<C>{p.output_grad[tile.query],
+                   p.output_grad.leading_dimension(),
+                   1,
+                   p.value_t[0] + tile.key,
+                   p.value_t.leading_dimension(),
+                   p.score_grads[0],
+                   p.score_grads.leading_dimension(),
+                   head.value_width}
         .run(tile.rows, tile.padded_columns());
 
     RandomWords random;
@@ -243,19 +254,29 @@ struct Attention {
   static void spread_tile_gradients(const Tile& tile, const AttentionGradients<T>& grads,
                                     AttentionPanels<C>& p) {
     const auto onto_keys = [&](const Panel<C>& weights, const Panel<C>& rows, Panel<C>& target) {
-      TileProduct<C>{weights[0],      1,
-                     weights.pitch(), rows[tile.query],
-                     rows.pitch(),    target[tile.key],
-                     target.pitch(),  tile.rows,
+      TileProduct<C>{weights[0],
+                     1,
+                     weights.leading_dimension(),
+                     rows[tile.query],
+                     rows.leading_dimension(),
+                     target[tile.key],
+                     target.leading_dimension(),
+                     tile.rows,
                      target[tile.key]}
           .run(tile.columns, target.columns());
     };
     if (grads.value != nullptr) onto_keys(p.scores, p.output_grad, p.value_grad);
     if (grads.key != nullptr) onto_keys(p.score_grads, p.query, p.key_grad);
     if (grads.query == nullptr) return;
-    TileProduct<C>{p.score_grads[0], p.score_grads.pitch(), 1,
-                   p.key[tile.key],  p.key.pitch(),         p.sums[0],
-                   p.sums.pitch(),   tile.columns,          p.sums[0]}
+    TileProduct<C>{p.score_grads[0],
+                   p.score_grads.leading_dimension(),
+                   1,
+                   p.key[tile.key],
+                   p.key.leading_dimension(),
+                   p.sums[0],
+                   p.sums.leading_dimension(),
+                   tile.columns,
+                   p.sums[0]}
         .run(tile.rows, p.sums.columns());
   }
 };

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "retape/cpu/copy.hpp"
-#include "retape/cpu/gemm.hpp"
+#include "retape/cpu/gemm/gemm.hpp"
 #include "retape/cpu/memory.hpp"
 
 namespace retape::detail::cpu {
@@ -16,7 +16,7 @@ class MatrixBatch {
   explicit MatrixBatch(const Strided<const T>& source) : layout_(source.layout) {
     if constexpr (std::same_as<T, C>) {
       data_ = source.data;
-      if (layout_.pitch(-2, -1) || layout_.pitch(-1, -2)) return;
+      if (layout_.leading_dimension(-2, -1) || layout_.leading_dimension(-1, -2)) return;
     }
     // Matrices that broadcasting repeats are copied once.
     Layout distinct = source.layout;
@@ -36,7 +36,7 @@ class MatrixBatch {
       offset += matrix % layout_.shape[axis] * layout_.strides[axis];
       matrix /= layout_.shape[axis];
     }
-    const std::optional<Index> by_rows = layout_.pitch(-2, -1);
+    const std::optional<Index> by_rows = layout_.leading_dimension(-2, -1);
     return {data_ + offset, by_rows.value_or(layout_.strides[-1]), !by_rows};
   }
 

@@ -108,12 +108,13 @@ template <class C, Index half>
 
 /// Transposes a square of `vector_size` rows.
 template <class C>
-[[gnu::noinline]] void transpose_square(const C* from, Index from_pitch, C* to, Index to_pitch) {
+[[gnu::noinline]] void transpose_square(const C* from, Index from_row_stride, C* to,
+                                        Index to_row_stride) {
   constexpr Index n = vector_size<C>;
   Vector<C> rows[n];   // NOLINT(*-avoid-c-arrays): std::array would drop the vector attribute
   Vector<C> mixed[n];  // NOLINT(*-avoid-c-arrays)
 #pragma GCC unroll 16
-  for (Index i = 0; i < n; ++i) rows[i] = load_vector(from + i * from_pitch);
+  for (Index i = 0; i < n; ++i) rows[i] = load_vector(from + i * from_row_stride);
 #pragma GCC unroll 4
   for (Index span = 1; span < n; span *= 2) {
 #pragma GCC unroll 8
@@ -125,16 +126,18 @@ template <class C>
     for (Index i = 0; i < n; ++i) rows[i] = mixed[i];
   }
 #pragma GCC unroll 16
-  for (Index i = 0; i < n; ++i) store_vector(rows[i], to + i * to_pitch);
+  for (Index i = 0; i < n; ++i) store_vector(rows[i], to + i * to_row_stride);
 }
 
 /// to[column][row] = from[row][column].
 template <class C>
-void transpose(const C* from, Index from_pitch, Index rows, Index columns, C* to, Index to_pitch) {
+void transpose(const C* from, Index from_row_stride, Index rows, Index columns, C* to,
+               Index to_row_stride) {
   constexpr Index n = vector_size<C>;
   if (rows < n || columns < n) {
     for (Index row = 0; row < rows; ++row) {
-      for (Index i = 0; i < columns; ++i) to[i * to_pitch + row] = from[row * from_pitch + i];
+      for (Index i = 0; i < columns; ++i)
+        to[i * to_row_stride + row] = from[row * from_row_stride + i];
     }
     return;
   }
@@ -142,8 +145,8 @@ void transpose(const C* from, Index from_pitch, Index rows, Index columns, C* to
     for (Index next_column = 0; next_column < columns; next_column += n) {
       const Index row = std::min(next_row, rows - n);  // the last squares overlap those before
       const Index column = std::min(next_column, columns - n);
-      transpose_square(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row,
-                       to_pitch);
+      transpose_square(from + row * from_row_stride + column, from_row_stride,
+                       to + column * to_row_stride + row, to_row_stride);
     }
   }
 }

@@ -5,9 +5,9 @@
 
 #include <string_view>
 
+#include "retape/cuda/attention/fused_call.hpp"
+#include "retape/cuda/attention/tiled.hpp"
 #include "retape/cuda/attention_paths.hpp"
-#include "retape/cuda/fused_call.hpp"
-#include "retape/cuda/tiled_attention.hpp"
 
 namespace retape::detail::gpu {
 

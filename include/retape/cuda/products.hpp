@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "retape/cuda/gemm.hpp"
+#include "retape/cuda/gemm/gemm.hpp"
 
 namespace retape::detail::gpu {
 
@@ -25,10 +25,12 @@ class MatrixBatch {
     const auto& [shape, strides, offset] = source.layout;
     const int axes = shape.rank() - 2;
     const Layout batch = Layout{shape.slice(0, axes), strides.slice(0, axes)}.collapsed();
-    const std::optional<Index> by_rows = source.layout.pitch(-2, -1);
-    const std::optional<Index> pitch = by_rows ? by_rows : source.layout.pitch(-1, -2);
-    if (!pitch || batch.shape.rank() > 1) return false;
-    matrices_ = {first_of(source), {*pitch, !by_rows, batch.shape[0] > 1 ? batch.strides[0] : 0}};
+    const std::optional<Index> by_rows = source.layout.leading_dimension(-2, -1);
+    const std::optional<Index> leading_dimension =
+        by_rows ? by_rows : source.layout.leading_dimension(-1, -2);
+    if (!leading_dimension || batch.shape.rank() > 1) return false;
+    matrices_ = {first_of(source),
+                 {*leading_dimension, !by_rows, batch.shape[0] > 1 ? batch.strides[0] : 0}};
     return true;
   }
 

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "retape/core/error.hpp"
-#include "retape/cuda/cudnn_graphs.hpp"
-#include "retape/cuda/fused_attention.hpp"
+#include "retape/cuda/attention/fused.hpp"
+#include "retape/cuda/cudnn/graphs.hpp"
 
 namespace retape::detail::gpu::cudnn {
 

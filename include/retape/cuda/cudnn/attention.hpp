@@ -5,8 +5,8 @@
 #include <functional>
 #include <utility>
 
-#include "retape/cuda/cudnn_library.hpp"
-#include "retape/cuda/fused_attention.hpp"
+#include "retape/cuda/attention/fused.hpp"
+#include "retape/cuda/cudnn/library.hpp"
 
 namespace retape::detail::gpu::cudnn {
 

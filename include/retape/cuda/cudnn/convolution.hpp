@@ -1,8 +1,8 @@
 // Convolutions through cuDNN.
 #pragma once
 
-#include "retape/cuda/cudnn_convolution_graph.hpp"
-#include "retape/cuda/cudnn_library.hpp"
+#include "retape/cuda/cudnn/convolution_graph.hpp"
+#include "retape/cuda/cudnn/library.hpp"
 
 namespace retape::detail::gpu::cudnn {
 

@@ -4,17 +4,19 @@
 
 namespace retape::detail::cpu {
 
-/// A row-major matrix, or the transpose of one, with `pitch` elements from one stored row to the
-/// next.
+/// A row-major matrix, or the transpose of one, with `leading_dimension` elements from one stored
+/// row to the next.
 template <class C>
 struct GemmOperand {
   const C* data;
-  Index pitch;
+  Index leading_dimension;
   bool transposed;
 
   /// The part from that element on.
   GemmOperand from(Index row, Index column) const {
-    return {data + (transposed ? column * pitch + row : row * pitch + column), pitch, transposed};
+    return {
+        data + (transposed ? column * leading_dimension + row : row * leading_dimension + column),
+        leading_dimension, transposed};
   }
 };
 

@@ -5,7 +5,7 @@
 #error "nvcc strips Eigen of its SIMD: include retape/cuda.hpp here, and retape.hpp in .cpp files"
 #endif
 
-#include "retape/cpu/blocked_gemm.hpp"
+#include "retape/cpu/gemm/blocked.hpp"
 
 // With AVX-512, GCC finds false uninitialised values in its own intrinsics, despite -isystem.
 #pragma GCC diagnostic push
@@ -40,12 +40,13 @@ template <class C>
   using RowMajor = Eigen::Matrix<C, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   using ColumnMajor = Eigen::Matrix<C, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor>;
   const auto with_matrix = [](GemmOperand<C> operand, Index rows, Index columns, const auto& use) {
-    using Pitch = Eigen::OuterStride<>;
+    using Stride = Eigen::OuterStride<>;
     if (operand.transposed) {
-      use(Eigen::Map<const ColumnMajor, 0, Pitch>(operand.data, rows, columns,
-                                                  Pitch(operand.pitch)));
+      use(Eigen::Map<const ColumnMajor, 0, Stride>(operand.data, rows, columns,
+                                                   Stride(operand.leading_dimension)));
     } else {
-      use(Eigen::Map<const RowMajor, 0, Pitch>(operand.data, rows, columns, Pitch(operand.pitch)));
+      use(Eigen::Map<const RowMajor, 0, Stride>(operand.data, rows, columns,
+                                                Stride(operand.leading_dimension)));
     }
   };
   write_start(args);
@@ -74,9 +75,10 @@ template <std::same_as<float> C>
 #if defined(RETAPE_USE_ONEDNN) && !defined(__FMA__)
   const auto& [size, a, b, out, start] = args;
   if (start != nullptr) write_start(args);
-  const dnnl_status_t status = dnnl_sgemm(
-      a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns, size.depth, 1.0F,
-      a.data, a.pitch, b.data, b.pitch, start != nullptr ? 1.0F : 0.0F, out, size.columns);
+  const dnnl_status_t status =
+      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns,
+                 size.depth, 1.0F, a.data, a.leading_dimension, b.data, b.leading_dimension,
+                 start != nullptr ? 1.0F : 0.0F, out, size.columns);
   require(status == dnnl_success, "matmul", "oneDNN failed with status ", static_cast<int>(status));
 #else
   blocked_gemm(args);

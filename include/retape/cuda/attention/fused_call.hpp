@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "retape/core/kernel_arguments.hpp"
+#include "retape/cuda/attention/fused.hpp"
 #include "retape/cuda/copy.hpp"
-#include "retape/cuda/fused_attention.hpp"
 #include "retape/kernels/key_order.cuh"
 
 namespace retape::detail::gpu {

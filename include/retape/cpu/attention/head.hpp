@@ -6,10 +6,10 @@
 
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/core/math.hpp"
-#include "retape/cpu/attention_fetch.hpp"
-#include "retape/cpu/panel.hpp"
+#include "retape/cpu/attention/prefetch.hpp"
+#include "retape/cpu/gemm/panel.hpp"
+#include "retape/cpu/gemm/tile_product.hpp"
 #include "retape/cpu/random.hpp"
-#include "retape/cpu/tile_product.hpp"
 
 namespace retape::detail::cpu {
 
@@ -101,7 +101,8 @@ class AttentionHead {
     pack(source, true, 1, packed);
     std::fill(packed[keys], packed[padded_keys], C{0});
     panel.resize(packed.columns(), keys);
-    transpose(packed[0], packed.pitch(), padded_keys, packed.columns(), panel[0], panel.pitch());
+    transpose(packed[0], packed.leading_dimension(), padded_keys, packed.columns(), panel[0],
+              panel.leading_dimension());
   }
 
   /// One row with 0 for each key that counts, and -inf for padding of either kind.
@@ -119,8 +120,14 @@ class AttentionHead {
   [[gnu::noinline, gnu::flatten]] void score(const Tile& tile, const Panel<C>& query,
                                              const Panel<C>& key_t, const Panel<C>& key_mask,
                                              Panel<C>& scores) const {
-    TileProduct<C>{query[tile.query], query.pitch(),  1,    key_t[0] + tile.key, key_t.pitch(),
-                   scores[0],         scores.pitch(), width}
+    TileProduct<C>{query[tile.query],
+                   query.leading_dimension(),
+                   1,
+                   key_t[0] + tile.key,
+                   key_t.leading_dimension(),
+                   scores[0],
+                   scores.leading_dimension(),
+                   width}
         .run(tile.rows, tile.padded_columns());
 
     for (Index row = 0; args.bias.data != nullptr && row < tile.rows; ++row) {

@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "retape/cuda/copy.hpp"
-#include "retape/cuda/gemm_plan.hpp"
+#include "retape/cuda/gemm/plan.hpp"
 
 namespace retape::detail::gpu {
 
@@ -62,7 +62,7 @@ struct Matrices {
   MatrixForm form;
 
   Matrices<const T> transposed() const {
-    return {data, {form.pitch, !form.transposed, form.batch_stride}};
+    return {data, {form.leading_dimension, !form.transposed, form.batch_stride}};
   }
   template <std::same_as<const T> U>
   operator Matrices<U>() const {
@@ -112,7 +112,7 @@ void gemm(const GemmSize& size, const Matrices<const T>& a, const Matrices<const
     if (run(bias, add)) continue;
     if (bias != nullptr) {  // without the epilogue
       const Layout rows{{part.batch, part.rows, part.columns},
-                        {out.form.batch_stride, out.form.pitch, 1}};
+                        {out.form.batch_stride, out.form.leading_dimension, 1}};
       Copying::copy(
           Strided<const Out>{bias, Layout::contiguous({part.columns}).expanded(rows.shape)},
           Strided<Out>{target, rows});

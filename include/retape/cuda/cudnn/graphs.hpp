@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "retape/cuda/fused_attention.hpp"
+#include "retape/cuda/attention/fused.hpp"
 
 namespace retape::detail::gpu::cudnn {
 

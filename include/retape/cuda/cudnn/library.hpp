@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "retape/core/error.hpp"
-#include "retape/cuda/cudnn_graphs.hpp"
-#include "retape/cuda/cudnn_plans.hpp"
+#include "retape/cuda/cudnn/graphs.hpp"
+#include "retape/cuda/cudnn/plans.hpp"
 #include "retape/cuda/memory.hpp"
 #include "retape/cuda/runtime.hpp"
 

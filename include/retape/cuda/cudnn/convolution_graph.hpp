@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "retape/cuda/cudnn_graphs.hpp"
-#include "retape/cuda/cudnn_plans.hpp"
+#include "retape/cuda/cudnn/graphs.hpp"
+#include "retape/cuda/cudnn/plans.hpp"
 #include "retape/cuda/library_convolution.hpp"
 
 namespace retape::detail::gpu::cudnn {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "retape/core/bytes.hpp"
-#include "retape/cpu/attention_head.hpp"
+#include "retape/cpu/attention/head.hpp"
 #include "retape/cpu/memory.hpp"
 
 namespace retape::detail::cpu {

@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <utility>
 
-#include "retape/cpu/gemm_arguments.hpp"
-#include "retape/cpu/panel.hpp"
+#include "retape/cpu/gemm/arguments.hpp"
+#include "retape/cpu/gemm/panel.hpp"
+#include "retape/cpu/gemm/tile_product.hpp"
 #include "retape/cpu/threads.hpp"
-#include "retape/cpu/tile_product.hpp"
 
 namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
@@ -59,22 +59,24 @@ class GemmSlice {
     }
 
     const GemmOperand<float> a = args_.a.from(row, 0);
-    const Index pitch = args_.size.columns;
-    TileProduct<float> tile{a.data, a.pitch, 1, nullptr, panel_width, nullptr, pitch, depth_};
+    const Index leading_dimension = args_.size.columns;
+    TileProduct<float> tile{a.data,  a.leading_dimension, 1,     nullptr, panel_width,
+                            nullptr, leading_dimension,   depth_};
     if (a.transposed) {
       tile.a = pack_transposed_a(a, rows, buffers.a);
       tile.a_row_stride = 1;
       tile.a_depth_stride = block_height;
     }
-    if (args_.start != args_.out) tile.start_pitch = 0;
+    if (args_.start != args_.out) tile.start_row_stride = 0;
 
     const Index steps = ceil_div(columns, panel_width) * 2 * std::max<Index>(depth_ - 24, 1);
     Lookahead next_a = ahead_in_a(row, steps);
     Lookahead next_b = ahead_in_b(task % row_blocks_, column, steps);
     for (Index done = 0; done < columns; done += panel_width) {
       tile.b = buffers.b[0] + done * depth_;
-      tile.out = args_.out + row * pitch + column + done;
-      if (args_.start != nullptr) tile.start = args_.start + row * tile.start_pitch + column + done;
+      tile.out = args_.out + row * leading_dimension + column + done;
+      if (args_.start != nullptr)
+        tile.start = args_.start + row * tile.start_row_stride + column + done;
       const Index width = std::min(panel_width, columns - done);
       if (width % vector_size<float> == 0) {
         tile.run(rows, width, next_a, next_b);
@@ -90,13 +92,13 @@ class GemmSlice {
     buffer.resize(rows, width);
     TileProduct<float> padded = tile;
     padded.out = buffer[0];
-    padded.out_pitch = buffer.pitch();
+    padded.out_row_stride = buffer.leading_dimension();
     padded.start = nullptr;
     padded.run(rows, round_up(width, vector_size<float>));
     for (Index row = 0; row < rows; ++row) {
       for (Index i = 0; i < width; ++i) {
-        const float start = tile.start != nullptr ? tile.start[row * tile.start_pitch + i] : 0;
-        tile.out[row * tile.out_pitch + i] = buffer[row][i] + start;
+        const float start = tile.start != nullptr ? tile.start[row * tile.start_row_stride + i] : 0;
+        tile.out[row * tile.out_row_stride + i] = buffer[row][i] + start;
       }
     }
   }
@@ -108,13 +110,13 @@ class GemmSlice {
     if (whole < columns) std::fill_n(last, panel_width * depth_, 0.0F);
     if (b.transposed) {
       for (Index done = 0; done < columns; done += panel_width) {
-        transpose(b.from(0, done).data, b.pitch, std::min(panel_width, columns - done), depth_,
-                  buffer[0] + done * depth_, panel_width);
+        transpose(b.from(0, done).data, b.leading_dimension, std::min(panel_width, columns - done),
+                  depth_, buffer[0] + done * depth_, panel_width);
       }
       return;
     }
     for (Index step = 0, depth = depth_; step < depth; ++step) {
-      const float* from = b.data + step * b.pitch;
+      const float* from = b.data + step * b.leading_dimension;
       float* to = buffer[0] + step * panel_width;
       for (Index done = 0; done < whole; done += panel_width) {
         copy_fixed<panel_width>(from + done, to + done * depth);
@@ -128,7 +130,7 @@ class GemmSlice {
     buffer.resize(1, block_height * depth_);
     float* to = buffer[0];
     for (Index step = 0, depth = depth_; step < depth; ++step, to += block_height) {
-      const float* from = a.data + step * a.pitch;
+      const float* from = a.data + step * a.leading_dimension;
       if (rows == block_height) {
         copy_fixed<block_height>(from, to);
       } else {
@@ -140,7 +142,7 @@ class GemmSlice {
 
   static Lookahead over(GemmOperand<float> block, Index rows, Index columns, Index steps) {
     if (block.transposed) std::swap(rows, columns);
-    return {block.data, block.pitch, 0, rows, columns, steps};
+    return {block.data, block.leading_dimension, 0, rows, columns, steps};
   }
 
   Lookahead ahead_in_a(Index row, Index steps) const {
@@ -164,7 +166,7 @@ class GemmSlice {
     const auto [rows, columns] =
         block.transposed ? std::pair{width, depth_} : std::pair{depth_, width};
     const Index first = row_block % parts * rows / parts;
-    return {block.data, block.pitch, first, ceil_div(rows, parts), columns, steps};
+    return {block.data, block.leading_dimension, first, ceil_div(rows, parts), columns, steps};
   }
 
   static inline std::atomic<std::uint64_t> slices_{0};

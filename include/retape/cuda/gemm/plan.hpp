@@ -22,7 +22,7 @@ inline void check(cublasStatus_t status, std::string_view call) {
 
 /// A batch of row-major matrices, or of their transposes. Distances are in elements.
 struct MatrixForm {
-  Index pitch;
+  Index leading_dimension;
   bool transposed = false;
   Index batch_stride = 0;
 
@@ -106,7 +106,7 @@ class GemmPlan {
                              const MatrixForm& form) {
     if (form.transposed) std::swap(rows, columns);
     cublasLtMatrixLayout_t raw = nullptr;
-    check(cublasLtMatrixLayoutCreate(&raw, type, columns, rows, form.pitch),
+    check(cublasLtMatrixLayoutCreate(&raw, type, columns, rows, form.leading_dimension),
           "cublasLtMatrixLayoutCreate");
     MatrixLayout owned(raw);
     const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "retape/cpu/lookahead.hpp"
+#include "retape/cpu/gemm/lookahead.hpp"
 #include "retape/cpu/vector.hpp"
 
 namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
@@ -22,12 +22,12 @@ struct TileProduct {
   Index a_row_stride;
   Index a_depth_stride;
   const C* b;
-  Index b_pitch;
+  Index b_row_stride;
   C* out;
-  Index out_pitch;
+  Index out_row_stride;
   Index depth;
   const C* start = nullptr;  ///< null for zeros
-  Index start_pitch = out_pitch;
+  Index start_row_stride = out_row_stride;
 
   /// `columns` is a whole number of vectors. For a product whose result is not in the cache, pass
   /// two blocks that are needed next: its strips take turns to fetch them.
@@ -54,7 +54,7 @@ struct TileProduct {
       const C* left[height];
 #pragma GCC unroll 8
       for (Index r = 0; r < height; ++r) left[r] = a + (row + std::min(r, kept - 1)) * a_row_stride;
-      C* to = out + row * out_pitch + column;
+      C* to = out + row * out_row_stride + column;
 
       Vector<C> sums[height][vectors] = {};
       Index left_at = 0;
@@ -68,17 +68,17 @@ struct TileProduct {
           sums[k / vectors][k % vectors] += left[k / vectors][left_at] * right[k % vectors];
         }
         left_at += a_depth_stride;
-        right_at += b_pitch;
+        right_at += b_row_stride;
       };
 
-      const Index right_end = column + depth * b_pitch;
+      const Index right_end = column + depth * b_row_stride;
       if constexpr (sizeof...(Next) == 0) {
         while (right_at != right_end) advance();
       } else {
         const Index results = std::min(kept * vectors, depth);
 #pragma GCC unroll 1
         for (Index k = 0; k < results; ++k) {
-          __builtin_prefetch(to + k / vectors * out_pitch + k % vectors * width, 1);
+          __builtin_prefetch(to + k / vectors * out_row_stride + k % vectors * width, 1);
           advance();
         }
         Lookahead& shared = *std::array{&next...}[row / height % sizeof...(Next)];
@@ -90,16 +90,16 @@ struct TileProduct {
         shared = ahead;
       }
 
-      const C* from = start != nullptr ? start + row * start_pitch + column : nullptr;
-      const Index from_pitch = start_pitch;
-      const Index to_pitch = out_pitch;
+      const C* from = start != nullptr ? start + row * start_row_stride + column : nullptr;
+      const Index from_row_stride = start_row_stride;
+      const Index to_row_stride = out_row_stride;
 #pragma GCC unroll 8
       for (Index r = 0; r < height; ++r) {
         if (r == kept) break;
 #pragma GCC unroll 4
         for (Index v = 0; v < vectors; ++v) {
-          if (from != nullptr) sums[r][v] += load_vector(from + r * from_pitch + v * width);
-          store_vector(sums[r][v], to + r * to_pitch + v * width);
+          if (from != nullptr) sums[r][v] += load_vector(from + r * from_row_stride + v * width);
+          store_vector(sums[r][v], to + r * to_row_stride + v * width);
         }
       }
     }

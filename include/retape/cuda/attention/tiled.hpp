@@ -88,7 +88,7 @@ class TiledAttention {
       score(tile);
       launch("attention", kernels::attention_weights<T>, geometry(tile), tile, rules_,
              products_.data(), weights_.data(), log_sums);
-      multiply({tile.matrices, tile.rows, value_width_, pitch_}, of_tile(weights_, tile),
+      multiply({tile.matrices, tile.rows, value_width_, padded_keys_}, of_tile(weights_, tile),
                value_.from(tile.first_matrix), of_queries(outputs, tile));
     });
     outputs.unpack(output);
@@ -97,16 +97,17 @@ class TiledAttention {
   void backward(const Strided<const T>& output_grad, const AttentionGradients<T>& grads) const {
     const HeadMatrices<T> output_grads(output_grad, queries_);
     const HeadMatrices<T> query_grads(query_shape(), queries_);
-    const HeadMatrices<C> key_grads(args_.key.layout.shape, pitch_);
-    const HeadMatrices<C> value_grads(args_.value.layout.shape, pitch_);
+    const HeadMatrices<C> key_grads(args_.key.layout.shape, padded_keys_);
+    const HeadMatrices<C> value_grads(args_.value.layout.shape, padded_keys_);
     const Scratch<C> wide_grads(tile_size());
     const Scratch<T> product_grads(tile_size());
 
     for_each_tile([&](const kernels::ScoreTile& tile) {
       const Index first = tile.first_matrix;
       score(tile);
-      multiply({tile.matrices, tile.rows, pitch_, value_width_}, of_queries(output_grads, tile),
-               value_.from(first).transposed(), of_tile(wide_grads, tile));
+      multiply({tile.matrices, tile.rows, padded_keys_, value_width_},
+               of_queries(output_grads, tile), value_.from(first).transposed(),
+               of_tile(wide_grads, tile));
       launch("attention", kernels::attention_weights_backward<T>, geometry(tile), tile, rules_,
              products_.data(), wide_grads.data(), grads.bias.data != nullptr, weights_.data(),
              product_grads.data());
@@ -116,17 +117,17 @@ class TiledAttention {
       }
       const bool add = tile.first_query > 0;
       if (grads.value != nullptr) {
-        multiply({tile.matrices, pitch_, value_width_, tile.rows},
+        multiply({tile.matrices, padded_keys_, value_width_, tile.rows},
                  of_tile(weights_, tile).transposed(), of_queries(output_grads, tile),
                  value_grads.from(first), add);
       }
       if (grads.key != nullptr) {
-        multiply({tile.matrices, pitch_, width_, tile.rows},
+        multiply({tile.matrices, padded_keys_, width_, tile.rows},
                  of_tile(product_grads, tile).transposed(), of_queries(query_, tile),
                  key_grads.from(first), add);
       }
       if (grads.query != nullptr) {
-        multiply({tile.matrices, tile.rows, width_, pitch_}, of_tile(product_grads, tile),
+        multiply({tile.matrices, tile.rows, width_, padded_keys_}, of_tile(product_grads, tile),
                  key_.from(first), of_queries(query_grads, tile));
       }
     });
@@ -137,7 +138,7 @@ class TiledAttention {
 
  private:
   const Shape& query_shape() const { return args_.query.layout.shape; }
-  Index tile_size() const { return tile_matrices_ * tile_rows_ * pitch_; }
+  Index tile_size() const { return tile_matrices_ * tile_rows_ * padded_keys_; }
 
   template <class U>
   static kernels::OverScores<U> over_scores(const Strided<U>& array) {
@@ -150,7 +151,7 @@ class TiledAttention {
   void for_each_tile(const Work& work) const {
     for (Index matrix = 0; matrix < matrices_; matrix += tile_matrices_) {
       for (Index query = 0; query < queries_; query += tile_rows_) {
-        work({query_shape()[2], queries_, args_.key.layout.shape[1], pitch_, matrix,
+        work({query_shape()[2], queries_, args_.key.layout.shape[1], padded_keys_, matrix,
               std::min(tile_matrices_, matrices_ - matrix), query,
               std::min(tile_rows_, queries_ - query)});
       }
@@ -158,12 +159,12 @@ class TiledAttention {
   }
 
   static Geometry geometry(const kernels::ScoreTile& tile) {
-    return threads_per_row(tile.matrices * tile.rows, tile.pitch / kernels::score_lanes);
+    return threads_per_row(tile.matrices * tile.rows, tile.padded_keys / kernels::score_lanes);
   }
 
   template <class U>
   static Matrices<U> of_tile(const Scratch<U>& scores, const kernels::ScoreTile& tile) {
-    return {scores.data(), {tile.pitch, false, tile.rows * tile.pitch}};
+    return {scores.data(), {tile.padded_keys, false, tile.rows * tile.padded_keys}};
   }
 
   static Matrices<T> of_queries(const HeadMatrices<T>& heads, const kernels::ScoreTile& tile) {
@@ -171,7 +172,7 @@ class TiledAttention {
   }
 
   void score(const kernels::ScoreTile& tile) const {
-    multiply({tile.matrices, tile.rows, pitch_, width_}, of_queries(query_, tile),
+    multiply({tile.matrices, tile.rows, padded_keys_, width_}, of_queries(query_, tile),
              key_.from(tile.first_matrix).transposed(), of_tile(products_, tile));
   }
 
@@ -189,12 +190,14 @@ class TiledAttention {
   Index queries_ = query_shape()[1];
   Index width_ = query_shape()[3];
   Index value_width_ = args_.value.layout.shape[3];
-  Index pitch_ = round_up(args_.key.layout.shape[1], 8);  // tensor cores want rows of 16 bytes
-  Index tile_rows_ = std::clamp<Index>(scores_per_tile / pitch_, 1, queries_);
-  Index tile_matrices_ = std::clamp<Index>(scores_per_tile / (queries_ * pitch_), 1, matrices_);
+  Index padded_keys_ =
+      round_up(args_.key.layout.shape[1], 8);  // tensor cores want rows of 16 bytes
+  Index tile_rows_ = std::clamp<Index>(scores_per_tile / padded_keys_, 1, queries_);
+  Index tile_matrices_ =
+      std::clamp<Index>(scores_per_tile / (queries_ * padded_keys_), 1, matrices_);
   HeadMatrices<T> query_{args_.query, queries_};
-  HeadMatrices<T> key_{args_.key, pitch_, args_.padded};
-  HeadMatrices<T> value_{args_.value, pitch_, args_.padded};
+  HeadMatrices<T> key_{args_.key, padded_keys_, args_.padded};
+  HeadMatrices<T> value_{args_.value, padded_keys_, args_.padded};
   Scratch<C> products_{tile_size()};
   Scratch<T> weights_{tile_size()};
 };
