@@ -5,7 +5,7 @@
 #include <iostream>
 #include <vector>
 
-#include <retape/dist/mpi_session.hpp>
+#include <retape/dist/mpi/session.hpp>
 
 #include "roofline.hpp"
 #include "sum_over_ranks.hpp"

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include <retape/data/image.hpp>
-#include <retape/data/image_resize.hpp>
+#include <retape/data/pixels/resize.hpp>
 #include <retape/io/xml_text.hpp>
-
 #include <retape/train/text.hpp>
+
 #include "box_set.hpp"
 
 namespace trainer {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "retape/cpu/threads.hpp"
-#include "retape/dist/cores.hpp"
-#include "retape/dist/mpi_session.hpp"
+#include "retape/dist/mpi/session.hpp"
+#include "retape/dist/process/cores.hpp"
 
 #ifndef __CUDACC__
 #include "retape/retape.hpp"

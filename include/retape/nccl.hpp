@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "retape/dist/nccl_session.hpp"
+#include "retape/dist/nccl/session.hpp"
 
 namespace retape::dist {
 

@@ -10,8 +10,8 @@
 #include <functional>
 #include <string>
 
-#include <retape/data/image_pixels.hpp>
 #include <retape/data/json.hpp>
+#include <retape/data/pixels/image.hpp>
 #include <retape/data/sample_random.hpp>
 
 namespace image_fixtures {

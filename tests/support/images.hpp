@@ -7,7 +7,7 @@
 #include <string>
 
 #include "retape/core/error.hpp"
-#include "retape/data/image_pixels.hpp"
+#include "retape/data/pixels/image.hpp"
 #include "support/files.hpp"
 
 namespace retape::testing {

@@ -11,7 +11,7 @@
 
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
-#include "retape/data/image_pixels.hpp"
+#include "retape/data/pixels/image.hpp"
 #include "retape/data/sample_random.hpp"
 
 namespace retape::data {

@@ -15,7 +15,7 @@
 #include <system_error>
 #include <vector>
 
-#include "retape/data/image_decoder.hpp"
+#include "retape/data/image/decoder.hpp"
 
 namespace retape::data {
 

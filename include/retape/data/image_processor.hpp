@@ -14,8 +14,8 @@
 #include "retape/core/shape.hpp"
 #include "retape/core/size2d.hpp"
 #include "retape/data/augmentation.hpp"
-#include "retape/data/image_pixels.hpp"
-#include "retape/data/image_resize.hpp"
+#include "retape/data/pixels/image.hpp"
+#include "retape/data/pixels/resize.hpp"
 #include "retape/data/sample_random.hpp"
 #include "retape/vision/boxes.hpp"
 

@@ -8,10 +8,10 @@
 
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
-#include "retape/data/delimited.hpp"
-#include "retape/data/json_lines.hpp"
 #include "retape/data/number.hpp"
-#include "retape/data/table_columns.hpp"
+#include "retape/data/table/columns.hpp"
+#include "retape/data/table/delimited.hpp"
+#include "retape/data/table/json_lines.hpp"
 #include "retape/data/text_file.hpp"
 
 namespace retape::data {

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "retape/data/annotations.hpp"
+#include "retape/data/annotations/xml_file.hpp"
 #include "retape/data/image_folder.hpp"
 #include "retape/data/number.hpp"
-#include "retape/data/xml_file.hpp"
 
 namespace retape::detail {
 

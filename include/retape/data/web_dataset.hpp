@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "retape/data/sample_random.hpp"
-#include "retape/data/shard.hpp"
+#include "retape/data/shard/reader.hpp"
 
 namespace retape::data {
 

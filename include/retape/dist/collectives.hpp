@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "retape/dist/region.hpp"
+#include "retape/dist/group/region.hpp"
 #include "retape/dist/world.hpp"
 #include "retape/tensor/arithmetic.hpp"
 #include "retape/tensor/cast.hpp"

@@ -10,8 +10,8 @@
 
 #include "retape/autograd/budget/refusal.hpp"
 #include "retape/dist/collectives.hpp"
-#include "retape/dist/rank_stream.hpp"
-#include "retape/dist/reducer.hpp"
+#include "retape/dist/reducer/rank_stream.hpp"
+#include "retape/dist/reducer/reducer.hpp"
 #include "retape/tensor/apply.hpp"
 
 namespace retape {

@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "retape/dist/group.hpp"
-#include "retape/dist/open_gathers.hpp"
+#include "retape/dist/group/group.hpp"
+#include "retape/dist/group/open_gathers.hpp"
 #include "retape/tensor/tensor.hpp"
 
 namespace retape {

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "retape/dist/reducer/completions.hpp"
+
+namespace retape::detail {
+
+/// What the micro-batches of a step amount to, on one rank or on all.
+struct StepHeader {
+  double weight = 0;
+  bool tracked = false;  ///< some loss with a weight was on the tape
+  std::vector<bool> used;
+  bool weights_differ = false;
+  bool order_unagreed = false;
+};
+
+/// This rank's part of the step under way. Anything else in the gradients would be averaged as if
+/// it belonged, so it is refused.
+class Contribution {
+ public:
+  explicit Contribution(const Replicas& replicas) : replicas_(&replicas) { restart(); }
+
+  bool empty() const { return own_.weight == 0; }
+
+  /// Checks what happened to the gradients since the last sweep.
+  void resume() {
+    require_current_for_training(replicas_->list(), "DataParallel", &ParameterState::replicated);
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      const ParameterState& state = (*replicas_)[k];
+      if (state.gradient.defined()) {
+        refuse_foreign_gradient(k);
+      } else if (own_.used[k]) {
+        require(!state.trainable, "DataParallel", "the gradient of ", replicas_->description(k),
+                " was cleared, or lost by freezing, in the middle of a step; to drop a step on "
+                "purpose, call discard_step()");
+      }
+    }
+  }
+
+  void add(double weight, bool tracked, std::span<const Completion> completions) {
+    own_.weight += weight;
+    own_.tracked = own_.tracked || tracked;
+    for (const Completion& completion : completions) {
+      if (completion.subject == Completion::collective) {
+        ++collectives_;
+      } else {
+        own_.used[completion.subject] = true;
+      }
+    }
+  }
+
+  /// The sum over all ranks. `digest` is from DriftCheck, and `order_unagreed` from StaticGraph.
+  StepHeader exchange(Group& group, std::string_view call, std::uint64_t digest,
+                      bool order_unagreed) const {
+    StepHeader all{.used = std::vector<bool>(replicas_->size())};
+    std::vector<bool> trainable_on_first;
+    int rank = 0;
+    for (const std::string& packet :
+         group.exchange(call, pack(own_.weight, own_.tracked, own_.used, replicas_->trainable(),
+                                   digest, order_unagreed, collectives_))) {
+      StepHeader header;
+      std::vector<bool> trainable;
+      std::uint64_t digest_there = 0;
+      std::uint64_t collectives_there = 0;
+      unpack(packet, header.weight, header.tracked, header.used, trainable, digest_there,
+             header.order_unagreed, collectives_there);
+      if (collectives_there != collectives_) {
+        group.refuse(
+            "DataParallel: only some ranks dropped micro-batches that went through an all_gather, "
+            "whose backward has mixed the ranks' gradients; call discard_step() on every rank");
+      }
+      if (rank == 0) trainable_on_first = trainable;
+      for (std::size_t k = 0; k < replicas_->size(); ++k) {
+        if (header.used[k] && trainable[k]) all.used[k] = true;
+        if (trainable[k] == trainable_on_first[k]) continue;
+        group.refuse(join("DataParallel: ", replicas_->description(k), " is ",
+                          trainable[k] ? "trainable" : "frozen", " on rank ", rank,
+                          ", but not on rank 0"));
+      }
+      all.weight += header.weight;
+      all.tracked = all.tracked || header.tracked;
+      all.weights_differ = all.weights_differ || digest_there != digest;
+      all.order_unagreed = all.order_unagreed || header.order_unagreed;
+      ++rank;
+    }
+    if (all.weight > 0 && !all.tracked) {
+      group.refuse(
+          "DataParallel: no rank's loss is on the tape: nothing behind it needs a gradient, or it "
+          "was made under NoGrad");
+    }
+    return all;
+  }
+
+  void mark_gradients(GradientSum::Share share) const {
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      GradientSum& gradient = (*replicas_)[k].gradient;
+      if (gradient.defined()) gradient.set_share(share);
+    }
+  }
+
+  /// Whatever this step has accumulated will never be reduced.
+  void abandon() {
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      GradientSum& gradient = (*replicas_)[k].gradient;
+      if (own_.used[k] && gradient.defined()) gradient.set_share(GradientSum::Share::stray);
+    }
+    restart();
+  }
+
+  void restart() {
+    own_ = StepHeader{.used = std::vector<bool>(replicas_->size())};
+    collectives_ = 0;
+  }
+
+ private:
+  void refuse_foreign_gradient(std::size_t k) const {
+    const GradientSum::Share share = (*replicas_)[k].gradient.share();
+    if (share == GradientSum::Share::pending && own_.used[k]) return;
+    fail("DataParallel", replicas_->description(k),
+         share == GradientSum::Share::whole
+             ? " still has the gradient of an earlier step; call zero_grad() between steps, and "
+               "accumulate() for all micro-batches but the last"
+             : " has a gradient from a failed step, or from a backward pass that was not this "
+               "DataParallel's; call zero_grad() first");
+  }
+
+  const Replicas* replicas_;
+  StepHeader own_;
+  std::uint64_t collectives_ = 0;  ///< run by this step's passes: as many on every rank
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "retape/autograd/budget_hooks.hpp"
+#include "retape/dist/reducer/replicas.hpp"
+
+namespace retape::detail {
+
+/// Notices replicas that differ, whatever the cause. A digest of all weights travels in the header
+/// of every step. It costs one read of the weights that may have changed.
+class DriftCheck {
+ public:
+  explicit DriftCheck(const Replicas& replicas)
+      : replicas_(&replicas), digests_(replicas.size()), digested_(replicas.size()) {}
+
+  /// Reads the weights, and returns one digest of them all.
+  std::uint64_t digest() {
+    std::map<std::string_view, std::vector<std::size_t>> stale_by_device;
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      const ParameterState& state = (*replicas_)[k];
+      if (state.trainable || digested_[k] != Revision::of(state)) {
+        stale_by_device[state.value.type->device].push_back(k);
+      }
+    }
+    for (const auto& [device, stale] : stale_by_device) refresh(stale);
+
+    std::uint64_t all = 0;
+    for (std::size_t k = 0; k < digests_.size(); ++k) {
+      all += digest_term(digests_[k], static_cast<Index>(k));
+    }
+    return all;
+  }
+
+  /// Follows `digest()` on every rank. It throws on all of them if any parameter differs.
+  void compare(Group& group) const {
+    using Digests = std::vector<std::uint64_t>;
+    const std::vector<std::string> packets =
+        group.exchange("the comparison of replicas", pack(digests_));
+    const auto expected = unpacked<Digests>(packets.front());
+    std::optional<std::pair<std::size_t, std::size_t>> first;
+    for (std::size_t rank = 1; rank < packets.size(); ++rank) {
+      const auto theirs = unpacked<Digests>(packets[rank]);
+      for (std::size_t k = 0; k < expected.size(); ++k) {
+        if (theirs[k] == expected[k]) continue;
+        (*replicas_)[k].diverged_version = (*replicas_)[k].version;  // an export refuses it
+        if (!first) first.emplace(rank, k);
+      }
+    }
+    if (first) {
+      const auto [rank, k] = *first;
+      group.refuse(join("DataParallel: ", replicas_->description(k), " on rank ", rank,
+                        " differs from rank 0's; every rank must make the same updates, at the "
+                        "same rate, even with no data of its own. broadcast_parameters() copies "
+                        "rank 0's values, but not its optimizer's state"));
+    }
+  }
+
+ private:
+  /// A frozen parameter keeps its digest for as long as this stays the same.
+  struct Revision {
+    std::uint64_t version = 0;
+    const ArrayType* type = nullptr;
+
+    static Revision of(const ParameterState& state) {
+      return {state.version, state.precise().type};
+    }
+    friend bool operator==(const Revision&, const Revision&) = default;
+  };
+
+  /// The parameters at these positions lie on one device.
+  void refresh(const std::vector<std::size_t>& positions) {
+    std::vector<ByteSpan> spans;
+    for (const std::size_t k : positions) {
+      const dist::Communicator::Region bytes = bytes_of((*replicas_)[k].precise());
+      spans.push_back({bytes.data, static_cast<Index>(bytes.count)});
+    }
+    std::vector<std::uint64_t> results(spans.size());
+    const OutsideBudget table;  // a budget has planned the pass already, and must drop nothing now
+    (*replicas_)[positions.front()].value.type->digests(spans, results.data());
+    for (std::size_t n = 0; n < positions.size(); ++n) {
+      digests_[positions[n]] = results[n];
+      digested_[positions[n]] = Revision::of((*replicas_)[positions[n]]);
+    }
+  }
+
+  const Replicas* replicas_;
+  std::vector<std::uint64_t> digests_;
+  std::vector<Revision> digested_;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "retape/dist/group/region.hpp"
+#include "retape/dist/world.hpp"
+#include "retape/tensor/stale_list.hpp"
+
+namespace retape::detail {
+
+/// The parameters and buffers that one DataParallel keeps equal on all ranks. Ranks know a
+/// parameter by its position here.
+class Replicas {
+ public:
+  explicit Replicas(ParameterList parameters) : parameters_(std::move(parameters)) {
+    require(!parameters_.empty(), "DataParallel", "the list of parameters is empty");
+    for (std::size_t k = 0; k < size(); ++k) {
+      require(!(*this)[k].replicated, "DataParallel", description(k),
+              " belongs to another DataParallel");
+      positions_.emplace(&(*this)[k], k);
+    }
+    for (std::size_t k = 0; k < size(); ++k) (*this)[k].replicated = true;
+  }
+  Replicas(const Replicas&) = delete;
+  Replicas& operator=(const Replicas&) = delete;
+
+  ~Replicas() {
+    for (std::size_t k = 0; k < size(); ++k) {
+      (*this)[k].replicated = false;
+      (*this)[k].gradient.set_home({});
+    }
+  }
+
+  const ParameterList& list() const { return parameters_; }
+  std::size_t size() const { return parameters_.size(); }
+  ParameterState& operator[](std::size_t k) const { return state_of(parameters_[k]); }
+
+  std::optional<std::size_t> position_of(const Leaf* leaf) const {
+    const auto found = positions_.find(leaf);
+    return found != positions_.end() ? std::optional(found->second) : std::nullopt;
+  }
+
+  /// Its name, or its position if it has none.
+  std::string name(std::size_t k) const {
+    return parameters_[k].name().empty() ? join('#', k) : parameters_[k].name();
+  }
+
+  std::string description(std::size_t k) const { return join("parameter '", name(k), "'"); }
+
+  std::vector<bool> trainable() const {
+    std::vector<bool> flags;
+    for (const AnyParameter& parameter : parameters_) flags.push_back(parameter.requires_grad());
+    return flags;
+  }
+
+  /// All that must be the same on every rank, for people to read.
+  std::vector<std::string> facts() const {
+    std::vector<std::string> lines;
+    for (std::size_t k = 0; k < size(); ++k) {
+      const ParameterState& state = (*this)[k];
+      lines.push_back(join(description(k), " (", *state.value.type, ", ", state.shape,
+                           state.trainable ? ")" : ", frozen)"));
+    }
+    for (const auto& [name, array] : Access::buffers(parameters_)) {
+      lines.push_back(join("buffer '", name, "' (", *array->type, ", ", array->shape(), ")"));
+    }
+    return lines;
+  }
+
+  /// Throws for a bad index that their device has not reported yet.
+  void settle_checks() const {
+    for (std::size_t k = 0; k < size(); ++k) (*this)[k].kernels->gradients->settle_checks();
+  }
+
+  void broadcast_parameters(Group& group) const {
+    std::vector<ParameterState*> states;
+    for (std::size_t k = 0; k < size(); ++k) states.push_back(&(*this)[k]);
+    prepare_broadcast(group, states);
+    group.transfer([&] {
+      const std::string_view what = "the broadcast of parameters";
+      for (std::size_t k = 0; k < size(); ++k) {
+        ParameterState& state = (*this)[k];
+        state.begin_update();
+        broadcast(group, state.value, what);
+        if (state.master.defined()) broadcast(group, state.master, what);
+      }
+    });
+  }
+
+  void broadcast_buffers(Group& group) const {
+    std::vector<BufferState*> states;
+    for (const auto& [name, state] : Access::buffers(parameters_)) states.push_back(state.get());
+    prepare_broadcast(group, states);
+    group.transfer([&] {
+      for (const auto& [name, array] : Access::buffers(parameters_)) {
+        array->begin_update();
+        broadcast(group, *array, "the broadcast of buffers");
+        if (array->master.defined()) broadcast(group, array->master, "the broadcast of buffers");
+      }
+    });
+  }
+
+ private:
+  /// A 16-bit value that does not train has a master only once it has been updated, which may have
+  /// happened on some ranks alone. Every rank takes on rank 0's choice of masters.
+  template <class State>
+  void prepare_broadcast(Group& group, std::vector<State*> states) const {
+    group.sharing_failure(
+        [&] { require_current_values(parameters_, "DataParallel", /*whole_modules=*/false); });
+    std::erase_if(states, [](const State* state) { return !state->is_16_bit(); });
+    if (states.empty()) return;
+    std::vector<bool> kept;
+    for (const State* state : states) kept.push_back(state->has_lasting_master());
+    kept = unpacked<std::vector<bool>>(group.exchange("the choice of masters", pack(kept)).front());
+    group.sharing_failure([&] {
+      for (std::size_t k = 0; k < states.size(); ++k) states[k]->set_lasting_master(kept[k]);
+    });
+  }
+
+  static void broadcast(const Group& group, const Array& array, std::string_view what) {
+    dist::Communicator& communicator = group.communicator();
+    communicator.wait(communicator.broadcast(bytes_of(array), 0), what);
+  }
+
+  ParameterList parameters_;
+  std::unordered_map<const Leaf*, std::size_t> positions_;
+};
+
+}  // namespace retape::detail
