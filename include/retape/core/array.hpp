@@ -1,3 +1,4 @@
+// The untyped tensor that the engine works on, and the table that describes its element type.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +23,7 @@ struct ArrayType {
   const ArrayType* wide;  ///< the fp32 type of a 16-bit one, else null
   CachingAllocator& (*allocator)();
   void (*zero)(const Array& array);
-  /// In both, one side may have the wide type.
+  /// In `copy` and `add`, one side may have the wide type.
   void (*copy)(const Array& from, const Array& to);
   void (*add)(const Array& from, const Array& to);
   bool (*has_nan)(const Array& contiguous);
@@ -33,14 +34,9 @@ struct ArrayType {
 
   const ArrayType& widened() const { return wide != nullptr ? *wide : *this; }
 
-  std::uint64_t digest(const void* data, std::size_t bytes) const {
-    const ByteSpan span{data, static_cast<Index>(bytes)};
-    std::uint64_t result = 0;
-    digests({&span, 1}, &result);
-    return result;
-  }
+  std::uint64_t digest(const void* data, std::size_t bytes) const;
 
-  // By name as well: each shared library may have its own copy of a table.
+  // Types are also compared by name, since each shared library may have its own copy of a table.
   friend bool operator==(const ArrayType& a, const ArrayType& b) {
     return &a == &b || (a.element == b.element && a.device == b.device);
   }
@@ -56,19 +52,11 @@ struct Array {
   Layout layout;
   const ArrayType* type = nullptr;
 
-  [[gnu::noinline]] static Array allocate(const ArrayType& type, const Shape& shape,
-                                          MemoryKind kind = MemoryKind::activation) {
-    const std::size_t bytes = static_cast<std::size_t>(shape.numel()) * type.element_bytes;
-    return {std::make_shared<Storage>(type.allocator(), bytes, kind), Layout::contiguous(shape),
-            &type};
-  }
+  static Array allocate(const ArrayType& type, const Shape& shape,
+                        MemoryKind kind = MemoryKind::activation);
 
   static Array zeros(const ArrayType& type, const Shape& shape,
-                     MemoryKind kind = MemoryKind::activation) {
-    Array array = allocate(type, shape, kind);
-    type.zero(array);
-    return array;
-  }
+                     MemoryKind kind = MemoryKind::activation);
 
   bool defined() const { return storage != nullptr; }
   const Shape& shape() const { return layout.shape; }
@@ -80,7 +68,7 @@ struct Array {
     return defined() ? static_cast<T*>(storage->data()) + layout.offset : nullptr;
   }
 
-  /// The same, untyped.
+  /// The first element as an untyped pointer, or null if undefined.
   void* address() const {
     if (!defined()) return nullptr;
     return static_cast<char*>(storage->data()) + layout.offset * type->element_bytes;
@@ -92,32 +80,24 @@ struct Array {
   }
 
   /// Whether this is all of a storage that nobody else sees, so that it may be written.
-  bool is_exclusive() const {
-    return storage.use_count() == 1 && layout.is_contiguous() &&
-           storage->bytes() == static_cast<std::size_t>(shape().numel()) * type->element_bytes;
-  }
+  bool is_exclusive() const;
 
   void copy_to(const Array& target) const { narrower_type(target).copy(*this, target); }
   void add_to(const Array& target) const { narrower_type(target).add(*this, target); }
 
-  Array copied(const ArrayType& as, MemoryKind kind = MemoryKind::activation) const {
-    Array copy = allocate(as, shape(), kind);
-    copy_to(copy);
-    return copy;
-  }
+  Array copied(const ArrayType& as, MemoryKind kind = MemoryKind::activation) const;
 
   Array contiguous() const { return layout.is_contiguous() ? *this : copied(*type); }
 
   /// Copy-on-write: afterwards this array may be written, and every other keeps its value.
-  void make_exclusive(MemoryKind kind) {
-    if (!is_exclusive()) *this = copied(*type, kind);
-    storage->count_as(kind);
-  }
+  void make_exclusive(MemoryKind kind);
 
  private:
-  const ArrayType& narrower_type(const Array& other) const {
-    return type->wide != nullptr ? *type : *other.type;
-  }
+  const ArrayType& narrower_type(const Array& other) const;
 };
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/core/array.ipp"
+#endif

@@ -1,3 +1,4 @@
+// Bit operations that both the host and a GPU can call.
 #pragma once
 
 #include <concepts>

@@ -1,8 +1,7 @@
+// Numbers of bytes, as literals and as text.
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <iomanip>
 #include <string>
 
 #include "retape/core/error.hpp"
@@ -19,13 +18,11 @@ constexpr std::size_t operator""_GiB(unsigned long long count) { return count <<
 namespace detail {
 
 /// "640 B", "1.5 MiB".
-inline std::string readable_bytes(std::size_t bytes) {
-  constexpr std::array units{"B", "KiB", "MiB", "GiB"};
-  auto size = static_cast<double>(bytes);
-  std::size_t unit = 0;
-  for (; size >= 1024 && unit + 1 < units.size(); ++unit) size /= 1024;
-  return join(std::fixed, std::setprecision(unit == 0 ? 0 : 1), size, ' ', units[unit]);
-}
+std::string readable_bytes(std::size_t bytes);
 
 }  // namespace detail
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/core/bytes.ipp"
+#endif

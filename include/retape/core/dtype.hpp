@@ -1,3 +1,4 @@
+// The element types of tensors, and the conversions between them.
 #pragma once
 
 #include <array>

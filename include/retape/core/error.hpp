@@ -1,7 +1,8 @@
+// The exception that retape throws, and the helpers that compose its messages.
 #pragma once
 
 #include <initializer_list>
-#include <sstream>
+#include <ostream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -33,24 +34,15 @@ class Printable {
   static void print(std::ostream& out, const void* value) {
     out << *static_cast<const T*>(value);
   }
-  static void print_text(std::ostream& out, const void* text) {
-    out << static_cast<const char*>(text);
-  }
+  static void print_text(std::ostream& out, const void* text);
 
   const void* value_;
   void (*print_)(std::ostream&, const void*);
 };
 
-[[gnu::noinline]] inline std::string join_all(std::initializer_list<Printable> parts) {
-  std::ostringstream text;
-  for (const Printable& part : parts) part.print_to(text);
-  return text.str();
-}
+std::string join_all(std::initializer_list<Printable> parts);
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void fail_with(
-    std::string_view op, std::initializer_list<Printable> parts) {
-  throw Error(join_all({op, ": ", join_all(parts)}));
-}
+[[noreturn, gnu::cold]] void fail_with(std::string_view op, std::initializer_list<Printable> parts);
 
 /// A manipulator such as std::hex is held by a pointer.
 template <class T>
@@ -77,3 +69,7 @@ void require(bool condition, std::string_view op, const Parts&... parts) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/core/error.ipp"
+#endif

@@ -1,3 +1,4 @@
+// The associative operations that reductions are built from.
 #pragma once
 
 #include <cstdint>

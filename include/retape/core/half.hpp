@@ -1,3 +1,4 @@
+// The 16-bit floating-point types, bf16 and fp16.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// A GPU reports some errors only after later work has run. This counter records them.
 #pragma once
 
 #include <atomic>

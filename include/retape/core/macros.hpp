@@ -1,3 +1,4 @@
+// The few macros of the library.
 #pragma once
 
 #ifdef __FAST_MATH__
@@ -13,10 +14,11 @@
 
 /// Marks a definition in a .ipp file. By default each header includes its .ipp file, and the
 /// function is inline. With RETAPE_COMPILED, the target retape::compiled holds the one definition.
+/// In neither mode is the body copied into users' code, where it would be optimised once per call.
 #ifdef RETAPE_COMPILED
 #define RETAPE_INLINE
 #else
-#define RETAPE_INLINE inline
+#define RETAPE_INLINE inline __attribute__((noinline))
 #endif
 
 // One copy of the machine code: no inlining and, under GCC, no specialised clones.

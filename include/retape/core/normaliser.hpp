@@ -1,3 +1,4 @@
+// The two numbers that turn a row of logits into its softmax.
 #pragma once
 
 #include "retape/core/math.hpp"

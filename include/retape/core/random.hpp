@@ -1,6 +1,6 @@
+// Random generators, and the default generator of each thread.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -47,39 +47,19 @@ inline const std::thread::id main_thread = std::this_thread::get_id();
 /// themselves.
 class ThreadStreams {
  public:
-  static ThreadStreams& instance() {
-    static auto* const streams = new ThreadStreams;  // threads may outlive static objects
-    return *streams;
-  }
+  static ThreadStreams& instance();
 
   /// It changes whenever the streams that were handed out become stale.
   std::uint64_t epoch() const { return epoch_.load(); }
 
   /// The top bit keeps these streams apart from those of ranks and from those that users number.
-  Generator next() {
-    const std::lock_guard lock(mutex_);
-    return Generator(seed_, (std::uint64_t{1} << 63U) + (threads_++ << 32U) + rank_);
-  }
+  Generator next();
 
   /// Another thread's seed counts only until the main thread has one, and restarts no thread: a
   /// loader that seeds itself for each batch must not make the others repeat their numbers.
-  void set_seed(std::uint64_t seed) {
-    const std::lock_guard lock(mutex_);
-    if (std::this_thread::get_id() != main_thread) {
-      if (!main_has_seeded_) seed_ = seed;
-      return;
-    }
-    main_has_seeded_ = true;
-    seed_ = seed;
-    threads_ = 0;
-    ++epoch_;
-  }
+  void set_seed(std::uint64_t seed);
 
-  void set_rank(std::uint64_t rank) {
-    const std::lock_guard lock(mutex_);
-    rank_ = rank;
-    ++epoch_;
-  }
+  void set_rank(std::uint64_t rank);
 
  private:
   std::mutex mutex_;
@@ -94,32 +74,15 @@ class ThreadStreams {
 /// ThreadStreams until the thread sets either.
 class ThreadGenerator {
  public:
-  static ThreadGenerator& of_this_thread() {
-    thread_local ThreadGenerator generator;
-    return generator;
-  }
+  static ThreadGenerator& of_this_thread();
 
-  Generator& get() {
-    if (!is_assigned()) return generator_;
-    ThreadStreams& streams = ThreadStreams::instance();
-    if (const std::uint64_t epoch = streams.epoch(); epoch != epoch_) {
-      epoch_ = epoch;
-      generator_ = assigned_ = streams.next();
-    }
-    return generator_;
-  }
+  Generator& get();
 
   /// Whether its seed and its stream are the ones that ThreadStreams assigned.
-  bool is_assigned() const {
-    return follows_ && generator_.seed() == assigned_.seed() &&
-           generator_.stream() == assigned_.stream();
-  }
+  bool is_assigned() const;
 
   /// An assigned stream depends on the order in which threads start, so it does not stay.
-  void restart(std::uint64_t seed) {
-    generator_ = Generator(seed, is_assigned() ? 0 : generator_.stream());
-    follows_ = false;
-  }
+  void restart(std::uint64_t seed);
 
  private:
   Generator generator_;
@@ -132,15 +95,12 @@ class ThreadGenerator {
 
 /// The calling thread's generator, which random ops use unless given another. The main thread's
 /// starts at seed 0. Every other thread gets a stream of its own of the main thread's seed.
-inline Generator& default_generator() { return detail::ThreadGenerator::of_this_thread().get(); }
+Generator& default_generator();
 
 /// Restarts the calling thread's generator. On the main thread, it also restarts those of the
 /// threads that have never called it. A rank's stream stays, so ranks keep drawing different
 /// numbers.
-inline void manual_seed(std::uint64_t seed) {
-  detail::ThreadGenerator::of_this_thread().restart(seed);
-  detail::ThreadStreams::instance().set_seed(seed);
-}
+void manual_seed(std::uint64_t seed);
 
 namespace detail {
 
@@ -148,18 +108,14 @@ inline RandomDraw draw_from(Generator* generator) {
   return (generator != nullptr ? *generator : default_generator()).draw();
 }
 
-inline void check_probability(double p, std::string_view op) {
-  require(p >= 0 && p <= 1, op, "the probability must lie in [0, 1], but it is ", p);
-}
+void check_probability(double p, std::string_view op);
 
 /// A mask that drops with probability `p`. One that drops nothing takes no draw.
-inline DropoutMask draw_dropout_mask(double p, Generator* generator, std::string_view op) {
-  check_probability(p, op);
-  if (p == 0) return {};
-  return {.draw = draw_from(generator),
-          .threshold = static_cast<std::uint32_t>(std::clamp(p * 0x1p32, 1.0, 0x1p32 - 1)),
-          .scale = p < 1 ? 1 / (1 - p) : 0};
-}
+DropoutMask draw_dropout_mask(double p, Generator* generator, std::string_view op);
 
 }  // namespace detail
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/core/random.ipp"
+#endif

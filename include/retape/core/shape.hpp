@@ -1,3 +1,4 @@
+// Shapes, and the rule of broadcasting.
 #pragma once
 
 #include <algorithm>
@@ -126,34 +127,12 @@ constexpr Index ceil_div(Index count, Index step) { return (count + step - 1) / 
 constexpr Index round_up(Index count, Index step) { return ceil_div(count, step) * step; }
 
 /// Refuses a shape from the user that is negative, or so large that its strides could overflow.
-[[gnu::noinline]] inline void check_sizes(const Shape& shape, std::string_view op) {
-  Index count = 1;
-  for (const Index size : shape) {
-    require(size >= 0, op, "shape ", shape, " has a negative size");
-    require(size <= max_elements / count, op, "shape ", shape, " exceeds 2^48 elements");
-    count *= std::max<Index>(size, 1);
-  }
-}
+void check_sizes(const Shape& shape, std::string_view op);
 
 /// NumPy's rule: aligned from the right, sizes are equal or one of them is 1.
-inline std::optional<Shape> try_broadcast(const Shape& a, const Shape& b) {
-  Shape result = a.rank() >= b.rank() ? a : b;
-  for (int dim = -std::min(a.rank(), b.rank()); dim < 0; ++dim) {
-    if (a[dim] != b[dim] && a[dim] != 1 && b[dim] != 1) return std::nullopt;
-    result[dim] = a[dim] == 1 ? b[dim] : a[dim];
-  }
-  return result;
-}
+std::optional<Shape> try_broadcast(const Shape& a, const Shape& b);
 
-[[gnu::noinline]] inline Shape broadcast(const Shape& a, const Shape& b, std::string_view op) {
-  if (a == b) return a;
-  const std::optional<Shape> result = try_broadcast(a, b);
-  if (!result) {
-    fail(op, "shapes ", a, " and ", b,
-         " do not broadcast; aligned from the right, sizes must be equal or 1");
-  }
-  return *result;
-}
+Shape broadcast(const Shape& a, const Shape& b, std::string_view op);
 
 /// A contiguous tensor seen as [outer, size, inner] around the axes in [first, last).
 struct AxisSplit {
@@ -162,14 +141,13 @@ struct AxisSplit {
   Index inner;
 };
 
-inline AxisSplit split_around(const Shape& shape, int first, int last) {
-  return {shape.slice(0, first).numel(), shape.slice(first, last).numel(),
-          shape.slice(last, shape.rank()).numel()};
-}
+AxisSplit split_around(const Shape& shape, int first, int last);
 
-inline AxisSplit split_around(const Shape& shape, int axis) {
-  return split_around(shape, axis, axis + 1);
-}
+AxisSplit split_around(const Shape& shape, int axis);
 
 }  // namespace detail
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/core/shape.ipp"
+#endif

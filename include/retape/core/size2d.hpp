@@ -1,3 +1,4 @@
+// The size of a kernel, a stride or an image.
 #pragma once
 
 #include <compare>

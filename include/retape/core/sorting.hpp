@@ -1,3 +1,4 @@
+// A stable sort that compiles without warnings under every supported compiler.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// A block of device memory. Allocating one is where a memory budget steps in.
 #pragma once
 
 #include <cstddef>
@@ -14,42 +15,20 @@ class Storage {
       : allocator_(&source_for(allocator)), claim_{bytes, kind, this_thread()}, data_(obtain()) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  ~Storage() {
-    if (claim_.kind == MemoryKind::activation) RiseMeter::freed(claim_.bytes);
-    allocator_->free(data_, claim_);
-  }
+  ~Storage();
 
   void* data() const { return data_; }
   std::size_t bytes() const { return claim_.bytes; }
 
-  /// Whether it is among the activations that the calling thread has on that device.
-  bool counts_against_thread(const CachingAllocator& device) const {
-    return allocator_ == &device && claim_.kind == MemoryKind::activation &&
-           claim_.thread == this_thread();
-  }
+  /// Whether this block is among the activations that the calling thread has on that device.
+  bool counts_against_thread(const CachingAllocator& device) const;
 
-  void count_as(MemoryKind kind) {
-    if (kind == claim_.kind) return;
-    allocator_->recount(claim_, kind);
-    claim_.kind = kind;
-  }
+  void count_as(MemoryKind kind);
 
  private:
-  static CachingAllocator& source_for(CachingAllocator& allocator) {
-    if (!rehearsing()) return allocator;
-    return &allocator == rehearsal->device ? *rehearsal->counted : *rehearsal->uncounted;
-  }
+  static CachingAllocator& source_for(CachingAllocator& allocator);
 
-  [[gnu::noinline]] void* obtain() const {
-    AllocationGuard* const guard = rehearsing() ? nullptr : allocation_guard;
-    const bool activation = claim_.kind == MemoryKind::activation;
-    if (guard != nullptr) {
-      RiseMeter::unseen([&] { guard->admit(*allocator_, activation ? claim_.bytes : 0); });
-    }
-    void* block = allocator_->allocate(claim_, guard != nullptr ? guard->limit() : no_limit);
-    if (activation) RiseMeter::allocated(claim_.bytes);
-    return block;
-  }
+  void* obtain() const;
 
   CachingAllocator* allocator_;
   MemoryClaim claim_;
@@ -57,3 +36,7 @@ class Storage {
 };
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/core/storage.ipp"
+#endif

@@ -1,3 +1,4 @@
+// Multi-head attention as a layer.
 #pragma once
 
 #include <array>

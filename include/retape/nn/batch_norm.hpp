@@ -1,3 +1,4 @@
+// Batch normalization, with its running statistics.
 #pragma once
 
 #include "retape/ops/statistics.hpp"

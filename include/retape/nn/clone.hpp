@@ -1,3 +1,4 @@
+// Deep copies of modules.
 #pragma once
 
 #include <concepts>

@@ -1,3 +1,4 @@
+// Convolutions as layers.
 #pragma once
 
 #include <algorithm>

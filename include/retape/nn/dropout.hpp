@@ -1,3 +1,4 @@
+// Dropout and stochastic depth as layers.
 #pragma once
 
 #include <string_view>

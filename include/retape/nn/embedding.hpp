@@ -1,3 +1,4 @@
+// A table of vectors that is indexed by ids.
 #pragma once
 
 #include <optional>

@@ -92,9 +92,7 @@ constexpr bool holds_state() {
 template <class X>
 concept NamedItem = Pair<X> && !holds_state<typename X::first_type>();
 
-inline std::string child_path(const std::string& path, std::string_view name) {
-  return path + (path.empty() || name.empty() ? "" : ".") + std::string(name);
-}
+std::string child_path(const std::string& path, std::string_view name);
 
 /// Calls `use` with the bytes of each parameter, buffer and dropout layer that `x` alone owns. It
 /// follows no plain or shared pointer to what others own, and passes over constants.
@@ -126,7 +124,7 @@ void for_each_owned([[maybe_unused]] X& x, [[maybe_unused]] const Use& use) {
   }
 }
 
-/// Has a Coverage check what a module owns outside its own bytes.
+/// Tells a Coverage about memory that a module owns outside its own bytes.
 struct OwnedBy {
   Coverage* coverage;
   const std::type_info* type;
@@ -135,14 +133,14 @@ struct OwnedBy {
   void operator()(Extent bytes) const { coverage->add_owned(*type, *path, bytes); }
 };
 
-/// What adapters need of an nn::Linear, whatever its type.
+/// The parts of an nn::Linear that adapters need, without its element type.
 struct LinearFields {
   std::size_t weight_position;  ///< in `Members::parameters`
   OwnedState* lora_a;
   OwnedState* lora_b;
 };
 
-/// What a walk passes to a module's `visit`.
+/// The argument that a walk passes to a module's `visit`.
 template <class Walk>
 struct MemberVisitor {
   Walk* walk;
@@ -162,33 +160,46 @@ struct MemberVisitor {
   }
 };
 
+/// Everything that a walk has found in a module, in the order of `visit`.
+struct Members {
+  Members();
+  Members(Members&&) noexcept;
+  ~Members();
+
+  std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters;
+  std::vector<Field> parameter_fields;  ///< where each of `parameters` lies
+  NamedBuffers buffers;
+  std::vector<NamedField> other_fields;
+  std::vector<bool*> training_flags;
+  std::vector<LinearFields> linears;
+  Coverage coverage;
+
+ protected:
+  void add(const std::string& path, OwnedState& parameter);
+  void add(const std::string& path, const StateOwner<BufferState>& buffer);
+
+  /// Records a Linear whose parameters start at position `first`. A derived layer may visit its
+  /// members in any order.
+  void add_linear(std::size_t first, const OwnedState& weight, OwnedState& a, OwnedState& b);
+
+  /// Applies the table of the module at `path` to its parameters and buffers, which start at these
+  /// positions.
+  void rename(const std::string& path, std::span<const nn::Rename> table, std::size_t first,
+              std::size_t first_buffer);
+};
+
+/// Recurses through the types of a module's members.
 template <class OnState>
-struct MemberWalk {
-  OnState on_state{};  ///< is called with each parameter and buffer, in its own type
-  std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters{};
-  std::vector<Field> parameter_fields{};  ///< where each of `parameters` lies
-  NamedBuffers buffers{};
-  std::vector<NamedField> other_fields{};
-  std::vector<bool*> training_flags{};
-  std::vector<LinearFields> linears{};
-  Coverage coverage{};
+struct MemberWalk : Members {
+  explicit MemberWalk(OnState callback = {}) : on_state(std::move(callback)) {}
+
+  OnState on_state;  ///< is called with each parameter and buffer, in its own type
 
   template <class X>
   void collect(const std::string& path, X& x) {
     if constexpr (IsParameter<X> || IsBuffer<X>) {
-      if (IsBuffer<X> || !x.defined()) {
-        other_fields.push_back({path, Access::state(x).field(), x.defined()});
-      }
-      if (!x.defined()) return;
-      coverage.reach(*Access::state(x).get());
-      if constexpr (IsParameter<X>) {
-        Access::state(x).note_as_member();
-        parameters.emplace_back(path, Access::state(x));
-        parameter_fields.push_back(Access::state(x).field());
-      } else {
-        buffers.emplace_back(path, Access::state(x));
-      }
-      on_state(path, x);
+      add(path, Access::state(x));
+      if (x.defined()) on_state(path, x);
     } else if constexpr (nn::Module<X>) {
       collect_module(path, x);
     } else if constexpr (TensorLike<X>) {
@@ -243,17 +254,10 @@ struct MemberWalk {
     coverage.add_module(typeid(M), path, Extent::of(module), std::move(named));
     if constexpr (requires { as_linear(module); }) {
       auto& layer = as_linear(module);
-      note_linear(first, Access::state(layer.weight), Access::state(layer.lora_a),
-                  Access::state(layer.lora_b));
+      add_linear(first, Access::state(layer.weight), Access::state(layer.lora_a),
+                 Access::state(layer.lora_b));
     }
-    if constexpr (requires { M::renames; }) {
-      for (auto& [name, parameter] : parameters | std::views::drop(first)) {
-        rename(name, path, M::renames);
-      }
-      for (auto& [name, buffer] : buffers | std::views::drop(first_buffer)) {
-        rename(name, path, M::renames);
-      }
-    }
+    if constexpr (requires { M::renames; }) rename(path, M::renames, first, first_buffer);
   }
 
   /// What an unnamed field owns must be reached by some other name. A setting can hide nothing.
@@ -273,27 +277,7 @@ struct MemberWalk {
       named.push_back(Extent::of(field));
     }
   }
-
-  /// A derived layer may visit its members in any order.
-  void note_linear(std::size_t first, const OwnedState& weight, OwnedState& a, OwnedState& b) {
-    for (std::size_t k = first; k < parameters.size(); ++k) {
-      if (parameters[k].second == weight.get()) return linears.push_back({k, &a, &b});
-    }
-  }
-
-  static void rename(std::string& name, const std::string& path,
-                     std::span<const nn::Rename> table) {
-    for (const auto& [from, to] : table) {
-      const std::string prefix = child_path(path, from);
-      if (name == prefix || name.starts_with(prefix + ".")) {
-        name.replace(0, prefix.size(), child_path(path, to));
-        return;
-      }
-    }
-  }
 };
-
-using Members = MemberWalk<IgnoreMembers>;
 
 /// A module, a parameter, or a container of them. Compilers quote the line that fails.
 template <class X>
@@ -304,11 +288,15 @@ concept Walkable = !std::is_const_v<X> &&  // pass the module as non-const
 /// forget this module, an update still reports it.
 template <Walkable X>
 Members members_of(X& module) {
-  Members members;
-  members.collect({}, module);
-  members.coverage.finish();
-  return members;
+  MemberWalk<IgnoreMembers> walk;
+  walk.collect({}, module);
+  walk.coverage.finish();
+  return std::move(static_cast<Members&>(walk));
 }
 
 }  // namespace detail
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/nn/members.ipp"
+#endif

@@ -1,13 +1,19 @@
-// What can be done to any module.
+// Functions that work on any module: listing, freezing and switching modes.
 #pragma once
 
-#include <algorithm>
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "retape/nn/members.hpp"
+
+namespace retape::detail {
+
+ParameterList parameter_list(Members members);
+
+void set_training(const Members& members, bool mode);
+
+}  // namespace retape::detail
 
 namespace retape::nn {
 
@@ -15,23 +21,7 @@ namespace retape::nn {
 /// use these names from then on.
 template <detail::Walkable M>
 ParameterList parameters(M& module) {
-  detail::Members members = detail::members_of(module);
-  ParameterList list;
-  members.coverage.vouch();
-  detail::Access::buffers(list) = std::move(members.buffers);
-  detail::Access::other_fields(list) = std::move(members.other_fields);
-  for (std::size_t k = 0; const auto& [name, state] : members.parameters) {
-    const std::size_t known = list.size();
-    AnyParameter parameter(state, name);
-    detail::Access::field(parameter) = members.parameter_fields[k++];
-    list.push_back(parameter);
-    // A later walk over a part of the model must not shorten the name.
-    auto& label = state->name;
-    if (list.size() > known && (!label || name.size() >= label->size())) {
-      label = std::make_shared<const std::string>(name);
-    }
-  }
-  return list;
+  return detail::parameter_list(detail::members_of(module));
 }
 
 /// `parameters` as pairs of a name and a parameter.
@@ -47,9 +37,7 @@ std::vector<std::pair<std::string, AnyParameter>> named_parameters(M& module) {
 /// Sets the `bool training` member of each module that has one.
 template <detail::Walkable M>
 void train(M& module, bool mode = true) {
-  const detail::Members members = detail::members_of(module);
-  for (bool* training : members.training_flags) *training = mode;
-  members.coverage.note_mode(mode);
+  detail::set_training(detail::members_of(module), mode);
 }
 
 /// `train(module, false)`. It does not stop the tape; `NoGrad` does.
@@ -59,16 +47,12 @@ void eval(M& module) {
 }
 
 /// Frozen parameters get no gradient, and give up the memory of theirs.
-inline void freeze(const ParameterList& parameters) {
-  for (const AnyParameter& parameter : parameters) parameter.requires_grad_(false);
-}
+void freeze(const ParameterList& parameters);
 
 /// Makes them trainable again.
-inline void unfreeze(const ParameterList& parameters) {
-  for (const AnyParameter& parameter : parameters) parameter.requires_grad_(true);
-}
+void unfreeze(const ParameterList& parameters);
 
-/// The same two for all of a module's parameters.
+/// These two freeze and unfreeze all of a module's parameters.
 template <detail::Walkable M>
 void freeze(M& module) {
   for (const auto& [name, state] : detail::members_of(module).parameters) {
@@ -84,9 +68,7 @@ void unfreeze(M& module) {
 }
 
 /// Back to "no gradient", which frees the memory.
-inline void zero_grad(const ParameterList& parameters) {
-  for (const AnyParameter& parameter : parameters) parameter.zero_grad();
-}
+void zero_grad(const ParameterList& parameters);
 
 template <detail::Walkable M>
 void zero_grad(M& module) {
@@ -94,3 +76,7 @@ void zero_grad(M& module) {
 }
 
 }  // namespace retape::nn
+
+#ifndef RETAPE_COMPILED
+#include "retape/nn/module.ipp"
+#endif

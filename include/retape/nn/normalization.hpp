@@ -1,3 +1,4 @@
+// Normalization layers that keep no statistics.
 #pragma once
 
 #include <concepts>

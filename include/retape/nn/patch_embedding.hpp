@@ -1,3 +1,4 @@
+// The first layer of a vision transformer, which turns an image into tokens.
 #pragma once
 
 #include <cmath>

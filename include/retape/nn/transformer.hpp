@@ -1,3 +1,4 @@
+// A transformer block.
 #pragma once
 
 #include <concepts>

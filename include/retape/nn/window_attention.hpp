@@ -1,3 +1,4 @@
+// Attention within the windows of a grid of tokens.
 #pragma once
 
 #include <cmath>

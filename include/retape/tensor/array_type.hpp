@@ -1,3 +1,4 @@
+// Builds the ArrayType table of each element type and device from the backend's kernels.
 #pragma once
 
 #include "retape/core/array.hpp"

@@ -1,3 +1,4 @@
+// A module's state that has no gradient, such as a running mean.
 #pragma once
 
 #include <memory>

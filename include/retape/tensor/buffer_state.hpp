@@ -1,3 +1,4 @@
+// The untyped state that tied buffers share.
 #pragma once
 
 #include "retape/core/array.hpp"
@@ -19,33 +20,22 @@ struct BufferState : Array, Membership {
   /// The most precise copy of the value.
   const Array& precise() const { return master.defined() ? master : *this; }
 
-  void keep_master() {
-    if (is_16_bit() && !master.defined()) {
-      master = copied(*type->wide, MemoryKind::parameter);
-    }
-  }
+  void keep_master();
 
   bool is_16_bit() const { return type->wide != nullptr; }
   bool has_lasting_master() const { return master.defined(); }
 
-  void set_lasting_master(bool lasting) {
-    if (lasting) return keep_master();
-    master = {};
-  }
+  void set_lasting_master(bool lasting);
 
   /// Comes before every write. Tensors that were read from the buffer keep their value.
-  void begin_update() {
-    missed_by_load.clear();
-    make_exclusive(MemoryKind::parameter);
-    if (master.defined()) master.make_exclusive(MemoryKind::parameter);
-  }
+  void begin_update();
 
   /// `source` has the buffer's shape, and its type or the wide one.
-  void assign(const Array& source) {
-    begin_update();
-    source.copy_to(*this);
-    if (master.defined()) source.copy_to(master);
-  }
+  void assign(const Array& source);
 };
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/buffer_state.ipp"
+#endif

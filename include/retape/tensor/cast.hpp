@@ -1,3 +1,4 @@
+// Conversion of a tensor to another element type.
 #pragma once
 
 #include "retape/tensor/apply.hpp"

@@ -1,3 +1,4 @@
+// The concepts that tensors, expressions, parameters and buffers satisfy.
 #pragma once
 
 #include <concepts>

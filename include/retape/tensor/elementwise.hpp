@@ -1,7 +1,7 @@
+// Turns a call of an element-wise function into an expression, and fuses chains of such calls.
 #pragma once
 
 #include <concepts>
-#include <limits>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -106,14 +106,9 @@ struct Fusion {
   }
 
  private:
-  [[gnu::noinline]] static void move_leaves(ExpressionState& from, std::vector<Operand>& to) {
-    require(!from.leaves.empty(), "Tensor", "it is undefined: default-constructed or moved from");
-    for (Operand& leaf : std::exchange(from.leaves, {})) to.push_back(std::move(leaf));
-  }
+  static void move_leaves(ExpressionState& from, std::vector<Operand>& to);
 
-  [[gnu::noinline]] static void detach(std::vector<Operand>& leaves) {
-    for (Operand& leaf : leaves) leaf = Variable{std::move(leaf.array), {}, {}};
-  }
+  static void detach(std::vector<Operand>& leaves);
 
   template <class X, class T>
   static constexpr bool is_fusable = requires {
@@ -228,3 +223,7 @@ auto elementwise(const Functor& functor, Args&&... args) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/elementwise.ipp"
+#endif

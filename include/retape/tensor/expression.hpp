@@ -1,3 +1,4 @@
+// The lazy result of an element-wise function.
 #pragma once
 
 #include <algorithm>
@@ -11,27 +12,14 @@ namespace retape::detail {
 
 /// The part of an expression that is the same for all formulas, and is compiled once.
 struct ExpressionState {
-  [[gnu::noinline]] ExpressionState(const Shape& shape, std::vector<Operand> operands)
-      : leaves(std::move(operands)), origin(current_origin()) {
-    result.array.layout.shape = shape;
-  }
+  ExpressionState(const Shape& shape, std::vector<Operand> operands);
   explicit ExpressionState(Variable value) : result(std::move(value)) {}
   ExpressionState(ExpressionState&&) noexcept = default;
-  [[gnu::noinline]] ~ExpressionState() = default;
+  ~ExpressionState();
 
-  [[gnu::noinline]] void evaluate(std::unique_ptr<const Operation> operation,
-                                  const ArrayType& type) {
-    // Grad mode was applied to the leaves at construction.
-    const ScopedValue recording(grad_enabled, true);
-    Origin reader = std::exchange(current_origin(), origin);
-    rebind(run_map(std::move(operation), type, result.shape(), leaves));
-    if (reader.parameter != origin.parameter) current_origin() = std::move(reader);
-  }
+  void evaluate(std::unique_ptr<const Operation> operation, const ArrayType& type);
 
-  void rebind(Variable value) {
-    result = std::move(value);
-    leaves.clear();
-  }
+  void rebind(Variable value);
 
   std::vector<Operand> leaves;  ///< empty once evaluated
   Origin origin;                ///< where it was built
@@ -97,3 +85,7 @@ class [[nodiscard]] Expression : public TensorMethods<Expression<Formula, T, Dev
 };
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/expression.ipp"
+#endif

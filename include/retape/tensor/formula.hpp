@@ -19,15 +19,9 @@ using LeafSet = unsigned;
 constexpr LeafSet first_leaves(int count) { return (1U << static_cast<unsigned>(count)) - 1U; }
 constexpr bool contains(LeafSet set, int leaf) { return ((set >> leaf) & 1U) != 0; }
 
-[[gnu::noinline]] inline void append_name(std::string& names, std::string_view name) {
-  names.append(names.empty() ? "" : "+").append(name);
-}
+void append_name(std::string& names, std::string_view name);
 
-[[gnu::noinline]] inline std::string description_by(void (*describe)(std::string&)) {
-  std::string names;
-  describe(names);
-  return names;
-}
+std::string description_by(void (*describe)(std::string&));
 
 template <bool is_mask>
 struct Argument {
@@ -163,3 +157,7 @@ template <class Functor, class... Formulas>
 using Call = CallNode<Functor, std::index_sequence_for<Formulas...>, Formulas...>;
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/formula.ipp"
+#endif

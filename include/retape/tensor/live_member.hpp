@@ -8,6 +8,8 @@
 #include <thread>
 #include <type_traits>
 
+#include "retape/core/macros.hpp"
+
 namespace retape::detail {
 
 class LiveMember;
@@ -19,18 +21,13 @@ struct LiveMembers {
   };
 
   /// It is never destroyed, since modules may be static.
-  static LiveMembers& all() {
-    static auto* const registry = new LiveMembers;
-    return *registry;
-  }
+  static LiveMembers& all();
 
   std::mutex mutex;
   std::map<std::uintptr_t, Entry> by_address;
 };
 
-inline std::uintptr_t address_of(const void* object) {
-  return reinterpret_cast<std::uintptr_t>(object);
-}
+std::uintptr_t address_of(const void* object);
 
 /// A field that stays in `LiveMembers` for as long as it lives. It is a literal type, so that a
 /// `Dropout` remains one.
@@ -61,16 +58,9 @@ class LiveMember {
   const void* owner() const { return owner_; }
 
  private:
-  [[gnu::noinline]] void enter() {
-    registry_ = &LiveMembers::all();
-    const std::lock_guard lock(registry_->mutex);
-    registry_->by_address[address_of(this)] = {this, std::this_thread::get_id()};
-  }
+  void enter();
 
-  [[gnu::noinline]] void leave() const {
-    const std::lock_guard lock(registry_->mutex);
-    registry_->by_address.erase(address_of(this));
-  }
+  void leave() const;
 
   LiveMembers* registry_ = nullptr;  // each shared library may have its own
   const void* owner_;
@@ -84,3 +74,7 @@ class LiveMember {
 };
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/live_member.ipp"
+#endif

@@ -1,3 +1,4 @@
+// The op that runs a fused element-wise formula, forward and backward.
 #pragma once
 
 #include <array>
@@ -60,14 +61,8 @@ class MapOverLeaves : public Operation {
                              const Targets& targets, LeafSet wide) const = 0;
 };
 
-[[gnu::noinline]] inline Variable run_map(std::unique_ptr<const Operation> operation,
-                                          const ArrayType& type, const Shape& shape,
-                                          std::vector<Operand> leaves) {
-  const Array output = allocate_output(operation->name(), type, shape);
-  Variable result;
-  run(std::move(operation), std::move(leaves), {&output, 1}, {&result, 1});
-  return result;
-}
+Variable run_map(std::unique_ptr<const Operation> operation, const ArrayType& type,
+                 const Shape& shape, std::vector<Operand> leaves);
 
 /// A whole formula as one op: one loop forward, and one backward for all of its leaves.
 template <class Formula, Element T, DeviceTag Device, Element Out = T>
@@ -123,3 +118,7 @@ class MapOperation final : public MapOverLeaves<Formula::leaves, T, Device> {
 };
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/map_operation.ipp"
+#endif

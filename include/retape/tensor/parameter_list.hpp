@@ -1,12 +1,9 @@
+// Lists of parameters of any type, as optimizers, saves and DataParallel take them.
 #pragma once
 
-#include <fnmatch.h>
-
-#include <algorithm>
 #include <concepts>
 #include <functional>
 #include <initializer_list>
-#include <iterator>
 #include <memory>
 #include <string>
 #include <unordered_set>
@@ -27,12 +24,7 @@ class AnyParameter {
     field_ = detail::Access::state(parameter).field();
   }
 
-  AnyParameter(std::shared_ptr<detail::ParameterState> state, std::string name)
-      : state_(std::move(state)), name_(std::move(name)) {
-    require(state_ != nullptr, "Parameter", "it is undefined: default-constructed or moved from");
-    state_->unlisted = false;
-    state_->account_for();
-  }
+  AnyParameter(std::shared_ptr<detail::ParameterState> state, std::string name);
 
   const std::string& name() const { return name_; }
   const Shape& shape() const { return state_->shape; }
@@ -84,18 +76,15 @@ struct NamedField {
 /// module's buffers, for a DataParallel to broadcast.
 class ParameterList {
  public:
-  ParameterList() = default;
-  ParameterList(std::initializer_list<AnyParameter> parameters) {
-    for (const AnyParameter& parameter : parameters) push_back(parameter);
-  }
+  ParameterList();
+  ParameterList(const ParameterList&);
+  ParameterList(ParameterList&&) noexcept;
+  ParameterList& operator=(const ParameterList&);
+  ParameterList& operator=(ParameterList&&) noexcept;
+  ~ParameterList();
+  ParameterList(std::initializer_list<AnyParameter> parameters);
 
-  void push_back(const AnyParameter& parameter) {
-    if (seen_.insert(&detail::state_of(parameter)).second) {
-      parameters_.push_back(parameter);
-    } else {
-      aliases_.push_back(parameter);
-    }
-  }
+  void push_back(const AnyParameter& parameter);
 
   auto begin() const { return parameters_.begin(); }
   auto end() const { return parameters_.end(); }
@@ -104,49 +93,24 @@ class ParameterList {
   const AnyParameter& operator[](std::size_t position) const { return parameters_.at(position); }
 
   /// The elements of all parameters together.
-  Index numel() const {
-    Index total = 0;
-    for (const AnyParameter& parameter : parameters_) total += parameter.numel();
-    return total;
-  }
+  Index numel() const;
 
   /// A tied parameter is taken if the predicate holds under any of its names.
   template <std::predicate<const AnyParameter&> Predicate>
   ParameterList filter(const Predicate& predicate) const {
-    ParameterList chosen;
-    chosen.buffers_ = buffers_;
-    std::ranges::copy_if(other_fields_, std::back_inserter(chosen.other_fields_),
-                         &detail::NamedField::was_defined);
-    for (const auto* group : {&parameters_, &aliases_}) {
-      for (const AnyParameter& parameter : *group) {
-        if (std::invoke(predicate, parameter)) chosen.push_back(parameter);
-      }
-    }
-    return chosen;
+    return select(std::cref(predicate));
   }
 
-  /// Those whose whole name matches a shell pattern, such as `*.layer.[0-3].*`.
-  ParameterList matching(const std::string& glob) const {
-    return filter([&](const AnyParameter& parameter) {
-      return fnmatch(glob.c_str(), parameter.name().c_str(), 0) == 0;
-    });
-  }
+  /// The parameters whose whole name matches a shell pattern, such as `*.layer.[0-3].*`.
+  ParameterList matching(const std::string& glob) const;
 
   /// The union, with those of `first` in front.
-  friend ParameterList operator+(ParameterList first, const ParameterList& second) {
-    for (const auto* group : {&second.parameters_, &second.aliases_}) {
-      for (const AnyParameter& parameter : *group) first.push_back(parameter);
-    }
-    for (const auto& buffer : second.buffers_) {
-      if (std::ranges::count(first.buffers_, buffer) == 0) first.buffers_.push_back(buffer);
-    }
-    first.other_fields_.insert(first.other_fields_.end(), second.other_fields_.begin(),
-                               second.other_fields_.end());
-    return first;
-  }
+  friend ParameterList operator+(ParameterList first, const ParameterList& second);
 
  private:
   friend detail::Access;
+
+  ParameterList select(const std::function<bool(const AnyParameter&)>& predicate) const;
 
   std::vector<AnyParameter> parameters_;
   std::vector<AnyParameter> aliases_;
@@ -155,4 +119,10 @@ class ParameterList {
   std::vector<detail::NamedField> other_fields_;
 };
 
+ParameterList operator+(ParameterList first, const ParameterList& second);
+
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/parameter_list.ipp"
+#endif

@@ -1,3 +1,4 @@
+// Prints tensors to a stream.
 #pragma once
 
 #include <ostream>

@@ -1,7 +1,6 @@
 // Tensors of random numbers. Each call takes one draw from the generator, by default the thread's.
 #pragma once
 
-#include <numeric>
 #include <span>
 
 #include "retape/core/distributions.hpp"
@@ -11,12 +10,7 @@
 namespace retape {
 
 namespace detail {
-inline void write_random_order(std::span<Index> order, const RandomDraw& draw) {
-  std::iota(order.begin(), order.end(), Index{0});
-  for (std::size_t left = order.size(); left > 1; --left) {
-    std::swap(order[left - 1], order[random_below(draw, left, left)]);
-  }
-}
+void write_random_order(std::span<Index> order, const RandomDraw& draw);
 }  // namespace detail
 
 /// Uniform in [0, 1).
@@ -62,3 +56,7 @@ Tensor<Index, Device> randperm(Index count, Generator* generator = nullptr) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/random.ipp"
+#endif

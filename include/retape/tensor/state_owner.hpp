@@ -1,3 +1,4 @@
+// Tracks which Parameter and Buffer objects share a state, so that stale lists can be refused.
 #pragma once
 
 #include <memory>

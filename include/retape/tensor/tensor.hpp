@@ -1,3 +1,4 @@
+// The Tensor class.
 #pragma once
 
 #include <memory>

@@ -1,115 +1,24 @@
 // Other layouts of the same bytes, and their gradients. None of it depends on the element type.
 #pragma once
 
-#include <algorithm>
-#include <memory>
-
 #include "retape/autograd/record.hpp"
 
 namespace retape::detail {
 
-class CopyOperation final : public Operation {
- public:
-  std::string_view name() const override { return "contiguous"; }
-  void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
-               void* /*workspace*/) const override {
-    inputs[0].array.copy_to(outputs[0]);
-  }
-  void backward(BackwardFrame& frame) const override { frame.give(0, frame.output_gradient(0)); }
-};
+Variable copy(const Variable& x);
 
-inline Variable copy(const Variable& x) {
-  const Array output = allocate_output("contiguous", *x.array.type, x.shape());
-  Variable result;
-  const Origin origin = current_origin();  // a copy on the way to an op does not take its place
-  run(std::make_unique<CopyOperation>(), {x}, {&output, 1}, {&result, 1});
-  current_origin() = origin;
-  return result;
-}
+Variable contiguous(const Variable& x);
 
-inline Variable contiguous(const Variable& x) {
-  return x.array.layout.is_contiguous() ? x : copy(x);
-}
-
-class ReshapeView final : public ViewOperation {
- public:
-  std::string_view name() const override { return "reshape"; }
-  bool only_reshapes() const override { return true; }
-  void backward(BackwardFrame& frame) const override {
-    const Shape& shape = frame.inputs[0].array.shape();
-    Array gradient = frame.output_gradient(0);
-    if (!gradient.layout.reshaped(shape)) gradient = gradient.contiguous();
-    frame.give(0, gradient.viewed(gradient.layout.reshaped(shape).value_or(Layout{})));
-  }
-};
-
-/// `shape` with its one -1, if any, replaced by the size that fits.
-inline Shape infer_shape(const Shape& from, const Shape& shape) {
-  require(std::ranges::count(shape, -1) <= 1, "reshape", "cannot reshape ", from, " to ", shape,
-          "; only one size may be -1");
-  Shape known = shape;
-  const auto free_axis = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
-  if (free_axis < shape.rank()) known[free_axis] = 1;
-  check_sizes(known, "reshape");
-  if (free_axis < shape.rank()) {
-    require(known.numel() != 0, "reshape", "cannot infer -1 in ", shape, " from ", from,
-            "; the other sizes must not be 0");
-    known[free_axis] = from.numel() / known.numel();
-  }
-  require(known.numel() == from.numel(), "reshape", "cannot reshape ", from, " to ", shape,
-          "; both must have the same number of elements");
-  return known;
-}
-
-inline Variable reshape(const Variable& x, const Shape& shape) {
-  const Shape target = infer_shape(x.shape(), shape);
-  if (const auto layout = x.array.layout.reshaped(target)) return view<ReshapeView>(x, *layout);
-  return view<ReshapeView>(copy(x), Layout::contiguous(target));
-}
-
-class PermuteView final : public ViewOperation {
- public:
-  explicit PermuteView(const Dims& inverse) : inverse_(inverse) {}
-  std::string_view name() const override { return "permute"; }
-  void backward(BackwardFrame& frame) const override {
-    const Array& gradient = frame.output_gradient(0);
-    frame.give(0, gradient.viewed(gradient.layout.permuted(inverse_)));
-  }
-
- private:
-  Dims inverse_;
-};
+Variable reshape(const Variable& x, const Shape& shape);
 
 /// `dims` as positions from the front, each named once.
-inline Dims distinct_axes(const Shape& shape, const Dims& dims, std::string_view op) {
-  Dims axes;
-  for (const Index dim : dims) {
-    const int axis = shape.axis(dim, op);
-    require(std::ranges::count(axes, axis) == 0, op, "dims ", dims, " name an axis of shape ",
-            shape, " twice");
-    axes.push_back(axis);
-  }
-  return axes;
-}
+Dims distinct_axes(const Shape& shape, const Dims& dims, std::string_view op);
 
-inline Dims axes_in_order(int rank) { return Dims(std::views::iota(0, rank)); }
+Dims axes_in_order(int rank);
 
-inline Variable permute(const Variable& x, const Dims& dims) {
-  require(dims.rank() == x.shape().rank(), "permute", "dims ", dims, " do not fit shape ",
-          x.shape(), "; name each axis once");
-  const Dims order = distinct_axes(x.shape(), dims, "permute");
-  Dims inverse = order;
-  for (int axis = 0; axis < order.rank(); ++axis) inverse[static_cast<int>(order[axis])] = axis;
-  return view<PermuteView>(x, x.array.layout.permuted(order), inverse);
-}
+Variable permute(const Variable& x, const Dims& dims);
 
-inline Variable transpose(const Variable& x, Index dim0, Index dim1) {
-  Dims order = axes_in_order(x.shape().rank());
-  const int first = x.shape().axis(dim0, "transpose");
-  const int second = x.shape().axis(dim1, "transpose");
-  std::swap(order[first], order[second]);
-  return permute(x, order);
-}
+Variable transpose(const Variable& x, Index dim0, Index dim1);
 
 /// Every `step`th of `count` positions along an axis.
 struct Window {
@@ -120,37 +29,15 @@ struct Window {
 
   /// Python's rule: negative bounds count from the end, and bounds are clamped to the axis.
   static Window slice(const Shape& shape, Index dim, Index start, Index end, Index step,
-                      std::string_view op) {
-    const int axis = shape.axis(dim, op);
-    require(step > 0, op, "the step along dim ", dim, " of ", shape, " must be positive, not ",
-            step);
-    const auto bound = [size = shape[axis]](Index at) {
-      return std::clamp<Index>(at < 0 ? at + size : at, 0, size);
-    };
-    const Index length = bound(end) - bound(start);
-    return {axis, bound(start), length > 0 ? 1 + (length - 1) / step : 0, step};
-  }
+                      std::string_view op);
 
-  Array of(const Array& array) const {
-    return array.viewed(array.layout.sliced(axis, start, count, step));
-  }
+  Array of(const Array& array) const;
 };
 
-class SliceView final : public ViewOperation {
- public:
-  explicit SliceView(const Window& window) : window_(window) {}
-  std::string_view name() const override { return "slice"; }
-  // Added in place, so that n slices of one tensor cost one gradient, not n.
-  void backward(BackwardFrame& frame) const override {
-    frame.output_gradient(0).add_to(window_.of(frame.running_total(0)));
-  }
-
- private:
-  Window window_;
-};
-
-inline Variable slice(const Variable& x, const Window& window) {
-  return view<SliceView>(x, window.of(x.array).layout, window);
-}
+Variable slice(const Variable& x, const Window& window);
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/views.ipp"
+#endif

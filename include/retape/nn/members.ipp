@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "retape/nn/members.hpp"
+
+namespace retape::detail {
+
+RETAPE_INLINE std::string child_path(const std::string& path, std::string_view name) {
+  return path + (path.empty() || name.empty() ? "" : ".") + std::string(name);
+}
+
+RETAPE_INLINE Members::Members() = default;
+RETAPE_INLINE Members::Members(Members&&) noexcept = default;
+RETAPE_INLINE Members::~Members() = default;
+
+RETAPE_INLINE void Members::add(const std::string& path, OwnedState& parameter) {
+  if (!parameter.get()) return other_fields.push_back({path, parameter.field(), false});
+  coverage.reach(*parameter.get());
+  parameter.note_as_member();
+  parameters.emplace_back(path, parameter);
+  parameter_fields.push_back(parameter.field());
+}
+
+RETAPE_INLINE void Members::add(const std::string& path, const StateOwner<BufferState>& buffer) {
+  other_fields.push_back({path, buffer.field(), buffer.get() != nullptr});
+  if (!buffer.get()) return;
+  coverage.reach(*buffer.get());
+  buffers.emplace_back(path, buffer);
+}
+
+RETAPE_INLINE void Members::add_linear(std::size_t first, const OwnedState& weight, OwnedState& a,
+                                       OwnedState& b) {
+  for (std::size_t k = first; k < parameters.size(); ++k) {
+    if (parameters[k].second == weight.get()) return linears.push_back({k, &a, &b});
+  }
+}
+
+RETAPE_INLINE void Members::rename(const std::string& path, std::span<const nn::Rename> table,
+                                   std::size_t first, std::size_t first_buffer) {
+  const auto apply = [&](std::string& name) {
+    for (const auto& [from, to] : table) {
+      const std::string prefix = child_path(path, from);
+      if (name == prefix || name.starts_with(prefix + ".")) {
+        name.replace(0, prefix.size(), child_path(path, to));
+        return;
+      }
+    }
+  };
+  for (std::size_t k = first; k < parameters.size(); ++k) apply(parameters[k].first);
+  for (std::size_t k = first_buffer; k < buffers.size(); ++k) apply(buffers[k].first);
+}
+
+}  // namespace retape::detail
