@@ -4,7 +4,9 @@
 #include <iostream>
 #include <string_view>
 
-#include <retape/retape.hpp>
+#include <retape/cpu.hpp>
+#include <retape/nn.hpp>
+#include <retape/optim.hpp>
 
 namespace rt = retape;
 using Tensor = rt::Tensor<float>;

@@ -1,7 +1,9 @@
 // A checkpointed MLP learns which of four quadrants a point lies in.
 #include <iostream>
 
-#include <retape/retape.hpp>
+#include <retape/cpu.hpp>
+#include <retape/nn.hpp>
+#include <retape/optim.hpp>
 
 namespace rt = retape;
 

@@ -1,5 +1,5 @@
 // Everything for training on the CPU. It needs only Eigen.
 #pragma once
 
-#include "retape/cpu/backend.hpp"
+#include "retape/cpu.hpp"
 #include "retape/frontend.hpp"

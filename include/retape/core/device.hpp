@@ -28,7 +28,7 @@ namespace detail {
 template <DeviceTag Device>
 struct Backend {
   static_assert(!DeviceTag<Device>,
-                "retape: ops on Cpu need retape.hpp in a .cpp file, and on Cuda cuda.hpp in a .cu");
+                "retape: ops on Cpu need cpu.hpp or retape.hpp, and on Cuda cuda.hpp in a .cu");
 };
 
 /// The part of a backend that holds and moves elements. The CPU's needs no Eigen, so that a .cu

@@ -1,0 +1,21 @@
+// Modules and layers, with all ops.
+#pragma once
+
+#include "retape/nn/attention.hpp"
+#include "retape/nn/average.hpp"
+#include "retape/nn/batch_norm.hpp"
+#include "retape/nn/clone.hpp"
+#include "retape/nn/convolution.hpp"
+#include "retape/nn/dropout.hpp"
+#include "retape/nn/embedding.hpp"
+#include "retape/nn/feed_forward.hpp"
+#include "retape/nn/init.hpp"
+#include "retape/nn/linear.hpp"
+#include "retape/nn/lora.hpp"
+#include "retape/nn/members.hpp"
+#include "retape/nn/module.hpp"
+#include "retape/nn/normalization.hpp"
+#include "retape/nn/patch_embedding.hpp"
+#include "retape/nn/transformer.hpp"
+#include "retape/nn/window_attention.hpp"
+#include "retape/ops.hpp"
