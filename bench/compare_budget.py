@@ -5,17 +5,16 @@ Each side is a process of its own, so that its resident memory is its own too.
 
 import argparse
 import statistics
-import sys
 import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from budget_curve import Curve, draw
-from rounds import interleave, quotients, ratio
-from step_server import Figures, StepServer, step_server
-from torch_training import require_same_loss
-from workloads import WORKLOADS
+from peers.torch_training import require_same_loss
+from support.budget_curve import Curve, draw
+from support.rounds import interleave, quotients, ratio
+from support.step_server import Figures, StepServer, peer_command, step_server
+from support.workloads import WORKLOADS
 
 # The budgets of each model, in percent of its plain step's peak.
 PERCENTS = {"vit-tiny": (65, 45, 25, 12), "bert-12": (65, 45, 25, 12), "vit-tiny-24": (10,)}
@@ -48,8 +47,7 @@ def measure(model: str, program: str, rounds: int) -> dict[str, list[Figures]]:
         budgets = {f"budget {p}%": int(plain_peak * p / 100) for p in PERCENTS[model]}
         if model in TITLES:
             budgets[MATCHED] = int(start("checkpointed", "checkpointed"))
-            peer = Path(__file__).with_name("torch_train_step.py")
-            command = (sys.executable, peer, *MODELS[model], "checkpointed", folder)
+            command = (*peer_command("torch_train_step"), *MODELS[model], "checkpointed", folder)
             sides[PEER] = stack.enter_context(step_server(*command))
             require_same_loss(checks["plain"], sides[PEER].step("check")[0])
         for side, budget in budgets.items():

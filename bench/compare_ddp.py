@@ -7,18 +7,17 @@ a round.
 import argparse
 import os
 import statistics
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 import torch
-from rounds import interleave, ratio, spread
-from step_server import Figures, StepServer, slowest, step_server
-from torch_training import require_same_loss
-from torch_vit import PRESETS
+
+from peers.torch_training import require_same_loss
+from peers.torch_vit import PRESETS
+from support.rounds import interleave, ratio, spread
+from support.step_server import Figures, StepServer, peer_command, slowest, step_server
 
 RANKS = 2
 # Ranks are not pinned, as under torchrun: gloo's own threads may take whichever core is free.
@@ -124,10 +123,9 @@ def main() -> None:
         workload = (args.preset, args.batch, 1, stack.enter_context(tempfile.TemporaryDirectory()))
         single = stack.enter_context(step_server(args.program, *workload))
         pair = stack.enter_context(on_ranks(args.program, *workload))
-        script = Path(__file__).with_name("ddp_step.py")
         ddp = {
             f"DDP with buckets of {size} MiB": stack.enter_context(
-                on_ranks(sys.executable, script, *workload, size)
+                on_ranks(*peer_command("ddp_step"), *workload, size)
             )
             for size in DDP_BUCKET_MIB
         }

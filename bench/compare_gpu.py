@@ -14,10 +14,11 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from rounds import interleave, quotients, spread
-from step_server import Figures, StepServer, step_server
-from torch_autocast import AutocastTraining
-from torch_training import require_same_loss
+
+from peers.torch_autocast import AutocastTraining
+from peers.torch_training import require_same_loss
+from support.rounds import interleave, quotients, spread
+from support.step_server import Figures, StepServer, step_server
 
 
 @dataclass(frozen=True)

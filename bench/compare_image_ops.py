@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from rounds import interleave, ratio
-from step_server import step_server
 from torch.nn import functional
+
+from support.rounds import interleave, ratio
+from support.step_server import step_server
 
 Op = Callable[..., torch.Tensor]
 MAP = (2, 64, 64, 256)

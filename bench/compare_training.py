@@ -6,18 +6,16 @@ Each side is a process of its own, with as many threads as OMP_NUM_THREADS says,
 import argparse
 import math
 import statistics
-import sys
 import tempfile
 import time
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
-from rounds import interleave, ratio, spread
-from step_server import Figures, StepServer, step_server
-from torch_training import require_same_loss
-from torch_workloads import flops_of
-from workloads import WORKLOADS, Workload
+from peers.torch_training import require_same_loss
+from peers.torch_workloads import flops_of
+from support.rounds import interleave, ratio, spread
+from support.step_server import Figures, StepServer, peer_command, step_server
+from support.workloads import WORKLOADS, Workload
 
 PEERS = {"eager": [], "compiled": ["--compile"]}
 ONLY_MASKED = ", masked positions only"
@@ -29,7 +27,7 @@ FLOPS_PER_TURN = 4e10
 
 def commands(program: str, workload: Workload, peers: list[str]) -> dict[str, list[str]]:
     """retape comes first, since it writes the weights."""
-    peer = [sys.executable, str(Path(__file__).with_name("torch_train_step.py"))]
+    peer = peer_command("torch_train_step")
     sides = {name: [*peer, *PEERS[name]] for name in peers}
     if workload.model == "masked-lm":
         sides |= {name + ONLY_MASKED: [*sides[name], "--only-masked"] for name in peers}

@@ -6,10 +6,10 @@ import tempfile
 from contextlib import ExitStack
 from functools import partial
 
-from rounds import interleave, ratio
-from step_server import step_server
-from torch_workloads import flops_of
-from workloads import Workload
+from peers.torch_workloads import flops_of
+from support.rounds import interleave, ratio
+from support.step_server import step_server
+from support.workloads import Workload
 
 BASE = Workload("bert", batch=8, layers=2, length=128)
 GROWN = {

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "../figures.hpp"
-#include "../stopwatch.hpp"
+#include "../support/figures.hpp"
+#include "../support/stopwatch.hpp"
 #include "types.hpp"
 
 namespace bench {

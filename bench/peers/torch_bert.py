@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
-from torch_vit import Block
+
+from peers.torch_vit import Block
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ import time
 from pathlib import Path
 
 import torch
-from step_server import Figures
-from torch_workloads import Twin, twin_of
-from workloads import Workload
+
+from peers.torch_workloads import Twin, twin_of
+from support.step_server import Figures
+from support.workloads import Workload
 
 
 def peak_resident_bytes() -> float:

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "machine.hpp"
+#include "../support/machine.hpp"
+#include "../support/stopwatch.hpp"
 #include "quantile.hpp"
-#include "stopwatch.hpp"
 
 namespace bench {
 

@@ -13,9 +13,9 @@
 
 #include <retape/mpi.hpp>
 
-#include "figures.hpp"
-#include "stopwatch.hpp"
-#include "sum_over_ranks.hpp"
+#include "../support/figures.hpp"
+#include "../support/stopwatch.hpp"
+#include "../support/sum_over_ranks.hpp"
 #include "traced_communicator.hpp"
 
 namespace rt = retape;

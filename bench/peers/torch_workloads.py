@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-import torch_bert
-import torch_vit
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_training import read_into
-from workloads import Workload
+
+from peers import torch_bert, torch_vit
+from peers.torch_training import read_into
+from support.workloads import Workload
 
 
 @dataclass

@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 
 import torch
-from step_server import Figures
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
-from torch_training import TorchTraining
+
+from peers.torch_training import TorchTraining
+from support.step_server import Figures
 
 
 def step_on_all_ranks(training: TorchTraining) -> list[Figures]:

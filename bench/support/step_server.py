@@ -9,9 +9,11 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 Figures = dict[str, float]
@@ -19,6 +21,13 @@ Figures = dict[str, float]
 
 def slowest(ranks: list[Figures]) -> float:
     return max(rank["seconds"] for rank in ranks)
+
+
+def peer_command(module: str) -> list[str]:
+    """The command that runs peers/MODULE.py, from any working directory."""
+    bench = Path(__file__).resolve().parents[1]
+    paths = os.pathsep.join(filter(None, [str(bench), os.environ.get("PYTHONPATH")]))
+    return ["env", f"PYTHONPATH={paths}", sys.executable, "-m", f"peers.{module}"]
 
 
 class StepServer:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import torch
-import torch_bert
-import torch_vit
 from torch import Tensor
+
+from peers import torch_bert, torch_vit
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
-#include "figures.hpp"
-#include "machine.hpp"
-#include "stopwatch.hpp"
+#include "../support/figures.hpp"
+#include "../support/machine.hpp"
+#include "../support/stopwatch.hpp"
 #include "workloads.hpp"
 
 namespace rt = retape;

@@ -5,9 +5,10 @@ import time
 from pathlib import Path
 
 import torch
-from step_server import Figures
 from torch.nn import functional
-from torch_vit import PRESETS, Vit
+
+from peers.torch_vit import PRESETS, Vit
+from support.step_server import Figures
 
 
 def read_into(tensors: list[torch.Tensor], path: Path) -> None:

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "gpu/kernels.hpp"
-#include "gpu/steps.hpp"
-#include "gpu/tasks.hpp"
+#include "kernels.hpp"
+#include "steps.hpp"
+#include "tasks.hpp"
 
 namespace bench {
 namespace {

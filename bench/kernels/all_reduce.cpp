@@ -7,8 +7,8 @@
 
 #include <retape/dist/mpi/session.hpp>
 
+#include "../support/sum_over_ranks.hpp"
 #include "roofline.hpp"
-#include "sum_over_ranks.hpp"
 
 namespace {
 

@@ -4,11 +4,12 @@ import time
 from pathlib import Path
 
 import torch
-from step_server import Figures
 from torch import Tensor
 from torch.nn import functional
-from torch_tasks import make_task
-from torch_training import read_into
+
+from peers.torch_tasks import make_task
+from peers.torch_training import read_into
+from support.step_server import Figures
 
 
 class AutocastTraining:

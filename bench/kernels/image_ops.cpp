@@ -9,8 +9,8 @@
 
 #include <retape/retape.hpp>
 
-#include "figures.hpp"
-#include "stopwatch.hpp"
+#include "../support/figures.hpp"
+#include "../support/stopwatch.hpp"
 
 namespace {
 

@@ -1,0 +1,1 @@
+"""What the scripts in bench/ share: step servers, interleaved rounds, workloads and charts."""
