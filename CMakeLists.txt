@@ -14,7 +14,7 @@ include(cmake/Components.cmake)
 
 retape_find_component(retape)
 retape_require_components(retape)
-set(components io data mpi)
+set(components io text images data mpi)
 if(RETAPE_USE_CUDA)
   retape_find_component(cuda)
   retape_require_components(cuda)

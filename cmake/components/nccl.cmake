@@ -9,7 +9,6 @@ if(NOT Nccl_FOUND)
 endif()
 
 retape_add_target(nccl retape::cuda Nccl::Nccl Threads::Threads)
-if(TARGET retape::mpi)
-  target_compile_definitions(retape_nccl INTERFACE RETAPE_USE_MPI)
+if(TARGET retape::mpi)  # its RETAPE_USE_MPI lets nccl_world() start under mpirun
   target_link_libraries(retape_nccl INTERFACE retape::mpi)
 endif()

@@ -43,4 +43,6 @@ retape_add_bodies(autograd retape autograd/*.ipp)
 retape_add_bodies(tensor retape core/*.ipp tensor/*.ipp ops/*.ipp)
 retape_add_bodies(nn retape nn/*.ipp optim/*.ipp models/*.ipp)
 retape_add_bodies(dist retape dist/*.ipp)
+retape_add_bodies(data retape data/augmentation.ipp data/box_ap.ipp data/brace_pattern.ipp
+  data/image_folder.ipp data/image_processor.ipp data/masking.ipp data/padding.ipp)
 retape_add_bodies(cpu retape cpu/*.ipp)

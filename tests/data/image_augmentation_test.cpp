@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <retape/data/image_processor.hpp>
+#include <retape/data/pixels/transforms.hpp>
 
 #include "data/image_fixtures.hpp"
 

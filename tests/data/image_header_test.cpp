@@ -3,6 +3,7 @@
 #include <string>
 
 #include <retape/data/image.hpp>
+#include <retape/data/image/tiff_tags.hpp>
 
 #include "data/image_fixtures.hpp"
 #include "support/files.hpp"

@@ -7,6 +7,7 @@
 
 #include <retape/data/image_processor.hpp>
 #include <retape/data/image_processor_config.hpp>
+#include <retape/data/pixels/resize.hpp>
 
 #include "data/image_fixtures.hpp"
 #include "support/files.hpp"

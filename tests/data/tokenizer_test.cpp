@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <retape/data/tokenizer.hpp>
+#include <retape/data/tokenizer/utf8.hpp>
 
 #include "support/files.hpp"
 

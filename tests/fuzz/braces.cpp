@@ -1,5 +1,6 @@
 // The input is a pattern.
 #include <retape/data/brace_pattern.hpp>
+#include <retape/data/shard/braces.hpp>
 
 #include "fuzz/target.hpp"
 

@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include <retape/data/tokenizer.hpp>
+#include <retape/data/tokenizer/utf8.hpp>
 
 #include "fuzz/target.hpp"
 

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include <retape/data/tokenizer.hpp>
+#include <retape/data/tokenizer/folder.hpp>
 
 namespace {
 

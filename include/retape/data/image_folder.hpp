@@ -1,16 +1,13 @@
 // A data set of one subfolder per class.
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
-#include <initializer_list>
-#include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
+#include "retape/data/file_names.hpp"
 
 namespace retape::data {
 
@@ -24,126 +21,14 @@ struct ImageFolder {
 
 }  // namespace retape::data
 
-namespace retape::detail {
-
-inline constexpr std::string_view image_folder_op = "read_image_folder";
-
-/// Compares in any letter case. The candidates are in lower case.
-inline bool is_named(const std::filesystem::path& name,
-                     std::initializer_list<std::string_view> candidates) {
-  std::string lower = name.string();
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return std::ranges::find(candidates, lower) != candidates.end();
-}
-
-/// What one folder holds, sorted by name, without what operating systems and editors leave behind.
-struct FolderListing {
-  std::vector<std::filesystem::path> folders;
-  std::vector<std::filesystem::path> images;
-  Index others = 0;
-
-  explicit FolderListing(const std::filesystem::path& folder) {
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      const std::filesystem::path name = entry.path().filename();
-      if (name.string().starts_with('.') ||
-          is_named(name, {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found",
-                          "$recycle.bin", "#recycle", "@recycle", "#snapshot",
-                          "system volume information", "__pycache__"})) {
-        continue;
-      }
-      require(!entry.is_symlink() || entry.exists(), image_folder_op, entry.path().string(),
-              ": the link's target does not exist");
-      if (entry.is_directory()) {
-        folders.push_back(entry.path());
-      } else if (is_named(name.extension(),
-                          {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".tif",
-                           ".tiff", ".bmp", ".ppm", ".pgm", ".pnm", ".heic", ".heif", ".avif"})) {
-        images.push_back(entry.path());
-      } else {
-        ++others;
-      }
-    }
-    const auto by_bytes = [](const auto& a, const auto& b) { return a.native() < b.native(); };
-    std::sort(folders.begin(), folders.end(), by_bytes);
-    std::sort(images.begin(), images.end(), by_bytes);
-  }
-};
-
-/// "train" can be a class, so it takes a second split, or no other folder, to make it a split.
-inline void refuse_splits(const std::filesystem::path& root, const FolderListing& listing) {
-  const std::filesystem::path* training = nullptr;
-  bool held_out = false;
-  for (const std::filesystem::path& folder : listing.folders) {
-    if (is_named(folder.filename(), {"train", "training"})) training = &folder;
-    held_out |= is_named(folder.filename(), {"val", "valid", "validation", "test", "testing"});
-  }
-  if (training != nullptr && (held_out || listing.folders.size() == 1)) {
-    fail(image_folder_op, root.string(),
-         ": its subfolders are splits, not classes; give one of them, such as ",
-         training->string());
-  }
-}
-
-/// Adds the images in and under `folder`. It enters no folder twice, and none that is in `seen`.
-inline void add_images(const std::filesystem::path& folder, std::set<std::filesystem::path> seen,
-                       data::ImageFolder& set) {
-  std::vector<std::filesystem::path> pending{folder};
-  while (!pending.empty()) {
-    const std::filesystem::path next = pending.back();
-    pending.pop_back();
-    if (!seen.insert(std::filesystem::canonical(next)).second) continue;
-    const FolderListing listing(next);
-    set.files.insert(set.files.end(), listing.images.begin(), listing.images.end());
-    set.ignored += listing.others;
-    pending.insert(pending.end(), listing.folders.rbegin(), listing.folders.rend());
-  }
-}
-
-inline data::ImageFolder list_classes(const std::filesystem::path& root) {
-  const FolderListing listing(root);
-  refuse_splits(root, listing);
-  if (!listing.images.empty()) {
-    fail(image_folder_op, listing.images.front().string(),
-         ": it has no class, since it lies directly in ", root.string(),
-         "; images belong in one subfolder per class");
-  }
-  require(!listing.folders.empty(), image_folder_op, root.string(),
-          ": found no classes; images belong in one subfolder per class");
-
-  // A link up to one of these would bring other classes, or other splits, into a class.
-  std::set<std::filesystem::path> above;
-  for (auto up = std::filesystem::canonical(root); above.insert(up).second;) up = up.parent_path();
-
-  data::ImageFolder set;
-  set.ignored = listing.others;
-  for (const std::filesystem::path& folder : listing.folders) {
-    if (above.contains(std::filesystem::canonical(folder))) continue;
-    add_images(folder, above, set);
-    require(set.files.size() > set.labels.size(), image_folder_op, folder.string(),
-            ": this class has no images (.jpg, .png, .webp and the like)");
-    set.labels.resize(set.files.size(), std::ssize(set.classes));
-    set.classes.push_back(folder.filename().string());
-  }
-  require(!set.classes.empty(), image_folder_op, root.string(),
-          ": found no classes, only links that lead back to it");
-  return set;
-}
-
-}  // namespace retape::detail
-
 namespace retape::data {
 
 /// Lists the images under each subfolder of `root`, at any depth, and opens none of them. The order
 /// depends only on the names.
-inline ImageFolder read_image_folder(const std::filesystem::path& root) {
-  try {
-    return detail::list_classes(root);
-  } catch (const std::filesystem::filesystem_error& error) {
-    detail::fail(detail::image_folder_op, (error.path1().empty() ? root : error.path1()).string(),
-                 ": ", error.code().message());
-  }
-}
+ImageFolder read_image_folder(const std::filesystem::path& root);
 
 }  // namespace retape::data
+
+#ifndef RETAPE_COMPILED
+#include "retape/data/image_folder.ipp"
+#endif

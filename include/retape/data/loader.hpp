@@ -1,12 +1,9 @@
 // Batches made ahead of time on other threads, and handed out in order.
 #pragma once
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <concepts>
 #include <condition_variable>
-#include <csignal>
 #include <exception>
 #include <functional>
 #include <mutex>
@@ -22,54 +19,19 @@
 
 namespace retape::detail {
 
-/// Threads started in this scope inherit its mask, so they never take a signal that was sent to the
-/// process. Those that a thread's own fault raises stay open, for crash handlers.
-class AsyncSignalsBlocked {
- public:
-  AsyncSignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (const int fault : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP}) {
-      sigdelset(&blocked, fault);
-    }
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
-  }
-  AsyncSignalsBlocked(const AsyncSignalsBlocked&) = delete;
-  AsyncSignalsBlocked& operator=(const AsyncSignalsBlocked&) = delete;
-  ~AsyncSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_{};
-};
-
 /// Threads that start jobs in the order given. A job must not throw.
 class WorkerThreads {
  public:
-  explicit WorkerThreads(Index count) {
-    const AsyncSignalsBlocked blocked;
-    try {
-      while (std::ssize(threads_) < count) threads_.emplace_back([this] { work(); });
-    } catch (...) {
-      stop();
-      throw;
-    }
-  }
+  explicit WorkerThreads(Index count);
   WorkerThreads(const WorkerThreads&) = delete;
   WorkerThreads& operator=(const WorkerThreads&) = delete;
   /// Waits for the jobs that have started, and drops the others.
   ~WorkerThreads() { stop(); }
 
   /// Sets `finished` after the job. Only wait_for may read it.
-  void add(std::function<void()> run, bool& finished) {
-    const std::lock_guard lock(mutex_);
-    jobs_.push({std::move(run), &finished});
-    has_work_.notify_one();
-  }
+  void add(std::function<void()> run, bool& finished);
 
-  void wait_for(const bool& finished) {
-    std::unique_lock lock(mutex_);
-    has_finished_.wait(lock, [&] { return finished; });
-  }
+  void wait_for(const bool& finished);
 
  private:
   struct Job {
@@ -77,29 +39,9 @@ class WorkerThreads {
     bool* finished;
   };
 
-  void work() {
-    std::unique_lock lock(mutex_);
-    while (true) {
-      has_work_.wait(lock, [&] { return stopping_ || !jobs_.empty(); });
-      if (stopping_) return;
-      const Job job = std::move(jobs_.front());
-      jobs_.pop();
-      lock.unlock();
-      job.run();
-      lock.lock();
-      *job.finished = true;
-      has_finished_.notify_all();
-    }
-  }
+  void work();
 
-  void stop() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    has_work_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
-  }
+  void stop();
 
   std::mutex mutex_;
   std::condition_variable has_work_;
@@ -108,6 +50,9 @@ class WorkerThreads {
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };
+
+/// Returns `workers`, if it and `prefetch` are in range.
+Index checked_workers(Index workers, Index prefetch);
 
 }  // namespace retape::detail
 
@@ -126,7 +71,10 @@ class Loader {
  public:
   Loader(Index first, Index end, std::function<Batch(Index)> make,
          const LoaderOptions& options = {})
-      : next_(first), end_(end), make_(std::move(make)), workers_(checked_workers(options)) {
+      : next_(first),
+        end_(end),
+        make_(std::move(make)),
+        workers_(detail::checked_workers(options.workers, options.prefetch)) {
     require(first >= 0 && first <= end, op, "batches from ", first, " up to ", end,
             " are not a range");
     require(make_ != nullptr, op, "the function that makes batches is empty");
@@ -161,15 +109,6 @@ class Loader {
     bool finished = false;
   };
 
-  static Index checked_workers(const LoaderOptions& options) {
-    constexpr Index limit = 1024;
-    require(options.workers >= 0 && options.workers <= limit, op, "workers must be from 0 to ",
-            limit, ", but it is ", options.workers);
-    require(options.prefetch >= 1 && options.prefetch <= limit, op, "prefetch must be from 1 to ",
-            limit, ", but it is ", options.prefetch);
-    return options.workers;
-  }
-
   void order(Index k) {
     Order& added = ordered_.emplace();
     const auto fill = [this, k, &added] {
@@ -190,3 +129,7 @@ class Loader {
 };
 
 }  // namespace retape::data
+
+#ifndef RETAPE_COMPILED
+#include "retape/data/loader.ipp"
+#endif

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
 #include <ranges>
 #include <vector>
 
+#include "retape/core/macros.hpp"
 #include "retape/core/shape.hpp"
 
 namespace retape::data {
@@ -29,27 +29,8 @@ concept IndexRow =
     std::ranges::input_range<Row> && std::same_as<std::ranges::range_value_t<Row>, Index>;
 
 /// `joined` holds the rows end to end, and `ends` where each one stops.
-inline data::PaddedRows pad_joined_rows(const std::vector<Index>& joined,
-                                        const std::vector<Index>& ends, Index pad_value) {
-  data::PaddedRows padded;
-  padded.rows = std::ssize(ends);
-  Index start = 0;
-  for (const Index end : ends) {
-    padded.length = std::max(padded.length, end - start);
-    start = end;
-  }
-  start = 0;
-  for (const Index end : ends) {
-    const std::size_t row_end = padded.values.size() + static_cast<std::size_t>(padded.length);
-    padded.values.insert(padded.values.end(), joined.begin() + start, joined.begin() + end);
-    padded.is_padding.resize(padded.values.size(), 0);
-    padded.values.resize(row_end, pad_value);
-    padded.is_padding.resize(row_end, 1);
-    start = end;
-  }
-  padded.has_padding = padded.values.size() > joined.size();
-  return padded;
-}
+data::PaddedRows pad_joined_rows(const std::vector<Index>& joined, const std::vector<Index>& ends,
+                                 Index pad_value);
 
 }  // namespace retape::detail
 
@@ -70,3 +51,7 @@ PaddedRows pad_rows(Rows&& rows, Index pad_value) {
 }
 
 }  // namespace retape::data
+
+#ifndef RETAPE_COMPILED
+#include "retape/data/padding.ipp"
+#endif

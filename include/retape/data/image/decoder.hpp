@@ -5,14 +5,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "retape/core/error.hpp"
@@ -20,25 +19,8 @@
 #include "retape/core/size2d.hpp"
 #include "retape/data/image/orientation.hpp"
 #include "retape/data/image/tiff_tags.hpp"
+#include "retape/data/image/types.hpp"
 #include "retape/data/pixels/image.hpp"
-
-namespace retape::data {
-
-struct ImageOptions {
-  Index channels = 3;                  ///< 3 for RGB, 1 for grey
-  Index max_pixels = Index{1} << 28;   ///< a header that promises more is refused
-  bool apply_exif_orientation = true;  ///< false gives the pixels as they are stored
-};
-
-/// What `read_image_header` finds.
-struct ImageHeader {
-  Size2d size;      ///< of the pixels as they are stored
-  int orientation;  ///< EXIF's: 1 is upright, and 5 to 8 swap the height and the width
-
-  Size2d upright_size() const { return orientation < 5 ? size : Size2d(size.width, size.height); }
-};
-
-}  // namespace retape::data
 
 namespace retape::detail {
 
@@ -64,7 +46,7 @@ VipsPointer<VipsImage> apply_vips(Operation operation, VipsImage* input, Argumen
   return own_vips(output);
 }
 
-inline bool start_vips() {
+inline bool configure_vips() {
   g_log_set_handler(
       "VIPS", G_LOG_LEVEL_WARNING, [](const char*, GLogLevelFlags, const char*, void*) {}, nullptr);
   if (VIPS_INIT("retape") != 0) fail("read_image", "libvips cannot start: ", vips_error_buffer());
@@ -76,6 +58,8 @@ inline bool start_vips() {
   vips_operation_block_set("VipsForeignLoadMagick", FALSE);
   return true;
 }
+
+inline void start_vips() { [[maybe_unused]] static const bool started = configure_vips(); }
 
 class ImageDecoder {
  public:
@@ -104,7 +88,7 @@ class ImageDecoder {
   template <class Result>
   Result with_vips(Result (ImageDecoder::*attempt)() const) const {
     require(!bytes_.empty(), op_, name_, ": the file is empty");
-    [[maybe_unused]] static const bool started = start_vips();
+    start_vips();
 
     // All threads write to one error buffer, so a decode that fails runs again, alone, for its
     // cause. Holding `queue` keeps new decodes from starving it.

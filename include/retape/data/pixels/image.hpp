@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
+#include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
 
 namespace retape::data {
@@ -17,6 +20,9 @@ struct Image {
   bool operator==(const Image&) const = default;
 };
 
+/// The values are Pillow's, which preprocessor_config.json uses.
+enum class Resample { bilinear = 2, bicubic = 3 };
+
 }  // namespace retape::data
 
 namespace retape::detail {
@@ -30,6 +36,17 @@ struct PixelBox {
   Index height = 0;
   Index width = 0;
 };
+
+/// Throws unless the sides, the channels and the number of bytes describe a valid image.
+inline void check_image(const data::Image& image, std::string_view op) {
+  require(std::min(image.height, image.width) >= 1 &&
+              std::max(image.height, image.width) <= max_image_side &&
+              (image.channels == 1 || image.channels == 3) &&
+              std::ssize(image.pixels) == image.height * image.width * image.channels,
+          op, "got an image of [", image.height, ", ", image.width, ", ", image.channels, "] in ",
+          image.pixels.size(), " bytes, but it needs sides from 1 to ", max_image_side,
+          ", 1 or 3 channels, and a byte for each value");
+}
 
 /// ITU-R 601's weights in 16-bit fixed point, which rounds as Pillow does.
 inline std::uint8_t luma(int red, int green, int blue) {

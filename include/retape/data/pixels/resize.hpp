@@ -11,13 +11,6 @@
 #include "retape/core/shape.hpp"
 #include "retape/data/pixels/image.hpp"
 
-namespace retape::data {
-
-/// The values are Pillow's, which preprocessor_config.json uses.
-enum class Resample { bilinear = 2, bicubic = 3 };
-
-}  // namespace retape::data
-
 namespace retape::detail {
 
 inline constexpr int resize_weight_bits = 22;

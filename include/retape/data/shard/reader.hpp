@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,37 +12,8 @@
 #include <vector>
 
 #include "retape/data/shard/tar_file.hpp"
+#include "retape/data/shard/types.hpp"
 #include "retape/data/text_file.hpp"
-
-namespace retape::data {
-
-/// One of the files of each sample.
-struct ShardField {
-  /// In lower case, such as {"jpg", "png"}. Of several in a sample, the first in this list counts.
-  std::vector<std::string> extensions;
-  /// Text is decoded to UTF-8 and trimmed.
-  bool is_text = false;
-  /// A sample in which it is absent, empty or blank is skipped.
-  bool required = true;
-  /// Each line of the text that is not blank makes a sample. At most one field may ask for this.
-  bool split_lines = false;
-};
-
-/// How many things were passed over, and where the first of them is.
-struct Skipped {
-  Index count = 0;
-  std::string example{};
-};
-
-/// One sample of a shard, with its fields in the order of the `ShardField`s.
-struct ShardSample {
-  std::string shard;
-  std::string key;                  ///< the files' name up to its first dot
-  std::vector<std::string> fields;  ///< their contents; empty for one that is absent
-  Index line = 0;  ///< which of the samples that `split_lines` made of these files it is, from 0
-};
-
-}  // namespace retape::data
 
 namespace retape::detail {
 

@@ -7,42 +7,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
+#include "retape/data/table/types.hpp"
 #include "retape/data/text_file.hpp"
-
-namespace retape::data {
-
-/// What `read_table` returns: `columns[column][row]`, as text. Its size is the number of rows.
-struct Table {
-  std::vector<std::vector<std::string>> columns;  ///< in the order asked for
-  std::vector<Index> lines;                       ///< where each row starts, from 1
-
-  Index size() const { return std::ssize(lines); }
-};
-
-/// The header, or a line of JSON, lacks a column that was asked for.
-class MissingColumn : public Error {
- public:
-  MissingColumn(const std::string& message, std::string name)
-      : Error(message), column(std::move(name)) {}
-
-  std::string column;
-};
-
-/// What a double quote at the start of a field means.
-enum class Quoting {
-  automatic,  ///< as `quoted` between commas and semicolons; between tabs or pipes, the file
-              ///< decides
-  quoted,     ///< it encloses the field, in which two quotes stand for one
-  literal,    ///< it is part of the text
-};
-
-}  // namespace retape::data
 
 namespace retape::detail {
 
