@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include <retape/autograd/trace.hpp>
+#include <retape/autograd/diagnostics/trace.hpp>
 #include <retape/dist/communicator.hpp>
 
 namespace bench {

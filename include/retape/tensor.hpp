@@ -1,8 +1,8 @@
 // Tensors, parameters, element-wise functions, gradients, checkpoints and traces.
 #pragma once
 
-#include "retape/autograd/schedule.hpp"
-#include "retape/autograd/trace.hpp"
+#include "retape/autograd/diagnostics/schedule.hpp"
+#include "retape/autograd/diagnostics/trace.hpp"
 #include "retape/tensor/activations.hpp"
 #include "retape/tensor/apply.hpp"
 #include "retape/tensor/arithmetic.hpp"

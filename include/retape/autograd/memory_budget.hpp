@@ -1,38 +1,45 @@
+// The public handle of a memory budget. With RETAPE_COMPILED, a program parses nothing of
+// budget/ or planner/.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <memory>
 
-#include "retape/autograd/budget/keeper.hpp"
+#include "retape/autograd/diagnostics/memory_report.hpp"
+#include "retape/core/allocator.hpp"
 
 namespace retape {
 
+namespace detail::budget {
+class BudgetEnforcer;
+}  // namespace detail::budget
+
 /// While in scope, the calling thread's activations, their gradients and all scratch stay within so
 /// many bytes on each device: the tape drops values, and backward recomputes them bit for bit. What
-/// cannot fit throws. Keep one for many steps, since it learns from those that repeat.
+/// cannot fit throws. Keep one budget for many steps, since it reuses the plans of those that
+/// repeat.
 class [[nodiscard]] MemoryBudget {
  public:
-  /// Drops nothing, but still reports.
+  /// A budget of this size drops nothing, but still reports.
   static constexpr std::size_t unlimited = detail::no_limit;
 
-  template <std::same_as<void> Deferred = void>
-  explicit MemoryBudget(std::size_t bytes)
-      : keeper_(detail::budget::Keeper<Deferred>::of_thread()), bytes_(bytes) {
-    keeper_->add_limit(bytes);
-  }
+  explicit MemoryBudget(std::size_t bytes);
   MemoryBudget(const MemoryBudget&) = delete;
   MemoryBudget& operator=(const MemoryBudget&) = delete;
-  ~MemoryBudget() { keeper_->remove_limit(bytes_); }
+  ~MemoryBudget();
 
   std::size_t bytes() const { return bytes_; }
 
-  /// Of the last backward pass, and the forward pass before it.
-  MemoryReport report() const { return keeper_->report(); }
+  /// Describes the last backward pass, and the forward pass before it.
+  MemoryReport report() const;
 
  private:
-  std::shared_ptr<detail::budget::Keeper<>> keeper_;
+  std::shared_ptr<detail::budget::BudgetEnforcer> enforcer_;
   std::size_t bytes_;
 };
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/autograd/memory_budget.ipp"
+#endif

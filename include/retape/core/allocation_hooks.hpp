@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -10,17 +11,12 @@ namespace retape::detail {
 
 class CachingAllocator;
 
-/// Is asked before each allocation of its thread.
-class AllocationGuard {
- public:
-  AllocationGuard() = default;
-  AllocationGuard(const AllocationGuard&) = delete;
-  AllocationGuard& operator=(const AllocationGuard&) = delete;
-  virtual ~AllocationGuard() = default;
-
-  virtual std::size_t limit() const = 0;
+/// `Storage` asks the guard of its thread before each allocation. The members are not virtual
+/// functions for the reason that autograd/tape/budget_hooks.hpp gives.
+struct AllocationGuard {
+  std::function<std::size_t()> limit;
   /// Makes room for so many more bytes of activations, or throws.
-  virtual void admit(CachingAllocator& allocator, std::size_t bytes) = 0;
+  std::function<void(CachingAllocator& allocator, std::size_t bytes)> admit;
 };
 
 inline thread_local AllocationGuard* allocation_guard = nullptr;

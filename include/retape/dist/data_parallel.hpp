@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "retape/autograd/budget/refusal.hpp"
+#include "retape/autograd/budget/budget_error.hpp"
 #include "retape/dist/collectives.hpp"
 #include "retape/dist/reducer/rank_stream.hpp"
 #include "retape/dist/reducer/reducer.hpp"
@@ -20,9 +20,9 @@ namespace detail {
 
 /// A budget may refuse on one rank alone, in forward too. The others learn of it at their next
 /// header.
-inline std::shared_ptr<RefusalAudience> audience_of(const dist::World& world) {
+inline std::shared_ptr<BudgetErrorListener> audience_of(const dist::World& world) {
   if (world.size() == 1) return nullptr;
-  return RefusalAudience::enrol([world](const std::string& message) {
+  return BudgetErrorListener::add([world](const std::string& message) {
     group_of(world).sharing_failure([&] { throw Error(message); });
   });
 }
@@ -172,7 +172,7 @@ class DataParallel {
   detail::Replicas replicas_;
   detail::Reducer reducer_;
   std::shared_ptr<detail::RankStream> stream_;
-  std::shared_ptr<detail::RefusalAudience> audience_;
+  std::shared_ptr<detail::BudgetErrorListener> audience_;
   std::function<void(const std::string&)> warn_;
   std::vector<bool> reported_;
 };

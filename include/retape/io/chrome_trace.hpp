@@ -13,7 +13,7 @@
 #include <system_error>
 #include <vector>
 
-#include "retape/autograd/trace.hpp"
+#include "retape/autograd/diagnostics/trace.hpp"
 #include "retape/dist/collectives.hpp"
 
 namespace retape {

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "retape/autograd/memory_report.hpp"
+#include "retape/autograd/diagnostics/memory_report.hpp"
 #include "retape/io/files/durable_file.hpp"
 #include "retape/io/xml_text.hpp"
 

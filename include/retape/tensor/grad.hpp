@@ -31,14 +31,12 @@ std::vector<Tensor<Wide<T>, Device>> grad(const Loss& loss,
 
   const detail::Seed seed{
       root.edge, detail::scalar_seed<ElementOf<Loss>, DeviceOf<Loss>>(root.shape(), "grad")};
-  detail::Sweep sweep(seed, targets, {options.retain_graph, options.create_graph});
-  sweep.run();
-
   std::vector<Tensor<Wide<T>, Device>> gradients;
-  for (const detail::Edge& target : targets) {
-    require(options.allow_unused || sweep.result(target).defined(), "grad",
+  for (const detail::Array& gradient :
+       detail::gradients(seed, targets, {options.retain_graph, options.create_graph})) {
+    require(options.allow_unused || gradient.defined(), "grad",
             "the loss does not depend on input ", gradients.size(), "; see allow_unused");
-    gradients.push_back(detail::constant<Wide<T>, Device>(sweep.result(target)));
+    gradients.push_back(detail::constant<Wide<T>, Device>(gradient));
   }
   return gradients;
 }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "retape/autograd/sweep.hpp"
+#include "retape/autograd/backward/backward.hpp"
 #include "retape/tensor/array_type.hpp"
 #include "retape/tensor/concepts.hpp"
 #include "retape/tensor/views.hpp"
@@ -71,14 +71,6 @@ Variable variable_of(const X& x) {
 template <Element T, DeviceTag Device>
 Tensor<T, Device> constant(Array array) {
   return Access::wrap<T, Device>({std::move(array), {}, {}});
-}
-
-inline void backward(const Variable& root, const Array& seed, const BackwardOptions& options) {
-  require(root.tracked(), "backward", "the tensor of shape ", root.shape(),
-          " is not on the tape: nothing behind it needs a gradient, or it was made under NoGrad");
-  require(seed.shape() == root.shape(), "backward", "the seed has shape ", seed.shape(),
-          " and the tensor ", root.shape(), "; they must be equal");
-  Sweep({root.edge, seed}, std::nullopt, options).run();
 }
 
 template <Floating T, DeviceTag Device>

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "retape/autograd/variable.hpp"
+#include "retape/autograd/tape/variable.hpp"
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/tensor/array_type.hpp"
 #include "retape/tensor/state_owner.hpp"

@@ -1,7 +1,7 @@
 // Other layouts of the same bytes, and their gradients. None of it depends on the element type.
 #pragma once
 
-#include "retape/autograd/record.hpp"
+#include "retape/autograd/tape/record.hpp"
 
 namespace retape::detail {
 

@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "retape/autograd/budget/rehearsal.hpp"
+#include "retape/autograd/budget/simulated_tape.hpp"
 #include "retape/autograd/budget/tape_model.hpp"
-#include "retape/autograd/budget/tape_shadow.hpp"
 
 namespace retape::detail::budget {
 
 /// Steps for a sweep, and what the tape gives up for them before the first.
 struct Proposal {
   std::vector<Step> steps;
-  std::vector<bool> surrendered;  ///< by `Value::slot`; empty for none
+  std::vector<bool> dropped;  ///< by `Value::slot`; empty for none
   std::vector<Value*> foreign_drops;
 };
 
@@ -23,20 +23,21 @@ struct Forecast {
   std::size_t gradients_at_peak = 0;  ///< with scratch
 };
 
-inline Forecast forecast(const SweepPlan& plan, const Proposal& proposal,
+inline Forecast forecast(const BackwardPlan& plan, const Proposal& proposal,
                          std::span<const Footprint> footprints, const CachingAllocator& device) {
-  const Lifetimes lifetimes(plan.graph, proposal.steps, proposal.surrendered);
-  TapeShadow tape(plan.graph, device);
+  const Lifetimes lifetimes(plan.graph, proposal.steps, proposal.dropped);
+  SimulatedTape tape(plan.graph, device);
   std::size_t level = device.thread_bytes();
   Forecast result{level, 0};
-  std::vector<const Value*> borrowed(plan.graph.value_count());
+  std::vector<const Value*> taken_from_tape(plan.graph.value_count());
   std::vector<std::size_t> recomputed(plan.graph.value_count());
-  for (const Value* value : lifetimes.borrowed()) tape.borrow(*(borrowed[value->slot] = value));
+  for (const Value* value : lifetimes.taken_from_tape())
+    tape.hold_for_pass(*(taken_from_tape[value->slot] = value));
   for (const Value* value : proposal.foreign_drops) level -= value->bytes();
   for (const std::shared_ptr<Entry>& entry : plan.graph.entries()) {
     for (const Value& value : entry->outputs) {
-      if (!proposal.surrendered.empty() && proposal.surrendered[value.slot]) {
-        level -= tape.surrender(value);
+      if (!proposal.dropped.empty() && proposal.dropped[value.slot]) {
+        level -= tape.drop(value);
       }
     }
   }
@@ -61,8 +62,8 @@ inline Forecast forecast(const SweepPlan& plan, const Proposal& proposal,
       reach(level, gradients + unwanted + entry.scratch_bytes);
     }
     for (const std::size_t slot : lifetimes.freed_after(position)) {
-      const Value* value = std::exchange(borrowed[slot], nullptr);
-      level -= value != nullptr ? tape.give_back(*value) : recomputed[slot];
+      const Value* value = std::exchange(taken_from_tape[slot], nullptr);
+      level -= value != nullptr ? tape.release_for_pass(*value) : recomputed[slot];
     }
   }
   return result;

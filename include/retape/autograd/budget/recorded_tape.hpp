@@ -10,10 +10,10 @@
 #include <unordered_set>
 #include <vector>
 
-#include "retape/autograd/budget/search.hpp"
+#include "retape/autograd/backward/graph.hpp"
 #include "retape/autograd/budget/tape_model.hpp"
-#include "retape/autograd/graph.hpp"
-#include "retape/autograd/segment.hpp"
+#include "retape/autograd/planner/search.hpp"
+#include "retape/autograd/tape/segment.hpp"
 
 namespace retape::detail::budget {
 
@@ -27,62 +27,64 @@ class RecordedTape {
   RecordedTape() {
     auto segment = std::make_shared<Segment>(nullptr);
     segment->of_budget = true;
-    dropper_ = std::move(segment);
+    budget_segment_ = std::move(segment);
   }
 
   const std::vector<Record>& records() const { return records_; }
 
   void add(Record record) {
-    if (records_.size() >= next_sifting_) sift();
-    if (opening_.expired()) opening_ = record.entry;
+    if (records_.size() >= next_prune_) prune();
+    if (first_.expired()) first_ = record.entry;
     records_.push_back(std::move(record));
   }
 
   /// False once the first entry since the last sweep has died, as after an evaluation.
-  bool forward_under_way() const { return !opening_.expired(); }
+  bool forward_under_way() const { return !first_.expired(); }
 
-  void begin_sweep() {
-    opening_.reset();
-    doomed_.clear();
-    online_.reset();  // `Entry::place` serves one model at a time
+  void begin_backward() {
+    first_.reset();
+    pending_drops_.clear();
+    forward_evictor_.reset();  // `Entry::place` serves one model at a time
   }
 
   /// Forgets the entries that no plan can concern any more.
-  void sift() {
+  void prune() {
     std::erase_if(records_, [](const Record& record) {
       const std::shared_ptr<Entry> entry = record.entry.lock();
       if (!entry) return true;
-      if (std::ranges::all_of(entry->inputs, is_spent)) entry->follows_swept = true;
-      return entry->follows_swept || !entry->replayable();
+      if (std::ranges::all_of(entry->inputs, is_finished)) entry->follows_finished = true;
+      return entry->follows_finished || !entry->recomputable();
     });
-    next_sifting_ = 2 * records_.size() + 1024;
-    online_.reset();
+    next_prune_ = 2 * records_.size() + 1024;
+    forward_evictor_.reset();
   }
 
-  void drop(Value& value) const { value.drop(dropper_); }
+  void drop(Value& value) const { value.drop(budget_segment_); }
 
   /// Drops the values that are advised to go as soon as the program has let go of them, so that
   /// their memory is used again while it is in the cache.
   void follow_advice(const std::shared_ptr<Entry>& entry) {
     const auto watch = [&](const std::shared_ptr<Value>& value) {
-      if (value->advice == Value::Advice::drop && value->kept) doomed_.emplace_back(value);
+      if (value->advice == Value::Advice::drop && value->kept) pending_drops_.emplace_back(value);
     };
     for (const Operand& input : entry->inputs) {
       if (input.value) watch(input.value);
     }
     for (Value& output : entry->outputs) watch({entry, &output});
-    std::erase_if(doomed_, [&](const std::weak_ptr<Value>& link) {
+    std::erase_if(pending_drops_, [&](const std::weak_ptr<Value>& link) {
       const std::shared_ptr<Value> value = link.lock();
       if (value && can_drop(*value, value->type->allocator())) drop(*value);
       return !value || !value->kept;
     });
-    if (doomed_.size() > most_doomed) doomed_.erase(doomed_.begin(), doomed_.end() - most_doomed);
+    if (pending_drops_.size() > max_pending_drops)
+      pending_drops_.erase(pending_drops_.begin(), pending_drops_.end() - max_pending_drops);
   }
 
   /// False if nothing is left to drop.
   bool drop_one(const CachingAllocator& device) {
-    if (!online_ || online_->device != &device) online_ = std::make_unique<Online>(device);
-    Online& online = *online_;
+    if (!forward_evictor_ || forward_evictor_->device != &device)
+      forward_evictor_ = std::make_unique<ForwardEvictor>(device);
+    ForwardEvictor& online = *forward_evictor_;
     for (; online.records_seen < records_.size(); ++online.records_seen) {
       if (const auto entry = records_[online.records_seen].entry.lock()) online.append(entry);
     }
@@ -107,7 +109,7 @@ class RecordedTape {
       bool attached = false;
       for (int i = 0; i < entry->input_count(); ++i) {
         const Operand& input = entry->inputs[i];
-        if (entry->saved.has_input(i) || !(input.claims_replay || input.holds_value)) continue;
+        if (entry->saved.has_input(i) || !(input.claims_value || input.holds_value)) continue;
         const Entry& producer = *input.value->producer;
         attached = attached || (graph.contains(producer) ? graph.runs_backward(producer)
                                                          : in_branch.contains(&producer));
@@ -117,30 +119,32 @@ class RecordedTape {
       in_branch.insert(entry.get());
     }
     for (Entry* entry : branches | std::views::reverse) {
-      if (entry->awaits_replay()) continue;
+      if (entry->may_be_recomputed()) continue;
       for (int i = 0; i < entry->input_count(); ++i) {
-        if (!entry->saved.has_input(i)) entry->inputs[i].let_go();
+        if (!entry->saved.has_input(i)) entry->inputs[i].release();
       }
-      entry->review_inputs();
-      entry->follows_swept = true;
+      entry->update_recomputable();
+      entry->follows_finished = true;
     }
   }
 
  private:
-  static constexpr int most_doomed = 32;
+  static constexpr int max_pending_drops = 32;
 
   /// Whether no gradient can flow this way any more.
-  static bool is_spent(const Operand& input) {
+  static bool is_finished(const Operand& input) {
     const Entry* source = input.value ? input.value->producer : nullptr;
-    return !input.tracked() || (source != nullptr && (source->swept || source->follows_swept));
+    return !input.tracked() ||
+           (source != nullptr && (source->finished || source->follows_finished));
   }
 
   /// Built only once something has to go.
-  struct Online {
+  struct ForwardEvictor {
     /// A value that the last step taught to keep goes after all others.
-    static constexpr float favour = 1e9;
+    static constexpr float keep_bias = 1e9;
 
-    explicit Online(const CachingAllocator& allocator) : device(&allocator), model(allocator) {}
+    explicit ForwardEvictor(const CachingAllocator& allocator)
+        : device(&allocator), model(allocator) {}
 
     void append(const std::shared_ptr<Entry>& entry) {
       model.append(entry, graph);
@@ -148,10 +152,10 @@ class RecordedTape {
       evictor.move_to(graph.latest_op());
       const auto observe = [&](Id id) {
         const Value& value = *model.value(id);
-        const Presence presence = value.kept ? Presence::resident : Presence::absent;
+        const Residency residency = value.kept ? Residency::resident : Residency::absent;
         evictor.set_wanted(id, value.holds > 0);
-        evictor.set_bias(id, value.advice == Value::Advice::keep ? favour : 1);
-        if (presence == evictor.presence(id)) return;
+        evictor.set_bias(id, value.advice == Value::Advice::keep ? keep_bias : 1);
+        if (residency == evictor.residency(id)) return;
         value.kept ? evictor.arrive(id) : evictor.leave(id);
       };
       graph.for_each_input(graph.latest_op(), observe);
@@ -159,18 +163,18 @@ class RecordedTape {
     }
 
     const CachingAllocator* device;
-    ReplayGraph graph;
+    CostGraph graph;
     TapeModel model;
     Evictor evictor{graph, policies.front()};
     std::size_t records_seen = 0;
   };
 
-  std::shared_ptr<const Segment> dropper_;
+  std::shared_ptr<const Segment> budget_segment_;
   std::vector<Record> records_;
-  std::vector<std::weak_ptr<Value>> doomed_;
-  std::weak_ptr<Entry> opening_;
-  std::size_t next_sifting_ = 0;
-  std::unique_ptr<Online> online_;
+  std::vector<std::weak_ptr<Value>> pending_drops_;
+  std::weak_ptr<Entry> first_;
+  std::size_t next_prune_ = 0;
+  std::unique_ptr<ForwardEvictor> forward_evictor_;
 };
 
 }  // namespace retape::detail::budget

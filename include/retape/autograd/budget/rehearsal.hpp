@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
-#include "retape/autograd/gradient_flow.hpp"
-#include "retape/autograd/sweep_plan.hpp"
+#include "retape/autograd/backward/backward_plan.hpp"
+#include "retape/autograd/backward/gradient_flow.hpp"
 
 namespace retape::detail::budget {
 
@@ -21,7 +21,7 @@ struct Footprint {
 };
 
 /// By `Entry::slot`.
-inline std::vector<Footprint> rehearse(const SweepPlan& plan, CachingAllocator& device) {
+inline std::vector<Footprint> rehearse(const BackwardPlan& plan, CachingAllocator& device) {
   // Aligned as real blocks are, and in the page that a stray access cannot reach.
   const CachingAllocator::System nowhere{
       // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "retape/autograd/budget/forecast.hpp"
-#include "retape/autograd/memory_report.hpp"
+#include "retape/autograd/diagnostics/memory_report.hpp"
 
 namespace retape::detail::budget {
 
@@ -23,7 +23,7 @@ class StepLog {
   /// `bytes` are those that remain after it.
   void end_op(Pass pass, const Entry& entry, std::size_t bytes) {
     reach(bytes);
-    if (pass != Pass::forward || open_.ops.size() < most_forward_ops) {
+    if (pass != Pass::forward || open_.ops.size() < max_forward_ops) {
       std::size_t made = 0;
       for (const Value& output : entry.outputs) made += output.bytes();
       open_.ops.push_back({pass, std::string(entry.operation->name()), entry.origin, peak_of_op_,
@@ -32,8 +32,8 @@ class StepLog {
     peak_of_op_ = 0;
   }
 
-  void begin_sweep(const SweepPlan& plan, const Forecast& forecast, std::size_t limit,
-                   std::size_t bytes) {
+  void begin_backward(const BackwardPlan& plan, const Forecast& forecast, std::size_t limit,
+                      std::size_t bytes) {
     open_.other_peak = std::exchange(peak_of_op_, 0);
     open_.bytes_at_start = bytes;
     std::erase_if(open_.ops, [](const Op& op) { return op.pass != Pass::forward; });
@@ -54,7 +54,7 @@ class StepLog {
     }
   }
 
-  void end_sweep(const MemoryStats& memory) {
+  void end_backward(const MemoryStats& memory) {
     open_.memory = memory;
     closed_ = std::exchange(open_, {});
   }
@@ -91,7 +91,7 @@ class StepLog {
   }
 
  private:
-  static constexpr std::size_t most_forward_ops = 1'000'000;
+  static constexpr std::size_t max_forward_ops = 1'000'000;
 
   struct Op {
     Pass pass;
@@ -120,7 +120,7 @@ class StepLog {
 
   static double cost_of(Pass pass, const Entry& entry) {
     if (entry.operation->is_view()) return 0;
-    return (pass == Pass::backward ? 2 : 1) * replay_cost(entry);
+    return (pass == Pass::backward ? 2 : 1) * recompute_cost(entry);
   }
 
   Record open_;

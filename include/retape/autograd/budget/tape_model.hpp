@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "retape/autograd/budget/replay_graph.hpp"
-#include "retape/autograd/entry.hpp"
+#include "retape/autograd/planner/cost_graph.hpp"
+#include "retape/autograd/tape/entry.hpp"
 
 namespace retape::detail::budget {
 
@@ -14,7 +14,7 @@ inline bool lives_on(const Value& value, const CachingAllocator& device) {
 }
 
 /// In operations. A byte written is worth about 8 of them, and any op a microsecond.
-inline double replay_cost(const Entry& entry) {
+inline double recompute_cost(const Entry& entry) {
   double cost = 2e4 + std::max(0.0, entry.operation->cost(entry.inputs));
   for (const Value& output : entry.outputs) cost += 8.0 * static_cast<double>(output.bytes());
   return cost;
@@ -23,7 +23,7 @@ inline double replay_cost(const Entry& entry) {
 /// Whether dropping the value would free bytes that count, and it could be had again.
 inline bool can_drop(const Value& value, const CachingAllocator& device) {
   return value.kept.use_count() == 1 && value.kept->counts_against_thread(device) &&
-         value.producer->replayable();
+         value.producer->recomputable();
 }
 
 /// Entries as a ReplayGraph, for one device: values on any other take no room.
@@ -32,10 +32,10 @@ class TapeModel {
   explicit TapeModel(const CachingAllocator& device) : device_(&device) {}
 
   /// In execution order. The model keeps no entry alive.
-  void append(const std::shared_ptr<Entry>& entry, ReplayGraph& graph) {
-    entry->place = entries_.size();
+  void append(const std::shared_ptr<Entry>& entry, CostGraph& graph) {
+    entry->model_index = entries_.size();
     entries_.push_back({entry, entry.get(), static_cast<Id>(graph.values.size())});
-    graph.add_op(replay_cost(*entry), entry->scratch_bytes);
+    graph.add_op(recompute_cost(*entry), entry->scratch_bytes);
     for (const Operand& input : entry->inputs) {
       if (input.value && contains(*input.value->producer)) graph.add_input(id_of(*input.value));
     }
@@ -46,12 +46,13 @@ class TapeModel {
   }
 
   bool contains(const Entry& entry) const {
-    return entry.place < entries_.size() && entries_[entry.place].address == &entry;
+    return entry.model_index < entries_.size() && entries_[entry.model_index].address == &entry;
   }
 
   Id id_of(const Value& value) const {
     const Entry& producer = *value.producer;
-    return entries_[producer.place].first_value + static_cast<Id>(&value - producer.outputs.data());
+    return entries_[producer.model_index].first_value +
+           static_cast<Id>(&value - producer.outputs.data());
   }
 
   /// Null once the entry has died, as is the next.

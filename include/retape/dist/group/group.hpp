@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "retape/autograd/trace.hpp"
+#include "retape/autograd/diagnostics/trace.hpp"
 #include "retape/dist/communicator.hpp"
 #include "retape/dist/group/packet.hpp"
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "retape/autograd/graph.hpp"
+#include "retape/autograd/backward/graph.hpp"
 
 namespace retape::detail {
 
@@ -42,7 +42,7 @@ class OpenGathers {
   }
 
   void forget_swept() {
-    std::erase_if(results_, [](const auto& item) { return entry_of(item.second)->swept; });
+    std::erase_if(results_, [](const auto& item) { return entry_of(item.second)->finished; });
   }
 
   /// After a failure, ranks may differ in what they have swept. So no sweep may pass through an

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "retape/autograd/schedule.hpp"
+#include "retape/autograd/diagnostics/schedule.hpp"
 #include "retape/dist/reducer/buckets.hpp"
 
 namespace retape::detail {

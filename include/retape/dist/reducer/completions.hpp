@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "retape/autograd/backward/backward_plan.hpp"
 #include "retape/dist/reducer/replicas.hpp"
 
 namespace retape::detail {
@@ -18,7 +19,7 @@ struct Completion {
 };
 
 /// In the order in which they happen, which recomputation does not change.
-inline std::vector<Completion> completions_of(const SweepPlan& plan, const Replicas& replicas) {
+inline std::vector<Completion> completions_of(const BackwardPlan& plan, const Replicas& replicas) {
   std::vector<Completion> completions;
   std::vector<bool> complete(replicas.size());
   const auto meet = [&](const Leaf* leaf, std::size_t steps_done) {

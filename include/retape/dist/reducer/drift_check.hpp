@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "retape/autograd/budget_hooks.hpp"
+#include "retape/autograd/tape/budget_hooks.hpp"
 #include "retape/dist/reducer/replicas.hpp"
 
 namespace retape::detail {

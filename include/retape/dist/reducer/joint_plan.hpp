@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "retape/autograd/backward/backward_plan.hpp"
 #include "retape/dist/world.hpp"
 
 namespace retape::detail {
@@ -18,13 +19,14 @@ struct PassTraits {
 };
 
 struct JointPlan {
-  SweepPlan sweep;
+  BackwardPlan sweep;
   PassTraits traits;
 };
 
 /// Lets the budgets have their say. One that could still refuse half-way makes the pass come before
 /// the step's header, where a failure reaches all ranks.
-inline JointPlan completed(SweepPlan plan, const Seed& seed, PassTraits traits, Group* partners) {
+inline JointPlan completed(BackwardPlan plan, const Seed& seed, PassTraits traits,
+                           Group* partners) {
   const auto complete = [&] { plan.complete(seed, traits.retain_graph); };
   if (partners == nullptr || !traits.budgeted) {
     complete();
@@ -51,13 +53,13 @@ inline JointPlan plan_jointly(const dist::World& world, const Seed& seed, PassTr
   const Numbers in_use = gathers.in_use();
   const auto plan_alone = [&] {
     const Traced event("plan", "schedule");
-    return SweepPlan(roots, std::nullopt);
+    return BackwardPlan(roots, std::nullopt);
   };
   if (gathers.empty()) return completed(plan_alone(), seed, traits, nullptr);
 
   // One gather may lie behind another on some ranks only, so this repeats until all agree.
   for (;;) {
-    SweepPlan plan = group.sharing_failure(plan_alone);
+    BackwardPlan plan = group.sharing_failure(plan_alone);
     const Numbers reached = gathers.reached_by(plan.graph);
     std::set<OpenGathers::Number> reached_anywhere;
     std::set<OpenGathers::Number> in_use_anywhere;

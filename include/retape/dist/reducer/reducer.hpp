@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "retape/autograd/backward/backward_pass.hpp"
 #include "retape/dist/reducer/bucket_schedule.hpp"
 #include "retape/dist/reducer/bucket_traffic.hpp"
 #include "retape/dist/reducer/contribution.hpp"
@@ -176,7 +177,7 @@ class Reducer {
   }
 
   void reduce(Pass pass, const StepHeader& all) {
-    SweepPlan& plan = pass.plan.sweep;
+    BackwardPlan& plan = pass.plan.sweep;
     buckets_.make_room(*group_, all.used, pass.completions);
     {
       const Traced event("launch points", "schedule");
@@ -191,10 +192,10 @@ class Reducer {
     traffic.finish();
   }
 
-  void sweep(SweepPlan plan, const std::function<void(const Step&)>& after_step) {
-    Sweep sweep = [&] {
+  void sweep(BackwardPlan plan, const std::function<void(const Step&)>& after_step) {
+    BackwardPass sweep = [&] {
       const Traced event("lifetimes", "schedule");
-      return Sweep(std::move(plan));
+      return BackwardPass(std::move(plan));
     }();
     // A leaf outside the replicas gets this rank's gradient alone, which no optimizer may take.
     for (Leaf* leaf : sweep.graph().leaves()) {

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "retape/autograd/backward/backward_plan.hpp"
+#include "retape/autograd/backward/gradient_backup.hpp"
+#include "retape/autograd/backward/gradient_flow.hpp"
+#include "retape/autograd/tape/record.hpp"
+
+namespace retape::detail {
+
+/// Executes the steps of one backward pass, as written.
+class BackwardPass {
+ public:
+  /// With `targets`, their gradients are collected for `result()` and no leaf is touched.
+  BackwardPass(const Seed& seed, std::optional<std::span<const Edge>> targets,
+               const BackwardOptions& options)
+      : BackwardPass(plan_from(seed, targets, options)) {}
+
+  explicit BackwardPass(BackwardPlan plan) : plan_(std::move(plan)) { plan_.hold_needed_values(); }
+
+  const Graph& graph() const { return plan_.graph; }
+
+  /// `after_step` is called after every step, and is all that a bucket step does.
+  void run(const std::function<void(const Step&)>& after_step = {}) {
+    const bool into_leaves = !plan_.graph.targets() && !rehearsing();
+    const bool tentative = plan_.tentative();
+    if (into_leaves) refuse_leftover_gradients();
+    GradientBackup backup;
+    if (tentative) backup.add_all_of(plan_.graph);
+    try {
+      run_steps(after_step);
+    } catch (...) {
+      backup.restore();
+      if (into_leaves && !tentative) mark_gradients_partial();
+      throw;
+    }
+  }
+
+  /// A target's gradient; undefined if the roots do not depend on it.
+  const Array& result(const Edge& target) const { return flow_.value().result(target); }
+
+ private:
+  static BackwardPlan plan_from(const Seed& seed, std::optional<std::span<const Edge>> targets,
+                                const BackwardOptions& options) {
+    BackwardPlan plan({&seed.root, 1}, targets);
+    check_options(options);
+    plan.complete(seed, options.retain_graph);
+    return plan;
+  }
+
+  void refuse_leftover_gradients() const {
+    for (const Leaf* leaf : plan_.graph.leaves()) {
+      const GradientSum::Flaw flaw = leaf->gradient.flaw();
+      if (flaw == GradientSum::Flaw::ignored && leaf->unlisted)
+        leaf->refuse_as_unlisted("backward");
+      if (flaw != GradientSum::Flaw::spent) continue;
+      fail("backward", leaf->description(),
+           " was assigned a new value, but still has the gradient of the old one; call "
+           "zero_grad() after each update");
+    }
+  }
+
+  /// The leaves that the pass did not reach are marked too, since they lack their terms.
+  void mark_gradients_partial() const {
+    for (Leaf* leaf : plan_.graph.leaves()) {
+      if (leaf->trainable) leaf->gradient.add_flaw(GradientSum::Flaw::partial);
+    }
+  }
+
+  void run_steps(const std::function<void(const Step&)>& after_step) {
+    const NoGrad no_grad;
+    const bool detect = detecting_anomalies;
+    const ScopedValue quiet(detecting_anomalies, false);
+    BackwardSupervisor* const supervisor = plan_.supervisor.get();
+
+    GradientFlow& flow = flow_.emplace(plan_.graph);
+    if (plan_.seed.gradient.defined()) flow.seed(plan_.seed.root, plan_.seed.gradient);
+    for (; plan_.position < plan_.steps.size(); ++plan_.position) {
+      if (supervisor != nullptr) supervisor->before_step(plan_);
+      const Step step = plan_.steps[plan_.position];
+      if (step.kind == Step::Kind::recompute) {
+        recompute(*step.entry);
+      } else if (step.kind == Step::Kind::backward) {
+        propagate(flow, *step.entry, detect);
+      }
+      plan_.free_after_step();
+      if (supervisor != nullptr) supervisor->after_step(plan_);
+      if (after_step) after_step(step);
+    }
+    flow.finish();
+    if (supervisor != nullptr) supervisor->finish();
+    plan_.supervisor.reset();
+  }
+
+  void recompute(const Entry& entry) {
+    const TracedOp event = traced(*entry.operation, "recompute", entry.origin);
+    std::vector<Operand> inputs = entry.inputs;
+    for (Operand& input : inputs) {
+      if (input.value) input.array.storage = plan_.bytes[input.value->slot];
+      // Kernels take a null input for an absent one, and would go on with wrong numbers.
+      require(input.array.defined() || input.array.type == nullptr, entry.operation->name(),
+              "the schedule replays it after one of its inputs was freed");
+    }
+    std::vector<Array> outputs;
+    for (const Value& output : entry.outputs) {
+      outputs.push_back(allocate_output(entry.operation->name(), *output.type, output.shape));
+      plan_.store(output, outputs.back().storage);
+    }
+    compute(*entry.operation, inputs, outputs);
+  }
+
+  void propagate(GradientFlow& flow, Entry& entry, bool detect) {
+    const TracedOp event = traced(*entry.operation, "backward", entry.origin);
+    flow.propagate(
+        entry, [this](const Value& value) -> const auto& { return plan_.bytes[value.slot]; },
+        detect);
+    if (!plan_.retain_graph) entry.finish();
+  }
+
+  BackwardPlan plan_;
+  std::optional<GradientFlow> flow_;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "retape/autograd/backward/checkpoint_planner.hpp"
+#include "retape/autograd/backward/lifetimes.hpp"
+#include "retape/autograd/backward/options.hpp"
+#include "retape/autograd/tape/budget_hooks.hpp"
+
+namespace retape::detail {
+
+/// What one backward pass is going to do, and how far it has come. Making it changes no gradient.
+struct BackwardPlan {
+  BackwardPlan(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets)
+      : graph(roots, targets),
+        steps(CheckpointPlanner(graph).steps()),
+        bytes(graph.value_count()) {}
+
+  /// The last part of planning, in which the thread's budget has its say.
+  void complete(Seed start, bool retains_graph) {
+    seed = std::move(start);
+    retain_graph = retains_graph;
+    if (Budget* budget = current_budget()) supervisor = budget->fit(*this);
+  }
+
+  bool tentative() const { return supervisor && supervisor->tentative; }
+
+  /// Holds the values that the remaining steps start from, and no others.
+  void hold_needed_values() {
+    lifetimes_start_ = position;
+    lifetimes_ = Lifetimes(graph, std::span(steps).subspan(position));
+    std::vector<std::shared_ptr<Storage>> needed(bytes.size());
+    for (const Value* value : lifetimes_.taken_from_tape()) {
+      needed[value->slot] = value->kept ? value->kept : bytes[value->slot];
+      require(needed[value->slot] != nullptr, value->producer->operation->name(),
+              "the schedule reads its result, which is neither kept nor recomputed");
+    }
+    bytes = std::move(needed);
+  }
+
+  /// Takes a recomputed value, unless the sweep goes on with the tape's copy.
+  void store(const Value& value, std::shared_ptr<Storage> storage) {
+    if (!lifetimes_.stays_on_tape(value)) bytes[value.slot] = std::move(storage);
+  }
+
+  void free_after_step() {
+    for (const std::size_t slot : lifetimes_.freed_after(position - lifetimes_start_)) {
+      bytes[slot].reset();
+    }
+  }
+
+  Graph graph;
+  std::vector<Step> steps;
+  std::size_t position = 0;
+  std::vector<std::shared_ptr<Storage>> bytes;  ///< the values that it holds, by `Value::slot`
+  Seed seed;
+  bool retain_graph = false;
+  std::unique_ptr<BackwardSupervisor> supervisor;  ///< under a budget
+
+ private:
+  Lifetimes lifetimes_;
+  std::size_t lifetimes_start_ = 0;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "retape/autograd/backward/graph.hpp"
+
+namespace retape::detail {
+
+/// Some gradients as they were, for a sweep that a budget may refuse half-way.
+class GradientBackup {
+ public:
+  void add(GradientSum& gradient) { saved_.emplace_back(&gradient, gradient.state()); }
+
+  void add_all_of(const Graph& graph) {
+    for (Leaf* leaf : graph.leaves()) add(leaf->gradient);
+    for (const std::shared_ptr<Entry>& entry : graph.entries()) {
+      for (const Value& output : entry->outputs) {
+        if (output.retained) add(*output.retained);
+      }
+    }
+  }
+
+  void restore() {
+    for (auto& [gradient, state] : saved_) gradient->restore(std::move(state));
+    saved_.clear();
+  }
+
+ private:
+  std::vector<std::pair<GradientSum*, GradientSum::State>> saved_;
+};
+
+}  // namespace retape::detail

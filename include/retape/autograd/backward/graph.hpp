@@ -1,0 +1,142 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "retape/autograd/tape/entry.hpp"
+
+namespace retape::detail {
+
+/// The part of the tape behind some roots, and what one sweep wants from each of its entries.
+/// Everything that could make the sweep wrong is refused here, before any gradient changes.
+class Graph {
+ public:
+  /// Without `targets`, gradients go to every trainable leaf and every `retain_grad()` tensor.
+  Graph(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets) {
+    collect(roots);
+    if (targets) targets_.emplace(targets->begin(), targets->end());
+    mark_targets();
+    for (const std::shared_ptr<Entry>& entry : entries_) plan(*entry);
+    for (const Edge& root : roots) check_version(root);
+  }
+
+  /// In execution order; `Entry::slot` is the position here.
+  const std::vector<std::shared_ptr<Entry>>& entries() const { return entries_; }
+  /// In a fixed order, by first use from the roots.
+  const std::vector<Leaf*>& leaves() const { return leaves_; }
+  const std::optional<std::vector<Edge>>& targets() const { return targets_; }
+  /// `Value::slot` is below this.
+  std::size_t value_count() const { return value_wanted_.size(); }
+
+  bool contains(const Entry& entry) const {
+    return entry.slot < entries_.size() && entries_[entry.slot].get() == &entry;
+  }
+
+  /// Whether a gradient that flows along this edge reaches a target.
+  bool wants(const Edge& edge) const {
+    if (const Value* output = output_of(edge)) return value_wanted_[output->slot];
+    return edge.node && leaf_wanted_.at(edge.leaf());
+  }
+
+  bool runs_backward(const Entry& entry) const { return runs_backward_[entry.slot]; }
+  Reads reads(const Entry& entry) const { return reads_[entry.slot]; }
+
+  /// Calls `use` with each value that the entry's backward reads.
+  template <class Use>
+  void for_each_read(const Entry& entry, const Use& use) const {
+    for (int i = 0; i < entry.input_count(); ++i) {
+      if (entry.inputs[i].value && reads(entry).has_input(i)) use(*entry.inputs[i].value);
+    }
+    for (int k = 0; k < entry.output_count(); ++k) {
+      if (reads(entry).has_output(k)) use(entry.outputs[k]);
+    }
+  }
+
+ private:
+  void collect(std::span<const Edge> roots) {
+    for (const Edge& root : roots) reach(root);
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows while it is read
+    for (std::size_t next = 0; next < entries_.size(); ++next) {
+      for (const Operand& input : entries_[next]->inputs) reach(input.edge);
+    }
+    std::ranges::sort(entries_, {}, [](const auto& entry) { return entry->sequence; });
+
+    std::size_t values = 0;
+    for (std::size_t slot = 0; slot < entries_.size(); ++slot) {
+      entries_[slot]->slot = slot;
+      for (Value& output : entries_[slot]->outputs) output.slot = values++;
+    }
+    value_wanted_.resize(values);
+    runs_backward_.resize(entries_.size());
+    reads_.resize(entries_.size());
+  }
+
+  void reach(const Edge& edge) {
+    if (Leaf* leaf = edge.leaf()) {
+      if (leaf_wanted_.emplace(leaf, false).second) leaves_.push_back(leaf);
+    } else if (Entry* entry = entry_of(edge); entry != nullptr && !contains(*entry)) {
+      entry->slot = entries_.size();
+      entries_.emplace_back(edge.node, entry);
+    }
+  }
+
+  void mark_targets() {
+    if (!targets_) {
+      for (auto& [leaf, wanted] : leaf_wanted_) wanted = leaf->trainable;
+      for (const std::shared_ptr<Entry>& entry : entries_) {
+        for (const Value& output : entry->outputs) {
+          value_wanted_[output.slot] = output.retained != nullptr;
+        }
+      }
+      return;
+    }
+    for (const Edge& target : *targets_) {
+      if (const auto found = leaf_wanted_.find(target.leaf()); found != leaf_wanted_.end()) {
+        found->second = true;
+      } else if (const Value* output = output_of(target);
+                 output != nullptr && contains(*output->producer)) {
+        value_wanted_[output->slot] = true;
+      }
+    }
+  }
+
+  void plan(const Entry& entry) {
+    Wanted wanted;
+    for (int i = 0; i < entry.input_count(); ++i) {
+      if (wants(entry.inputs[i].edge)) wanted.bits |= position_bit(i);
+    }
+    if (wanted.bits == 0) return;
+
+    require(!entry.finished, "backward", "an earlier backward already went through op '",
+            entry.operation->name(),
+            "' and freed its saved values; pass {.retain_graph = true} to that one, or detach the "
+            "tensor that both losses share");
+    for (const Operand& input : entry.inputs) check_version(input.edge);
+    const Reads needed = entry.operation->reads(wanted);
+    reads_[entry.slot] = {needed.inputs & entry.saved.inputs, needed.outputs & entry.saved.outputs};
+    runs_backward_[entry.slot] = true;
+    for (const Value& output : entry.outputs) value_wanted_[output.slot] = true;
+  }
+
+  static void check_version(const Edge& edge) {
+    if (const Leaf* leaf = edge.leaf(); leaf != nullptr && leaf->version != edge.version) {
+      fail("backward", leaf->description(),
+           " was updated after the forward pass read it; run backward before the update");
+    }
+  }
+
+  std::vector<std::shared_ptr<Entry>> entries_;
+  std::vector<Leaf*> leaves_;
+  std::optional<std::vector<Edge>> targets_;
+  std::unordered_map<const Leaf*, bool> leaf_wanted_;
+  std::vector<bool> value_wanted_;
+  std::vector<bool> runs_backward_;
+  std::vector<Reads> reads_;
+};
+
+}  // namespace retape::detail

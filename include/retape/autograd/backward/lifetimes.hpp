@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "retape/autograd/backward/graph.hpp"
+#include "retape/autograd/backward/step.hpp"
+
+namespace retape::detail {
+
+/// For a list of steps: which values it takes from the tape, and after which step each is freed.
+class Lifetimes {
+ public:
+  Lifetimes() = default;
+
+  /// `surrendered` marks, by slot, the values that the tape is about to let go of.
+  Lifetimes(const Graph& graph, std::span<const Step> steps, const std::vector<bool>& dropped = {})
+      : frees_end_(steps.size() + 1), stays_(graph.value_count()) {
+    for (const std::shared_ptr<Entry>& entry : graph.entries()) {
+      for (const Value& output : entry->outputs) {
+        stays_[output.slot] = output.kept && (dropped.empty() || !dropped[output.slot]);
+      }
+    }
+    // Going back from the end, the first use met is a value's last.
+    std::vector<const Value*> live(graph.value_count());
+    for (std::size_t position = steps.size(); position-- > 0;) {
+      const auto use = [&](const Value& value) {
+        if (std::exchange(live[value.slot], &value) == nullptr) frees_.push_back(value.slot);
+      };
+      const Step& step = steps[position];
+      if (step.kind == Step::Kind::backward) {
+        graph.for_each_read(*step.entry, use);
+      } else if (step.kind == Step::Kind::recompute) {
+        for (const Value& output : step.entry->outputs) {
+          if (stays_on_tape(output)) continue;
+          use(output);
+          live[output.slot] = nullptr;
+        }
+        for (const Operand& input : step.entry->inputs) {
+          if (input.value) use(*input.value);
+        }
+      }
+      frees_end_[position] = frees_.size();
+    }
+    std::erase(live, nullptr);
+    taken_from_tape_ = std::move(live);
+  }
+
+  /// The values that the sweep takes from the tape, instead of recomputing them.
+  const std::vector<const Value*>& taken_from_tape() const { return taken_from_tape_; }
+
+  /// Such a value is not replaced when its entry is replayed for the sake of another output.
+  bool stays_on_tape(const Value& value) const { return stays_[value.slot]; }
+
+  /// The slots of the values that no step after this one uses.
+  std::span<const std::size_t> freed_after(std::size_t position) const {
+    return {frees_.data() + frees_end_[position + 1], frees_.data() + frees_end_[position]};
+  }
+
+ private:
+  std::vector<const Value*> taken_from_tape_;
+  std::vector<std::size_t> frees_;  // from the last step to the first
+  std::vector<std::size_t> frees_end_;
+  std::vector<bool> stays_;
+};
+
+}  // namespace retape::detail

@@ -1,0 +1,226 @@
+// Plans one sweep within a budget, and plans its rest anew if an op takes more than was foreseen.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "retape/autograd/budget/backward_model.hpp"
+#include "retape/autograd/budget/budget_error.hpp"
+#include "retape/autograd/budget/budget_state.hpp"
+
+namespace retape::detail::budget {
+
+class BudgetedBackward {
+ public:
+  BudgetedBackward(std::shared_ptr<BudgetState> state, BackwardPlan& plan, CachingAllocator& device)
+      : state_(std::move(state)),
+        outer_(state_->backward),
+        device_(&device),
+        tentative_(detecting_anomalies),
+        keys_(plan.graph.entries().size()),
+        footprints_(with_measured_rises(plan, rehearse(plan, device))),
+        model_(plan, state_->tape, footprints_, device, state_->limit) {
+    Proposal proposal{plan.steps, {}, {}};
+    std::optional<Forecast> fitting;
+    if (plan.steps.empty()) fitting = Forecast{device.thread_bytes(), 0};
+    if (!fitting && !budget_dropped_some(plan.graph))
+      fitting = forecast_within_limit(plan, proposal);
+    if (!fitting) fitting = propose(plan, proposal);
+    const std::size_t bytes = device.thread_bytes();
+    adopt(plan, std::move(proposal));
+    state_->log.begin_backward(plan, *fitting, state_->limit, bytes);
+  }
+
+  BudgetedBackward(const BudgetedBackward&) = delete;
+  BudgetedBackward& operator=(const BudgetedBackward&) = delete;
+  ~BudgetedBackward() { state_->backward = outer_; }
+
+  bool tentative() const { return tentative_; }
+
+  void before_step(BackwardPlan& plan) {
+    plan_ = &plan;
+    level_ = device_->thread_bytes();
+    const Step& step = plan.steps[plan.position];
+    if (step.kind == Step::Kind::recompute &&
+        level_ + model_.problem.graph.working_bytes(model_.op_of(*step.entry)) > state_->limit) {
+      replan(0);
+      level_ = device_->thread_bytes();
+    }
+    state_->log.reach(level_);
+    state_->backward = this;
+  }
+
+  void after_step(const BackwardPlan& plan) {
+    state_->backward = outer_;
+    const Step& step = plan.steps[plan.position];
+    if (step.kind == Step::Kind::bucket) return;
+    const bool backward = step.kind == Step::Kind::backward;
+    record_scratch(step, true);
+    rise_ = 0;
+    demand_ += backward ? 1 : 0;
+    state_->log.end_op(backward ? StepLog::Pass::backward : StepLog::Pass::recompute, *step.entry,
+                       0);
+  }
+
+  void finish() {
+    state_->log.end_backward(device_->stats());
+    state_->tape.prune();
+  }
+
+  /// For an allocation of the step under way. False if it is none of this sweep's business.
+  bool admit(const CachingAllocator& allocator, std::size_t wanted) {
+    if (&allocator != device_) return false;
+    rise_ = std::max(rise_, wanted - std::min(wanted, level_));
+    const Step step = plan_->steps[plan_->position];
+    if (wanted <= state_->limit) return true;
+    record_scratch(step, false);
+    const std::size_t before = device_->thread_bytes();
+    if (step.kind == Step::Kind::backward) replan(rise_);
+    const std::size_t freed = before - device_->thread_bytes();
+    level_ -= freed;
+    if (wanted - freed <= state_->limit) return true;
+    throw_budget_error({step.entry != nullptr
+                            ? describe(*step.entry, step.kind == Step::Kind::recompute)
+                            : "a bucket's launch",
+                        wanted - freed, state_->limit, "that is more than it took before"});
+  }
+
+ private:
+  static std::string describe(const Entry& entry, bool in_recompute) {
+    return join(in_recompute ? "recomputing op '" : "the backward of op '", entry.operation->name(),
+                "' ", entry.origin.description());
+  }
+
+  static bool budget_dropped_some(const Graph& graph) {
+    return std::ranges::any_of(graph.entries(), [](const std::shared_ptr<Entry>& entry) {
+      return std::ranges::any_of(entry->outputs, [](const Value& value) {
+        return value.dropped_by && value.dropped_by->of_budget;
+      });
+    });
+  }
+
+  std::vector<Footprint> with_measured_rises(const BackwardPlan& plan,
+                                             std::vector<Footprint> footprints) {
+    for (const Step& step : plan.steps) {
+      if (step.kind != Step::Kind::backward || step.entry->operation->rehearsable()) continue;
+      Footprint& footprint = footprints[step.entry->slot];
+      // What an op takes also depends on the gradients that it meets, which the rehearsal saw.
+      keys_[step.entry->slot] =
+          hash_combine(hash_of(*step.entry), footprint.peak - footprint.before);
+      const MeasuredScratch::Measurement measured =
+          state_->measured_scratch.of(keys_[step.entry->slot]);
+      tentative_ = tentative_ || !measured.complete;
+      footprint.peak = std::max(footprint.peak, footprint.before + measured.bytes);
+    }
+    return footprints;
+  }
+
+  void record_scratch(const Step& step, bool complete) const {
+    if (step.kind != Step::Kind::backward || step.entry->operation->rehearsable()) return;
+    state_->measured_scratch.note(keys_[step.entry->slot], {rise_, complete});
+  }
+
+  std::optional<Forecast> forecast_within_limit(const BackwardPlan& plan,
+                                                const Proposal& proposal) const {
+    const Forecast result = forecast(plan, proposal, footprints_, *device_);
+    return result.peak <= state_->limit ? std::optional(result) : std::nullopt;
+  }
+
+  /// An earlier step's plan if one fits, else a new one.
+  Forecast propose(const BackwardPlan& plan, Proposal& proposal) {
+    const Start start = model_.start(state_->limit);
+    const std::uint64_t hash = hash_of(model_.problem);
+    CachedPlan* cached = state_->plan_cache.find(hash);
+    if (cached != nullptr && !cached->suits(model_.problem, start.limit)) cached = nullptr;
+    if (cached != nullptr) {
+      cached->set_prefixes(model_.prefixes());
+      for (const RecomputePlan& earlier : cached->plans()) {
+        if (!model_.can_follow(earlier)) continue;
+        proposal = model_.proposal(earlier, start, plan.graph);
+        if (const auto result = forecast_within_limit(plan, proposal)) return *result;
+      }
+    }
+
+    RecomputePlan answer = solve(start);
+    proposal = model_.proposal(answer, start, plan.graph);
+    if (cached != nullptr) {
+      cached->add_second_best(std::move(answer));
+    } else {
+      state_->plan_cache.add(model_.cache_entry(hash, std::move(answer), start.limit))
+          .set_prefixes(model_.prefixes());
+    }
+    return forecast(plan, proposal, footprints_, *device_);
+  }
+
+  RecomputePlan solve(const Start& start) const {
+    const PlanningProblem& problem = model_.problem;
+    if (auto answer = Search(problem, start).run(effort_for(problem.graph, false))) return *answer;
+    const auto [needed, shortfall] = limit_that_suffices(problem, start);
+    throw_budget_error({describe(model_.entry(shortfall.op), shortfall.in_recompute), needed,
+                        start.limit,
+                        shortfall.bytes > 0 ? "all that can be recomputed is dropped by then"
+                                            : join("with less, recomputation costs over ",
+                                                   max_forward_passes, " forward passes")});
+  }
+
+  /// The steps replace those from the plan's position on, but its buckets keep their places.
+  void adopt(BackwardPlan& plan, Proposal proposal) const {
+    std::vector<Step> steps(plan.steps.begin(),
+                            plan.steps.begin() + static_cast<std::ptrdiff_t>(plan.position));
+    auto next = proposal.steps.begin();
+    for (const Step& old : std::span(plan.steps).subspan(plan.position)) {
+      if (old.kind == Step::Kind::bucket) steps.push_back(old);
+      if (old.kind != Step::Kind::backward) continue;
+      for (; next->kind == Step::Kind::recompute; ++next) steps.push_back(*next);
+      steps.push_back(*next++);
+    }
+    plan.steps = std::move(steps);
+
+    for (const std::shared_ptr<Entry>& entry : plan.graph.entries()) {
+      for (Value& value : entry->outputs) {
+        if (proposal.dropped.empty() || !proposal.dropped[value.slot]) continue;
+        plan.bytes[value.slot] = value.kept;
+        state_->tape.drop(value);
+      }
+    }
+    for (Value* value : proposal.foreign_drops) state_->tape.drop(*value);
+    plan.hold_needed_values();
+  }
+
+  /// With a `rise`, the step under way allocates that much, as will the others of its kind.
+  void replan(std::size_t rise) {
+    const Start start = model_.start_at(demand_, *plan_, state_->limit);
+    const std::span<Demand> rest = std::span(model_.problem.demands).subspan(demand_);
+    const std::size_t undroppable = level_ - model_.resident_bytes(start);
+    const std::size_t surprise = undroppable - std::min(undroppable, rest.front().bytes_before);
+    const std::uint64_t kind = hash_of(model_.entry(rest.front().op));
+    for (Demand& demand : rest) {
+      demand.bytes_before += surprise;
+      demand.bytes_at_peak += surprise;
+      if (rise == 0 || hash_of(model_.entry(demand.op)) != kind) continue;
+      demand.bytes_at_peak = std::max(demand.bytes_at_peak, demand.bytes_before + rise);
+    }
+    adopt(*plan_, model_.proposal(solve(start), start, plan_->graph));
+  }
+
+  std::shared_ptr<BudgetState> state_;
+  BudgetedBackward* outer_;
+  CachingAllocator* device_;
+  bool tentative_;
+  std::vector<std::uint64_t> keys_;  // of Appetites, by Entry::slot, as is the next
+  std::vector<Footprint> footprints_;
+  BackwardModel model_;
+  BackwardPlan* plan_ = nullptr;
+  std::size_t demand_ = 0;  // the backward step that runs, or comes next
+  std::size_t level_ = 0;   // the bytes before the step under way
+  std::size_t rise_ = 0;    // and the most that it has added to them
+};
+
+}  // namespace retape::detail::budget

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "retape/core/allocator.hpp"
+#include "retape/core/bytes.hpp"
+
+namespace retape {
+
+/// Where the memory of one forward and backward pass went. It prints as two tables.
+struct MemoryReport {
+  enum class Pass : std::uint8_t { forward, recompute, backward };
+
+  struct Op {
+    Pass pass;
+    std::string name;
+    std::string module;      ///< empty if unknown
+    std::size_t peak_bytes;  ///< the most that counted against the budget while it ran
+    double cost;             ///< the static estimate of its time, in operations
+  };
+
+  /// The results of a module's ops.
+  struct Module {
+    std::string name;
+    std::size_t saved_bytes = 0;       ///< that backward reads
+    std::size_t kept_bytes = 0;        ///< that were in memory when it began
+    std::size_t recomputed_bytes = 0;  ///< counted as often as they were made again
+  };
+
+  std::size_t budget_bytes = 0;
+  std::size_t peak_bytes = 0;              ///< measured, in both passes
+  std::size_t backward_bytes = 0;          ///< measured, in backward
+  std::size_t planned_backward_bytes = 0;  ///< the same, as predicted before it began
+  std::size_t working_bytes = 0;           ///< the part of that in gradients under way and scratch
+  std::size_t parameter_bytes = 0;
+  std::size_t gradient_bytes = 0;
+  std::size_t optimizer_bytes = 0;
+  std::vector<Op> ops{};          ///< in the order in which they ran
+  std::vector<Module> modules{};  ///< in forward's order
+
+  /// The sum over that pass's ops.
+  double cost(Pass pass) const;
+};
+
+/// Modules whose paths differ only in their numbers share a row.
+std::ostream& operator<<(std::ostream& out, const MemoryReport& report);
+
+}  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/autograd/diagnostics/memory_report.ipp"
+#endif

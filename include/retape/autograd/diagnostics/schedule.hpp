@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "retape/core/bytes.hpp"
+
+namespace retape {
+
+/// A backward pass as it was planned before it began, and then run. It prints as a table.
+struct Schedule {
+  enum class Action : std::uint8_t {
+    compute,      ///< an op's backward
+    recompute,    ///< an op's forward, again
+    communicate,  ///< a bucket's launch, or the backward of a collective
+  };
+
+  struct Step {
+    Action action;
+    std::string op;
+    std::string module;                   ///< empty if unknown
+    std::optional<std::size_t> bucket{};  ///< a position in `buckets`
+  };
+
+  struct Bucket {
+    std::vector<std::string> parameters;
+    std::size_t bytes = 0;
+    std::size_t launch = 0;  ///< a position in `steps`
+  };
+
+  std::vector<Step> steps;
+  std::vector<Bucket> buckets;
+};
+
+namespace detail {
+
+/// Gives "1 parameter" or "2 parameters".
+std::string counted(std::size_t count, std::string_view noun);
+
+}  // namespace detail
+
+/// A run of computation takes one row; a bucket has a line for each of its parameters.
+std::ostream& operator<<(std::ostream& out, const Schedule& schedule);
+
+}  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/autograd/diagnostics/schedule.ipp"
+#endif

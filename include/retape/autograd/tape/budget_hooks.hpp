@@ -1,0 +1,58 @@
+// All that recording and the backward pass call in a memory budget, which itself is in budget/.
+//
+// These interfaces hold std::functions where virtual functions would be usual. GCC optimises every
+// override that it sees, in case it can call it directly, so each header-only program would compile
+// the whole planner. This way, only a program that makes a MemoryBudget does.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "retape/autograd/grad_mode.hpp"
+#include "retape/autograd/tape/entry.hpp"
+#include "retape/core/allocation_hooks.hpp"
+
+namespace retape::detail {
+
+struct BackwardPlan;
+
+/// Keeps one backward pass within the budget.
+struct BackwardSupervisor {
+  /// True if the plan guesses at the memory of some step, so that the pass could still be refused.
+  bool tentative = false;
+  /// It may replace the plan's steps from the current one on, now or while that step allocates.
+  std::function<void(BackwardPlan& plan)> before_step;
+  std::function<void(const BackwardPlan& plan)> after_step;
+  std::function<void()> finish;
+};
+
+struct Budget : AllocationGuard {
+  /// Called for every op that this thread records, in execution order.
+  std::function<void(const std::shared_ptr<Entry>& entry)> on_record;
+  /// Gives the plan steps that fit, or throws. Returns null if there is nothing to supervise.
+  std::function<std::unique_ptr<BackwardSupervisor>(BackwardPlan& plan)> fit;
+};
+
+/// A budget is the only kind of guard.
+inline Budget* current_budget() { return static_cast<Budget*>(allocation_guard); }
+
+/// For copies of weights on their way from or to a file, which no budget counts.
+class [[nodiscard]] OutsideBudget {
+  ScopedValue<AllocationGuard*> unguarded_{allocation_guard, nullptr};
+};
+
+/// Makes an input that backward does not read available to a replay: by a claim if it can be
+/// recomputed, else by a pin. What comes from a swept tape is left alone, or a running sum of
+/// losses would keep something of every step.
+inline void hold_or_claim(Entry& entry, Operand& input, const std::shared_ptr<Storage>& bytes) {
+  Value& value = *input.value;
+  if (value.producer->finished || value.producer->follows_finished) {
+    entry.follows_finished = true;
+  } else if (value.advice == Value::Advice::keep || !value.producer->recomputable()) {
+    input.hold(bytes);
+  } else {
+    input.claim();
+  }
+}
+
+}  // namespace retape::detail
