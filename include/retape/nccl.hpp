@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "retape/dist/launch.hpp"
 #include "retape/dist/nccl/session.hpp"
 
 namespace retape::dist {
@@ -13,9 +14,9 @@ struct NcclOptions {
   std::optional<Seconds> timeout{};
 };
 
-/// All ranks that mpirun, torchrun or srun started, or else this process alone. The first call is a
-/// collective, and gives each rank the GPU of its local rank, so it comes before any tensor on a
-/// GPU. Later calls only set a time-out that they give.
+/// Returns the world of all ranks that mpirun, torchrun or srun started, or else of this process
+/// alone. The first call is a collective, and selects the GPU of each rank's local rank, so it must
+/// come before any tensor on a GPU. A later call only changes the time-out, if it gives one.
 inline World nccl_world(const NcclOptions& options = {}) {
   const Seconds timeout = options.timeout.value_or(detail::default_timeout);
   detail::require_positive_timeout("nccl_world", timeout);

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include <retape/cuda.hpp>
+#include <retape/dist/group/packet.hpp>
 #include <retape/nccl.hpp>
 
 #include "cuda/ranks.hpp"

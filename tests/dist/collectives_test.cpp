@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <retape/dist/process/cores.hpp>
 #include <retape/mpi.hpp>
 
 #include "dist/spy.hpp"

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <retape/dist/mpi/communicator.hpp>
 #include <retape/mpi.hpp>
 
 namespace retape::testing {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <retape/dist/group/packet.hpp>
 #include <retape/mpi.hpp>
 
 #include "support/bits.hpp"

@@ -9,6 +9,7 @@
 #include <thread>
 #include <tuple>
 
+#include <retape/dist/mpi/api.hpp>
 #include <retape/mpi.hpp>
 
 namespace rt = retape;

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include <retape/dist/mpi/api.hpp>
 #include <retape/mpi.hpp>
 
 namespace rt = retape;

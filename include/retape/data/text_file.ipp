@@ -22,17 +22,22 @@
 
 namespace retape::detail {
 
-RETAPE_INLINE std::int32_t take_character(std::string_view text, std::size_t& offset) {
+/// The body of `take_character`, which the loops over a whole file need inlined.
+inline std::int32_t decode_utf8(std::string_view text, std::size_t& offset) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(text.data());
   UChar32 character = 0;
   U8_NEXT(bytes, offset, text.size(), character);
   return character;
 }
 
+RETAPE_INLINE std::int32_t take_character(std::string_view text, std::size_t& offset) {
+  return decode_utf8(text, offset);
+}
+
 RETAPE_INLINE std::string_view trim_left(std::string_view text) {
   while (!text.empty()) {
     std::size_t next = 0;
-    if (!u_isUWhiteSpace(take_character(text, next))) break;
+    if (!u_isUWhiteSpace(decode_utf8(text, next))) break;
     text.remove_prefix(next);
   }
   return text;
@@ -43,7 +48,7 @@ RETAPE_INLINE std::string_view trim_right(std::string_view text) {
     std::size_t last = text.size() - 1;
     while (last > 0 && U8_IS_TRAIL(text[last])) --last;
     std::size_t next = last;
-    if (!u_isUWhiteSpace(take_character(text, next)) || next < text.size()) break;
+    if (!u_isUWhiteSpace(decode_utf8(text, next)) || next < text.size()) break;
     text = text.substr(0, last);
   }
   return text;
@@ -140,7 +145,7 @@ RETAPE_INLINE void TextFile::check_characters() const {
   Index line = 1;
   UChar32 previous = 0;
   for (std::size_t offset = 0; offset < text.size();) {
-    const UChar32 character = take_character(text, offset);
+    const UChar32 character = decode_utf8(text, offset);
     if (character <= 0) {
       refuse_known_formats();
       refuse(line, character == 0 ? "a NUL byte: the file is binary, or UTF-16 without a "

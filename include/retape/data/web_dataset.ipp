@@ -37,7 +37,7 @@ void WebDataset::shuffle(auto& items, Index epoch, Index stream) const {
   }
 }
 
-RETAPE_INLINE WebDataset::~WebDataset() = default;
+RETAPE_INLINE WebDataset::~WebDataset() {}
 
 RETAPE_INLINE WebDataset::WebDataset(std::vector<std::string> shards,
                                      std::vector<ShardField> fields, WebDatasetOptions options)

@@ -1,10 +1,10 @@
-// Collectives that carry no gradient, as metrics need them.
+// Collectives that carry no gradient, such as those that metrics need.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <string>
@@ -12,7 +12,6 @@
 #include <type_traits>
 #include <vector>
 
-#include "retape/dist/group/region.hpp"
 #include "retape/dist/world.hpp"
 #include "retape/tensor/arithmetic.hpp"
 #include "retape/tensor/cast.hpp"
@@ -26,36 +25,24 @@ namespace detail {
 template <class T>
 concept PlainNumber = Element<T> && std::is_arithmetic_v<T> && !std::same_as<T, bool>;
 
-inline std::string_view name_of(dist::ReduceOp op) {
-  return std::array{"sum", "min", "max"}[static_cast<std::size_t>(op)];
-}
+std::string_view name_of(dist::ReduceOp op);
+
+/// Copies `size` bytes from every rank's `own` into `all`, by rank. `type` names their type.
+void gather_bytes(const dist::World& world, std::string_view call, std::string_view type,
+                  const void* own, std::size_t size, void* all);
 
 template <PlainNumber T>
 std::vector<T> exchange_numbers(const dist::World& world, std::string_view call, T number) {
-  std::vector<T> numbers;
-  for (const std::string& packet :
-       group_of(world).exchange(join(call, " of one ", element_name<T>()), pack(number))) {
-    numbers.push_back(unpacked<T>(packet));
-  }
+  std::vector<T> numbers(static_cast<std::size_t>(world.size()));
+  gather_bytes(world, call, element_name<T>(), &number, sizeof number, numbers.data());
   return numbers;
 }
 
-/// A copy of `x` that `start` has sent through one collective.
-template <class Start>
-Array communicated(const dist::World& world, std::string_view op, std::string_view variant,
-                   const Variable& x, const Start& start) {
-  Group& group = group_of(world);
-  const std::string call = join(op, " (", variant, ") of ", *x.array.type, ' ', x.shape());
-  Array copy = group.sharing_failure([&] {
-    require(!x.tracked() || !grad_enabled, op,
-            "it has no backward, but the tensor needs a gradient; detach it or use NoGrad");
-    return x.array.copied(*x.array.type);
-  });
-  group.exchange(call);
-  const Traced event(op, "communication");
-  group.transfer([&] { group.communicator().wait(start(copy), call); });
-  return copy;
-}
+/// Returns the reduction of `x`, which holds float, double or int64, over all ranks.
+Array all_reduce_copy(const dist::World& world, const Variable& x, dist::ReduceOp op);
+
+/// Returns a copy of the `x` of rank `root`.
+Array broadcast_copy(const dist::World& world, const Variable& x, int root);
 
 }  // namespace detail
 
@@ -64,18 +51,16 @@ namespace dist {
 /// Returns once every rank has called it.
 inline void barrier(const World& world) { detail::group_of(world).exchange("barrier"); }
 
-/// Every rank's number, by rank.
+/// Returns every rank's number, in the order of the ranks.
 template <detail::PlainNumber T>
 std::vector<T> all_gather(const World& world, T number) {
   return detail::exchange_numbers(world, "all_gather", number);
 }
 
-/// Every rank's text, by rank.
-inline std::vector<std::string> all_gather(const World& world, std::string_view text) {
-  return detail::group_of(world).exchange("all_gather of a string", text);
-}
+/// Returns every rank's text, in the order of the ranks.
+std::vector<std::string> all_gather(const World& world, std::string_view text);
 
-/// The sum, least or greatest of all ranks' numbers; NaN if any of them is.
+/// Returns the sum, minimum or maximum of all ranks' numbers, or NaN if any of them is NaN.
 template <detail::PlainNumber T>
 T all_reduce(const World& world, T number, ReduceOp op = ReduceOp::sum) {
   const std::vector<T> numbers = detail::exchange_numbers(
@@ -87,18 +72,14 @@ T all_reduce(const World& world, T number, ReduceOp op = ReduceOp::sum) {
   return std::accumulate(numbers.begin(), numbers.end(), T{});
 }
 
-/// Element by element, over tensors of one shape. 16-bit floats are reduced in fp32.
+/// Reduces tensors of one shape element by element. 16-bit floats are reduced in fp32.
 template <TensorLike X>
   requires(!BoolTensor<X> && !std::same_as<ElementOf<X>, std::uint64_t>)
 TensorOf<X> all_reduce(const World& world, const X& x, ReduceOp op = ReduceOp::sum) {
   using T = ElementOf<X>;
   using Carrier = std::conditional_t<Floating<T>, Wide<T>, std::int64_t>;
   const Tensor<Carrier, DeviceOf<X>> own = cast<Carrier>(x);
-  const detail::Array result =
-      detail::communicated(world, "all_reduce", detail::name_of(op), detail::variable_of(own),
-                           [&](const detail::Array& array) {
-                             return world.communicator().all_reduce(detail::numbers_of(array), op);
-                           });
+  const detail::Array result = detail::all_reduce_copy(world, detail::variable_of(own), op);
   Tensor<Carrier, DeviceOf<X>> reduced = detail::constant<Carrier, DeviceOf<X>>(result);
   if constexpr (Floating<T>) {
     if (op != ReduceOp::sum) {  // MPI's min and max may drop a NaN, but its sum keeps it
@@ -109,17 +90,16 @@ TensorOf<X> all_reduce(const World& world, const X& x, ReduceOp op = ReduceOp::s
   return cast<T>(reduced);
 }
 
-/// The tensor of rank `root`. The others pass any tensor of its shape.
+/// Returns the tensor of rank `root`. The other ranks pass any tensor of the same shape.
 template <TensorLike X>
 TensorOf<X> broadcast(const World& world, const X& x, int root = 0) {
-  require(root >= 0 && root < world.size(), "broadcast", "root ", root, " must lie in [0, ",
-          world.size(), ")");
   return detail::constant<ElementOf<X>, DeviceOf<X>>(
-      detail::communicated(world, "broadcast", detail::join("from rank ", root),
-                           detail::variable_of(x), [&](const detail::Array& array) {
-                             return world.communicator().broadcast(detail::bytes_of(array), root);
-                           }));
+      detail::broadcast_copy(world, detail::variable_of(x), root));
 }
 
 }  // namespace dist
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/dist/collectives.ipp"
+#endif

@@ -1,78 +1,16 @@
-// What a launcher tells a process through its environment.
+// Tells whether a launcher started this process as part of a job.
 #pragma once
 
-#include <algorithm>
-#include <charconv>
-#include <cstdint>
-#include <cstdlib>
-#include <optional>
-#include <string_view>
+#include "retape/core/macros.hpp"
 
-namespace retape {
-
-namespace detail {
-
-/// Empty if it is not set.
-inline std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-inline bool in_environment(const char* name) { return !environment(name).empty(); }
-
-/// Nothing unless the whole value is an integer.
-inline std::optional<long> integer_in_environment(const char* name) {
-  const std::string_view text = environment(name);
-  long value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
-/// According to OpenMPI's mpirun, a PMI launcher such as MPICH's, or srun.
-inline long ranks_of_mpirun_or_srun() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const std::optional<long> ranks = integer_in_environment(name)) return *ranks;
-  }
-  return 1;
-}
-
-/// Also according to torchrun, which the others may have started once on each machine. Clusters
-/// export WORLD_SIZE to a whole machine, but only a launcher sets LOCAL_RANK.
-inline long announced_ranks() {
-  if (!in_environment("LOCAL_RANK")) return ranks_of_mpirun_or_srun();
-  return std::max(ranks_of_mpirun_or_srun(), integer_in_environment("WORLD_SIZE").value_or(1));
-}
-
-enum class Launcher : std::uint8_t { none, mpirun, srun, torchrun };
-
-/// The one that started this very process. Launchers nest, and clusters export RANK or WORLD_SIZE
-/// to a whole machine, so several may have left their variables.
-inline Launcher innermost_launcher() {
-  const long outer_ranks = ranks_of_mpirun_or_srun();
-  if (in_environment("LOCAL_RANK") && in_environment("RANK") &&
-      integer_in_environment("WORLD_SIZE") >= outer_ranks) {
-    return Launcher::torchrun;
-  }
-  if (in_environment("OMPI_COMM_WORLD_SIZE")) return Launcher::mpirun;
-  if (outer_ranks > 1) {
-    return integer_in_environment("SLURM_STEP_NUM_TASKS") == outer_ranks ? Launcher::srun
-                                                                         : Launcher::mpirun;
-  }
-  return in_environment("RANK") || in_environment("WORLD_SIZE") ? Launcher::torchrun
-                                                                : Launcher::none;
-}
-
-}  // namespace detail
-
-namespace dist {
+namespace retape::dist {
 
 /// Whether mpirun started this process, or srun or torchrun as one of several. If not,
 /// `local_world()` saves the start-up of MPI or NCCL.
-inline bool launched() {
-  // The shell of `srun --pty bash` is a step of one task, and passes its variables on.
-  return detail::in_environment("OMPI_COMM_WORLD_SIZE") || detail::announced_ranks() > 1;
-}
+bool launched();
 
-}  // namespace dist
-}  // namespace retape
+}  // namespace retape::dist
+
+#ifndef RETAPE_COMPILED
+#include "retape/dist/launch.ipp"
+#endif

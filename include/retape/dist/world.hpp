@@ -1,7 +1,7 @@
+// `World`, the handle to the ranks of a job, and `fail_together`.
 #pragma once
 
 #include <concepts>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -9,20 +9,13 @@
 #include <utility>
 
 #include "retape/dist/group/group.hpp"
-#include "retape/dist/group/open_gathers.hpp"
 #include "retape/tensor/tensor.hpp"
 
 namespace retape {
 
 namespace detail {
-struct WorldState {
-  explicit WorldState(std::unique_ptr<dist::Communicator> communicator)
-      : group(std::move(communicator)) {}
-
-  Group group;
-  OpenGathers gathers;
-  std::uint64_t reducers = 0;  ///< that all ranks have agreed on so far
-};
+class OpenGathers;
+struct WorldState;
 }  // namespace detail
 
 namespace dist {
@@ -30,21 +23,21 @@ namespace dist {
 /// A cheap handle to the processes that train together. One thread at a time may use it.
 class World {
  public:
-  explicit World(std::unique_ptr<Communicator> communicator)
-      : state_(std::make_shared<detail::WorldState>(std::move(communicator))) {}
+  explicit World(std::unique_ptr<Communicator> communicator);
 
-  // Declared so that a move copies, and no handle is ever empty.
+  // These are declared so that a move copies, and no handle is ever empty.
   World(const World&) = default;
   World& operator=(const World&) = default;
   ~World() = default;
 
-  int rank() const { return state_->group.rank(); }
-  int size() const { return state_->group.size(); }
-  /// Calls on it have no header, so ranks that disagree there hang or mix up their bytes.
-  Communicator& communicator() const { return state_->group.communicator(); }
+  int rank() const;
+  int size() const;
+  /// The raw transport. Its calls exchange no header, so ranks that disagree in one of them hang or
+  /// mix up their bytes.
+  Communicator& communicator() const;
 
   /// Prints this rank and the cause, and ends every rank's process with a non-zero status.
-  [[noreturn]] void abort(std::string_view cause) const { state_->group.abort(cause); }
+  [[noreturn]] void abort(std::string_view cause) const;
 
  private:
   friend detail::Access;
@@ -55,22 +48,17 @@ class World {
 }  // namespace dist
 
 namespace detail {
-inline Group& group_of(const dist::World& world) { return Access::state(world)->group; }
+Group& group_of(const dist::World& world);
 
-/// Without those that a failure or a sweep has ended since the last call.
-inline OpenGathers& gathers_of(const dist::World& world) {
-  WorldState& state = *Access::state(world);
-  state.gathers.close_after(state.group.failures());
-  state.gathers.forget_swept();
-  return state.gathers;
-}
+/// The world's open gathers, after dropping those that a failure or a backward pass has ended.
+OpenGathers& gathers_of(const dist::World& world);
 
 }  // namespace detail
 
 namespace dist {
 
-/// Calls `function` on every rank. If it throws on any, all throw a GroupError that names that rank
-/// and the cause: from their next collective, or else from here.
+/// Calls `function` on every rank. If it throws on any rank, every rank throws a GroupError that
+/// names that rank and the cause. The others throw from their next collective, or else from here.
 template <std::invocable Function>
 auto fail_together(const World& world, Function&& function) {
   detail::Group& group = detail::group_of(world);
@@ -87,3 +75,7 @@ auto fail_together(const World& world, Function&& function) {
 
 }  // namespace dist
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/dist/world.ipp"
+#endif

@@ -1,80 +1,46 @@
-// Every collective opens with a header of one size, whatever it is. So ranks that fail or disagree
-// meet in a header and throw together, where a bare collective would hang or mix up their bytes.
+// The protocol around every collective. Ranks first exchange a header of a fixed size, which names
+// the call and carries any error. So ranks that fail or disagree all throw the same exception,
+// where a bare collective would hang or mix up their bytes.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <memory>
-#include <numeric>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "retape/autograd/diagnostics/trace.hpp"
+#include "retape/autograd/grad_mode.hpp"
 #include "retape/dist/communicator.hpp"
-#include "retape/dist/group/packet.hpp"
+#include "retape/dist/group_error.hpp"
 
-namespace retape {
+namespace retape::detail {
 
-namespace detail {
-class Group;
-}  // namespace detail
-
-namespace dist {
-/// An Error that every rank throws at once, with the same message. It abandons the steps
-/// under way, and the gathers whose backward has not run.
-class GroupError : public Error {
-  friend detail::Group;
-  explicit GroupError(const std::string& message) : Error(message) {}
-};
-}  // namespace dist
-
-namespace detail {
-
-/// Only inside a catch block.
-inline std::string current_exception_message() {
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    return error.what();
-  } catch (...) {
-    return "an exception that is not a std::exception";
-  }
-}
+/// The message of the exception that is being handled. Call it only inside a catch block.
+std::string current_exception_message();
 
 class Group {
  public:
-  explicit Group(std::unique_ptr<dist::Communicator> communicator)
-      : communicator_(std::move(communicator)) {
-    require(communicator_ != nullptr, "World", "the communicator is null");
-  }
+  explicit Group(std::unique_ptr<dist::Communicator> communicator);
 
   dist::Communicator& communicator() const { return *communicator_; }
   int rank() const { return communicator_->rank(); }
   int size() const { return communicator_->size(); }
   bool in_transfer() const { return in_transfer_; }
-  /// The GroupErrors so far: as many on every rank.
+  /// The number of GroupErrors so far, which is the same on every rank.
   std::uint64_t failures() const { return failures_; }
 
-  /// For what every rank has learnt from the same header.
-  [[noreturn]] void refuse(const std::string& message) {
-    ++failures_;
-    throw dist::GroupError(message);
-  }
+  /// Throws a GroupError. Every rank must call it, for a fault that all have seen in one header.
+  [[noreturn]] void refuse(const std::string& message);
 
-  /// Every rank's payload. Throws on all ranks if one has failed, or is at another `call`.
-  std::vector<std::string> exchange(std::string_view call, std::string_view payload = {}) {
-    require(!in_transfer_, call,
-            "it cannot run inside an op's backward or replay, where ranks with different graphs "
-            "would start it and their buckets in different orders");
-    return exchange_headers(false, call, payload);
-  }
+  /// Exchanges headers, and returns every rank's payload. It throws on all ranks if one rank has
+  /// failed, or is at another `call`.
+  std::vector<std::string> exchange(std::string_view call, std::string_view payload = {});
 
-  /// The header of a collective that has its place in every rank's schedule.
-  void meet_as_scheduled(std::string_view call) { exchange_headers(false, call, {}); }
+  /// Exchanges the header of a collective inside a backward pass. Unlike `exchange`, this may run
+  /// during a transfer, because every rank's schedule has the collective at the same place.
+  void exchange_scheduled_header(std::string_view call) { exchange_headers(false, call, {}); }
 
   /// Runs work that may fail on this rank alone. If it does, the other ranks throw from their next
   /// header.
@@ -91,8 +57,8 @@ class Group {
     }
   }
 
-  /// Runs what a header has committed all ranks to. They could not learn of a failure in it, so one
-  /// aborts.
+  /// Runs the traffic that all ranks have agreed on in a header. The other ranks could not learn of
+  /// a failure during that traffic, so a failure aborts the job.
   template <class Work>
   void transfer(const Work& work) {
     const ScopedValue transferring(in_transfer_, true);
@@ -106,10 +72,7 @@ class Group {
     }
   }
 
-  [[noreturn]] void abort(std::string_view cause) const {
-    communicator_->abort(join("rank ", rank(), ": ", cause));
-    std::terminate();  // a virtual function's [[noreturn]] does not reach its callers
-  }
+  [[noreturn]] void abort(std::string_view cause) const;
 
  private:
   static constexpr std::size_t header_bytes = 1024;
@@ -121,88 +84,28 @@ class Group {
   };
 
   std::vector<std::string> exchange_headers(bool failed, std::string_view call,
-                                            std::string_view payload) {
-    const Traced event("header", "communication");
-    std::vector<Header> headers;
-    transfer([&] {
-      for (const std::string& packet : gather(pack(failed, call, payload), call)) {
-        Header& header = headers.emplace_back();
-        unpack(packet, header.failed, header.call, header.payload);
-      }
-    });
-    refuse_failures(headers);
-    std::vector<std::string> payloads;
-    for (Header& header : headers) {
-      if (header.call != headers.front().call) {
-        refuse(join("rank ", payloads.size(), " is at ", header.call, ", but rank 0 is at ",
-                    headers.front().call, "; all ranks must make the same collective calls"));
-      }
-      payloads.push_back(std::move(header.payload));
-    }
-    return payloads;
-  }
+                                            std::string_view payload);
 
-  void refuse_failures(const std::vector<Header>& headers) {
-    const auto first = std::ranges::find(headers, true, &Header::failed);
-    if (first == headers.end()) return;
-    if (size() == 1) refuse(first->payload);
-    const bool everywhere = std::ranges::all_of(headers, [&](const Header& header) {
-      return header.failed && header.payload == first->payload;
-    });
-    refuse(everywhere ? join("every rank: ", first->payload)
-                      : join("rank ", first - headers.begin(), ": ", first->payload));
-  }
+  void refuse_failures(const std::vector<Header>& headers);
 
-  /// What does not fit into the fixed header follows in a second round.
-  std::vector<std::string> gather(const std::string& packet, std::string_view what) {
-    std::string own = pack(packet);
-    own.resize(std::max(own.size(), header_bytes));
-    std::vector<std::size_t> counts(size(), header_bytes);
-    std::vector<std::string> parts = gather_parts(own.substr(0, header_bytes), counts, what);
-
-    for (std::size_t r = 0; r < parts.size(); ++r) {
-      const std::size_t whole = sizeof(std::size_t) + unpacked<std::size_t>(parts[r]);
-      counts[r] = std::max(whole, header_bytes) - header_bytes;
-    }
-    if (std::ranges::max(counts) > 0) {
-      const std::vector<std::string> rest = gather_parts(own.substr(header_bytes), counts, what);
-      for (std::size_t r = 0; r < parts.size(); ++r) parts[r] += rest[r];
-    }
-    for (std::string& part : parts) part = unpacked<std::string>(part);
-    return parts;
-  }
+  /// Returns every rank's packet. Bytes beyond the header's fixed size follow in a second round.
+  std::vector<std::string> gather(const std::string& packet, std::string_view what);
 
   std::vector<std::string> gather_parts(const std::string& own,
                                         const std::vector<std::size_t>& counts,
-                                        std::string_view what) {
-    std::string all(std::reduce(counts.begin(), counts.end()), '\0');
-    all.replace(std::reduce(counts.begin(), counts.begin() + rank()), own.size(), own);
-    communicator_->wait(communicator_->all_gather({all.data(), all.size()}, counts), what);
-    std::string_view rest = all;
-    std::vector<std::string> parts;
-    for (const std::size_t count : counts) parts.emplace_back(take_bytes(rest, count));
-    return parts;
-  }
+                                        std::string_view what);
 
   std::unique_ptr<dist::Communicator> communicator_;
   bool in_transfer_ = false;
   std::uint64_t failures_ = 0;
 };
 
-/// Throws on all ranks unless they state the same facts, and names the first that differs.
-inline void require_agreement(Group& group, std::string_view who,
-                              const std::vector<std::string>& facts) {
-  const std::vector<std::string> packets = group.exchange(who, pack(facts));
-  const auto expected = unpacked<std::vector<std::string>>(packets.front());
-  for (std::size_t rank = 1; rank < packets.size(); ++rank) {
-    if (packets[rank] == packets.front()) continue;
-    const auto stated = unpacked<std::vector<std::string>>(packets[rank]);
-    const auto [theirs, ours] = std::ranges::mismatch(stated, expected);
-    group.refuse(join(who, ": rank ", rank, " has ",
-                      theirs == stated.end() ? "nothing more" : *theirs, " where rank 0 has ",
-                      ours == expected.end() ? "nothing more" : *ours));
-  }
-}
+/// Throws on all ranks unless they pass the same descriptions, and names the first that differs.
+void require_agreement(Group& group, std::string_view who,
+                       const std::vector<std::string>& descriptions);
 
-}  // namespace detail
-}  // namespace retape
+}  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/dist/group/group.ipp"
+#endif

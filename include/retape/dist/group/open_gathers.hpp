@@ -1,3 +1,4 @@
+// Tracks the differentiable all-gathers whose backward has not run yet.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +11,11 @@
 
 namespace retape::detail {
 
-/// The recorded gathers whose backward has not run: the same ones on every rank. A rank keeps one
-/// even if it has dropped the result, since another rank's loss may send a gradient through it.
+/// Every rank holds the same open gathers. A rank keeps one even after it has dropped the result,
+/// because another rank's loss may still send a gradient through that gather.
 class OpenGathers {
  public:
-  /// Ranks know a gather by its place among all of their world's, from 1.
+  /// Identifies a gather on all ranks. A world numbers its gathers in order, from 1.
   using Number = std::uint64_t;
 
   Number next_number() { return ++started_; }
@@ -27,7 +28,7 @@ class OpenGathers {
     return results_.at(number);
   }
 
-  /// Those that this rank could still make a loss from.
+  /// The gathers whose results this rank still holds, and so could compute a loss from.
   std::vector<Number> in_use() const {
     return where([](const Edge& result) { return result.node.use_count() > 1; });
   }
@@ -41,12 +42,12 @@ class OpenGathers {
                   [&](const auto& item) { return !in_use_anywhere.contains(item.first); });
   }
 
-  void forget_swept() {
+  void forget_finished() {
     std::erase_if(results_, [](const auto& item) { return entry_of(item.second)->finished; });
   }
 
-  /// After a failure, ranks may differ in what they have swept. So no sweep may pass through an
-  /// earlier gather.
+  /// Closes all gathers if there has been a GroupError since the last call. After one, ranks may
+  /// differ in which backward passes have run, so no later pass may go through an earlier gather.
   void close_after(std::uint64_t failures) {
     if (std::exchange(failures_, failures) == failures) return;
     for (const auto& [number, result] : results_) entry_of(result)->finish();

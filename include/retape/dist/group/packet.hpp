@@ -1,4 +1,4 @@
-// Small values as the bytes of a header. All ranks have the same byte order.
+// Serialises small values into the payload of a header. All ranks have the same byte order.
 #pragma once
 
 #include <cstdint>
@@ -63,7 +63,7 @@ void take_field(std::string_view& packet, Field& field) {
   }
 }
 
-/// Numbers, strings and vectors of them.
+/// Serialises numbers, strings and vectors of them. `unpack` reads them back in the same order.
 template <class... Fields>
 std::string pack(const Fields&... fields) {
   std::string packet;

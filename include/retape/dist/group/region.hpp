@@ -1,4 +1,4 @@
-// Arrays as a Communicator takes them.
+// Describes arrays as the regions that a Communicator takes.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +9,14 @@
 
 namespace retape::detail {
 
-/// A contiguous array of any type, to be moved.
+/// The region of a contiguous array of any type, for collectives that only copy.
 inline dist::Communicator::Region bytes_of(const Array& array) {
   return {array.address(),
           static_cast<std::size_t>(array.shape().numel()) * array.type->element_bytes,
           dist::Communicator::Type::byte, array.type->device};
 }
 
-/// A contiguous array of float, double or int64, to be reduced.
+/// The region of a contiguous array of float, double or int64, for collectives that reduce.
 inline dist::Communicator::Region numbers_of(const Array& array) {
   using Type = dist::Communicator::Type;
   const Type type = !array.type->floating                          ? Type::int64

@@ -1,4 +1,4 @@
-// A Communicator's regions, in bytes and by rank.
+// Splits a Communicator's region into the ranks' parts. The MPI and NCCL transports share it.
 #pragma once
 
 #include <array>

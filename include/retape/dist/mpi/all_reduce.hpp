@@ -1,21 +1,24 @@
-// Which algorithm MPI sums with, and a check that its sums are right.
+// Chooses MPI's all-reduce algorithm, and checks that its sums are right.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdlib>
+#include <cstring>
 #include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "retape/dist/group/group.hpp"
+#include "retape/dist/group/packet.hpp"
 #include "retape/dist/mpi/api.hpp"
 
 namespace retape::detail {
 
-/// The library that runs, which need not be the one that the program was built with.
+/// The version of the MPI library that is loaded, which need not be the one that the program was
+/// built with.
 inline std::string mpi_library_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
@@ -24,7 +27,7 @@ inline std::string mpi_library_version() {
   return std::string(all.substr(0, all.find_first_of(",\n")));
 }
 
-/// Zeros for any other library.
+/// The three parts of the version of Open MPI, or zeros for any other library.
 inline std::array<int, 3> open_mpi_version() {
   constexpr std::string_view prefix = "Open MPI v";
   const std::string text = mpi_library_version();
@@ -36,9 +39,10 @@ inline std::array<int, 3> open_mpi_version() {
   return version;
 }
 
-/// In place, Open MPI would sum along a binomial tree, at half the bandwidth of Rabenseifner's
-/// reduce-scatter and all-gather. But with fewer elements than ranks that one falls back on a ring,
-/// whose sums in place are wrong before version 4.1.2 (open-mpi/ompi#9385). A user's choice stands.
+/// Selects Rabenseifner's algorithm, unless the user has chosen one. By default Open MPI sums in
+/// place along a binomial tree, at half the bandwidth. With fewer elements than ranks,
+/// Rabenseifner's falls back on a ring, whose sums in place are wrong before version 4.1.2
+/// (open-mpi/ompi#9385), so earlier versions keep their default.
 inline void choose_all_reduce_algorithm() {
   if (open_mpi_version() < std::array{4, 1, 2}) return;
   setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", 0);

@@ -1,3 +1,4 @@
+// The Communicator over MPI's non-blocking collectives.
 #pragma once
 
 #include <algorithm>
@@ -15,15 +16,15 @@
 
 #include "retape/dist/communicator.hpp"
 #include "retape/dist/group/region_parts.hpp"
-#include "retape/dist/mpi/roll_call.hpp"
+#include "retape/dist/mpi/liveness_probe.hpp"
 #include "retape/dist/process/deadline.hpp"
 
 namespace retape::detail {
 
 class MpiCommunicator final : public dist::Communicator {
  public:
-  /// It works on a duplicate of `comm`, which MPI_Finalize frees. MPI counts in an int, so a region
-  /// of more than `max_count` elements travels in pieces.
+  /// The communicator works on a duplicate of `comm`, which MPI_Finalize frees. MPI counts elements
+  /// in an int, so a region of more than `max_count` elements travels in pieces.
   explicit MpiCommunicator(MPI_Comm comm, std::size_t max_count = std::size_t{1} << 27U)
       : max_count_(max_count) {
     require_mpi_thread();
@@ -38,8 +39,8 @@ class MpiCommunicator final : public dist::Communicator {
 
   Ticket all_reduce(const Region& region, dist::ReduceOp op) override {
     MPI_Op mpi_op = std::array{MPI_SUM, MPI_MIN, MPI_MAX}[static_cast<std::size_t>(op)];
-    Flight& flight = open(region);
-    in_pieces(region, flight, [&](void* data, int count, MPI_Request* request) {
+    Work& work = open(region);
+    in_pieces(region, work, [&](void* data, int count, MPI_Request* request) {
       check_mpi(MPI_Iallreduce(MPI_IN_PLACE, data, count, type_of(region), mpi_op, comm_, request),
                 "MPI_Iallreduce");
     });
@@ -49,28 +50,29 @@ class MpiCommunicator final : public dist::Communicator {
   Ticket all_gather(const Region& region, std::span<const std::size_t> counts) override {
     check_counts(region, counts, size_);
     const std::vector<Region> parts = parts_of(region, counts);
-    Flight& flight = open(region);
+    Work& work = open(region);
     if (region.count > max_count_ || region.count == 0) {
-      for (int root = 0; root < size_; ++root) start_broadcast(parts[root], root, flight);
+      for (int root = 0; root < size_; ++root) start_broadcast(parts[root], root, work);
       return last_ticket_;
     }
-    flight.counts.assign(counts.begin(), counts.end());
-    std::exclusive_scan(flight.counts.begin(), flight.counts.end(),
-                        std::back_inserter(flight.offsets), 0);
-    check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, type_of(region), region.data, flight.counts.data(),
-                              flight.offsets.data(), type_of(region), comm_,
-                              &flight.requests.emplace_back()),
-              "MPI_Iallgatherv");
+    work.counts.assign(counts.begin(), counts.end());
+    std::exclusive_scan(work.counts.begin(), work.counts.end(), std::back_inserter(work.offsets),
+                        0);
+    check_mpi(
+        MPI_Iallgatherv(MPI_IN_PLACE, 0, type_of(region), region.data, work.counts.data(),
+                        work.offsets.data(), type_of(region), comm_, &work.requests.emplace_back()),
+        "MPI_Iallgatherv");
     return last_ticket_;
   }
 
-  /// MPI's own would put the sum at the start of the region, not in the rank's part.
+  /// This runs one MPI_Ireduce per rank. MPI_Ireduce_scatter would put the sum at the start of the
+  /// region, not in the rank's own part.
   Ticket reduce_scatter(const Region& region, std::span<const std::size_t> counts) override {
     check_counts(region, counts, size_);
     const std::vector<Region> parts = parts_of(region, counts);
-    Flight& flight = open(region);
+    Work& work = open(region);
     for (int root = 0; root < size_; ++root) {
-      in_pieces(parts[root], flight, [&](void* data, int count, MPI_Request* request) {
+      in_pieces(parts[root], work, [&](void* data, int count, MPI_Request* request) {
         check_mpi(MPI_Ireduce(root == rank_ ? MPI_IN_PLACE : data, root == rank_ ? data : nullptr,
                               count, type_of(region), MPI_SUM, root, comm_, request),
                   "MPI_Ireduce");
@@ -85,14 +87,14 @@ class MpiCommunicator final : public dist::Communicator {
   }
 
   bool test(Ticket ticket) override {
-    const auto flight = flights_.find(ticket);
-    if (flight == flights_.end()) return true;
-    std::vector<MPI_Request>& requests = flight->second.requests;
+    const auto work = in_flight_.find(ticket);
+    if (work == in_flight_.end()) return true;
+    std::vector<MPI_Request>& requests = work->second.requests;
     int ended = 0;
     check_mpi(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &ended,
                           MPI_STATUSES_IGNORE),
               "MPI_Testall");
-    if (ended != 0) flights_.erase(flight);
+    if (ended != 0) in_flight_.erase(work);
     return ended != 0;
   }
 
@@ -101,11 +103,11 @@ class MpiCommunicator final : public dist::Communicator {
     const auto start = std::chrono::steady_clock::now();
     while (!test(ticket)) {
       const dist::Seconds waited = std::chrono::steady_clock::now() - start;
-      if (waited > timeout_) give_up(what);
+      if (waited > timeout_) abort_after_timeout(what);
       if (waited < 250ms) {
         std::this_thread::yield();  // the rank that is awaited may need this core
       } else {
-        MpiRollCall(comm_, rank_, size_).answer();
+        MpiLivenessProbe(comm_, rank_, size_).answer();
         std::this_thread::sleep_for(50us);
       }
     }
@@ -124,8 +126,8 @@ class MpiCommunicator final : public dist::Communicator {
   }
 
  private:
-  /// MPI reads the counts and offsets until the collective has ended.
-  struct Flight {
+  /// A collective that is in flight. MPI reads the counts and offsets until it has ended.
+  struct Work {
     std::vector<MPI_Request> requests;
     std::vector<int> counts;
     std::vector<int> offsets;
@@ -136,29 +138,29 @@ class MpiCommunicator final : public dist::Communicator {
                       MPI_DOUBLE}[static_cast<std::size_t>(region.type)];
   }
 
-  Flight& open(const Region& region) {
+  Work& open(const Region& region) {
     require(region.device == Cpu::name, "mpi_world", "it moves host memory, not that of ",
             region.device);
     require_mpi_thread();
-    return flights_[++last_ticket_];
+    return in_flight_[++last_ticket_];
   }
 
-  void in_pieces(const Region& region, Flight& flight, const auto& start) const {
+  void in_pieces(const Region& region, Work& work, const auto& start) const {
     for (std::size_t first = 0; first < region.count; first += max_count_) {
       start(address_in(region, first), static_cast<int>(std::min(max_count_, region.count - first)),
-            &flight.requests.emplace_back());
+            &work.requests.emplace_back());
     }
   }
 
-  void start_broadcast(const Region& region, int root, Flight& flight) const {
-    in_pieces(region, flight, [&](void* data, int count, MPI_Request* request) {
+  void start_broadcast(const Region& region, int root, Work& work) const {
+    in_pieces(region, work, [&](void* data, int count, MPI_Request* request) {
       check_mpi(MPI_Ibcast(data, count, type_of(region), root, comm_, request), "MPI_Ibcast");
     });
   }
 
-  [[noreturn]] void give_up(std::string_view what) {
+  [[noreturn]] void abort_after_timeout(std::string_view what) {
     std::string absent;
-    for (const int rank : MpiRollCall(comm_, rank_, size_).absent_ranks()) {
+    for (const int rank : MpiLivenessProbe(comm_, rank_, size_).absent_ranks()) {
       absent += join(absent.empty() ? "" : ", ", "rank ", rank);
     }
     abort(join("rank ", rank_, ": timed out after ", timeout_.count(), " s at ", what,
@@ -170,7 +172,7 @@ class MpiCommunicator final : public dist::Communicator {
   int size_ = 1;
   std::size_t max_count_;
   dist::Seconds timeout_{std::numeric_limits<double>::infinity()};
-  std::map<Ticket, Flight> flights_;
+  std::map<Ticket, Work> in_flight_;
   Ticket last_ticket_ = 0;
 };
 

@@ -1,14 +1,14 @@
-// The start and the end of MPI in this process.
+// Starts MPI in this process, and shuts it down at exit.
 #pragma once
 
 #include <cstdlib>
 #include <memory>
 #include <string_view>
 
-#include "retape/dist/launch.hpp"
 #include "retape/dist/mpi/all_reduce.hpp"
 #include "retape/dist/mpi/communicator.hpp"
 #include "retape/dist/process/deadline.hpp"
+#include "retape/dist/process/launcher.hpp"
 #include "retape/dist/process/shut_down.hpp"
 #include "retape/dist/world.hpp"
 
@@ -37,11 +37,12 @@ inline void initialize_mpi() {
   on_exit(finalize, nullptr);
 }
 
-/// MPI_Finalize waits for ranks that may be waiting for this one.
-inline int leave_mpi(MPI_Comm /*self*/, int /*key*/, void* world, void* /*extra*/) {
+/// Runs at the start of MPI_Finalize. That call waits for all ranks, and would hang if another rank
+/// were waiting for this one in a collective.
+inline int shut_down_mpi(MPI_Comm /*self*/, int /*key*/, void* world, void* /*extra*/) {
   Group& group = group_of(*static_cast<const dist::World*>(world));
   try {
-    say_farewell(group, exiting_with_failure);
+    shut_down(group, exiting_with_failure);
   } catch (const Error& error) {
     group.communicator().abort(error.what());
   }
@@ -55,7 +56,7 @@ inline const dist::World& start_mpi(dist::Seconds timeout, std::string_view who 
   auto* world = new dist::World(std::make_unique<MpiCommunicator>(MPI_COMM_WORLD));
   // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
   int key = 0;
-  check_mpi(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &leave_mpi, &key, nullptr),
+  check_mpi(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &shut_down_mpi, &key, nullptr),
             "MPI_Comm_create_keyval");
   check_mpi(MPI_Comm_set_attr(MPI_COMM_SELF, key, world), "MPI_Comm_set_attr");
 

@@ -1,3 +1,4 @@
+// The Communicator over NCCL.
 #pragma once
 
 #include <algorithm>
@@ -19,8 +20,8 @@
 
 namespace retape::detail {
 
-/// All collectives run in one side stream, and so in one order. For a device region, "has ended"
-/// holds in the order of `cuda::stream()`, and the host never waits.
+/// All collectives run in one side stream, and therefore in one order. For a device region, `wait`
+/// only makes `cuda::stream()` wait for the collective, and the host never blocks.
 class NcclCommunicator final : public dist::Communicator {
  public:
   NcclCommunicator(const ncclUniqueId& id, int rank, int size, dist::Seconds timeout,
@@ -78,11 +79,12 @@ class NcclCommunicator final : public dist::Communicator {
     });
   }
 
-  /// What the host has seen end precedes all later kernels, so no stream need wait.
+  /// Once the host has seen a collective end, all later kernels follow it, so no stream has to
+  /// wait.
   bool test(Ticket ticket) override {
     const auto found = open_.find(ticket);
     if (found == open_.end()) return true;
-    if (!found->second.flight->done.reached()) return false;
+    if (!found->second.work->done.reached()) return false;
     conclude(found->second);
     open_.erase(found);
     return true;
@@ -91,18 +93,18 @@ class NcclCommunicator final : public dist::Communicator {
   void wait(Ticket ticket, std::string_view what) override {
     const auto found = open_.find(ticket);
     if (found == open_.end()) return;
-    NcclFlight& flight = *found->second.flight;
-    watchdog_.rename(flight, what);
+    NcclWork& work = *found->second.work;
+    watchdog_.rename(work, what);
     if (found->second.staged) {
-      flight.done.synchronize();
+      work.done.synchronize();
       conclude(found->second);
     } else {
-      flight.done.block(cuda::stream());
+      work.done.block(cuda::stream());
     }
     open_.erase(found);
   }
 
-  /// For the collectives that start from now on.
+  /// The new time-out applies to the collectives that start from now on.
   void set_timeout(dist::Seconds timeout) override {
     require_positive_timeout("set_timeout", timeout);
     timeout_ = timeout;
@@ -111,7 +113,7 @@ class NcclCommunicator final : public dist::Communicator {
   /// The launcher ends the other ranks, or else their own time-out does.
   [[noreturn]] void abort(std::string_view message) override { watchdog_.abort(message); }
 
-  /// Once every collective has ended.
+  /// Destroys the NCCL communicator. Every collective must have ended.
   void close() {
     closed_ = true;
     watchdog_.stop();
@@ -121,11 +123,11 @@ class NcclCommunicator final : public dist::Communicator {
  private:
   /// A collective that neither `test` nor `wait` has reported yet.
   struct Open {
-    std::shared_ptr<NcclFlight> flight;
+    std::shared_ptr<NcclWork> work;
     std::unique_ptr<StagedBytes> staged;  ///< for a host region
   };
 
-  /// Gets the region, or its copy on the device.
+  /// Starts a collective on a device region, or on the device copy of a host region.
   using Call = std::function<ncclResult_t(const Region&, ncclComm_t)>;
 
   static ncclDataType_t type_of(const Region& region) {
@@ -164,15 +166,15 @@ class NcclCommunicator final : public dist::Communicator {
   Open enqueue(std::string_view name, Region region, const Call& call) {
     cudaStream_t compute = cuda::stream();  // also makes the GPU current in this thread
     const std::size_t bytes = region.count * bytes_per_element(region);
-    Open open{std::make_shared<NcclFlight>(), nullptr};
-    NcclFlight& flight = *open.flight;
-    flight.timeout = timeout_;
-    flight.safe_to_cut = region.device == Cpu::name && region.type == Type::byte;
-    flight.what = join(name, " of ", bytes, " bytes on ", region.device);
-    watchdog_.watch(open.flight);  // already, since a first call waits for the other ranks
+    Open open{std::make_shared<NcclWork>(), nullptr};
+    NcclWork& work = *open.work;
+    work.timeout = timeout_;
+    work.safe_to_abort = region.device == Cpu::name && region.type == Type::byte;
+    work.what = join(name, " of ", bytes, " bytes on ", region.device);
+    watchdog_.watch(open.work);  // before the call, which may wait for the other ranks
     if (region.device == Cuda::name) {
-      flight.ready.record(compute);
-      flight.ready.block(side_);
+      work.ready.record(compute);
+      work.ready.block(side_);
     } else {
       open.staged = std::make_unique<StagedBytes>(region.data, bytes);
       open.staged->start_upload(side_);
@@ -180,8 +182,8 @@ class NcclCommunicator final : public dist::Communicator {
     }
     handle_.run(name, [&](ncclComm_t comm) { return call(region, comm); });
     if (open.staged) open.staged->start_download(side_);
-    flight.done.record(side_);
-    flight.enqueued = true;
+    work.done.record(side_);
+    work.enqueued = true;
     return open;
   }
 

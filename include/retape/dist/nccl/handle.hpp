@@ -1,4 +1,4 @@
-// An ncclComm_t, with the rules of a non-blocking one and its errors as exceptions.
+// Owns a non-blocking ncclComm_t and turns its errors into exceptions.
 #pragma once
 
 #include <nccl.h>
@@ -18,7 +18,7 @@ inline bool is_nccl_error(ncclResult_t status) {
   return status != ncclSuccess && status != ncclInProgress;
 }
 
-/// A status says little. The cause is in NCCL's last warning.
+/// Describes an error. The status alone says little, so this adds NCCL's last warning.
 inline std::string describe_nccl(ncclResult_t status) {
   const std::string_view warning = ncclGetLastError(nullptr);
   return join(ncclGetErrorString(status), warning.empty() ? "" : ": ", warning);
@@ -32,8 +32,8 @@ inline void check_nccl(ncclResult_t status, std::string_view call) {
 /// NCCL. Even ncclCommGetAsyncError changes it, so every call holds the lock.
 class NcclHandle {
  public:
-  /// Waits for all ranks, with no limit. `usage_hint` goes with ncclInvalidUsage, which is how NCCL
-  /// refuses two ranks on one GPU.
+  /// The constructor waits for all ranks, with no time limit. It adds `usage_hint` to an
+  /// ncclInvalidUsage error, which is how NCCL refuses two ranks on one GPU.
   NcclHandle(const ncclUniqueId& id, int rank, int size, std::string_view usage_hint) {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
@@ -44,8 +44,8 @@ class NcclHandle {
     fail("ncclCommInitRankConfig", cause, status == ncclInvalidUsage ? usage_hint : "");
   }
 
-  /// `call(comm)` gives a status. Another thread of NCCL's puts the work into its stream, and this
-  /// returns only after that: an event recorded earlier would precede the work.
+  /// Runs `call(comm)`, which returns a status. A thread of NCCL's puts the work into its stream,
+  /// and this function waits for that, because an event recorded earlier would precede the work.
   void run(std::string_view name, const auto& call) {
     std::unique_lock lock(mutex_);
     const ncclResult_t status = call(comm_);
@@ -53,13 +53,13 @@ class NcclHandle {
     check_nccl(settled(status), name);
   }
 
-  /// Does not wait for a thread that is inside NCCL.
+  /// Returns the communicator's state, without waiting for a thread that is inside NCCL.
   ncclResult_t poll() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     return lock ? state() : ncclInProgress;
   }
 
-  /// Every later call blocks, so the process must end.
+  /// Aborts the communicator and keeps the lock. Every later call blocks, so the process must end.
   void abort() {
     mutex_.lock();
     if (comm_ != nullptr) ncclCommAbort(comm_);  // its own failure would change nothing

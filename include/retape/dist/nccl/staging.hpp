@@ -11,8 +11,9 @@
 
 namespace retape::detail {
 
-/// Its blocks belong to no stream, whereas those of `device_allocator()` would have to wait for the
-/// compute stream. It must live until its copies have ended.
+/// The pinned copy and the device copy of a host region. Their blocks belong to no stream, whereas
+/// blocks of `device_allocator()` would have to wait for the compute stream. The object must live
+/// until its copies have ended.
 class StagedBytes {
  public:
   StagedBytes(void* host, std::size_t bytes)
@@ -29,7 +30,7 @@ class StagedBytes {
     gpu::copy_async(pinned_.data(), device_.data(), bytes(), cudaMemcpyDeviceToHost, stream);
   }
 
-  /// Once the download has ended.
+  /// Copies the result back into the host region. The download must have ended.
   void deliver() const { std::memcpy(host_, pinned_.data(), bytes()); }
 
  private:
@@ -41,7 +42,7 @@ class StagedBytes {
     return block;
   }
 
-  // Both keep their blocks, since to free one waits for the whole GPU.
+  // Both allocators keep their blocks, because freeing one waits for the whole GPU.
   static CachingAllocator& pinned_blocks() {
     static auto* const instance = new CachingAllocator(
         {.allocate = [](std::size_t bytes) { return allocate(&cudaMallocHost, bytes); },

@@ -1,5 +1,5 @@
-// A collective that fails or lacks a rank never ends, and the program then hangs wherever it next
-// waits for the GPU. So a thread of its own keeps the time-out.
+// A thread that enforces the time-out of NCCL's collectives. A collective that fails or lacks a
+// rank never ends, and the program would hang wherever it next waits for the GPU.
 #pragma once
 
 #include <algorithm>
@@ -25,9 +25,9 @@
 namespace retape::detail {
 
 /// One collective, as the watchdog sees it.
-struct NcclFlight {
+struct NcclWork {
   dist::Seconds timeout{};
-  bool safe_to_cut = false;           ///< bytes on the host, such as a header, and so no gradient
+  bool safe_to_abort = false;         ///< it moves host bytes, such as a header, and no gradient
   gpu::Event ready;                   ///< in the compute stream, after the work that it needs
   gpu::Event done;                    ///< in the side stream
   std::atomic<bool> enqueued{false};  ///< whether `done` has been recorded
@@ -37,7 +37,7 @@ struct NcclFlight {
 class NcclWatchdog {
  public:
   NcclWatchdog(NcclHandle& handle, int rank)
-      : handle_(&handle), rank_(rank), thread_([this] { patrol(); }) {}
+      : handle_(&handle), rank_(rank), thread_([this] { monitor(); }) {}
   NcclWatchdog(const NcclWatchdog&) = delete;
   NcclWatchdog& operator=(const NcclWatchdog&) = delete;
   ~NcclWatchdog() { stop(); }
@@ -52,28 +52,30 @@ class NcclWatchdog {
     thread_.join();
   }
 
-  /// In the order of the side stream.
-  void watch(std::shared_ptr<NcclFlight> flight) {
+  /// Starts to watch a collective. Calls must come in the order of the side stream.
+  void watch(std::shared_ptr<NcclWork> work) {
     const std::scoped_lock lock(mutex_);
-    flights_.push_back(std::move(flight));
+    in_flight_.push_back(std::move(work));
   }
 
-  void rename(NcclFlight& flight, std::string_view what) {
+  void rename(NcclWork& work, std::string_view what) {
     const std::scoped_lock lock(mutex_);
-    flight.what = what;
+    work.what = what;
   }
 
-  /// Comes after the host has seen a flight end. It never returns if an abort may have ended it.
+  /// Call this after the host has seen a collective end. It never returns if an abort may be what
+  /// ended the collective.
   void confirm() { const std::scoped_lock lock(mutex_); }
 
   [[noreturn]] void abort(std::string_view message) {
     const Deadline deadline(std::chrono::seconds(5), join("rank ", rank_, ": NCCL did not stop"));
-    mutex_.lock();  // for good
+    mutex_.lock();  // never unlocked, so that confirm() blocks
     std::cout.flush();
     std::fputs(join(message, '\n').c_str(), stderr);
-    // Aborted kernels end as if all were well. A program that waits for one would go on, and might
-    // save wrong gradients. So only the end of the process may stop those that carry any.
-    if (std::ranges::all_of(flights_, [](const auto& flight) { return flight->safe_to_cut; })) {
+    // An aborted kernel ends as if it had succeeded, so a program that waits for it would go on and
+    // might save wrong gradients. If any collective in flight may carry gradients, only the end of
+    // the process stops it.
+    if (std::ranges::all_of(in_flight_, [](const auto& work) { return work->safe_to_abort; })) {
       handle_->abort();
     }
     std::_Exit(EXIT_FAILURE);
@@ -83,61 +85,61 @@ class NcclWatchdog {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds period{100};
 
-  void patrol() try {
+  void monitor() try {
     gpu::runtime();  // a new thread would start on GPU 0
-    while (rest()) {
-      const std::shared_ptr<NcclFlight> flight = oldest_in_progress();
+    while (sleep_one_period()) {
+      const std::shared_ptr<NcclWork> work = oldest_in_progress();
       if (const ncclResult_t state = handle_->poll(); is_nccl_error(state)) {
-        abort(join("rank ", rank_, ": NCCL failed", flight ? " at " + name_of(*flight) : "", ": ",
+        abort(join("rank ", rank_, ": NCCL failed", work ? " at " + name_of(*work) : "", ": ",
                    describe_nccl(state)));
       }
-      if (flight && Clock::now() - *waiting_since_ > flight->timeout) {
-        abort(timed_out(*flight) + "; another rank has stalled or died");
+      if (work && Clock::now() - *waiting_since_ > work->timeout) {
+        abort(timed_out(*work) + "; another rank has stalled or died");
       }
     }
   } catch (const std::exception& error) {
     abort(join("rank ", rank_, ": ", error.what()));
   }
 
-  /// Drops the flights that have ended, and starts the clock of the next. That clock stays at 0
-  /// while the flight is queued behind this rank's own compute.
-  std::shared_ptr<NcclFlight> oldest_in_progress() {
-    std::shared_ptr<NcclFlight> flight = oldest();
-    if (!flight) return nullptr;
+  /// Drops the collectives that have ended, and starts the clock of the next one. That clock stays
+  /// at 0 while the collective is queued behind this rank's own computation.
+  std::shared_ptr<NcclWork> oldest_in_progress() {
+    std::shared_ptr<NcclWork> work = oldest();
+    if (!work) return nullptr;
     // A query may block while another thread waits inside the driver, as cudaFree does.
-    const Deadline deadline(flight->timeout + std::chrono::seconds(1), timed_out(*flight));
-    while (flight && flight->enqueued && flight->done.reached()) flight = next();
-    if (flight && (!waiting_since_ || (flight->enqueued && !flight->ready.reached()))) {
+    const Deadline deadline(work->timeout + std::chrono::seconds(1), timed_out(*work));
+    while (work && work->enqueued && work->done.reached()) work = next();
+    if (work && (!waiting_since_ || (work->enqueued && !work->ready.reached()))) {
       waiting_since_ = Clock::now();
     }
-    return flight;
+    return work;
   }
 
-  std::string timed_out(const NcclFlight& flight) {
-    return join("rank ", rank_, ": timed out after ", flight.timeout.count(), " s at ",
-                name_of(flight));
+  std::string timed_out(const NcclWork& work) {
+    return join("rank ", rank_, ": timed out after ", work.timeout.count(), " s at ",
+                name_of(work));
   }
 
-  bool rest() {
+  bool sleep_one_period() {
     std::unique_lock lock(mutex_);
     return !stop_signal_.wait_for(lock, period, [this] { return stopping_; });
   }
 
-  std::shared_ptr<NcclFlight> oldest() {
+  std::shared_ptr<NcclWork> oldest() {
     const std::scoped_lock lock(mutex_);
-    return flights_.empty() ? nullptr : flights_.front();
+    return in_flight_.empty() ? nullptr : in_flight_.front();
   }
 
-  std::shared_ptr<NcclFlight> next() {
+  std::shared_ptr<NcclWork> next() {
     waiting_since_.reset();
     const std::scoped_lock lock(mutex_);
-    flights_.pop_front();
-    return flights_.empty() ? nullptr : flights_.front();
+    in_flight_.pop_front();
+    return in_flight_.empty() ? nullptr : in_flight_.front();
   }
 
-  std::string name_of(const NcclFlight& flight) {
+  std::string name_of(const NcclWork& work) {
     const std::scoped_lock lock(mutex_);
-    return flight.what;
+    return work.what;
   }
 
   NcclHandle* handle_;
@@ -146,7 +148,7 @@ class NcclWatchdog {
   std::mutex mutex_;  ///< never held in a call of CUDA's, which might block
   std::condition_variable stop_signal_;
   bool stopping_ = false;
-  std::deque<std::shared_ptr<NcclFlight>> flights_;
+  std::deque<std::shared_ptr<NcclWork>> in_flight_;
   std::thread thread_;
 };
 

@@ -1,3 +1,4 @@
+// CLIP's contrastive loss over the embeddings of all ranks.
 #pragma once
 
 #include <numeric>

@@ -1,3 +1,4 @@
+// Time-outs for calls that have none of their own, such as the start of MPI or NCCL.
 #pragma once
 
 #include <algorithm>
@@ -17,8 +18,7 @@ namespace retape::detail {
 
 inline constexpr dist::Seconds default_timeout = std::chrono::minutes(10);
 
-/// Prints the message and ends the process, unless it is destroyed in time. It bounds calls that
-/// have no time-out of their own.
+/// Prints the message and ends the process, unless the Deadline is destroyed within the limit.
 class Deadline {
  public:
   Deadline(dist::Seconds limit, std::string message)
@@ -37,7 +37,7 @@ class Deadline {
   std::jthread thread_;
 };
 
-/// The start of MPI, and that of NCCL, waits for all ranks.
+/// Bounds the start of MPI or NCCL, both of which wait for all ranks.
 inline Deadline start_up_deadline(std::string_view who, dist::Seconds timeout) {
   return {timeout,
           join(who, ": timed out after ", timeout.count(), " s; some rank has not called it")};

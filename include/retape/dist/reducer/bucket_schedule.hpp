@@ -1,4 +1,4 @@
-// Where a sweep launches its buckets.
+// Inserts each bucket's all-reduce into the steps of a backward pass.
 #pragma once
 
 #include <algorithm>
@@ -11,9 +11,9 @@
 
 namespace retape::detail {
 
-/// `steps` with a launch for each bucket that has a `used` member. It comes as soon as this rank
-/// has completed the members, the collectives and the buckets before it, so that all ranks start
-/// the same traffic in the same order, whatever their graphs.
+/// Returns `steps` with a launch for each bucket that has a `used` member. A launch comes as soon
+/// as this rank has completed the bucket's gradients, all collectives of the pass, and the earlier
+/// buckets. So all ranks start the same traffic in the same order, whatever their graphs.
 inline std::vector<Step> with_launches(std::span<const Step> steps,
                                        std::span<const Completion> completions,
                                        std::span<const Bucket> buckets,
@@ -38,7 +38,7 @@ inline std::vector<Step> with_launches(std::span<const Step> steps,
   return merged;
 }
 
-/// The steps in a form that outlives their tape, after those that `schedule` has.
+/// Appends the steps to `schedule`, in a form that outlives their tape.
 inline Schedule describe(std::span<const Step> steps, std::span<const Bucket> buckets,
                          const Replicas& replicas, Schedule schedule) {
   using Action = Schedule::Action;

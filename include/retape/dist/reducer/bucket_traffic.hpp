@@ -1,9 +1,10 @@
+// Runs the all-reduces of one step's buckets, and turns the sums into means.
 #pragma once
 
 #include <cstddef>
-#include <string>
 #include <vector>
 
+#include "retape/autograd/diagnostics/trace.hpp"
 #include "retape/dist/reducer/buckets.hpp"
 
 namespace retape::detail {
@@ -11,7 +12,7 @@ namespace retape::detail {
 /// The buckets of one step, from their launch to the mean gradients.
 class BucketTraffic {
  public:
-  /// `used`: which parameters have a gradient on any rank.
+  /// `used` says which parameters have a gradient on any rank.
   BucketTraffic(dist::Communicator& communicator, const Replicas& replicas,
                 const std::vector<bool>& used, double total_weight)
       : communicator_(&communicator),
@@ -25,42 +26,45 @@ class BucketTraffic {
       ParameterState& state = (*replicas_)[k];
       if ((*used_)[k]) state.gradient.writable(state.shape);  // zeros, if this rank has none
     }
-    flights_.push_back(
+    in_flight_.push_back(
         {&bucket, communicator_->all_reduce(numbers_of(bucket.flat), dist::ReduceOp::sum), start});
   }
 
-  /// MPI moves nothing unless it is called.
+  /// Lets the all-reduces make progress. MPI moves nothing unless it is called.
   void poll() {
-    while (landed_ < flights_.size() && communicator_->test(flights_[landed_].ticket)) land();
+    while (finished_ < in_flight_.size() && communicator_->test(in_flight_[finished_].ticket)) {
+      finish_oldest();
+    }
   }
 
   void finish() {
     {
       const Traced event("wait for buckets", "communication");
-      while (landed_ < flights_.size()) {
-        communicator_->wait(flights_[landed_].ticket, join("the all-reduce of bucket ", landed_));
-        land();
+      while (finished_ < in_flight_.size()) {
+        communicator_->wait(in_flight_[finished_].ticket,
+                            join("the all-reduce of bucket ", finished_));
+        finish_oldest();
       }
     }
-    for (const Flight& flight : flights_) divide(*flight.bucket);
+    for (const Work& work : in_flight_) divide(*work.bucket);
   }
 
  private:
-  struct Flight {
+  struct Work {
     const Bucket* bucket;
     dist::Communicator::Ticket ticket;
     double start;
   };
 
-  void land() {
+  void finish_oldest() {
     if (current_trace != nullptr) {
-      record_event({.name = join("bucket ", landed_),
+      record_event({.name = join("bucket ", finished_),
                     .category = "communication",
                     .module = {},
-                    .start = flights_[landed_].start,
+                    .start = in_flight_[finished_].start,
                     .concurrent = true});
     }
-    ++landed_;
+    ++finished_;
   }
 
   void divide(const Bucket& bucket) const {
@@ -73,8 +77,8 @@ class BucketTraffic {
   const Replicas* replicas_;
   const std::vector<bool>* used_;
   double total_weight_;
-  std::vector<Flight> flights_;
-  std::size_t landed_ = 0;
+  std::vector<Work> in_flight_;
+  std::size_t finished_ = 0;
 };
 
 }  // namespace retape::detail

@@ -1,34 +1,39 @@
+// Assigns the gradients of parameters to flat buckets, each of which is one all-reduce.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <ranges>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "retape/dist/reducer/completions.hpp"
+#include "retape/dist/reducer/types.hpp"
 
 namespace retape::detail {
 
-/// One flat array, of which each member's gradient is a window.
+/// A bucket is one flat array. Each member's gradient is a view into it.
 struct Bucket {
   Array flat;
   std::vector<std::size_t> members;  ///< positions in Replicas
 };
 
-/// The homes of all trainable parameters that ever got a gradient, in the order of launch. Ranks
-/// decide on what they have exchanged, so all have the same buckets.
+/// The buckets of all trainable parameters that ever got a gradient, in launch order. The layout
+/// depends only on values that the ranks have exchanged, so all ranks have the same buckets.
 class Buckets {
  public:
   Buckets(const Replicas& replicas, std::size_t bucket_bytes)
-      : replicas_(&replicas), bucket_bytes_(bucket_bytes), lateness_(replicas.size(), unplaced) {}
+      : replicas_(&replicas),
+        bucket_bytes_(bucket_bytes),
+        ready_order_(replicas.size(), never_used) {}
 
   std::span<const Bucket> all() const { return buckets_; }
-  bool ever_used(std::size_t parameter) const { return lateness_[parameter] != unplaced; }
+  bool ever_used(std::size_t parameter) const { return ready_order_[parameter] != never_used; }
 
-  /// Lays the buckets out anew if a member was frozen, or a parameter that is `used` has no home.
-  void make_room(Group& group, const std::vector<bool>& used,
-                 std::span<const Completion> completions) {
+  /// Rebuilds the buckets if a member was frozen, or if a `used` parameter is in no bucket.
+  void ensure_layout(Group& group, const std::vector<bool>& used,
+                     std::span<const Completion> completions) {
     bool fits = true;
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       const ParameterState& state = (*replicas_)[k];
@@ -36,70 +41,66 @@ class Buckets {
     }
     if (fits) return;
     agree_on_order(group, used, completions);
-    lay_out(replicas_->trainable());
+    rebuild(replicas_->trainable());
   }
 
-  /// All that decides the layout. From three ranks on, the rounding of a sum depends on where it
-  /// lies in its bucket, so an exact resume needs it.
-  struct History {
-    std::vector<double> lateness;
-    std::vector<bool> housed;
-  };
-
-  History history() const {
-    History history{lateness_, {}};
+  BucketLayout layout() const {
+    BucketLayout layout{ready_order_, {}};
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
-      history.housed.push_back((*replicas_)[k].gradient.home().defined());
+      layout.in_bucket.push_back((*replicas_)[k].gradient.home().defined());
     }
-    return history;
+    return layout;
   }
 
-  void resume(const History& history) {
-    lateness_ = history.lateness;
-    lay_out(history.housed);
+  void restore(const BucketLayout& layout) {
+    ready_order_ = layout.ready_order;
+    rebuild(layout.in_bucket);
   }
 
  private:
-  static constexpr double unplaced = -1;
-  /// Kernels may choose their code by alignment, so a window has that of a whole allocation.
+  static constexpr double never_used = -1;
+  /// Kernels may choose their code by alignment, so each view is aligned like a whole allocation.
   static constexpr Index window_alignment = 256;
 
-  /// A parameter's place is the latest that it has on any rank, as a share of that rank's sweep.
+  /// Orders the parameters by when their gradients are ready. A parameter's place is the latest
+  /// that it has on any rank, as a share of that rank's backward pass.
   void agree_on_order(Group& group, const std::vector<bool>& used,
                       std::span<const Completion> completions) {
     for (std::size_t k = 0; k < used.size(); ++k) {
-      if (used[k]) lateness_[k] = std::max(lateness_[k], 0.0);
+      if (used[k]) ready_order_[k] = std::max(ready_order_[k], 0.0);
     }
     for (std::size_t n = 0; n < completions.size(); ++n) {
       if (completions[n].subject == Completion::collective) continue;
-      lateness_[completions[n].subject] =
+      ready_order_[completions[n].subject] =
           static_cast<double>(n + 1) / static_cast<double>(completions.size());
     }
     dist::Communicator& communicator = group.communicator();
-    communicator.wait(communicator.all_reduce(
-                          {lateness_.data(), lateness_.size(), dist::Communicator::Type::float64},
-                          dist::ReduceOp::max),
+    communicator.wait(communicator.all_reduce({ready_order_.data(), ready_order_.size(),
+                                               dist::Communicator::Type::float64},
+                                              dist::ReduceOp::max),
                       "the layout of buckets");
   }
 
-  void lay_out(const std::vector<bool>& wanted) {
+  void rebuild(const std::vector<bool>& wanted) {
     std::vector<std::size_t> order;
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       (*replicas_)[k].gradient.set_home({});
       if (wanted[k] && ever_used(k)) order.push_back(k);
     }
     // Without other evidence, backward meets the last parameters first.
-    std::ranges::sort(
-        order, {}, [&](std::size_t k) { return std::pair(lateness_[k], replicas_->size() - k); });
+    std::ranges::sort(order, {}, [&](std::size_t k) {
+      return std::pair(ready_order_[k], replicas_->size() - k);
+    });
 
     buckets_.clear();
     for (std::vector<std::size_t>& members : partition(order)) {
-      buckets_.push_back(house(std::move(members)));
+      buckets_.push_back(assign_to_bucket(std::move(members)));
     }
   }
 
-  /// Runs of one type and at most `bucket_bytes_`, ordered by their last members. They are filled
-  /// from the end, so the short one is the first, which lets the traffic begin early.
+  /// Cuts `order` into runs of one element type and at most `bucket_bytes_`, ordered by their last
+  /// members. The runs are filled from the end, so the short one comes first and traffic begins
+  /// early.
   std::vector<std::vector<std::size_t>> partition(const std::vector<std::size_t>& order) const {
     std::vector<std::vector<std::size_t>> runs;
     std::vector<std::size_t> run_bytes;
@@ -119,7 +120,7 @@ class Buckets {
     return runs;
   }
 
-  Bucket house(std::vector<std::size_t> members) const {
+  Bucket assign_to_bucket(std::vector<std::size_t> members) const {
     const ArrayType& type = type_of(members.front());
     std::vector<Index> offsets{0};
     for (const std::size_t k : members) {
@@ -143,7 +144,7 @@ class Buckets {
 
   const Replicas* replicas_;
   std::size_t bucket_bytes_;
-  std::vector<double> lateness_;
+  std::vector<double> ready_order_;
   std::vector<Bucket> buckets_;
 };
 

@@ -1,3 +1,4 @@
+// Finds the step of a backward pass after which each parameter has its whole gradient.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +11,8 @@
 
 namespace retape::detail {
 
-/// The moment in a sweep at which a parameter has its last term, or a collective has run.
+/// The point in a backward pass at which a parameter's gradient is complete, or a collective has
+/// run.
 struct Completion {
   static constexpr std::size_t collective = std::numeric_limits<std::size_t>::max();
 
@@ -18,7 +20,8 @@ struct Completion {
   std::size_t steps_done;  ///< 0 for a parameter that is the loss itself
 };
 
-/// In the order in which they happen, which recomputation does not change.
+/// Returns the completions of a pass in the order in which they happen. Recomputation does not
+/// change that order.
 inline std::vector<Completion> completions_of(const BackwardPlan& plan, const Replicas& replicas) {
   std::vector<Completion> completions;
   std::vector<bool> complete(replicas.size());
@@ -29,7 +32,7 @@ inline std::vector<Completion> completions_of(const BackwardPlan& plan, const Re
     complete[*position] = true;
     completions.push_back({*position, steps_done});
   };
-  // Going back from the end, the first term met is a parameter's last.
+  // The scan runs from the last step, so the first term that it finds for a parameter is its last.
   for (std::size_t done = plan.steps.size(); done > 0; --done) {
     const Step& step = plan.steps[done - 1];
     if (step.kind != Step::Kind::backward) continue;

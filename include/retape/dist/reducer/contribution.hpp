@@ -1,3 +1,4 @@
+// Accounts for this rank's micro-batches in the current step, and sums the accounts of all ranks.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 
 namespace retape::detail {
 
-/// What the micro-batches of a step amount to, on one rank or on all.
+/// A summary of the micro-batches of a step, on one rank or on all.
 struct StepHeader {
   double weight = 0;
   bool tracked = false;  ///< some loss with a weight was on the tape
@@ -20,15 +21,15 @@ struct StepHeader {
   bool order_unagreed = false;
 };
 
-/// This rank's part of the step under way. Anything else in the gradients would be averaged as if
-/// it belonged, so it is refused.
+/// Records which gradients this rank's micro-batches have written. Any other gradient would be
+/// averaged as if it belonged to the step, so it is an error.
 class Contribution {
  public:
   explicit Contribution(const Replicas& replicas) : replicas_(&replicas) { restart(); }
 
   bool empty() const { return own_.weight == 0; }
 
-  /// Checks what happened to the gradients since the last sweep.
+  /// Checks that nothing else has written or cleared a gradient since the last micro-batch.
   void resume() {
     require_current_for_training(replicas_->list(), "DataParallel", &ParameterState::replicated);
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
@@ -55,7 +56,8 @@ class Contribution {
     }
   }
 
-  /// The sum over all ranks. `digest` is from DriftCheck, and `order_unagreed` from StaticGraph.
+  /// Returns the summary over all ranks. `digest` comes from DriftCheck, and `order_unagreed` from
+  /// StaticGraph.
   StepHeader exchange(Group& group, std::string_view call, std::uint64_t digest,
                       bool order_unagreed) const {
     StepHeader all{.used = std::vector<bool>(replicas_->size())};
@@ -104,7 +106,7 @@ class Contribution {
     }
   }
 
-  /// Whatever this step has accumulated will never be reduced.
+  /// Marks the gradients of this step as stray, since they will never be reduced.
   void abandon() {
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       GradientSum& gradient = (*replicas_)[k].gradient;
@@ -132,7 +134,7 @@ class Contribution {
 
   const Replicas* replicas_;
   StepHeader own_;
-  std::uint64_t collectives_ = 0;  ///< run by this step's passes: as many on every rank
+  std::uint64_t collectives_ = 0;  ///< how many this step has run; equal on all ranks
 };
 
 }  // namespace retape::detail

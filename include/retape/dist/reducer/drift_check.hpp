@@ -1,3 +1,4 @@
+// Detects parameters whose values differ between ranks, whatever the cause.
 #pragma once
 
 #include <cstddef>
@@ -14,8 +15,8 @@
 
 namespace retape::detail {
 
-/// Notices replicas that differ, whatever the cause. A digest of all weights travels in the header
-/// of every step. It costs one read of the weights that may have changed.
+/// A digest of all weights travels in the header of every step. Computing it costs one read of the
+/// weights that may have changed.
 class DriftCheck {
  public:
   explicit DriftCheck(const Replicas& replicas)
@@ -39,7 +40,8 @@ class DriftCheck {
     return all;
   }
 
-  /// Follows `digest()` on every rank. It throws on all of them if any parameter differs.
+  /// Throws on all ranks if any parameter's value differs between them. Every rank must have called
+  /// `digest()` first.
   void compare(Group& group) const {
     using Digests = std::vector<std::uint64_t>;
     const std::vector<std::string> packets =
@@ -64,7 +66,7 @@ class DriftCheck {
   }
 
  private:
-  /// A frozen parameter keeps its digest for as long as this stays the same.
+  /// A frozen parameter keeps its digest for as long as its Revision stays the same.
   struct Revision {
     std::uint64_t version = 0;
     const ArrayType* type = nullptr;
@@ -75,7 +77,7 @@ class DriftCheck {
     friend bool operator==(const Revision&, const Revision&) = default;
   };
 
-  /// The parameters at these positions lie on one device.
+  /// Recomputes the digests of the parameters at these positions, which all lie on one device.
   void refresh(const std::vector<std::size_t>& positions) {
     std::vector<ByteSpan> spans;
     for (const std::size_t k : positions) {
@@ -83,7 +85,7 @@ class DriftCheck {
       spans.push_back({bytes.data, static_cast<Index>(bytes.count)});
     }
     std::vector<std::uint64_t> results(spans.size());
-    const OutsideBudget table;  // a budget has planned the pass already, and must drop nothing now
+    const OutsideBudget table;  // the pass is planned, so the budget must not evict for this
     (*replicas_)[positions.front()].value.type->digests(spans, results.data());
     for (std::size_t n = 0; n < positions.size(); ++n) {
       digests_[positions[n]] = results[n];

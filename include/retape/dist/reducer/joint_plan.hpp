@@ -1,49 +1,52 @@
+// Plans a backward pass together with the other ranks, which an open all-gather makes necessary.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "retape/autograd/backward/backward_plan.hpp"
+#include "retape/autograd/diagnostics/trace.hpp"
+#include "retape/dist/group/packet.hpp"
+#include "retape/dist/group/world_state.hpp"
 #include "retape/dist/world.hpp"
 
 namespace retape::detail {
 
-/// What holds for a pass if it holds on any rank that shares a gather with this one.
+/// Properties of a backward pass. Ranks that share a gather combine them with OR.
 struct PassTraits {
-  bool more_follow = false;  ///< it is not the step's last
+  bool more_follow = false;  ///< this pass is not the last of its step
   bool retain_graph = false;
   bool budgeted = false;
 };
 
 struct JointPlan {
-  BackwardPlan sweep;
+  BackwardPlan backward;
   PassTraits traits;
 };
 
-/// Lets the budgets have their say. One that could still refuse half-way makes the pass come before
-/// the step's header, where a failure reaches all ranks.
-inline JointPlan completed(BackwardPlan plan, const Seed& seed, PassTraits traits,
-                           Group* partners) {
+/// Lets each rank's memory budget finish the plan. If a budget could still throw in the middle of
+/// the pass, the pass runs before the step's header, so that such a failure reaches all ranks.
+inline JointPlan complete_jointly(BackwardPlan plan, const Seed& seed, PassTraits traits,
+                                  Group* group) {
   const auto complete = [&] { plan.complete(seed, traits.retain_graph); };
-  if (partners == nullptr || !traits.budgeted) {
+  if (group == nullptr || !traits.budgeted) {
     complete();
     traits.more_follow = traits.more_follow || plan.tentative();
   } else {
-    partners->sharing_failure(complete);
-    for (const std::string& packet :
-         partners->exchange("a budget's plan", pack(plan.tentative()))) {
+    group->sharing_failure(complete);
+    for (const std::string& packet : group->exchange("a budget's plan", pack(plan.tentative()))) {
       traits.more_follow = traits.more_follow || unpacked<bool>(packet);
     }
   }
   return {std::move(plan), traits};
 }
 
-/// Plans the sweep from the seed, and from each open gather that any rank's sweep goes through. A
-/// gather that none reaches stays out, so that what lies behind it has no gradient, not a zero one.
-/// It is a collective if any gather is open.
+/// Plans the backward pass from the seed, and from each open gather that any rank's pass goes
+/// through. A gather that no rank reaches stays out, so that the parameters behind it get no
+/// gradient rather than a zero one. This is a collective if any gather is open.
 inline JointPlan plan_jointly(const dist::World& world, const Seed& seed, PassTraits traits) {
   std::vector<Edge> roots;
   if (seed.gradient.defined()) roots.push_back(seed.root);
@@ -55,7 +58,7 @@ inline JointPlan plan_jointly(const dist::World& world, const Seed& seed, PassTr
     const Traced event("plan", "schedule");
     return BackwardPlan(roots, std::nullopt);
   };
-  if (gathers.empty()) return completed(plan_alone(), seed, traits, nullptr);
+  if (gathers.empty()) return complete_jointly(plan_alone(), seed, traits, nullptr);
 
   // One gather may lie behind another on some ranks only, so this repeats until all agree.
   for (;;) {
@@ -79,7 +82,7 @@ inline JointPlan plan_jointly(const dist::World& world, const Seed& seed, PassTr
     }
     if (agreed) {
       gathers.keep_only(in_use_anywhere);
-      return completed(std::move(plan), seed, traits, &group);
+      return complete_jointly(std::move(plan), seed, traits, &group);
     }
     group.sharing_failure([&] {
       for (const OpenGathers::Number number : reached_anywhere) roots.push_back(gathers[number]);

@@ -1,3 +1,4 @@
+// Gives each rank random streams of its own, so that dropout masks differ between ranks.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,8 @@ namespace retape::detail {
 /// chosen a stream keeps it.
 class RankStream {
  public:
-  /// All DataParallels of a thread hold the same one. Rank 0, as in a local world, needs none.
+  /// Returns the RankStream that all DataParallels of this thread share. Rank 0 keeps the default
+  /// streams, and gets null.
   static std::shared_ptr<RankStream> shared(int rank) {
     if (rank == 0) return nullptr;
     thread_local std::weak_ptr<RankStream> current;

@@ -1,4 +1,5 @@
-// One step of data parallelism: plan, agree in a header, then run the plan as written.
+// Runs one step of data parallelism. Each rank plans its backward pass, the ranks agree on the step
+// in one header, and each then runs its plan with the buckets' all-reduces inserted.
 #pragma once
 
 #include <cmath>
@@ -18,32 +19,24 @@
 
 namespace retape::detail {
 
-struct MicroBatch {
-  Variable loss;
-  double weight;
-  BackwardOptions options;
-  Array (*make_seed)(const Shape& shape, std::string_view op, double value);
+inline Seed seed_of(const MicroBatch& batch) {
+  if (!batch.seeded()) return {};
+  return {batch.loss.edge, batch.make_seed(batch.loss.shape(), "backward", batch.weight)};
+}
 
-  bool seeded() const { return weight > 0 && loss.tracked(); }
-
-  Seed seed() const {
-    return seeded() ? Seed{loss.edge, make_seed(loss.shape(), "backward", weight)} : Seed{};
-  }
-
-  void check() const {
-    check_options(options);
-    require(weight >= 0 && std::isfinite(weight), "DataParallel",
-            "a loss's weight must be finite and not negative, but it is ", weight);
-    if (weight == 0) return;
-    require(loss.array.defined(), "DataParallel", "an undefined loss needs weight 0");
-    require(loss.shape().numel() == 1, "DataParallel", "a loss must be a single element, not ",
-            loss.shape());
-  }
-};
+inline void check_micro_batch(const MicroBatch& batch) {
+  check_options(batch.options);
+  require(batch.weight >= 0 && std::isfinite(batch.weight), "DataParallel",
+          "a loss's weight must be finite and not negative, but it is ", batch.weight);
+  if (batch.weight == 0) return;
+  require(batch.loss.array.defined(), "DataParallel", "an undefined loss needs weight 0");
+  require(batch.loss.shape().numel() == 1, "DataParallel", "a loss must be a single element, not ",
+          batch.loss.shape());
+}
 
 class Reducer {
  public:
-  /// `number` tells its headers from those of the world's other reducers.
+  /// `number` distinguishes this reducer's headers from those of the world's other reducers.
   Reducer(const dist::World& world, std::uint64_t number, const Replicas& replicas,
           bool static_graph, std::size_t bucket_bytes)
       : world_(world),
@@ -63,8 +56,8 @@ class Reducer {
   void accumulate(const MicroBatch& batch) {
     abandon_after_group_error();
     const OpenGathers& gathers = gathers_of(world_);
-    const auto work = [&] { sweep_locally(prepare(batch, true).plan); };
-    // Without a gather this is no collective, and the other ranks are not listening.
+    const auto work = [&] { run_locally(prepare(batch, true).plan); };
+    // Without an open gather, accumulating is not a collective, so a failure cannot be shared here.
     abandoning_on_failure([&] { gathers.empty() ? work() : group_->sharing_failure(work); });
   }
 
@@ -105,7 +98,7 @@ class Reducer {
   struct Pass {
     JointPlan plan;
     std::vector<Completion> completions;
-    Schedule early{};  ///< what ran before the header
+    Schedule early{};  ///< the steps that ran before the step's header
     std::uint64_t digest_of_weights = 0;
   };
 
@@ -122,18 +115,20 @@ class Reducer {
     }
   }
 
-  /// `backup` gets the gradients if a budget makes the sweep come early.
+  /// Prepares the step's last pass. If a budget makes a pass run before the header, `backup` first
+  /// receives the gradients, so that a failure can restore them.
   Pass prepare_last(MicroBatch& batch, GradientBackup& backup) {
     Pass pass = prepare(batch, false);
     if (pass.plan.traits.more_follow && pass.plan.traits.budgeted) {
       for (std::size_t k = 0; k < replicas_->size(); ++k) backup.add((*replicas_)[k].gradient);
     }
-    // An open gather makes every pass a collective, so a rank with fewer goes on with idle ones.
+    // An open gather makes every pass a collective, so a rank with fewer micro-batches than the
+    // others runs empty passes.
     while (pass.plan.traits.more_follow) {
-      Schedule early = describe(pass.plan.sweep.steps, {}, *replicas_, std::move(pass.early));
+      Schedule early = describe(pass.plan.backward.steps, {}, *replicas_, std::move(pass.early));
       std::vector<Completion> done = std::move(pass.completions);
       for (Completion& completion : done) completion.steps_done = 0;
-      sweep_locally(std::move(pass.plan));
+      run_locally(std::move(pass.plan));
       batch.weight = 0;
       pass = prepare(batch, false);
       pass.early = std::move(early);
@@ -156,53 +151,53 @@ class Reducer {
     return all;
   }
 
-  /// Changes no gradient.
+  /// Checks a micro-batch and plans its pass, without changing any gradient.
   Pass prepare(const MicroBatch& batch, bool more_follow) {
-    batch.check();
+    check_micro_batch(batch);
     contribution_.resume();
     if (static_graph_ && contribution_.empty()) static_graph_->restart_step();
     const PassTraits traits{more_follow, batch.options.retain_graph, current_budget() != nullptr};
-    Pass pass{plan_jointly(world_, batch.seed(), traits), {}};
+    Pass pass{plan_jointly(world_, seed_of(batch), traits), {}};
 
     const Traced event("completions", "schedule");
-    pass.completions = completions_of(pass.plan.sweep, *replicas_);
+    pass.completions = completions_of(pass.plan.backward, *replicas_);
     if (static_graph_ && batch.weight > 0) static_graph_->observe(pass.completions);
     contribution_.add(batch.weight, batch.seeded(), pass.completions);
     return pass;
   }
 
-  void sweep_locally(JointPlan plan) {
-    sweep(std::move(plan.sweep), {});
+  void run_locally(JointPlan plan) {
+    run_pass(std::move(plan.backward), {});
     contribution_.mark_gradients(GradientSum::Share::pending);
   }
 
   void reduce(Pass pass, const StepHeader& all) {
-    BackwardPlan& plan = pass.plan.sweep;
-    buckets_.make_room(*group_, all.used, pass.completions);
+    BackwardPlan& plan = pass.plan.backward;
+    buckets_.ensure_layout(*group_, all.used, pass.completions);
     {
       const Traced event("launch points", "schedule");
       plan.steps = with_launches(plan.steps, pass.completions, buckets_.all(), all.used);
       schedule_ = describe(plan.steps, buckets_.all(), *replicas_, std::move(pass.early));
     }
     BucketTraffic traffic(group_->communicator(), *replicas_, all.used, all.weight);
-    sweep(std::move(plan), [&](const Step& step) {
+    run_pass(std::move(plan), [&](const Step& step) {
       if (step.kind == Step::Kind::bucket) traffic.launch(buckets_.all()[step.bucket]);
       traffic.poll();
     });
     traffic.finish();
   }
 
-  void sweep(BackwardPlan plan, const std::function<void(const Step&)>& after_step) {
-    BackwardPass sweep = [&] {
+  void run_pass(BackwardPlan plan, const std::function<void(const Step&)>& after_step) {
+    BackwardPass pass = [&] {
       const Traced event("lifetimes", "schedule");
       return BackwardPass(std::move(plan));
     }();
     // A leaf outside the replicas gets this rank's gradient alone, which no optimizer may take.
-    for (Leaf* leaf : sweep.graph().leaves()) {
+    for (Leaf* leaf : pass.graph().leaves()) {
       if (leaf->trainable) leaf->gradient.set_share(GradientSum::Share::stray);
     }
-    sweep.run(after_step);
-    Access::state(world_)->gathers.forget_swept();  // so that their part of the tape goes now
+    pass.run(after_step);
+    Access::state(world_)->gathers.forget_finished();  // so that their part of the tape goes now
   }
 
   dist::World world_;

@@ -1,20 +1,22 @@
+// The parameters and buffers that one DataParallel keeps equal on all ranks.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "retape/dist/group/packet.hpp"
 #include "retape/dist/group/region.hpp"
 #include "retape/dist/world.hpp"
 #include "retape/tensor/stale_list.hpp"
 
 namespace retape::detail {
 
-/// The parameters and buffers that one DataParallel keeps equal on all ranks. Ranks know a
-/// parameter by its position here.
+/// Ranks identify a parameter by its position in this list.
 class Replicas {
  public:
   explicit Replicas(ParameterList parameters) : parameters_(std::move(parameters)) {
@@ -45,7 +47,7 @@ class Replicas {
     return found != positions_.end() ? std::optional(found->second) : std::nullopt;
   }
 
-  /// Its name, or its position if it has none.
+  /// A parameter's name, or its position if it has no name.
   std::string name(std::size_t k) const {
     return parameters_[k].name().empty() ? join('#', k) : parameters_[k].name();
   }
@@ -58,8 +60,8 @@ class Replicas {
     return flags;
   }
 
-  /// All that must be the same on every rank, for people to read.
-  std::vector<std::string> facts() const {
+  /// Describes, in words, everything about the list that must be the same on every rank.
+  std::vector<std::string> descriptions() const {
     std::vector<std::string> lines;
     for (std::size_t k = 0; k < size(); ++k) {
       const ParameterState& state = (*this)[k];
@@ -72,7 +74,7 @@ class Replicas {
     return lines;
   }
 
-  /// Throws for a bad index that their device has not reported yet.
+  /// Throws for an index out of range that a parameter's device has not reported yet.
   void settle_checks() const {
     for (std::size_t k = 0; k < size(); ++k) (*this)[k].kernels->gradients->settle_checks();
   }

@@ -1,3 +1,4 @@
+// The check behind the `static_graph` option.
 #pragma once
 
 #include <algorithm>
@@ -12,8 +13,8 @@
 
 namespace retape::detail {
 
-/// Holds every weighted sweep, on every rank, to the order of completions of the first. Freezing or
-/// unfreezing a parameter starts afresh.
+/// Requires every backward pass with a weight, on every rank, to complete its gradients in the
+/// order of the first pass. Freezing or unfreezing a parameter makes the next pass the first.
 class StaticGraph {
  public:
   explicit StaticGraph(const Replicas& replicas) : replicas_(&replicas) {}
@@ -31,13 +32,14 @@ class StaticGraph {
 
   void refuse_difference() const { require(difference_.empty(), "static_graph", difference_); }
 
-  /// Ranks may differ in this, so it goes into the header.
+  /// Whether the ranks still have to compare their first passes. Ranks may differ in the answer, so
+  /// it travels in the step's header.
   bool needs_agreement() {
     follow_freezing();
     return !agreed_;
   }
 
-  /// Compares the ranks' first sweeps.
+  /// Compares the ranks' first passes, and throws on all ranks if they differ.
   void agree(Group& group) {
     agreed_ = false;
     const std::vector<std::string> packets =

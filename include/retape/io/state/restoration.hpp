@@ -204,16 +204,16 @@ class Restoration {
   }
 
   void plan_buckets(const nlohmann::json& saved, dist::DataParallel& parallel) {
-    Buckets::History history = Resumption::buckets(parallel).history();
-    for (std::size_t k = 0; k < history.housed.size(); ++k) {
+    BucketLayout history = Resumption::bucket_layout(parallel);
+    for (std::size_t k = 0; k < history.in_bucket.size(); ++k) {
       const auto found = saved.find(parts_.name(Resumption::parameters(parallel)[k]));
       if (found == saved.end()) continue;
-      history.lateness[k] = found->at("lateness").get<double>();
-      history.housed[k] = found->at("housed").get<bool>();
+      history.ready_order[k] = found->at("lateness").get<double>();
+      history.in_bucket[k] = found->at("housed").get<bool>();
     }
     changes_.emplace_back([&parallel, history] {
       parallel.discard_step();
-      Resumption::buckets(parallel).resume(history);
+      Resumption::restore_bucket_layout(parallel, history);
     });
   }
 

@@ -82,10 +82,10 @@ inline nlohmann::json add_optimizer(const StateParts& parts, optim::Optimizer& o
 }
 
 inline nlohmann::json bucket_history(const StateParts& parts, dist::DataParallel& parallel) {
-  const auto [lateness, housed] = Resumption::buckets(parallel).history();
+  const auto [ready_order, in_bucket] = Resumption::bucket_layout(parallel);
   nlohmann::json history;
   for (std::size_t k = 0; const AnyParameter& parameter : Resumption::parameters(parallel)) {
-    history[parts.name(parameter)] = {{"lateness", lateness[k]}, {"housed", housed[k]}};
+    history[parts.name(parameter)] = {{"lateness", ready_order[k]}, {"housed", in_bucket[k]}};
     ++k;
   }
   return history;

@@ -48,9 +48,14 @@ struct Resumption {
   static double& scale(optim::GradScaler& scaler) { return scaler.scale_; }
   static Index& calm_steps(optim::GradScaler& scaler) { return scaler.calm_steps_; }
 
-  static Buckets& buckets(dist::DataParallel& parallel) { return parallel.reducer_.buckets(); }
+  static BucketLayout bucket_layout(const dist::DataParallel& parallel) {
+    return parallel.bucket_layout();
+  }
+  static void restore_bucket_layout(dist::DataParallel& parallel, const BucketLayout& layout) {
+    parallel.restore_bucket_layout(layout);
+  }
   static const ParameterList& parameters(const dist::DataParallel& parallel) {
-    return parallel.replicas_.list();
+    return parallel.parameters();
   }
 };
 

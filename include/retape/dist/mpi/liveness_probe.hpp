@@ -1,3 +1,4 @@
+// Finds out, after a time-out, which ranks the others are waiting for.
 #pragma once
 
 #include <chrono>
@@ -8,12 +9,13 @@
 
 namespace retape::detail {
 
-/// After a time-out, finds the ranks that the others are waiting for: those that do not answer.
-class MpiRollCall {
+/// Sends an empty message to every rank. The ranks that are waiting in a collective answer, so the
+/// stalled ranks are those that do not.
+class MpiLivenessProbe {
  public:
-  MpiRollCall(MPI_Comm comm, int rank, int size) : comm_(comm), rank_(rank), size_(size) {}
+  MpiLivenessProbe(MPI_Comm comm, int rank, int size) : comm_(comm), rank_(rank), size_(size) {}
 
-  /// A rank that waits calls this now and then.
+  /// Answers the probes of other ranks. A rank calls this now and then while it waits.
   void answer() const {
     for (int caller = 0; receive(call_tag, caller);) send(answer_tag, caller);
   }
