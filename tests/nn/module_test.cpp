@@ -283,7 +283,7 @@ TEST_CASE("a clone keeps the digits that only a master has") {
   nn::init::constant_(model.head.bias, 1 + 0x1p-12);
   const auto copy = nn::clone(model);
   CHECK(copy.head.bias[0].item() == 1);
-  CHECK(rt::detail::state_of(copy.head.bias).master.data<float>()[0] == 1 + 0x1p-12);
+  CHECK(rt::detail::state_of(copy.head.bias).precise().data<float>()[0] == 1 + 0x1p-12);
 }
 
 TEST_CASE("a clone fills and empties its containers like the original's") {

@@ -36,7 +36,7 @@ rt::Tensor<rt::Wide<T>> sloped(const rt::Parameter<T>& w, double slope) {
 
 template <class T>
 float master(const rt::Parameter<T>& w) {
-  return *rt::detail::state_of(w).master.template data<float>();
+  return *rt::detail::state_of(w).precise().template data<float>();
 }
 
 void step(optim::Optimizer& optimizer) {
@@ -263,10 +263,11 @@ TEST_CASE_TEMPLATE("only a trainable 16-bit parameter has an fp32 master and gra
   sloped(w, 1).backward();
   sloped(w, 0x1p-14).backward();
   CHECK(w.grad().to_vector() == std::vector<float>(100, 1 + 0x1p-14F));
-  CHECK(held() == Bytes{600, 400});
+  CHECK(held() == Bytes{200, 400});  // the master waits for an update or an optimizer
   w.requires_grad_(false);
   CHECK(held() == Bytes{200, 0});
   w.requires_grad_(true);
+  const optim::SGD optimizer({w});
   CHECK(held() == Bytes{600, 0});
 }
 

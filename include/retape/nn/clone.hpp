@@ -47,14 +47,13 @@ class Cloner {
     if (!original) return nullptr;
     std::shared_ptr<ParameterState>& copy = copies_[original.get()];
     if (!copy) {
-      copy = std::make_shared<ParameterState>(original->value, *original->kernels);
+      copy =
+          std::make_shared<ParameterState>(original->type(), original->shape, *original->kernels);
       copy->set_trainable(original->trainable);
       // A copy of a trainable parameter may be frozen for good, as a reference model is.
       copy->keeps_master = original->keeps_master && !original->trainable;
       copy->adapter_scale = original->adapter_scale;
-      if (const Array& master = original->master; master.defined()) {
-        copy->master = master.copied(*master.type, MemoryKind::parameter);
-      }
+      copy->copy_weights(*original);
     }
     return copy;
   }

@@ -29,13 +29,13 @@ struct ConvLayer {
         transposed ? "ConvTranspose2d" : "Conv2d", "the channels ", in_channels, " and ",
         out_channels, " must be positive multiples of groups = ", options.groups,
         ", and the kernel ", kernel, " must not be empty");
-    weight = zeros<T, Device>({transposed ? in_channels : out_channels,
-                               (transposed ? out_channels : in_channels) / options.groups,
-                               kernel.height, kernel.width});
+    weight = Parameter<T, Device>::zeros(
+        {transposed ? in_channels : out_channels,
+         (transposed ? out_channels : in_channels) / options.groups, kernel.height, kernel.width});
     const double bound = 1 / std::sqrt(static_cast<double>(weight.shape().with(0, 1).numel()));
     nn::init::uniform_(weight, -bound, bound);
     if (!with_bias) return;
-    bias = zeros<T, Device>({out_channels});
+    bias = Parameter<T, Device>::zeros({out_channels});
     nn::init::uniform_(bias, -bound, bound);
   }
 

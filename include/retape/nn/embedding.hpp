@@ -18,11 +18,8 @@ struct Embedding {
 
   /// Standard normal, but for the padding row, which starts at zero and gets a zero gradient.
   Embedding(Index num_embeddings, Index embedding_dim, std::optional<Index> padding = {})
-      : weight(zeros<T, Device>({num_embeddings, embedding_dim})), padding_idx(padding) {
-    require(!padding || (*padding >= 0 && *padding < num_embeddings), "Embedding", "padding_idx ",
-            padding.value_or(0), " must be a row of ", weight.shape());
-    const auto is_padding = arange<Index, Device>(num_embeddings) == padding.value_or(-1);
-    weight.copy_(masked_fill(randn<Wide<T>, Device>(weight.shape()), is_padding.unsqueeze(1), 0));
+      : weight(Parameter<T, Device>::zeros({num_embeddings, embedding_dim})), padding_idx(padding) {
+    init::embedding_(weight, 1, padding);
   }
 
   void visit(auto& member) {

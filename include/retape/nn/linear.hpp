@@ -21,11 +21,11 @@ struct Linear {
 
   /// Both are uniform within 1 / sqrt(in_features).
   Linear(Index in_features, Index out_features, bool with_bias = true)
-      : weight(zeros<T, Device>({out_features, in_features})) {
+      : weight(Parameter<T, Device>::zeros({out_features, in_features})) {
     const double bound = in_features > 0 ? 1 / std::sqrt(static_cast<double>(in_features)) : 0;
     init::uniform_(weight, -bound, bound);
     if (!with_bias) return;
-    bias = zeros<T, Device>({out_features});
+    bias = Parameter<T, Device>::zeros({out_features});
     init::uniform_(bias, -bound, bound);
   }
 

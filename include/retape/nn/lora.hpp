@@ -33,7 +33,7 @@ struct LoraOptions {
 namespace detail {
 
 inline std::vector<double> weights_on_host(const ParameterState& parameter) {
-  const Array wide = parameter.precise().copied(parameter.value.type->widened());
+  const Array wide = parameter.widened_copy();
   const auto download = [&]<class Number>(std::vector<Number> host) {
     wide.type->download(wide.address(), host.data(), host.size() * sizeof(Number));
     return std::vector<double>(host.begin(), host.end());
@@ -46,7 +46,7 @@ inline std::vector<double> weights_on_host(const ParameterState& parameter) {
 /// In the wide type of `like`, on its device.
 inline Array weights_on_device(const std::vector<double>& values, const Shape& shape,
                                const ParameterState& like) {
-  Array wide = Array::allocate(like.value.type->widened(), shape);
+  Array wide = Array::allocate(like.type().widened(), shape);
   const auto upload = [&]<class Number>(const std::vector<Number>& host) {
     wide.type->upload(host.data(), wide.address(), host.size() * sizeof(Number));
   };
@@ -91,8 +91,7 @@ class LoraSite {
     const double bound = 1 / std::sqrt(static_cast<double>(std::max<Index>(inputs, 1)));
     const auto add = [&](OwnedState& field, const Shape& shape, std::string_view name) {
       check_sizes(shape, "add_lora");
-      field = std::make_shared<ParameterState>(Array::zeros(*weight_->value.type, shape),
-                                               *weight_->kernels);
+      field = std::make_shared<ParameterState>(weight_->type(), shape, *weight_->kernels);
       field->name = std::make_shared<const std::string>(child_path(path(), name));
       AnyParameter adapter(field.get(), *field->name);
       Access::field(adapter) = field.field();

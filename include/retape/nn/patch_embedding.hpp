@@ -18,13 +18,13 @@ struct PatchEmbedding {
 
   PatchEmbedding() = default;
   PatchEmbedding(Index channels, Index embed_dim, Index patch_size, bool with_bias = true)
-      : weight(zeros<T, Device>({embed_dim, channels, patch_size, patch_size})) {
+      : weight(Parameter<T, Device>::zeros({embed_dim, channels, patch_size, patch_size})) {
     require(weight.numel() > 0, "PatchEmbedding", "every size of ", weight.shape(),
             " must be positive");
     const double bound = 1 / std::sqrt(static_cast<double>(channels * patch_size * patch_size));
     init::uniform_(weight, -bound, bound);
     if (!with_bias) return;
-    bias = zeros<T, Device>({embed_dim});
+    bias = Parameter<T, Device>::zeros({embed_dim});
     init::uniform_(bias, -bound, bound);
   }
 

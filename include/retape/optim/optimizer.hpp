@@ -113,7 +113,7 @@ class Optimizer {
     state.begin_update();
     return {.count = state.shape.numel(),
             .weights = state.precise().address(),
-            .rounded = state.value.address(),
+            .rounded = state.value().address(),
             .gradient = state.gradient.total().address(),
             .first_moment = slot.moments[0].address(),
             .second_moment = slot.moments[1].address(),

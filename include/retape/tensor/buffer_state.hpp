@@ -23,6 +23,7 @@ struct BufferState : Array, Membership {
   void keep_master();
 
   bool is_16_bit() const { return type->wide != nullptr; }
+  bool has_master() const { return master.defined(); }
   bool has_lasting_master() const { return master.defined(); }
 
   void set_lasting_master(bool lasting);

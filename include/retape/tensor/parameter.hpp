@@ -1,3 +1,4 @@
+// The Parameter class.
 #pragma once
 
 #include <memory>
@@ -21,6 +22,16 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
   Parameter(const X& initial)
       : state_(std::make_shared<detail::ParameterState>(detail::variable_of(initial).array,
                                                         detail::update_kernels<T, Device>)) {}
+
+  /// A trainable parameter of zeros. They are written only if it is read before it is set, so this
+  /// is the cheap way to make a parameter that `nn::init` or a file is going to fill.
+  static Parameter zeros(const Shape& shape) {
+    detail::check_sizes(shape, "zeros");
+    Parameter parameter;
+    parameter.state_ = std::make_shared<detail::ParameterState>(
+        detail::array_type<T, Device>, shape, detail::update_kernels<T, Device>);
+    return parameter;
+  }
 
   Parameter(const Parameter&) = delete;  // copy a module with nn::clone, or share with tie
   Parameter(Parameter&&) noexcept = default;
@@ -91,8 +102,8 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
     if (!defined()) return {};
     state_->require_loaded();
     detail::current_origin() = {state_->name, true};
-    if (!state_->trainable) return {state_->value, {}, {}};
-    return {state_->value, {.node = state_.get(), .version = state_->version}, {}};
+    if (!state_->trainable) return {state_->value(), {}, {}};
+    return {state_->value(), {.node = state_.get(), .version = state_->version}, {}};
   }
 
   detail::OwnedState state_;

@@ -38,8 +38,8 @@ class AnyParameter {
   template <Floating T, DeviceTag Device = Cpu>
   Parameter<T, Device> as() const {
     const detail::ArrayType& type = detail::array_type<T, Device>;
-    require(*state_->value.type == type, "as", state_->description(), " is ", *state_->value.type,
-            ", not ", type);
+    require(state_->type() == type, "as", state_->description(), " is ", state_->type(), ", not ",
+            type);
     Parameter<T, Device> parameter;
     detail::Access::state(parameter) = state_;
     detail::Access::state(parameter).note_as_handle();

@@ -9,6 +9,7 @@
 #include "retape/autograd/tape/variable.hpp"
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/tensor/array_type.hpp"
+#include "retape/tensor/parameter_weights.hpp"
 #include "retape/tensor/state_owner.hpp"
 
 namespace retape::detail {
@@ -47,19 +48,21 @@ inline constexpr UpdateKernels update_kernels{.adamw = &Backend<Device>::templat
                                               .gradients = &gradient_kernels<Wide<T>, Device>};
 
 /// Everything about one parameter. Tied parameters share it.
-struct ParameterState : Leaf, Membership {
+struct ParameterState : Leaf, Membership, ParameterWeights {
   static constexpr LiveMember::Kind member_kind = LiveMember::Kind::parameter;
 
-  ParameterState(const Array& initial, const UpdateKernels& updates)
-      : Leaf(*initial.type, initial.shape()),
-        value(initial.copied(*initial.type, MemoryKind::parameter)),
-        kernels(&updates) {
+  /// The parameter starts as zeros.
+  ParameterState(const ArrayType& value_type, const Shape& sizes, const UpdateKernels& updates)
+      : Leaf(value_type, sizes), ParameterWeights(value_type, sizes), kernels(&updates) {
     unlisted = true;
     set_trainable(true);
   }
 
-  Array value;
-  Array master;  ///< fp32, for a 16-bit parameter that trains, or that `keeps_master`
+  ParameterState(const Array& initial, const UpdateKernels& updates)
+      : ParameterState(*initial.type, initial.shape(), updates) {
+    overwrite(initial);
+  }
+
   const UpdateKernels* kernels;
   /// Freezing leaves the master alone: updates have added up in it, or an optimizer may add some.
   bool keeps_master = false;
@@ -68,56 +71,56 @@ struct ParameterState : Leaf, Membership {
   /// The `version` at which a DataParallel found that the ranks' values differ.
   std::optional<std::uint64_t> diverged_version;
 
-  /// The most precise copy of the weights.
-  const Array& precise() const { return master.defined() ? master : value; }
-
   void set_trainable(bool enabled) {
     trainable = enabled;
     if (!enabled) {
       gradient.drop();
-      if (!keeps_master) master = {};
+      if (!keeps_master) drop_master();
     } else {
       ensure_master();
     }
   }
 
-  void ensure_master() {
-    if (!is_16_bit() || master.defined()) return;
-    master = value.copied(*value.type->wide, MemoryKind::parameter);
-  }
-
   /// Comes before an update that may be too small for a 16-bit value.
   void keep_master() {
     ensure_master();
+    if (has_master()) precise();
     keeps_master = true;
   }
 
-  bool is_16_bit() const { return value.type->wide != nullptr; }
   bool has_lasting_master() const { return keeps_master; }
 
   void set_lasting_master(bool lasting) {
     if (lasting) return keep_master();
     keeps_master = false;
-    if (!trainable) master = {};
+    if (!trainable) drop_master();
   }
 
-  /// Comes before every write. Tensors that were read from the parameter keep their value.
+  /// Comes before every update in place. Tensors that were read from the parameter keep their
+  /// value.
   void begin_update() {
-    ++version;
-    missed_by_load.clear();
-    widened_.reset();
-    value.make_exclusive(MemoryKind::parameter);
-    if (master.defined()) master.make_exclusive(MemoryKind::parameter);
+    make_writable();
+    note_new_value();
   }
 
   /// `source` has the parameter's shape, and its type or the wide one.
   void assign(const Array& source) {
-    begin_update();
-    source.copy_to(value);
-    if (master.defined()) source.copy_to(master);
-    if (!gradient.defined()) return;
-    unlisted = false;
-    note_update_by_hand();
+    overwrite(source);
+    note_assignment();
+  }
+
+  /// Like `assign`, but the value and the master are computed only when they are needed. An empty
+  /// `master` stands for the value, widened.
+  void assign_later(WeightSource value, WeightSource master) {
+    defer(std::move(value), std::move(master));
+    if (keeps_master) precise();
+    note_assignment();
+  }
+
+  /// Sets the parameter as the functions of `nn::init` do.
+  void initialize(const WeightSource& source) {
+    if (is_16_bit()) refuse_rounded_update();
+    assign_later(source, source);
   }
 
   /// For `parameter = tensor`, whose right side often reads the parameter and its gradient.
@@ -157,6 +160,19 @@ struct ParameterState : Leaf, Membership {
   }
 
  private:
+  void note_new_value() {
+    ++version;
+    missed_by_load.clear();
+    widened_.reset();
+  }
+
+  void note_assignment() {
+    note_new_value();
+    if (!gradient.defined()) return;
+    unlisted = false;
+    note_update_by_hand();
+  }
+
   std::weak_ptr<Storage> widened_;
 };
 

@@ -38,7 +38,7 @@ class InPlaceUpdates : public Updatable {
     check_source<X>();
     if constexpr (Half<T> && !std::derived_from<X, Updatable>) {
       if constexpr (Half<ElementOf<X>>) {
-        if (self().state().master.defined()) return set_changed_elements(variable_of(source).array);
+        if (self().state().has_master()) return set_changed_elements(variable_of(source).array);
       } else if constexpr (is_16_bit_parameter<Self>) {
         self().state().refuse_rounded_update();
       }
@@ -99,7 +99,7 @@ class InPlaceUpdates : public Updatable {
     const auto next = wide_constant<T, Device>(broadcast(source));
     // The value is read through the master, so that a parameter that was never loaded can be set.
     const auto present =
-        wide_constant<T, Device>(self().state().master.copied(array_type<T, Device>));
+        wide_constant<T, Device>(self().state().precise().copied(array_type<T, Device>));
     return set(precise_array(where(next == present, widened(), next)));
   }
 

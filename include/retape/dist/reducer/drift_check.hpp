@@ -28,7 +28,7 @@ class DriftCheck {
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       const ParameterState& state = (*replicas_)[k];
       if (state.trainable || digested_[k] != Revision::of(state)) {
-        stale_by_device[state.value.type->device].push_back(k);
+        stale_by_device[state.type().device].push_back(k);
       }
     }
     for (const auto& [device, stale] : stale_by_device) refresh(stale);
@@ -72,7 +72,7 @@ class DriftCheck {
     const ArrayType* type = nullptr;
 
     static Revision of(const ParameterState& state) {
-      return {state.version, state.precise().type};
+      return {state.version, &state.precise_type()};
     }
     friend bool operator==(const Revision&, const Revision&) = default;
   };
@@ -86,7 +86,7 @@ class DriftCheck {
     }
     std::vector<std::uint64_t> results(spans.size());
     const OutsideBudget table;  // the pass is planned, so the budget must not evict for this
-    (*replicas_)[positions.front()].value.type->digests(spans, results.data());
+    (*replicas_)[positions.front()].type().digests(spans, results.data());
     for (std::size_t n = 0; n < positions.size(); ++n) {
       digests_[positions[n]] = results[n];
       digested_[positions[n]] = Revision::of((*replicas_)[positions[n]]);

@@ -65,7 +65,7 @@ class Replicas {
     std::vector<std::string> lines;
     for (std::size_t k = 0; k < size(); ++k) {
       const ParameterState& state = (*this)[k];
-      lines.push_back(join(description(k), " (", *state.value.type, ", ", state.shape,
+      lines.push_back(join(description(k), " (", state.type(), ", ", state.shape,
                            state.trainable ? ")" : ", frozen)"));
     }
     for (const auto& [name, array] : Access::buffers(parameters_)) {
@@ -88,8 +88,8 @@ class Replicas {
       for (std::size_t k = 0; k < size(); ++k) {
         ParameterState& state = (*this)[k];
         state.begin_update();
-        broadcast(group, state.value, what);
-        if (state.master.defined()) broadcast(group, state.master, what);
+        broadcast(group, state.value(), what);
+        if (state.has_master()) broadcast(group, state.precise(), what);
       }
     });
   }
@@ -112,8 +112,10 @@ class Replicas {
   /// happened on some ranks alone. Every rank takes on rank 0's choice of masters.
   template <class State>
   void prepare_broadcast(Group& group, std::vector<State*> states) const {
-    group.sharing_failure(
-        [&] { require_current_values(parameters_, "DataParallel", /*whole_modules=*/false); });
+    group.sharing_failure([&] {
+      require_current_values(parameters_, "DataParallel", /*whole_modules=*/false);
+      for (const State* state : states) state->precise();  // computes weights that were deferred
+    });
     std::erase_if(states, [](const State* state) { return !state->is_16_bit(); });
     if (states.empty()) return;
     std::vector<bool> kept;

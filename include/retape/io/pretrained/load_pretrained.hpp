@@ -72,7 +72,7 @@ class WeightLoader {
     std::map<const ParameterState*, std::size_t> places;
     for (const auto& [name, state] : members.parameters) {
       const auto [place, is_first] = places.try_emplace(state.get(), targets_.size());
-      if (is_first) targets_.push_back({.parameter = state.get(), .array = &state->value});
+      if (is_first) targets_.push_back({.parameter = state.get(), .array = &state->value()});
       targets_[place->second].names.push_back(name);
     }
     for (const auto& [name, array] : members.buffers) {
@@ -127,9 +127,9 @@ class WeightLoader {
   /// After `match`: the file's tensor in the wide type, if the parameter is that, rounded.
   std::optional<Array> unrounded(const ParameterState& parameter) const {
     const auto target = std::ranges::find(targets_, &parameter, &Target::parameter);
-    const ArrayType& type = *parameter.value.type;
+    const ArrayType& type = parameter.type();
     if (target->sources.empty() ||
-        downloaded(read(target->sources, type)) != downloaded(parameter.value)) {
+        downloaded(read(target->sources, type)) != downloaded(parameter.value())) {
       return std::nullopt;
     }
     return read(target->sources, type.widened());
@@ -144,7 +144,7 @@ class WeightLoader {
     std::vector<std::string> names{};  ///< several if it is tied
     ParameterState* parameter = nullptr;
     BufferState* buffer = nullptr;
-    Array* array = nullptr;
+    const Array* array = nullptr;
     Sources sources{};
   };
 

@@ -39,7 +39,7 @@ struct SavePretrainedOptions {
 namespace detail {
 
 inline Array widest_weights(const ParameterState& parameter, const WeightLoader* originals) {
-  const ArrayType& wide = parameter.value.type->widened();
+  const ArrayType& wide = parameter.type().widened();
   if (originals != nullptr && parameter.precise().type != &wide) {
     if (std::optional<Array> original = originals->unrounded(parameter)) return *original;
   }
@@ -62,7 +62,7 @@ inline SafetensorsWriter exported_tensors(const Members& members, bool for_confi
     const ParameterState* state = owner.get();
     if (adapters.contains(state) || (for_config && is_in_detector(name) != of_detector)) continue;
     if (!written.insert(state).second && (!for_config || is_in_decoder(name))) continue;
-    const ArrayType& wide = state->value.type->widened();
+    const ArrayType& wide = state->type().widened();
     const auto site = sites.contains(state) ? std::optional(sites.at(state)) : std::nullopt;
     const auto bytes = [state, site, originals] {
       return downloaded(site ? site->merged() : widest_weights(*state, originals));
@@ -93,7 +93,7 @@ inline void save_folder(const Members& members, nlohmann::json config,
   DurableFolder output(folder);
   if (!config.is_null()) {
     require(!members.parameters.empty(), "save_pretrained", "the model has no parameters");
-    const bool is_double = members.parameters[0].second->value.type->element == "double";
+    const bool is_double = members.parameters[0].second->type().element == "double";
     config["dtype"] = is_double ? "float64" : "float32";
     config["torch_dtype"] = config["dtype"];  // its name before transformers 4.56
     // A label may come from a file name that is not UTF-8.

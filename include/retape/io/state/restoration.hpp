@@ -90,7 +90,7 @@ class Restoration {
     for (const AnyParameter& parameter : parts_.parameters) {
       const std::string& name = *known.insert(parts_.name(parameter)).first;
       ParameterState* state = &state_of(parameter);
-      expect(name, state->shape, *state->precise().type);
+      expect(name, state->shape, state->precise_type());
       const double scale = record.at("adapter_scales").value(name, 1.0);
       if (scale != state->adapter_scale) {
         differ("alpha / rank of ", name, " is ", scale, ", not ", state->adapter_scale);
@@ -101,7 +101,7 @@ class Restoration {
         state->set_lasting_master(in_training && trained);
         // The caller may unfreeze it only later.
         if (in_training) state->ensure_master();
-        state->assign(read_array(file_, name, *state->precise().type));
+        state->assign(read_array(file_, name, state->precise_type()));
       });
     }
     for (const auto& buffer : parts_.buffers) {

@@ -40,8 +40,8 @@ inline void add_parameters(const StateParts& parts, SafetensorsWriter& writer,
     const ParameterState& state = state_of(parameter);
     const std::string& name = parts.name(parameter);
     writer.add(name, state.precise());
-    if (state.trainable || state.master.defined()) record["unrounded"].push_back(name);
-    if (state.master.defined() && !state.keeps_master) record["untrained"].push_back(name);
+    if (state.trainable || state.has_master()) record["unrounded"].push_back(name);
+    if (state.has_master() && !state.keeps_master) record["untrained"].push_back(name);
     if (state.adapter_scale != 1) record["adapter_scales"][name] = state.adapter_scale;
   }
 }

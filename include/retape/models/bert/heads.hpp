@@ -66,7 +66,7 @@ class BertForMaskedLM {
         roberta_(settings.is_roberta()) {
     if (settings.tie_word_embeddings) {
       decoder.weight.tie(bert.words.weight);
-      decoder.bias = zeros<T, Device>({settings.vocab_size});
+      decoder.bias = Parameter<T, Device>::zeros({settings.vocab_size});
     } else {
       decoder = detail::normal_linear<T, Device>(settings.hidden_size, settings.vocab_size,
                                                  settings.initializer_range);

@@ -35,11 +35,11 @@ struct Blip2ImageTower {
   Blip2ImageTower() = default;
 
   explicit Blip2ImageTower(const models::Blip2VisionConfig& config)
-      : class_token(zeros<T, Device>({1, 1, config.hidden_size})),
+      : class_token(Parameter<T, Device>::zeros({1, 1, config.hidden_size})),
         patches(3, config.hidden_size, config.patch_size),
         norm(config.hidden_size, config.layer_norm_eps) {
     const Size2d grid = patch_grid(config.image_size, config.patch_size, "Blip2");
-    positions = zeros<T, Device>({1, 1 + grid.height * grid.width, config.hidden_size});
+    positions = Parameter<T, Device>::zeros({1, 1 + grid.height * grid.width, config.hidden_size});
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
       blocks.emplace_back(config.hidden_size, config.num_attention_heads, config.intermediate_size,
                           nn::TransformerBlockOptions{.activation = config.hidden_act,

@@ -25,8 +25,8 @@ struct Blip2ForConditionalGeneration {
 
   explicit Blip2ForConditionalGeneration(Blip2Config settings)
       : config(std::move(settings)),
-        query_tokens(
-            zeros<T, Device>({1, config.num_query_tokens, config.qformer_config.hidden_size})),
+        query_tokens(Parameter<T, Device>::zeros(
+            {1, config.num_query_tokens, config.qformer_config.hidden_size})),
         vision_model(config.vision_config),
         qformer(config.qformer_config, config.vision_config.hidden_size),
         language_projection(config.qformer_config.hidden_size, config.text_config.hidden_size) {

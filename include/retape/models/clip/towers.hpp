@@ -62,13 +62,13 @@ struct ClipImageTower {
   ClipImageTower() = default;
 
   explicit ClipImageTower(const models::ClipVisionConfig& config)
-      : class_token(zeros<T, Device>({config.hidden_size})),
+      : class_token(Parameter<T, Device>::zeros({config.hidden_size})),
         patches(config.num_channels, config.hidden_size, config.patch_size, false),
         first_norm(config.hidden_size, config.layer_norm_eps),
         blocks(clip_blocks<T, Device>(config)),
         norm(config.hidden_size, config.layer_norm_eps) {
     const Size2d grid = patch_grid(config.image_size, config.patch_size, "Clip");
-    positions = zeros<T, Device>({1 + grid.height * grid.width, config.hidden_size});
+    positions = Parameter<T, Device>::zeros({1 + grid.height * grid.width, config.hidden_size});
     nn::init::normal_(class_token, 0, inverse_root(config.hidden_size));
     nn::init::normal_(patches.weight, 0, 0.02);
     nn::init::normal_(positions, 0, 0.02);

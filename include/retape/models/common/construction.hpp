@@ -44,10 +44,10 @@ nn::Embedding<T, Device> normal_embedding(Index rows, Index width, double stddev
                                           std::optional<Index> padding = {}) {
   nn::Embedding<T, Device> table;
   table.padding_idx = padding;
-  table.weight = zeros<T, Device>({rows, width});
-  const auto is_padding = arange<Index, Device>(rows) == padding.value_or(-1);
-  const Tensor<Wide<T>, Device> values = randn<Wide<T>, Device>(table.weight.shape()) * stddev;
-  table.weight.copy_(masked_fill(values, is_padding.unsqueeze(1), 0));
+  table.weight = Parameter<T, Device>::zeros({rows, width});
+  // A config may name a padding token that the table has no row for.
+  const bool has_row = padding && *padding >= 0 && *padding < rows;
+  nn::init::embedding_(table.weight, stddev, has_row ? padding : std::nullopt);
   return table;
 }
 

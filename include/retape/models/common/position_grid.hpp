@@ -38,9 +38,8 @@ template <Floating T, DeviceTag Device>
 void resize_positions(Parameter<T, Device>& positions, Size2d from, Size2d to) {
   if (from == to) return;
   const ParameterState& old = *Access::state(positions).get();
-  const auto table = resampled_positions(
-      constant<Wide<T>, Device>(old.precise().copied(old.value.type->widened())), from, to);
-  Parameter<T, Device> resized(zeros<T, Device>(table.shape()));
+  const auto table = resampled_positions(constant<Wide<T>, Device>(old.widened_copy()), from, to);
+  auto resized = Parameter<T, Device>::zeros(table.shape());
   Access::state(resized)->set_lasting_master(old.has_lasting_master());
   resized.requires_grad_(old.trainable).copy_(table);
   positions = std::move(resized);

@@ -54,14 +54,14 @@ struct Vit {
   Vit() = default;
   explicit Vit(VitConfig settings, bool with_pooler = true)
       : config(std::move(settings)),
-        cls_token(zeros<T, Device>({1, 1, config.hidden_size})),
+        cls_token(Parameter<T, Device>::zeros({1, 1, config.hidden_size})),
         patches(config.num_channels, config.hidden_size, config.patch_size),
         dropout{config.hidden_dropout_prob},
         norm(config.hidden_size, config.layer_norm_eps) {
     const Size2d grid = grid_of(config.image_size);
     require(config.num_hidden_layers >= 0, "Vit",
             "num_hidden_layers must not be negative, but it is ", config.num_hidden_layers);
-    positions = zeros<T, Device>({1, 1 + grid.height * grid.width, config.hidden_size});
+    positions = Parameter<T, Device>::zeros({1, 1 + grid.height * grid.width, config.hidden_size});
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
       blocks.emplace_back(
           config.hidden_size, config.num_attention_heads, config.intermediate_size,

@@ -131,7 +131,8 @@ struct VitDet {
         patches(config.num_channels, config.hidden_size, config.patch_size) {
     if (config.use_absolute_position_embeddings) {
       const Size2d grid = grid_of(config.pretrain_image_size);
-      positions = zeros<T, Device>({1, 1 + grid.height * grid.width, config.hidden_size});
+      positions =
+          Parameter<T, Device>::zeros({1, 1 + grid.height * grid.width, config.hidden_size});
     }
     detail::initialize_normally<T, Device>(*this, config.initializer_range);
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {

@@ -1,0 +1,82 @@
+// A parameter's elements: its value and, for a 16-bit parameter that trains, an fp32 master.
+//
+// Both are computed only when somebody needs them. A model that is built and then loaded thus draws
+// no random numbers, and a 16-bit weight that is frozen before training starts never has a master.
+// When they are computed has no effect on any bit of them.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "retape/core/array.hpp"
+
+namespace retape::detail {
+
+/// Writes all elements of a contiguous array, whose type is the parameter's or the wide one. Every
+/// call must write the same numbers, rounded to that type.
+using WeightSource = std::function<void(const Array& target)>;
+
+class ParameterWeights {
+ public:
+  /// The value starts as zeros. Its memory is allocated at once, so that a model that does not fit
+  /// fails when it is built, and a forward pass allocates no weights.
+  ParameterWeights(const ArrayType& type, const Shape& shape);
+
+  const ArrayType& type() const { return *value_.type; }
+  bool is_16_bit() const { return type().wide != nullptr; }
+
+  /// Whether updates apply to an fp32 master. The master may not have been allocated yet.
+  bool has_master() const { return has_master_; }
+  const ArrayType& precise_type() const { return has_master_ ? *type().wide : type(); }
+
+  /// The elements that layers compute with. Several threads may call this at once.
+  const Array& value() const {
+    if (value_is_deferred_.load(std::memory_order_acquire)) [[unlikely]] {
+      compute_value();
+    }
+    return value_;
+  }
+
+  /// The master if there is one, and otherwise the value. The first call allocates the master.
+  const Array& precise() const { return has_master_ ? master() : value(); }
+
+  /// A copy of `precise()` in the wide type. Unlike `precise()`, it leaves no master allocated.
+  Array widened_copy() const;
+
+  /// Gives a 16-bit value that has no master one that equals the value.
+  void ensure_master() { has_master_ = is_16_bit(); }
+
+  /// Makes these weights equal to `other`'s, which have the same type and shape.
+  void copy_weights(const ParameterWeights& other);
+
+ protected:
+  void drop_master();
+
+  /// Prepares an update in place. Tensors that were read from the parameter keep their value.
+  void make_writable();
+
+  /// `source` has the parameter's shape, and its type or the wide one.
+  void overwrite(const Array& source);
+
+  /// Replaces the elements without computing them. An empty `master` stands for the value, widened.
+  void defer(WeightSource value, WeightSource master);
+
+ private:
+  void compute_value() const;
+  const Array& master() const;
+
+  Array value_;
+  mutable Array master_;                ///< undefined until it is needed
+  mutable WeightSource value_source_;   ///< set while the value is deferred
+  mutable WeightSource master_source_;  ///< set while the master is deferred and is not the value
+  mutable std::atomic<bool> value_is_deferred_ = true;
+  mutable std::recursive_mutex mutex_;
+  bool has_master_ = false;
+};
+
+}  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/parameter_weights.ipp"
+#endif
