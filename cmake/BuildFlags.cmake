@@ -28,12 +28,9 @@ endforeach()
 
 find_program(RETAPE_CCACHE ccache)
 if(RETAPE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # Without these settings ccache passes over every file that uses a precompiled header.
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-    "${CMAKE_COMMAND}" -E env CCACHE_SLOPPINESS=pch_defines,time_macros "${RETAPE_CCACHE}")
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${RETAPE_CCACHE}")
   set(CMAKE_CUDA_COMPILER_LAUNCHER "${RETAPE_CCACHE}")
-  set_target_properties(retape_compiled PROPERTIES
-    CXX_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
-  target_compile_options(retape_build_flags INTERFACE
-    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>)
+  # The library's sources lie in the build folder. With relative paths, presets share the objects.
+  set_property(TARGET retape_compiled PROPERTY CXX_COMPILER_LAUNCHER
+    "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${RETAPE_CCACHE}")
 endif()

@@ -1,7 +1,9 @@
 set(RETAPE_TEST_AREAS "" CACHE STRING "Build only these folders of tests/; empty for every test")
 
 find_package(doctest REQUIRED)
-retape_require_components(data mpi)
+if(NOT RETAPE_TEST_AREAS)  # the engine's areas need no component
+  retape_require_components(data mpi)
+endif()
 
 add_library(retape_test_flags INTERFACE)
 target_include_directories(retape_test_flags INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -12,20 +14,11 @@ target_compile_definitions(retape_test_flags INTERFACE
   RETAPE_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_compile_options(retape_test_flags INTERFACE
   $<$<CONFIG:Release>:-O$<IF:$<BOOL:$<TARGET_PROPERTY:BARELY_OPTIMISED>>,g,2>>)
-target_link_libraries(retape_test_flags INTERFACE
-  retape::data retape::io retape::mpi retape_build_flags doctest::doctest)
+target_link_libraries(retape_test_flags INTERFACE retape::retape retape_build_flags doctest::doctest
+  $<TARGET_NAME_IF_EXISTS:retape::data> $<TARGET_NAME_IF_EXISTS:retape::mpi>)
 
 add_library(retape_test_main OBJECT main.cpp)
 target_link_libraries(retape_test_main PRIVATE doctest::doctest retape_build_flags)
-
-# CMake precompiles a header only for a target with a source file.
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(retape_test_pch OBJECT "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
-target_link_libraries(retape_test_pch PRIVATE retape_test_flags)
-# Without the backend: GCC forgets the pragmas that silence Eigen when it loads a precompiled header.
-file(GLOB frontend CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/retape/*/*.hpp")
-list(FILTER frontend INCLUDE REGEX "/(ops|nn|optim|models)/[^/]*$")
-target_precompile_headers(retape_test_pch PRIVATE ${frontend} <doctest/doctest.h>)
 
 # tests/AREA/*_test.cpp make one program, AREA_tests.
 set(areas ${RETAPE_TEST_AREAS})
@@ -41,8 +34,7 @@ endif()
 foreach(area IN LISTS areas)
   file(GLOB sources CONFIGURE_DEPENDS ${area}/*_test.cpp)
   add_executable(${area}_tests ${sources})
-  target_link_libraries(${area}_tests PRIVATE retape_test_flags retape_test_main)
-  target_precompile_headers(${area}_tests REUSE_FROM retape_test_pch)
+  target_link_libraries(${area}_tests PRIVATE retape_test_flags retape_test_main retape::compiled)
   if(NOT area MATCHES "^(autograd|core|cpu|ops)$")  # the others take far longer to compile than to run
     set_target_properties(${area}_tests PROPERTIES BARELY_OPTIMISED ON)
   endif()
@@ -64,7 +56,7 @@ endforeach()
 if(TARGET launch_tests)
   foreach(job faulty_job sum_job)
     add_executable(${job} launch/${job}.cpp)
-    target_link_libraries(${job} PRIVATE retape_test_flags)
+    target_link_libraries(${job} PRIVATE retape_test_flags retape::compiled)
     set_target_properties(${job} PROPERTIES BARELY_OPTIMISED ON)
     add_dependencies(launch_tests ${job})
   endforeach()
@@ -86,14 +78,17 @@ if(RETAPE_TEST_AREAS)
 endif()
 
 # The kernels' vectors are as wide as the target's. The preset sanitize has the narrowest.
+# This program is header-only, since retape::compiled has the kernels of the widest.
 include(CheckCXXSourceRuns)
 check_cxx_source_runs([[int main() { return !__builtin_cpu_supports("avx512f"); }]] RETAPE_HAS_AVX512)
 if(RETAPE_HAS_AVX512)
   get_target_property(sources cpu_tests SOURCES)
   list(FILTER sources INCLUDE REGEX "_test.cpp$")
   add_executable(cpu_avx2_tests cpu/narrow_vectors.cpp ${sources})
-  set_source_files_properties(cpu/narrow_vectors.cpp PROPERTIES COMPILE_OPTIONS -mno-avx)
+  set_source_files_properties(cpu/narrow_vectors.cpp PROPERTIES
+    COMPILE_OPTIONS -mno-avx SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(cpu_avx2_tests PRIVATE retape_test_flags retape_test_main)
+  set_target_properties(cpu_avx2_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(cpu_avx2_tests PRIVATE -mno-avx512f)
   add_test(NAME cpu/avx2 COMMAND cpu_avx2_tests)
 endif()
@@ -116,7 +111,7 @@ file(GLOB sources CONFIGURE_DEPENDS compile_errors/*.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_test(NAME compile_errors/${name}
-    COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${plain_compiler}" "-DSOURCE=${source}"
+    COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${plain_compiler};-DRETAPE_COMPILED" "-DSOURCE=${source}"
             -P "${CMAKE_CURRENT_SOURCE_DIR}/check_compile_error.cmake")
 endforeach()
 
@@ -126,13 +121,11 @@ add_test(NAME plain_compiler/run COMMAND "${CMAKE_CURRENT_BINARY_DIR}/plain_mlp"
 set_tests_properties(plain_compiler/build PROPERTIES FIXTURES_SETUP plain_mlp)
 set_tests_properties(plain_compiler/run PROPERTIES FIXTURES_REQUIRED plain_mlp)
 
+set(components_of_install data io mpi)
+set(components_of_archive compiled cli mpi train)
 foreach(route install archive fetch subdirectory)
-  set(components "")
-  if(route STREQUAL "install")
-    set(components data io mpi)
-  endif()
   add_test(NAME packaging/${route}
-    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh" ${route} ${components})
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh" ${route} ${components_of_${route}})
   set_tests_properties(packaging/${route} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 
@@ -148,11 +141,11 @@ if(RETAPE_BUILD_EXAMPLES)
 endif()
 
 add_executable(make_state_v1 EXCLUDE_FROM_ALL fixtures/make_state_v1.cpp)
-target_link_libraries(make_state_v1 PRIVATE retape_test_flags)
+target_link_libraries(make_state_v1 PRIVATE retape_test_flags retape::compiled)
 set_target_properties(make_state_v1 PROPERTIES BARELY_OPTIMISED ON)
 
 # The programs of real/run.sh, which compares with published models.
 foreach(name decode_image forward prepare_image tokenize)
   add_executable(real_${name} EXCLUDE_FROM_ALL real/${name}.cpp)
-  target_link_libraries(real_${name} PRIVATE retape::data retape_build_flags)
+  target_link_libraries(real_${name} PRIVATE retape::data retape::compiled retape_build_flags)
 endforeach()

@@ -15,7 +15,7 @@ target_compile_definitions(cuda_test_flags INTERFACE
 # Compiling the host's code takes far longer than running it. Kernels for a GPU are optimised.
 target_compile_options(cuda_test_flags INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 string(REPLACE -O3 -O0 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")  # it overrides -Xcompiler
-target_link_libraries(cuda_test_flags INTERFACE retape::retape retape_build_flags doctest::doctest)
+target_link_libraries(cuda_test_flags INTERFACE retape::compiled retape_build_flags doctest::doctest)
 
 add_library(cuda_test_main OBJECT ../main.cpp)
 target_link_libraries(cuda_test_main PRIVATE cuda_test_flags)
@@ -112,7 +112,11 @@ add_cuda_test(emulated emulator 0 $<TARGET_FILE:emulator_tests>)
 add_library(cudnn_doubles OBJECT cudnn_double.cpp cudnn_convolution_double.cpp)
 target_link_libraries(cudnn_doubles PRIVATE emulated)
 
-file(CONFIGURE OUTPUT all_suites.cpp CONTENT "${all_suites}")
+# The engine is compiled here once more, so that ASan sees it together with the reducer and streams.
+set(engine autograd tensor nn dist)
+list(TRANSFORM engine REPLACE ".+" "#include \"${CMAKE_BINARY_DIR}/retape_compiled/\\0.cpp\"\n")
+list(JOIN engine "" engine)
+file(CONFIGURE OUTPUT all_suites.cpp CONTENT "${engine}${all_suites}")
 add_executable(emulated_tests "${CMAKE_CURRENT_BINARY_DIR}/all_suites.cpp")
 target_link_libraries(emulated_tests PRIVATE emulated cuda_test_main cpu_oracle cudnn_doubles)
 add_suites(emulated _emulated)
