@@ -5,7 +5,7 @@ find_package(MPI 3 QUIET COMPONENTS CXX)
 if(MPI_CXX_FOUND)
   retape_add_target(mpi retape::retape MPI::MPI_CXX)
   target_compile_definitions(retape_mpi INTERFACE RETAPE_USE_MPI)
-  retape_add_bodies(mpi mpi mpi.ipp)  # it alone includes dist/mpi/, which has no .ipp files
+  retape_add_bodies(mpi mpi mpi.ipp)  # dist/mpi/ has no .ipp files, which the core would take
 else()
   set(retape_mpi_NEEDS "MPI 3")
 endif()

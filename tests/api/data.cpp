@@ -2,20 +2,24 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 
 #include <retape/data/box_ap.hpp>
 #include <retape/data/brace_pattern.hpp>
 #include <retape/data/coco.hpp>
+#include <retape/data/file_names.hpp>
 #include <retape/data/idx.hpp>
 #include <retape/data/image.hpp>
 #include <retape/data/image_folder.hpp>
 #include <retape/data/image_processor.hpp>
 #include <retape/data/image_processor_config.hpp>
+#include <retape/data/json.hpp>
 #include <retape/data/loader.hpp>
 #include <retape/data/masking.hpp>
 #include <retape/data/number.hpp>
@@ -24,6 +28,7 @@
 #include <retape/data/table.hpp>
 #include <retape/data/text_file.hpp>
 #include <retape/data/tokenizer.hpp>
+#include <retape/data/tokenizer_files.hpp>
 #include <retape/data/voc.hpp>
 #include <retape/data/web_dataset.hpp>
 
@@ -83,6 +88,35 @@ void tokenizers(const Path& path, const Indices& ids) {
                             tokenizer.unk_id());
   are<std::optional<std::string>>(tokenizer.id_to_token(0));
   are<bool>(tokenizer.is_special(0));
+}
+
+void small_helpers(const Path& path, const data::Image& image) {
+  are<std::string_view>(data::trim(" a "));
+  are<bool>(data::is_blank(" "), data::has_extension(path, {".json", ".jsonl"}));
+  are<std::optional<Index>>(data::parse_index("12"));
+  are<nlohmann::json>(data::read_json(path), data::read_json(path, "op"), data::parse_json("1"),
+                      data::parse_json("1", "op", "where"));
+  are<data::Image>(data::resize(image, {8, 9}),
+                   data::resize(image, {8, 9}, data::Resample::bicubic));
+  are<std::string>(data::jpeg_data_url(image));
+  are<data::ImageProcessor>(data::default_image_processor("CLIP"));
+}
+
+void tokenizer_files(const Path& path) {
+  data::TokenizerFiles files(path);
+  files.set_section("normalizer", nlohmann::json());
+  files.start_texts_with(0);
+  files.require_right_padding(true);
+  are<data::Tokenizer>(files.tokenizer());
+  are<Index>(files.max_length(512));
+  are<bool>(files.gives("token_type_ids"), files.is_new_token(0), data::is_earlier_export(path));
+  are<std::string>(files.source_of(0));
+  are<std::vector<nlohmann::json>>(files.normalizers());
+  are<std::map<std::string, std::string>>(files.exported(),
+                                          files.exported({.model_input_names = {"input_ids"},
+                                                          .pad_id = 0,
+                                                          .model_max_length = 9,
+                                                          .pad_on_the_right = true}));
 }
 
 void token_batches(const std::vector<Indices>& rows, const std::vector<bool>& is_special,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <retape/data/tokenizer.hpp>
+#include <retape/data/tokenizer_files.hpp>
 
 #include "support/files.hpp"
 
@@ -126,6 +127,44 @@ TEST_CASE("tokenizer folder: an earlier export opens as it was trained, whatever
       {"exported_by": "retape", "tokenizer_class": "MPNetTokenizer"}})"));
     CHECK(earlier.refusal().find("tokenizer_class") != std::string::npos);
   }
+}
+
+TEST_CASE("TokenizerFiles exports the tokenizer that it gives, with its changes") {
+  const EditedFolder source;
+  source.edit({{"tokenizer_config.json", {{"model_max_length", 1e30}, {"bos_token", "<new>"}}}});
+  write_file(source.folder / "vocab.txt", "kept\n");
+  retape::data::TokenizerFiles files(source.folder / "");
+  const retape::data::TokenizerFiles unchanged = files;
+  const Index start = files.tokenizer().token_to_id("<new>").value();
+  CHECK(files.max_length(77) == 77);
+  CHECK(files.is_new_token(start));
+  CHECK(!files.is_new_token(0));
+  CHECK(files.source_of(start).ends_with("tokenizer_config.json: bos_token"));
+  CHECK(files.source_of(0).ends_with("tokenizer.json"));
+  CHECK(files.normalizers().size() == 1);
+
+  Ids expected = files.tokenizer().encode("a b", {.add_special_tokens = false}).ids;
+  expected.insert(expected.begin(), start);
+  files.start_texts_with(start);
+  CHECK(files.tokenizer().encode("a b").ids == expected);
+  CHECK(unchanged.tokenizer().encode("a b").ids == source.load().encode("a b").ids);
+  CHECK_THROWS_WITH(files.start_texts_with(1 << 20), doctest::Contains("no token has the id"));
+
+  const ScratchFolder exported;
+  for (const auto& [name, bytes] : files.exported({.model_max_length = 9})) {
+    write_file(exported / name, bytes);
+  }
+  const retape::data::TokenizerFiles reloaded(exported / "");
+  CHECK(reloaded.tokenizer().encode("a b").ids == expected);
+  CHECK(reloaded.max_length(77) == 9);
+  CHECK(!reloaded.gives("token_type_ids"));
+  CHECK(read_file(exported / "vocab.txt") == "kept\n");
+  CHECK(!retape::data::is_earlier_export(exported / ""));
+
+  reloaded.require_right_padding(true);
+  source.edit({{"tokenizer_config.json", {{"padding_side", "left"}}}});
+  CHECK_THROWS_WITH(retape::data::TokenizerFiles(source.folder / "").require_right_padding(false),
+                    doctest::Contains("set padding_side"));
 }
 
 }  // namespace

@@ -11,14 +11,14 @@
 
 namespace retape::data {
 
-/// As a file has it.
+/// An id as the annotation file has it: a number or a text.
 using AnnotationId = std::variant<Index, std::string>;
 
 /// An image's file, with its boxes or captions.
 struct AnnotatedImage {
   AnnotationId id;
   std::filesystem::path file;
-  /// What the boxes were drawn on, if the annotations say.
+  /// The size of the image that the boxes were drawn on, if the annotations state it.
   std::optional<Size2d> size{};
   std::vector<LabeledBox> objects{};
   std::vector<std::string> captions{};
@@ -29,10 +29,10 @@ struct AnnotatedImage {
 /// A whole data set. `class_ids` has the file's own id for each of `classes`.
 struct Annotations {
   std::vector<AnnotatedImage> images;
-  std::vector<std::string> classes;  ///< what an object's label numbers
+  std::vector<std::string> classes;  ///< an object's label is an index into these
   std::vector<AnnotationId> class_ids;
   Index empty_boxes = 0;     ///< the number of `empty_objects` in all images
-  Index blank_captions = 0;  ///< left out
+  Index blank_captions = 0;  ///< how many were left out
 };
 
 struct AnnotationOptions {

@@ -12,11 +12,11 @@ struct Augmentation {
   bool random_crop = true;  ///< if not, the image is resized and cropped as for evaluation
   std::array<double, 2> crop_scale{0.08, 1};
   std::array<double, 2> crop_ratio{3.0 / 4, 4.0 / 3};
-  double flip_probability = 0.5;  ///< left to right
+  double flip_probability = 0.5;  ///< of a flip from left to right
   double brightness = 0;          ///< b gives a factor from max(0, 1 - b) to 1 + b
   double contrast = 0;
   double saturation = 0;
-  double erase_probability = 0;  ///< of setting one rectangle to 0, after normalising
+  double erase_probability = 0;  ///< of zeroing one rectangle, after normalising
   std::array<double, 2> erase_scale{0.02, 0.33};
   std::array<double, 2> erase_ratio{0.3, 3.3};
 

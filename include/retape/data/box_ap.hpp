@@ -9,13 +9,14 @@
 
 namespace retape::data {
 
-/// Each is a mean over the classes that have such objects, or NaN if none has.
+/// Each figure is a mean over the classes that have objects of its sizes, or NaN if no class has
+/// any.
 struct BoxAp {
   double ap;  ///< over the IoU thresholds 0.5, 0.55, ..., 0.95
   double ap50;
   double ap75;
   double ap_small;   ///< of objects up to 32 x 32 pixels in area
-  double ap_medium;  ///< and from there to 96 x 96
+  double ap_medium;  ///< of objects from 32 x 32 to 96 x 96
   double ap_large;
 };
 
@@ -23,8 +24,9 @@ struct BoxAp {
 
 namespace retape::data {
 
-/// Both have one list for each image. An image's best 100 detections of each class count.
-/// Equal scores rank in the order of their images, which pycocotools sorts by id.
+/// Scores detections against objects. Both arguments have one list for each image. Only an image's
+/// best 100 detections of each class count. Equal scores rank in the order of their images, which
+/// pycocotools sorts by id.
 BoxAp box_ap(std::span<const std::vector<LabeledBox>> objects,
              std::span<const std::vector<Detection>> detections);
 

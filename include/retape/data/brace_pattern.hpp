@@ -1,4 +1,4 @@
-// Names of shards, as WebDataset and OpenCLIP write them.
+// Expands patterns of shard names, as WebDataset and OpenCLIP write them.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// COCO's JSON, with boxes or with captions. Needs the CMake target retape::data.
+// Reads COCO's JSON, with boxes or with captions. Link the CMake target retape::images.
 #pragma once
 
 #include <filesystem>
@@ -7,8 +7,8 @@
 
 namespace retape::data {
 
-/// Images keep the file's order. Each category is a class, even if another has its name, and they
-/// are in the order of their ids. Every image must exist.
+/// Reads a COCO file. Images keep the file's order. Each category is a class, even if another
+/// category has the same name, and classes are in the order of their ids. Every image must exist.
 Annotations read_coco(const std::filesystem::path& path, const AnnotationOptions& options = {});
 
 }  // namespace retape::data

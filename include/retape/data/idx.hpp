@@ -1,5 +1,5 @@
 // IDX, the format of MNIST and its relatives: two zero bytes, an element type, a rank, one
-// big-endian 32-bit size per axis, then the elements. Needs zlib (the CMake target retape::data).
+// big-endian 32-bit size per axis, then the elements. Needs zlib (the CMake target retape::io).
 #pragma once
 
 #include <cstdint>

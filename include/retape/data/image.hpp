@@ -1,4 +1,4 @@
-// Image files to upright 8-bit pixels. Needs libvips.
+// Decodes image files into upright 8-bit pixels. Needs libvips (the CMake target retape::images).
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,7 @@ namespace retape::data {
 Image decode_image(std::span<const std::byte> bytes, std::string_view name,
                    const ImageOptions& options = {});
 
-/// decode_image for a file.
+/// Reads a file, and decodes it as `decode_image` does.
 Image read_image(const std::filesystem::path& path, const ImageOptions& options = {});
 
 /// Returns a file's size and orientation without decoding it. It throws for a file that

@@ -1,4 +1,4 @@
-// A data set of one subfolder per class.
+// Lists an image data set that has one subfolder per class.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,7 @@ namespace retape::data {
 struct ImageFolder {
   std::vector<std::string> classes;  ///< sorted
   std::vector<std::filesystem::path> files;
-  std::vector<Index> labels;  ///< for each file, its place in `classes`
+  std::vector<Index> labels;  ///< for each file, an index into `classes`
   Index ignored = 0;          ///< files whose extension is not an image's
 };
 

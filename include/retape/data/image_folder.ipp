@@ -45,7 +45,8 @@ struct FolderListing {
   }
 };
 
-/// "train" can be a class, so it takes a second split, or no other folder, to make it a split.
+/// Throws if the subfolders are splits rather than classes. "train" can be a class, so it counts as
+/// a split only beside another split, or as the only folder.
 inline void refuse_splits(const std::filesystem::path& root, const FolderListing& listing) {
   const std::filesystem::path* training = nullptr;
   bool held_out = false;
@@ -86,7 +87,7 @@ inline data::ImageFolder list_classes(const std::filesystem::path& root) {
   require(!listing.folders.empty(), image_folder_op, root.string(),
           ": found no classes; images belong in one subfolder per class");
 
-  // A link up to one of these would bring other classes, or other splits, into a class.
+  // A link to the root or above it would bring other classes, or other splits, into a class.
   std::set<std::filesystem::path> above;
   for (auto up = std::filesystem::canonical(root); above.insert(up).second;) up = up.parent_path();
 

@@ -1,4 +1,4 @@
-// From an image to a model's input, as transformers' image processors do it.
+// Turns an image into a model's input, as transformers' image processors do.
 #pragma once
 
 #include <span>
@@ -31,7 +31,8 @@ struct Placement {
   Size2d output;
   bool mirrored = false;
 
-  /// Where a box of the image lies in the input. It may reach beyond that.
+  /// Returns where a box of the image lies in the model's input. The result may reach beyond the
+  /// input.
   Box operator()(const Box& box) const {
     const auto width = static_cast<double>(output.width);
     const double across = width / region.width();
@@ -59,21 +60,21 @@ struct ImageProcessor {
 
   bool operator==(const ImageProcessor&) const = default;
 
-  /// Of the output.
+  /// The height and the width of the output.
   Index height() const { return do_center_crop ? crop_size.height : size.height; }
   Index width() const { return do_center_crop ? crop_size.width : size.width; }
 
-  /// With a centre crop, the size before the crop changes in proportion.
+  /// Changes the output's size. With a centre crop, the size before the crop changes in proportion.
   void set_output_size(Size2d new_size);
 
   /// Fits the mean and deviation to a model of 1 or 3 channels; for 1, it averages them.
   void set_channels(Index channels);
 
-  /// For evaluation. `chw` is [channels, height(), width()], with the image's channels, or with 3
-  /// for a grey image.
+  /// Writes the input for evaluation into `chw`, which is [channels, height(), width()]. It has the
+  /// image's channels, or may have 3 for a grey image.
   Placement prepare(const Image& image, std::span<float> chw) const;
 
-  /// For training.
+  /// Writes the input for training, with random augmentation.
   Placement prepare(const Image& image, const Augmentation& augmentation, SampleRandom& random,
                     std::span<float> chw) const;
 
@@ -86,7 +87,7 @@ struct ImageProcessor {
 
   static void check_size(const TargetSize& sides, const char* name, std::string_view where);
 
-  /// The bounds keep the output finite.
+  /// Checks the values against bounds that keep the output finite.
   static void check_values(std::span<const double> values, const char* name, double least,
                            std::string_view where);
 

@@ -1,4 +1,4 @@
-// preprocessor_config.json, in and out. Needs nlohmann-json.
+// Reads and writes preprocessor_config.json. Needs nlohmann-json (the CMake target retape::io).
 #pragma once
 
 #include <filesystem>

@@ -93,7 +93,7 @@ class ImageProcessorConfig {
     where_ = join(op, ": ", (folder_ / name).string());
   }
 
-  /// A key whose value is null is not found.
+  /// Returns a key's value, or null if the key is absent or its value is null.
   const nlohmann::json* find(const std::string& key) const {
     const auto found = json_.find(key);
     return found == json_.end() || found->is_null() ? nullptr : &*found;
@@ -115,7 +115,8 @@ class ImageProcessorConfig {
     return "";
   }
 
-  /// The class's name up to "ImageProcessor". The oldest files leave it to config.json.
+  /// The processor's family, which is its class name up to "ImageProcessor". The oldest files name
+  /// none, and config.json then decides.
   std::string family() const {
     for (const char* key : {"image_processor_type", "feature_extractor_type"}) {
       const nlohmann::json* value = find(key);

@@ -1,4 +1,5 @@
-// JSON from users' files, within limits. Needs nlohmann-json.
+// Reads JSON from users' files, within limits that keep a small file from taking much memory or
+// time. Needs nlohmann-json (the CMake target retape::io).
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -13,15 +14,16 @@
 namespace retape::detail {
 
 inline constexpr std::uintmax_t max_json_bytes = 256U << 20U;
-/// Copying and printing a value recurse on its depth.
+/// Copying and printing a value are recursive, so its depth must be bounded.
 inline constexpr int max_json_depth = 64;
-/// A value of two bytes can take a hundred in the tree.
+/// A value of two bytes in the text can take a hundred bytes in the parsed tree.
 inline constexpr std::size_t max_json_values = 1U << 22U;
-/// The parser's errors quote all since the last string or number, with eight bytes for a line
-/// break.
-inline constexpr std::size_t max_json_breaks = 1U << 20U;
-/// With a filter, the parser passes over all that is kept of a list at the end of each object in
+/// nlohmann's syntax errors quote all the text since the last string or number, with eight bytes
+/// for each line break or tab. It builds that message before any callback or SAX handler can stop
 /// it.
+inline constexpr std::size_t max_json_breaks = 1U << 20U;
+/// With a filter, nlohmann's parser scans all the kept entries of a list at the end of each object
+/// in that list, which is quadratic.
 inline constexpr std::size_t max_json_kept_entries = 1U << 14U;
 
 struct JsonExtent {
@@ -30,7 +32,8 @@ struct JsonExtent {
   std::size_t breaks = 0;  ///< the most line breaks and tabs between two strings or numbers
 };
 
-/// Builds no tree. The parser's own callback makes long arrays quadratic.
+/// Measures a text in one quick pass, without parsing it. nlohmann's own interfaces cannot replace
+/// this: its callback makes long arrays quadratic, and its SAX events do not show white space.
 JsonExtent measure_json(std::string_view text);
 
 void check_json_values(std::size_t count, std::string_view op, std::string_view where);

@@ -1,4 +1,4 @@
-// Batches made ahead of time on other threads, and handed out in order.
+// Makes batches ahead of time on other threads, and hands them out in order.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +28,7 @@ class WorkerThreads {
   /// Waits for the jobs that have started, and drops the others.
   ~WorkerThreads() { stop(); }
 
-  /// Sets `finished` after the job. Only wait_for may read it.
+  /// Queues a job, and sets `finished` once it has run. Only `wait_for` may read that flag.
   void add(std::function<void()> run, bool& finished);
 
   void wait_for(const bool& finished);
@@ -79,7 +79,7 @@ class Loader {
             " are not a range");
     require(make_ != nullptr, op, "the function that makes batches is empty");
     const Index ahead = std::min(options.workers * options.prefetch, end - first);
-    for (Index k = first; k < first + ahead; ++k) order(k);
+    for (Index k = first; k < first + ahead; ++k) request(k);
   }
 
   bool done() const { return next_ == end_; }
@@ -87,15 +87,15 @@ class Loader {
   /// Throws what `make` threw for this batch. The call after that gives the next batch.
   Batch next() {
     require(!done(), op, "next() was called after the last batch");
-    if (ordered_.empty()) return make_(next_++);
-    const Index ahead = std::ssize(ordered_);
-    Order& oldest = ordered_.front();
+    if (requests_.empty()) return make_(next_++);
+    const Index ahead = std::ssize(requests_);
+    Request& oldest = requests_.front();
     workers_.wait_for(oldest.finished);
     std::optional<Batch> batch = std::move(oldest.batch);
     const std::exception_ptr error = oldest.error;
-    ordered_.pop();
+    requests_.pop();
     const Index k = next_++;
-    if (ahead < end_ - k) order(k + ahead);
+    if (ahead < end_ - k) request(k + ahead);
     if (error) std::rethrow_exception(error);
     return std::move(*batch);
   }
@@ -103,14 +103,14 @@ class Loader {
  private:
   static constexpr std::string_view op = "Loader";
 
-  struct Order {
+  struct Request {
     std::optional<Batch> batch;
     std::exception_ptr error;
     bool finished = false;
   };
 
-  void order(Index k) {
-    Order& added = ordered_.emplace();
+  void request(Index k) {
+    Request& added = requests_.emplace();
     const auto fill = [this, k, &added] {
       try {
         added.batch.emplace(make_(k));
@@ -124,7 +124,7 @@ class Loader {
   Index next_;
   Index end_;
   std::function<Batch(Index)> make_;
-  std::queue<Order> ordered_;      // from next_ on; a deque, so that workers' references stay valid
+  std::queue<Request> requests_;   // from next_ on; workers' references into it stay valid
   detail::WorkerThreads workers_;  // last, so that it stops before the rest goes away
 };
 

@@ -12,9 +12,9 @@
 namespace retape::data {
 
 struct MaskingOptions {
-  double probability = 0.15;  ///< that a token is chosen for prediction
-  double mask_share = 0.8;    ///< of the chosen tokens: these become the mask token
-  double random_share = 0.1;  ///< these become a random token, and the rest stay as they are
+  double probability = 0.15;  ///< of choosing a token for prediction
+  double mask_share = 0.8;    ///< the share of chosen tokens that become the mask token
+  double random_share = 0.1;  ///< the share that become a random token; the rest stay
 };
 
 /// One sequence after masking.

@@ -1,3 +1,4 @@
+// Parses the numbers in the cells of a table. Needs ICU (the CMake target retape::text).
 #pragma once
 
 #include <optional>
@@ -7,8 +8,8 @@
 
 namespace retape::data {
 
-/// The finite number in a cell such as "0.8", " 0,8 ", "8e-1" or "80%", whatever the locale.
-/// Nothing for any other text, nor for "1,250", which has two readings.
+/// Returns the finite number in a cell such as "0.8", " 0,8 ", "8e-1" or "80%", whatever the
+/// locale. It returns nothing for any other text, and for "1,250", which has two readings.
 std::optional<double> parse_number(std::string_view cell);
 
 /// The whole number of 0 or more that `text` spells in decimal digits, with nothing around them.

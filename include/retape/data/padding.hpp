@@ -1,3 +1,4 @@
+// Pads rows of token ids to one length.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Random numbers that depend only on a seed, an epoch and a sample.
 #pragma once
 
 #include <cstdint>
@@ -21,13 +22,13 @@ class SampleRandom {
                        .call = static_cast<std::uint64_t>(sample)};
   }
 
-  /// In [low, high).
+  /// Returns a uniform number in [low, high).
   double uniform(double low = 0, double high = 1) {
     const detail::PhiloxBlock words = detail::philox(draw_, block_++);
     return low + (high - low) * detail::Uniform<double>{}(words.a, words.b);
   }
 
-  /// In [0, bound).
+  /// Returns a uniform integer in [0, bound).
   Index below(Index bound) {
     require(bound > 0, "SampleRandom", "the bound must be positive, but it is ", bound);
     return static_cast<Index>(

@@ -1,4 +1,5 @@
-// Named columns from CSV, TSV or JSON Lines. Needs ICU and nlohmann-json (the target retape::data).
+// Reads named columns from CSV, TSV or JSON Lines. Needs ICU and nlohmann-json (the CMake target
+// retape::text).
 #pragma once
 
 #include <filesystem>
@@ -16,8 +17,9 @@ struct TableOptions {
   Index max_bytes = detail::default_max_text_bytes;  ///< a larger file is refused
 };
 
-/// A name that ends in .jsonl, .ndjson or .json means JSON Lines. In any other file, the column
-/// names find the header and its separator. There must be a row; its cells may be empty.
+/// Reads the named columns. A file whose name ends in .jsonl, .ndjson or .json is JSON Lines. In
+/// any other file, the column names identify the header and its separator. There must be at least
+/// one row, but cells may be empty.
 Table read_table(const std::filesystem::path& path, const std::vector<std::string>& column_names,
                  const TableOptions& options = {});
 

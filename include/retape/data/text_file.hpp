@@ -1,4 +1,4 @@
-// Text files as UTF-8 with "\n" between lines. Needs ICU (the CMake target retape::data).
+// Reads text files as UTF-8 with "\n" between lines. Needs ICU (the CMake target retape::text).
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,8 @@ namespace retape::detail {
 
 inline constexpr Index default_max_text_bytes = Index{4} << 30;
 
-/// The character at `offset`, which moves past it. Negative for invalid UTF-8.
+/// Returns the character at `offset`, and moves `offset` past it. The result is negative for
+/// invalid UTF-8.
 std::int32_t take_character(std::string_view text, std::size_t& offset);
 
 std::string_view trim_left(std::string_view text);
@@ -47,10 +48,10 @@ class TextFile {
  public:
   TextFile(const std::filesystem::path& path, std::string_view op, Index max_bytes);
 
-  /// One that has been read already, as from an archive.
+  /// Decodes bytes that have been read already, such as a member of an archive.
   TextFile(std::string name, std::string_view op, std::string bytes);
 
-  /// One whose own text has declared its `encoding`, as XML does.
+  /// Decodes bytes whose own text declares their `encoding`, as XML does.
   TextFile(std::string name, std::string_view op, std::string bytes, const char* encoding);
 
   std::string_view text() const { return text_; }
@@ -63,7 +64,7 @@ class TextFile {
  private:
   void normalize();
 
-  /// From the encoding that a byte-order mark names, if there is one.
+  /// Converts from the encoding that a byte-order mark names, if there is a mark.
   void decode();
 
   /// `claim` says, for errors, how the file names its encoding.
@@ -71,10 +72,11 @@ class TextFile {
 
   void check_characters() const;
 
-  /// A better message for a file that has proved not to be text.
+  /// Names the format of a file that has proved not to be text, if it is a known one.
   void refuse_known_formats() const;
 
-  /// Also drops a byte-order mark from the start of any line, where joining files leaves them.
+  /// Turns CRLF and CR into LF. It also drops a byte-order mark from the start of any line, where
+  /// concatenating files leaves them.
   void unify_line_ends();
 
   std::string name_;
@@ -90,7 +92,8 @@ struct TextOptions {
   Index max_bytes = detail::default_max_text_bytes;  ///< a larger file is refused
 };
 
-/// The lines of a plain text file, less trailing white space and blank lines. There must be one.
+/// Returns the lines of a plain text file, without trailing white space and without blank lines.
+/// There must be at least one.
 std::vector<std::string> read_lines(const std::filesystem::path& path,
                                     const TextOptions& options = {});
 

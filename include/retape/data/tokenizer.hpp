@@ -1,4 +1,5 @@
-// Hugging Face's tokenizer.json, for WordPiece and BPE. Needs ICU and nlohmann-json.
+// Hugging Face's tokenizers, for WordPiece and BPE. Needs ICU and nlohmann-json (the CMake target
+// retape::text).
 #pragma once
 
 #include <cstddef>
@@ -42,7 +43,7 @@ class Tokenizer {
 
   Encoding encode(std::string_view text, const EncodeOptions& options = {}) const;
 
-  /// Truncation takes from the longer text first.
+  /// Encodes two texts as one input. Truncation takes from the longer text first.
   Encoding encode_pair(std::string_view first, std::string_view second,
                        const EncodeOptions& options = {}) const;
 
@@ -51,7 +52,8 @@ class Tokenizer {
 
   Index num_special_tokens(bool pair = false) const;
 
-  /// Passes over ids without a token: a model's table may be larger than its vocabulary.
+  /// Returns the text of `ids`. It skips ids that have no token, because a model's embedding table
+  /// may be larger than its vocabulary.
   std::string decode(std::span<const Index> ids, bool skip_special_tokens = true) const;
 
   /// The highest id + 1, added tokens included.
@@ -61,10 +63,11 @@ class Tokenizer {
 
   std::optional<std::string> id_to_token(Index id) const;
 
-  /// Whether it is an added token that the file marks as special.
+  /// Whether the id belongs to an added token that the file marks as special.
   bool is_special(Index id) const;
 
-  /// Those of transformers. Where it has none, the usual names count: [PAD] or <pad>, and so on.
+  /// The special tokens that transformers would use. Where it has none, a token with the usual name
+  /// counts: [PAD] or <pad>, and so on.
   std::optional<Index> pad_id() const;
   std::optional<Index> mask_id() const;
   std::optional<Index> unk_id() const;
@@ -72,7 +75,8 @@ class Tokenizer {
  private:
   using Ids = std::span<const Index>;
 
-  /// The shorter text keeps up to half of the room; of two equals, that is the first.
+  /// Cuts two texts to `room` tokens in all. The shorter text keeps up to half of the room. If both
+  /// are equally long, the first counts as the shorter.
   void truncate(Ids& first, Ids& second, std::size_t room) const;
 
   Encoding assemble(Ids first, Ids second, bool pair, const EncodeOptions& options) const;

@@ -1,4 +1,4 @@
-// Pascal VOC's XML. Needs pugixml (the CMake target retape::data).
+// Reads Pascal VOC's XML. Needs pugixml and ICU (the CMake target retape::images).
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,5 @@
-// Tar shards as one stream of samples, whose order depends on the seed and the epoch alone.
+// Streams samples from tar shards, in an order that depends only on the seed and the epoch. Needs
+// libarchive and ICU (the CMake target retape::images).
 #pragma once
 
 #include <cstddef>
@@ -21,10 +22,11 @@ namespace retape::data {
 
 struct WebDatasetOptions {
   bool shuffle = true;
-  /// The shards are shuffled, and then each run of so many samples. Two runs are held in memory.
+  /// The order of the shards is shuffled, and then each run of this many samples. Two runs are held
+  /// in memory.
   Index shuffle_buffer = 5000;
   std::uint64_t seed = 0;
-  /// Sees each sample when it is counted, with only its texts read, and may throw.
+  /// The constructor calls this for each sample, with only its texts read. It may throw.
   std::function<void(const ShardSample&)> check_texts{};
 };
 
@@ -40,17 +42,18 @@ class WebDataset {
   ~WebDataset();
 
   Index size() const { return size_; }
-  /// Samples, by the first field that they lack.
+  /// The skipped samples, counted by the first required field that they lack.
   const std::vector<Skipped>& skipped() const { return skipped_; }
-  /// Files such as `0.b.png`, which by the format are no image but a field "b.png" of sample 0.
+  /// Files such as `0.b.png`, which the format reads as a field "b.png" of sample 0, not as an
+  /// image.
   const Skipped& strays() const { return strays_; }
   /// For each field, the texts that have several lines, whether or not they are split.
   const std::vector<Skipped>& multiline() const { return multiline_; }
-  /// Of the samples' keys and texts.
+  /// A CRC-32 of the samples' keys and texts.
   std::uint32_t checksum() const { return checksum_; }
 
-  /// The samples at these places of an epoch's order. Going forward continues the stream, and any
-  /// other place costs a pass over part of one shard. Several threads may call it.
+  /// Returns the samples at these places of an epoch's order. Reading forward continues the stream,
+  /// and any other place costs a pass over part of one shard. Several threads may call this.
   Samples read(Index epoch, std::span<const Index> places) const;
 
  private:

@@ -20,12 +20,12 @@
 
 namespace retape::data {
 
-/// Where the stream stands.
+/// The position of the stream in one shard.
 struct WebDataset::Cursor {
   Index shard;
   detail::ShardReader reader;
   Index taken = 0;
-  std::optional<ShardSample> files{};  ///< those that were read last
+  std::optional<ShardSample> files{};  ///< the files that were read last
   std::vector<std::string> lines{};    ///< of `files`; the last is the sample `taken - 1`
 };
 
@@ -89,7 +89,7 @@ RETAPE_INLINE Index WebDataset::count(const std::string& shard) {
   detail::ShardReader reader(shard, fields_);
   Index whole = 0;
   while (const std::optional<ShardSample> sample = reader.next(false)) {
-    if (const auto field = reader.lack_of(*sample)) {
+    if (const auto field = reader.missing_field(*sample)) {
       detail::note_skipped(skipped_[*field], shard + ": " + sample->key);
       continue;
     }
@@ -138,7 +138,7 @@ RETAPE_INLINE const WebDataset::Samples& WebDataset::run_at(Index epoch, Index f
 }
 
 RETAPE_INLINE ShardSample WebDataset::sample_of(Index shard, Index number) const {
-  std::unique_ptr<Cursor> cursor = std::move(cursor_);  // one that has failed is not kept
+  std::unique_ptr<Cursor> cursor = std::move(cursor_);  // so that a failure discards it
   if (!cursor || cursor->shard != shard || cursor->taken - std::ssize(cursor->lines) > number) {
     cursor = std::make_unique<Cursor>(Cursor{shard, {shards_[shard], fields_}});
   }
@@ -147,7 +147,7 @@ RETAPE_INLINE ShardSample WebDataset::sample_of(Index shard, Index number) const
     cursor->files = cursor->reader.next(split_field_ || cursor->taken == number);
     require(cursor->files.has_value(), op, shards_[shard],
             ": it has lost samples since they were counted");
-    if (cursor->reader.lack_of(*cursor->files)) continue;
+    if (cursor->reader.missing_field(*cursor->files)) continue;
     cursor->lines = lines_of(*cursor->files);
     cursor->taken += std::ssize(cursor->lines);
   }

@@ -31,7 +31,7 @@ class CocoReader {
         file_.text(), file_.op(), path_.string(),
         [this](int depth, Event event, Json& value) { return visit(depth, event, value); });
     if (result_.images.empty()) file_.refuse("it has no \"images\", so it is not in COCO's format");
-    attach_notes();
+    attach_annotations();
     const std::filesystem::path folder =
         options.image_folder.empty() ? usual_folder() : options.image_folder;
     for (data::AnnotatedImage& image : result_.images) {
@@ -46,14 +46,15 @@ class CocoReader {
   using Event = Json::parse_event_t;
 
   /// An annotation, which may come before its image and its category.
-  struct Note {
+  struct Annotation {
     data::AnnotationId image;
     std::optional<data::AnnotationId> category{};
     LabeledBox object{};
     std::string caption{};
   };
 
-  /// Takes each list's entries as they end and keeps none, since masks make the files large.
+  /// The parser's filter. It reads each entry of the three lists as that entry ends, and then drops
+  /// it, because masks make the files large.
   bool visit(int depth, Event event, const Json& value) {
     if (event == Event::key && depth == 1) {
       list_ = value.get<std::string>();
@@ -69,7 +70,7 @@ class CocoReader {
     }
     if (event != Event::object_end || depth != 2) return true;
     if (list_ == "images") take_image(value);
-    if (list_ == "annotations") take_note(value);
+    if (list_ == "annotations") take_annotation(value);
     if (list_ == "categories") take_category(value);
     ++entry_;
     return false;
@@ -132,9 +133,10 @@ class CocoReader {
     if (!names_.emplace(id(entry, "id"), text(entry, "name")).second) refuse("its id is taken");
   }
 
-  void take_note(const Json& entry) {
-    Note& note = notes_.emplace_back(Note{id(entry, "image_id")});
-    if (!entry.value("caption", Json()).is_null()) note.caption = trim(text(entry, "caption"));
+  void take_annotation(const Json& entry) {
+    Annotation& annotation = annotations_.emplace_back(Annotation{id(entry, "image_id")});
+    if (!entry.value("caption", Json()).is_null())
+      annotation.caption = trim(text(entry, "caption"));
     if (!entry.contains("bbox") && !entry.contains("category_id")) return;
     if (!entry.value("id", Json()).is_null() && !box_ids_.insert(id(entry, "id")).second) {
       refuse(
@@ -146,13 +148,13 @@ class CocoReader {
              });
     };
     const std::vector<double> box = field(entry, "bbox", is_box, "[left, top, width, height]");
-    note.category = id(entry, "category_id");
-    note.object = LabeledBox{.box = {box[0], box[1], box[0] + box[2], box[1] + box[3]},
-                             .crowd = is_crowd(entry),
-                             .area = number(entry, "area")};
+    annotation.category = id(entry, "category_id");
+    annotation.object = LabeledBox{.box = {box[0], box[1], box[0] + box[2], box[1] + box[3]},
+                                   .crowd = is_crowd(entry),
+                                   .area = number(entry, "area")};
   }
 
-  void attach_notes() {
+  void attach_annotations() {
     std::map<data::AnnotationId, Index> labels;
     for (const auto& [category, name] : names_) {
       labels[category] = std::ssize(result_.classes);
@@ -160,20 +162,22 @@ class CocoReader {
       result_.class_ids.push_back(category);
     }
     list_ = "annotations";
-    for (entry_ = 0; entry_ < notes_.size(); ++entry_) {
-      Note& note = notes_[entry_];
-      if (!places_.contains(note.image)) refuse("its image_id is not among the images");
-      data::AnnotatedImage& image = result_.images[places_[note.image]];
-      result_.blank_captions += !note.category && note.caption.empty() ? 1 : 0;
-      if (!note.caption.empty()) image.captions.push_back(std::move(note.caption));
-      if (!note.category) continue;
-      if (!labels.contains(*note.category)) refuse("its category_id is not among the categories");
-      note.object.label = labels[*note.category];
-      add_object(result_, image, note.object);
+    for (entry_ = 0; entry_ < annotations_.size(); ++entry_) {
+      Annotation& annotation = annotations_[entry_];
+      if (!places_.contains(annotation.image)) refuse("its image_id is not among the images");
+      data::AnnotatedImage& image = result_.images[places_[annotation.image]];
+      result_.blank_captions += !annotation.category && annotation.caption.empty() ? 1 : 0;
+      if (!annotation.caption.empty()) image.captions.push_back(std::move(annotation.caption));
+      if (!annotation.category) continue;
+      if (!labels.contains(*annotation.category))
+        refuse("its category_id is not among the categories");
+      annotation.object.label = labels[*annotation.category];
+      add_object(result_, image, annotation.object);
     }
   }
 
-  /// annotations/instances_val2017.json has its images in val2017/; exports put them nearer.
+  /// Finds the images. Those of annotations/instances_val2017.json are in val2017/, while labelling
+  /// tools put them nearer to the file.
   std::filesystem::path usual_folder() const {
     const std::filesystem::path here =
         std::filesystem::absolute(path_).lexically_normal().parent_path();
@@ -199,7 +203,7 @@ class CocoReader {
   std::set<data::AnnotationId> box_ids_;
   std::map<data::AnnotationId, std::size_t> places_;
   std::map<data::AnnotationId, std::string> names_;
-  std::vector<Note> notes_;
+  std::vector<Annotation> annotations_;
   data::Annotations result_;
 };
 

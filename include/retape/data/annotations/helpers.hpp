@@ -9,7 +9,8 @@
 
 namespace retape::detail {
 
-/// Tools write 0 for a size that they do not know.
+/// Returns the size that an annotation states, if any. Tools write 0 for a size that they do not
+/// know.
 inline std::optional<Size2d> stated_size(double height, double width) {
   const auto is_side = [](double side) { return side >= 1 && side <= 1e9; };
   if (!is_side(height) || !is_side(width)) return std::nullopt;

@@ -17,7 +17,7 @@
 
 namespace retape::detail {
 
-/// How one class's detections fare against its objects of some areas.
+/// The precision-recall curves of one class, for the objects within one range of areas.
 class PrecisionCurves {
  public:
   static constexpr std::size_t thresholds = 10;
@@ -26,7 +26,7 @@ class PrecisionCurves {
 
   bool has_objects() const { return objects_ > 0; }
 
-  /// `found` is by falling score.
+  /// Matches one image's detections, which must be sorted by falling score.
   void add_image(const std::vector<LabeledBox>& all, const std::vector<Detection>& found) {
     std::vector<LabeledBox> objects = all;
     const bool any_difficult =
@@ -109,7 +109,8 @@ class PrecisionCurves {
     return nearest->difficult ? iou(*nearest) : 0;
   }
 
-  /// The first `counted` objects go before any that are ignored.
+  /// Returns the free object that overlaps most at threshold `t`. The first `counted` objects are
+  /// preferred to the ignored ones after them.
   static std::optional<std::size_t> best_match(const std::vector<double>& overlaps,
                                                const std::vector<Flags>& taken, std::size_t counted,
                                                std::size_t t) {
@@ -129,7 +130,8 @@ class PrecisionCurves {
   std::vector<Verdict> verdicts_;
 };
 
-/// The means over the classes, for each threshold and then over all.
+/// Returns the AP at each threshold, and then its mean over the thresholds, all averaged over
+/// classes.
 inline std::array<double, PrecisionCurves::thresholds + 1> mean_precisions(
     std::span<const std::vector<LabeledBox>> objects, std::span<const std::vector<Detection>> found,
     double least_area, double most_area) {

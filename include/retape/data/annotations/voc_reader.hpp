@@ -55,7 +55,7 @@ class VocReader {
     return root;
   }
 
-  /// The paths start in `folder`, and a list's may lead into its subfolders.
+  /// Returns the XML files, relative to `folder`. The names in a list may lead into subfolders.
   static std::vector<Path> annotation_files(const Path& path, const Path& folder) {
     std::vector<Path> files;
     if (std::filesystem::is_directory(path)) {
@@ -74,7 +74,8 @@ class VocReader {
     return files;
   }
 
-  /// By the annotation's own name first, since <filename> goes stale when both are renamed.
+  /// Finds an annotation's image. The XML file's own name is tried first, because <filename> goes
+  /// stale when both files are renamed.
   Path image_of(const Path& file, const Path& id, std::string stated) const {
     std::vector<std::string> names;
     for (const char* extension : {".jpg", ".jpeg", ".png", ".JPG", ".JPEG", ".PNG"}) {
@@ -109,7 +110,8 @@ class VocReader {
     result_.images.push_back(std::move(image));
   }
 
-  /// A second one would be dropped unnoticed.
+  /// Returns the child of that name. A second child is an error, since it would be dropped
+  /// unnoticed.
   static pugi::xml_node only_child(const pugi::xml_node& parent, const char* name,
                                    const std::string& place) {
     const pugi::xml_node child = parent.child(name);
@@ -161,7 +163,7 @@ class VocReader {
   }
 
   std::vector<Path> folders_;
-  std::map<std::string, Index> labels_;  ///< in the order in which they came
+  std::map<std::string, Index> labels_;  ///< numbered in order of appearance
   data::Annotations result_;
 };
 

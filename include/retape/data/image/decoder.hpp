@@ -26,7 +26,7 @@ namespace retape::detail {
 
 inline constexpr std::uintmax_t max_image_file_bytes = std::uintmax_t{2} << 30U;
 
-/// Means that a call failed, and that libvips' error buffer has the cause.
+/// Thrown when a call of libvips fails. The cause is in libvips' error buffer.
 struct VipsFailure {};
 
 template <class T>
@@ -90,8 +90,8 @@ class ImageDecoder {
     require(!bytes_.empty(), op_, name_, ": the file is empty");
     start_vips();
 
-    // All threads write to one error buffer, so a decode that fails runs again, alone, for its
-    // cause. Holding `queue` keeps new decodes from starving it.
+    // All threads write to one error buffer, so a decode that fails is run again alone to learn its
+    // cause. Holding `queue` keeps new decodes from starving that second run.
     static std::mutex queue;
     static std::shared_mutex decoding;
     try {
@@ -213,7 +213,8 @@ class ImageDecoder {
     }
   }
 
-  /// A TIFF may have another band there, such as infrared, and a BMP without masks has padding.
+  /// Whether the band after the colours is alpha. In a TIFF it may be something else, such as
+  /// infrared, and in a BMP without masks it is padding.
   bool extra_band_is_alpha() const {
     if (bytes_.starts_with("BM")) return field(30, 4) != 0;
     return TiffTags(bytes_)[TiffTag::extra_samples] != 0U;
@@ -229,7 +230,7 @@ class ImageDecoder {
     return (type->flags & VIPS_OPERATION_UNTRUSTED) == 0;
   }
 
-  /// A little-endian number in the file; 0 past its end.
+  /// Returns a little-endian number of the file, or 0 past its end.
   Index field(std::size_t offset, std::size_t size) const {
     return static_cast<std::int32_t>(number_at(bytes_, offset, size, false));
   }
@@ -240,7 +241,8 @@ class ImageDecoder {
             options_.max_pixels, " in all or ", max_image_side, " a side");
   }
 
-  /// Pulls strips on this thread, where libvips' own sinks would hand them to its pool.
+  /// Computes the pixels strip by strip on this thread. libvips' own sinks would hand the strips to
+  /// its thread pool.
   data::Image render(VipsImage* source, Bands meaning) const {
     constexpr int strip_height = 16;
     data::Image image{source->Ysize, source->Xsize, options_.channels, {}};

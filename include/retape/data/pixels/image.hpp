@@ -1,3 +1,4 @@
+// `Image`, and the small types and checks that all pixel processing shares.
 #pragma once
 
 #include <algorithm>
@@ -20,14 +21,15 @@ struct Image {
   bool operator==(const Image&) const = default;
 };
 
-/// The values are Pillow's, which preprocessor_config.json uses.
+/// A resizing filter. The values are Pillow's, which preprocessor_config.json uses.
 enum class Resample { bilinear = 2, bicubic = 3 };
 
 }  // namespace retape::data
 
 namespace retape::detail {
 
-/// JPEG's own limit. It bounds the work of resizing a sliver.
+/// The longest side of an image, which is JPEG's own limit. It bounds the work of resizing a very
+/// thin image.
 inline constexpr Index max_image_side = 65535;
 
 struct PixelBox {
@@ -48,7 +50,8 @@ inline void check_image(const data::Image& image, std::string_view op) {
           ", 1 or 3 channels, and a byte for each value");
 }
 
-/// ITU-R 601's weights in 16-bit fixed point, which rounds as Pillow does.
+/// The grey of a colour, with ITU-R 601's weights in 16-bit fixed point, which rounds as Pillow
+/// does.
 inline std::uint8_t luma(int red, int green, int blue) {
   return static_cast<std::uint8_t>((19595 * red + 38470 * green + 7471 * blue + 32768) >> 16);
 }

@@ -20,7 +20,7 @@ inline std::uint8_t resized_byte(std::int32_t sum) {
   return static_cast<std::uint8_t>(std::clamp(sum >> resize_weight_bits, 0, 255));
 }
 
-/// A triangle, or Catmull-Rom's cubic.
+/// The filter's weight at a distance: a triangle, or the Catmull-Rom cubic.
 inline double resize_kernel(data::Resample resample, double distance) {
   const double x = std::abs(distance);
   if (resample == data::Resample::bilinear) return std::max(1 - x, 0.0);
@@ -40,8 +40,8 @@ struct ResizeTaps {
   Index begin = 0;  ///< the runs cover the inputs in [begin, end)
   Index end = 0;
 
-  /// For outputs [start, start + count) of a line resized from `from` to `to` pixels. Those that
-  /// lie outside the line get no taps, so they are black.
+  /// Computes the taps of outputs [start, start + count) of a line that is resized from `from` to
+  /// `to` pixels. Outputs that lie outside the line get no taps, so they are black.
   ResizeTaps(Index from, Index to, Index start, Index count, data::Resample resample)
       : runs(count) {
     const double step = static_cast<double>(from) / static_cast<double>(to);
@@ -118,7 +118,8 @@ inline data::Image resize_image(const data::Image& image, const PixelBox& source
                                (source.left + across.begin) * image.channels;
 
   data::Image result{window.height, window.width, image.channels, {}};
-  // Each pass rounds, so their order shows. This is Pillow 13's, and keeps what lies between small.
+  // Each pass rounds, so the order of the passes changes the result. This order is Pillow 13's, and
+  // keeps the intermediate image small.
   if (source.height - height > std::max<Index>(2 * (source.width - width), 0)) {
     const Index length = (across.end - across.begin) * image.channels;
     const std::vector<std::uint8_t> half = resize_down(corner, stride, length, down);

@@ -14,7 +14,7 @@
 
 namespace retape::detail {
 
-/// A box inside height x width, or an empty one if ten draws in a row do not fit.
+/// Draws a box inside height x width. It returns an empty box if ten draws in a row do not fit.
 inline PixelBox random_box(Index height, Index width, const std::array<double, 2>& scale,
                            const std::array<double, 2>& ratio, data::SampleRandom& random) {
   for (int attempt = 0; attempt < 10; ++attempt) {
@@ -30,7 +30,7 @@ inline PixelBox random_box(Index height, Index width, const std::array<double, 2
   return {};
 }
 
-/// Falls back on the largest central box whose ratio is allowed.
+/// Draws a crop, or falls back on the largest central box whose ratio is allowed.
 inline PixelBox random_crop(Index height, Index width, const data::Augmentation& augmentation,
                             data::SampleRandom& random) {
   PixelBox box =
@@ -82,7 +82,7 @@ inline void jitter(data::Image& image, Jitter kind, float factor) {
   }
 }
 
-/// Brightness, contrast and saturation, in a random order.
+/// Changes brightness, contrast and saturation, in a random order.
 inline void jitter_colours(data::Image& image, const data::Augmentation& augmentation,
                            data::SampleRandom& random) {
   std::array<std::pair<Jitter, double>, 3> steps{{{Jitter::brightness, augmentation.brightness},

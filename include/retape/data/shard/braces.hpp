@@ -26,7 +26,7 @@ inline void check_name_count(Index count) {
           " names");
 }
 
-/// Each part makes a name at least.
+/// Splits at each separator. Every part makes at least one name, so the limit on names applies.
 inline std::vector<std::string_view> split_at(std::string_view text, std::string_view separator) {
   std::vector<std::string_view> parts;
   for (std::size_t at = 0; (at = text.find(separator)) != std::string_view::npos;) {
@@ -87,7 +87,7 @@ class BraceChoices {
   std::size_t digits_ = 0;
 };
 
-/// A pattern without "::". It knows its size before it makes any name.
+/// One pattern, without "::". Its number of names and their length are known before any is made.
 class BracePattern {
  public:
   explicit BracePattern(std::string_view rest) {

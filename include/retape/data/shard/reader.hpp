@@ -32,7 +32,8 @@ class ShardReader {
     advance();
   }
 
-  /// The next sample, whole or not. Without `with_bytes`, a field that is no text is only marked.
+  /// Returns the next sample, even if it lacks fields. Without `with_bytes`, a field that is not
+  /// text is only marked as present.
   std::optional<data::ShardSample> next(bool with_bytes) {
     if (!key_) return std::nullopt;
     data::ShardSample sample{path_, *key_, std::vector<std::string>(fields_->size())};
@@ -44,8 +45,8 @@ class ShardReader {
     return sample;
   }
 
-  /// The number of the first required field that it lacks.
-  std::optional<std::size_t> lack_of(const data::ShardSample& sample) const {
+  /// Returns the number of the first required field that the sample lacks.
+  std::optional<std::size_t> missing_field(const data::ShardSample& sample) const {
     for (std::size_t k = 0; k < fields_->size(); ++k) {
       if ((*fields_)[k].required && sample.fields[k].empty()) return k;
     }
@@ -62,7 +63,8 @@ class ShardReader {
     return name.size() >= 4 && name.starts_with("__") && name.ends_with("__");
   }
 
-  /// Passes over folders, metadata, hidden files and names without an extension.
+  /// Moves to the next file of a sample. It skips folders, metadata, hidden files and names without
+  /// an extension.
   void advance() {
     for (key_.reset(); !key_ && tar_.next();) {
       const std::string& name = tar_.name();

@@ -1,4 +1,4 @@
-// A tar archive from front to back. Needs libarchive (the CMake target retape::data).
+// Reads a tar archive from front to back, through libarchive.
 #pragma once
 
 #include <archive.h>
@@ -40,7 +40,7 @@ class TarFile {
     }
   }
 
-  /// Moves on to the next member. False at the end.
+  /// Moves to the next member, and returns false at the end.
   bool next() {
     const int status = archive_read_next_header(get(), &entry_);
     if (status == ARCHIVE_EOF && gzip_->fault.empty()) {

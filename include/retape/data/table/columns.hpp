@@ -1,4 +1,4 @@
-// What the readers of each table format share: their result, and how they find a column by name.
+// Finds a column by its name, for the readers of every table format.
 #pragma once
 
 #include <unicode/bytestream.h>
@@ -19,7 +19,7 @@
 
 namespace retape::detail {
 
-/// In quotes and on one line, cut short between two characters.
+/// Quotes the start of a text for an error message: one line, cut between two characters.
 inline std::string excerpt(std::string_view text) {
   std::size_t end = 0;
   while (end < std::min<std::size_t>(text.size(), 40) && text[end] != '\n') {
@@ -33,8 +33,8 @@ class ColumnNames {
  public:
   std::vector<std::string> names;
 
-  /// The columns of exactly this name or, with none, those that differ from it only in letter case,
-  /// Unicode form, spaces, '_' and '-'.
+  /// Returns the columns of exactly this name. If there are none, it returns those that differ from
+  /// it only in letter case, Unicode form, spaces, '_' and '-'.
   std::vector<std::size_t> matches(const std::string& wanted) const {
     std::vector<std::size_t> found;
     for (std::size_t i = 0; i < names.size(); ++i) {
@@ -48,7 +48,7 @@ class ColumnNames {
     return found;
   }
 
-  /// The one match. `kind` is "column" or "key".
+  /// Returns the one matching column, or throws. `kind` is "column" or "key".
   std::size_t find(const std::string& wanted, const TextFile& file, Index line,
                    std::string_view kind) const {
     const std::vector<std::size_t> found = matches(wanted);
@@ -66,7 +66,7 @@ class ColumnNames {
 
  private:
   static std::string loosened(std::string_view name) {
-    constexpr std::size_t longest = 1024;  // what is longer is data, and not worth folding
+    constexpr std::size_t longest = 1024;  // longer text is data, and not worth folding
     if (name.size() > longest) return std::string(name);
     UErrorCode status = U_ZERO_ERROR;
     const icu::Normalizer2* folding = icu::Normalizer2::getNFKCCasefoldInstance(status);

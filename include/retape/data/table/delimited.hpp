@@ -16,7 +16,7 @@
 
 namespace retape::detail::delimited {
 
-/// What the fields say about the program that wrote them.
+/// Collects evidence on whether the program that wrote the file used quotes to enclose fields.
 class QuoteEvidence {
  public:
   void add(const std::vector<Field>& fields, std::size_t columns) {
@@ -36,7 +36,8 @@ class QuoteEvidence {
   /// A writer that quotes leaves no quote in an unquoted field.
   bool says_literal() const { return stray_ && !doubled_; }
 
-  /// It doubles quotes. It may also quote a whole column, or like Excel each field with a comma.
+  /// A writer that quotes doubles the quotes inside a field. It may also quote a whole column or,
+  /// as Excel does, each field that has a comma.
   bool says_quoted() const {
     constexpr Index beyond_chance = 3;
     const auto all_quoted = [](Count c) { return c.quoted >= beyond_chance && c.plain == 0; };
@@ -58,8 +59,9 @@ class QuoteEvidence {
   std::vector<Count> counts_;
 };
 
-/// Rows may have more fields than the header has names, unless that could hide a separator in
-/// unquoted text, which shifts the fields after it.
+/// Checks the number of fields in each row. A row may have more fields than the header has names,
+/// unless the surplus could come from a separator in unquoted text, which would shift the later
+/// fields.
 class WidthCheck {
  public:
   explicit WidthCheck(const Header& header) : header_(header) {}
@@ -95,14 +97,14 @@ class WidthCheck {
   bool last_may_be_empty_ = false;
 };
 
-/// The rows up to the first fault.
+/// The rows of one reading of the file, up to its first fault.
 struct Reading {
   data::Table table;
   Fault fault;
   QuoteEvidence evidence;
 };
 
-/// Joining files repeats their header.
+/// Whether a row repeats the header, as happens where files were concatenated.
 inline bool repeats(const Header& header, const std::vector<Field>& fields) {
   if (header.named < 2 || fields.size() < header.named) return false;
   for (std::size_t i = 0; i < header.named; ++i) {

@@ -17,7 +17,7 @@ inline constexpr std::size_t max_fields = 100'000;
 
 struct Dialect {
   char separator = ',';  ///< '\n' for a table of one column
-  bool quotes = true;    ///< whether they enclose fields
+  bool quotes = true;    ///< whether quotes enclose fields
   bool padded = false;   ///< whether spaces around a field are only layout
 };
 
@@ -35,7 +35,8 @@ struct Field {
   }
 };
 
-/// Why a text is no table in some dialect. It is not thrown, since another dialect may fit.
+/// The reason why a text is not a table in some dialect. It is returned rather than thrown, because
+/// another dialect may fit.
 struct Fault {
   Index line = 0;
   std::string cause;
@@ -49,7 +50,7 @@ class RowSplitter {
       : rest_(text), line_(first_line), dialect_(dialect) {}
 
   bool done() const { return rest_.empty(); }
-  /// The line and the text from the next row on.
+  /// The line number of the next row, and the text from that row on.
   Index line() const { return line_; }
   std::string_view rest() const { return rest_; }
 

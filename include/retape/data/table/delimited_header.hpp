@@ -23,12 +23,12 @@ struct Header {
   ColumnNames columns;
   std::size_t named = 0;  ///< how many columns there are, up to the last that has a name
   bool has_quotes = false;
-  std::size_t matched = 0;  ///< of the wanted names
-  std::string_view body;    ///< all that follows
+  std::size_t matched = 0;  ///< how many of the wanted names it has
+  std::string_view body;    ///< the text after the header
   Index body_line = 0;
 };
 
-/// As in "text, label" or "text  |label".
+/// Whether spaces pad the separators, as in "text, label" or "text  |label".
 inline bool is_padded(const std::vector<Field>& fields) {
   bool before = fields.size() > 1;
   bool after = before;
@@ -39,7 +39,7 @@ inline bool is_padded(const std::vector<Field>& fields) {
   return before || after;
 }
 
-/// The first row of `text`, taken for a header.
+/// Splits the first row of `text` as if it were the header.
 inline Header split_header(std::string_view text, Index line, Dialect dialect,
                            const std::vector<std::string>& wanted) {
   const std::string_view head = text.substr(0, max_header_bytes);
@@ -64,7 +64,8 @@ inline Header split_header(std::string_view text, Index line, Dialect dialect,
   return header;
 }
 
-/// Where no line has all the names, the likeliest one, for the error to list its columns.
+/// Finds the header. If no line has all the wanted names, it returns the likeliest line, so that
+/// the error can list its columns.
 inline Header find_header(const TextFile& file, const std::vector<std::string>& wanted,
                           bool quotes) {
   const auto likelihood = [](const Header& h) { return std::pair(h.matched, h.named > 1); };

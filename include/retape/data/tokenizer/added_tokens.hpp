@@ -95,19 +95,20 @@ class TokenFinder {
 };
 
 struct AddedTokens {
-  /// The trie takes some fifty times as much.
+  /// The most bytes in all added tokens. Their trie takes about fifty times as much.
   static constexpr std::size_t max_bytes = 8U << 20U;
 
   TokenFinder in_raw_text, in_normalized_text;
   Vocabulary vocabulary;
-  std::vector<Index> special_ids;                           ///< sorted
-  std::unordered_map<Index, std::string> normalized_forms;  ///< where they differ
+  std::vector<Index> special_ids;  ///< sorted
+  std::unordered_map<Index, std::string>
+      normalized_forms;  ///< of the tokens that normalizing changes
 
   AddedTokens(const Field& section, const Vocabulary& model, const Normalizer& normalize,
               bool split_special) {
     Id next_id = model.count();
     std::size_t bytes = 0;
-    // The tries wait until all is checked, so that a refusal takes little memory.
+    // The tries are built only after all checks, so that refusing a file takes little memory.
     std::vector<std::tuple<TokenFinder*, std::string, AddedToken>> accepted;
     for (std::size_t i = 0; !section.absent() && i < section.size(); ++i) {
       const Field entry = section.at(i);
@@ -139,8 +140,8 @@ struct AddedTokens {
   }
 
  private:
-  /// The package numbers added tokens anew, whatever the file says. Where the two differ, there is
-  /// no telling which id the model was trained with.
+  /// The tokenizers package renumbers added tokens, whatever the file says. Where the two ids
+  /// differ, nothing tells which one the model was trained with, so that is an error.
   static void check_id(const Field& entry, Id id, const Vocabulary& model) {
     const std::string& content = entry["content"].text();
     if (entry["id"].id() != id) {

@@ -56,7 +56,8 @@ class Bpe {
  private:
   static constexpr std::int32_t none = -1;
 
-  /// A link of a list. One that was merged into the symbol before it has no id and no rank.
+  /// A node of a linked list. A symbol that was merged into the one before it has no id and no
+  /// rank.
   struct Symbol {
     Id id;
     std::int32_t previous, next;
@@ -169,7 +170,7 @@ class Bpe {
   std::string prefix_, suffix_;
   bool fuse_unknown_, whole_words_first_;
   Id unknown_ = no_id;
-  std::string missing_unknown_;  ///< the start of the error, if the file names one that it lacks
+  std::string missing_unknown_;  ///< begins the error if unk_token is not in the vocabulary
   std::array<Id, ByteAlphabet::end> char_ids_{};
   std::unordered_map<std::uint64_t, std::int32_t> ranks_;  ///< by pair of ids
   std::vector<Id> merged_ids_;                             ///< by rank

@@ -90,7 +90,7 @@ class Decoder {
     }
   }
 
-  /// Only the package contracts "do not".
+  /// Removes spaces before punctuation. Only the tokenizers package also contracts "do not".
   static void clean_up(std::string& text, bool contracts) {
     static constexpr std::pair<std::string_view, std::string_view> changes[] = {
         {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
@@ -112,7 +112,7 @@ class Decoder {
     return bytes;
   }
 
-  /// Tokens can stop in the middle of a character.
+  /// Replaces invalid UTF-8, which arises because a token can end in the middle of a character.
   static std::string well_formed(std::string_view bytes) {
     std::string text;
     for (std::size_t at = 0; at < bytes.size();) {

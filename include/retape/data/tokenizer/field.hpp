@@ -19,7 +19,7 @@ namespace retape::detail::tokenizing {
 using Id = std::int32_t;
 inline constexpr Id no_id = -1;
 inline constexpr Id max_id = (1 << 24) - 1;
-/// Bounds the work at each place of a text.
+/// The longest token or pattern, which bounds the work at each position of a text.
 inline constexpr std::size_t max_string_bytes = 4096;
 inline constexpr std::size_t max_steps = 64;
 
@@ -29,9 +29,9 @@ class Field {
  public:
   Field(const nlohmann::json& root, const std::string& file) : Field(&root, file + ": ") {}
 
-  /// "file: model.vocab"
+  /// Where the value lies, such as "tokenizer.json: model.vocab".
   const std::string& place() const { return place_; }
-  /// Null for a missing member.
+  /// The value, which is null for a missing member.
   const nlohmann::json& json() const { return *value_; }
   bool absent() const { return value_->is_null(); }
 
@@ -89,7 +89,7 @@ class Field {
     return static_cast<Id>(count());
   }
 
-  /// An option that we do not know could change the tokens.
+  /// Refuses any key that is not `known`, because an unknown option could change the tokens.
   void allow_options(std::initializer_list<std::string_view> known) const {
     expect(value_->is_object(), "an object");
     for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>()) {
@@ -98,7 +98,7 @@ class Field {
     }
   }
 
-  /// This component, or those in it if it is a Sequence, which lists them under `list`.
+  /// Returns this component or, if it is a Sequence, the components under its key `list`.
   std::vector<Field> steps(const std::string& list) const {
     if (absent()) return {};
     if ((*this)["type"].text() != "Sequence") return {*this};

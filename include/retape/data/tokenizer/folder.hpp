@@ -1,4 +1,4 @@
-// What transformers' AutoTokenizer makes of a folder, as one tokenizer.json and a few options.
+// Resolves a folder as transformers' AutoTokenizer does, into one tokenizer.json and a few options.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -92,7 +92,8 @@ class FolderTokenizer {
       (key.ends_with("_token") ? keys[key] : keys["extra_special_tokens"][key]) = role.content;
     }
     if (!extra_tokens_.empty()) keys["additional_special_tokens"] = extra_tokens_;
-    if (!roles.contains("pad_token")) keys["pad_token"] = nullptr;  // or the file's would count
+    if (!roles.contains("pad_token"))
+      keys["pad_token"] = nullptr;  // or tokenizer.json's would count
     keys["tokenizer_class"] = chosen->name();
     keys["model_input_names"] = inputs;
     keys["truncation_side"] = truncates_left ? "left" : "right";
@@ -120,7 +121,7 @@ class FolderTokenizer {
   bool is_earlier_export = false;
   const TokenizerClass* chosen = &plain_class;
   Roles roles;
-  std::map<Id, std::string> new_tokens;  ///< where those are named that the vocabulary lacks
+  std::map<Id, std::string> new_tokens;  ///< where each token is named that the vocabulary lacks
   std::vector<std::string> inputs;       ///< model_input_names
   bool truncates_left = false;
   bool splits_special_tokens = false;
@@ -180,7 +181,7 @@ class FolderTokenizer {
   }
 
   void read_inputs() {
-    // A tokenizer.json that nothing else speaks of means what it does to the tokenizers package.
+    // A tokenizer.json without any settings means what it means to the tokenizers package.
     const bool is_alone = !settings.config.present && !is_set(class_key(settings));
     inputs = {"input_ids", "attention_mask"};
     if (chosen->gives_type_ids || is_alone) inputs.insert(inputs.begin() + 1, "token_type_ids");

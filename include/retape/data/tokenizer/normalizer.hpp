@@ -31,7 +31,7 @@ inline void remove_marks(std::string& text, bool (*test)(UChar32)) {
   });
 }
 
-/// Character by character: a final sigma gets no special form.
+/// Lowers the case character by character, so a final sigma gets no special form.
 inline void make_lower_case(std::string& text) {
   rewrite_chars(text, [](std::string& result, UChar32 c) {
     append_char(result, lower_case(c));

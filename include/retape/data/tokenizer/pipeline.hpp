@@ -1,4 +1,4 @@
-// A whole tokenizer.json, and the way of a text through its sections.
+// A loaded tokenizer.json, which takes a text through its sections in order.
 #pragma once
 
 #include <algorithm>
@@ -75,7 +75,8 @@ struct Pipeline {
     return form == added.normalized_forms.end() ? token(id) : &form->second;
   }
 
-  /// Without the template's special tokens. `name` is what errors call the text.
+  /// Returns a text's ids, without the template's special tokens. `name` is what errors call the
+  /// text.
   std::vector<Index> tokenize(std::string_view text, std::string_view name) const {
     require(text.size() <= max_text_bytes, "Tokenizer", name, " has ", text.size(),
             " bytes, over the limit of ", max_text_bytes);

@@ -22,7 +22,8 @@
 
 namespace retape::detail::tokenizing {
 
-/// Also true of a code point that ICU knows nothing of.
+/// Whether `c` was in that version of Unicode. It is also true for a code point that ICU does not
+/// know.
 inline bool not_newer_than(int version, UChar32 c) {
   UVersionInfo age;
   u_charAge(c, age);
@@ -77,7 +78,7 @@ inline bool is_number(UChar32 c) {
   return has_category(c, U_GC_N_MASK, 16) || in_ranges(c, since_15);
 }
 
-/// \w. It misses the marks that are newer than ICU.
+/// Whether `c` matches \w. This misses the marks that are newer than ICU.
 inline bool is_word_char(UChar32 c) {
   if (c < 0x80) return is_letter(c) || is_number(c) || c == '_';
   if (u_charType(c) == U_UNASSIGNED) return is_letter(c) || is_number(c);
@@ -85,7 +86,7 @@ inline bool is_word_char(UChar32 c) {
          (U_GET_GC_MASK(c) & (U_GC_M_MASK | U_GC_ND_MASK | U_GC_PC_MASK)) != 0;
 }
 
-// The single code points below have changed category since.
+// The single code points below have changed category since those versions.
 
 inline bool is_mark(UChar32 c) {
   if (c < 0x300 || c == 0x111C9) return false;

@@ -11,10 +11,10 @@
 
 namespace retape::detail::tokenizing {
 
-/// Before and after normalizing. Offsets then fit in 32 bits.
+/// The longest text, before and after normalizing. With it, offsets fit in 32 bits.
 inline constexpr std::size_t max_text_bytes = 256U << 20U;
 
-/// Steps over one character. Negative if it is ill-formed.
+/// Steps over one character and returns it. The result is negative if the character is ill-formed.
 inline UChar32 next_char(std::string_view text, std::size_t& at) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(text.data());
   UChar32 c = 0;

@@ -1,4 +1,4 @@
-// Tokens and their ids, both ways.
+// Maps tokens to their ids, and ids to their tokens.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -39,12 +39,12 @@ class Vocabulary {
     longest_ = std::max(longest_, token.size());
   }
 
-  /// no_id if there is no such token.
+  /// Returns the token's id, or no_id if there is no such token.
   Id find(std::string_view token) const {
     const auto entry = ids_.find(token);
     return entry == ids_.end() ? no_id : entry->second;
   }
-  /// For a token that the file names at `where`.
+  /// Returns the id of a token that the file names at `where`, or throws.
   Id get(std::string_view token, const Field& where) const {
     const Id id = find(token);
     if (id == no_id) where.refuse(in_quotes(token) + " is not in the vocabulary");

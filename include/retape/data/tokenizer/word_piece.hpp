@@ -1,4 +1,4 @@
-// WordPiece: takes the longest token that starts a word, again and again.
+// WordPiece, which repeatedly takes the longest token that starts the rest of a word.
 #pragma once
 
 #include <algorithm>
