@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "retape/core/random.hpp"
 #include "retape/dist/data_parallel.hpp"
 #include "retape/dist/local.hpp"
 #include "retape/optim/grad_scaler.hpp"
