@@ -1,43 +1,57 @@
 // Optimizer steps and gradient norms, each as one launch for all tensors.
 #pragma once
 
-#include "retape/core/update_rules.hpp"
+#include <cstddef>
+#include <utility>
+
+#include "retape/core/kernel_arguments.hpp"
+#include "retape/core/updates.hpp"
 #include "retape/kernels/indexing.cuh"
 #include "retape/kernels/table.cuh"
 
 namespace retape::detail::kernels {
 
-template <class T, class Step>
+/// An UpdateTask with its functor, as a row of the launch's table.
+template <class C, class Functor>
 struct Update {
-  Step step;
-  Wide<T>* weights;
-  T* rounded;
-  const Wide<T>* gradient;
-  Wide<T>* first_moment;  ///< may be null, as may the next
-  Wide<T>* second_moment;
+  static constexpr int state_slots = Functor::states > 0 ? Functor::states : 1;
+
+  Functor functor;
+  C* weights;
+  void* rounded;
+  Rounding rounding;
+  const C* gradient;
+  C* state[state_slots];
 };
 
-/// After a bad index the gradients are wrong, so the weights stay until the host has been told.
-template <class T, class Step>
-__global__ void __launch_bounds__(block_size)
-    update(Table<Update<T, Step>> table, const IndexFault* fault) {
-  using C = Wide<T>;
-  if (fault->check != 0) return;
-  table.template for_each<lanes<C>>([]<int n>(const Update<T, Step>& item, Lanes<n>, Index at) {
-    const auto g = load<n>(item.gradient + at);
-    auto w = load<n>(item.weights + at);
-    auto m = item.first_moment != nullptr ? load<n>(item.first_moment + at) : Pack<C, n>{};
-    auto v = item.second_moment != nullptr ? load<n>(item.second_moment + at) : Pack<C, n>{};
+template <int n, class C, class Functor, std::size_t... k>
+__device__ __forceinline__ void update_pack(const Update<C, Functor>& item, Index at,
+                                            std::index_sequence<k...> /*states*/) {
+  const auto g = load<n>(item.gradient + at);
+  auto w = load<n>(item.weights + at);
+  [[maybe_unused]] Pack<C, n> state[Update<C, Functor>::state_slots] = {
+      (item.state[k] != nullptr ? load<n>(item.state[k] + at) : Pack<C, n>{})...};
 #pragma unroll
-    for (int i = 0; i < n; ++i) item.step(w[i], g[i], m[i], v[i]);
-    store(item.weights + at, w);
-    if constexpr (Half<T>) store(item.rounded + at, w);
-    if (item.first_moment != nullptr) store(item.first_moment + at, m);
-    if (item.second_moment != nullptr) store(item.second_moment + at, v);
+  for (int i = 0; i < n; ++i) item.functor(w[i], g[i], state[k][i]...);
+  store(item.weights + at, w);
+  if constexpr (std::same_as<C, float>) {
+    if (item.rounding == Rounding::to_bf16) store(static_cast<bf16*>(item.rounded) + at, w);
+    if (item.rounding == Rounding::to_fp16) store(static_cast<fp16*>(item.rounded) + at, w);
+  }
+  ((item.state[k] != nullptr ? store(item.state[k] + at, state[k]) : void()), ...);
+}
+
+/// After a bad index the gradients are wrong, so the weights stay until the host has been told.
+template <class C, class Functor>
+__global__ void __launch_bounds__(block_size)
+    update(Table<Update<C, Functor>> table, const IndexFault* fault) {
+  if (fault->check != 0) return;
+  table.template for_each<lanes<C>>([]<int n>(const Update<C, Functor>& item, Lanes<n>, Index at) {
+    update_pack<n>(item, at, std::make_index_sequence<Functor::states>());
   });
 }
 
-/// One sum per piece.
+/// Writes one sum for each piece.
 template <class C>
 __global__ void __launch_bounds__(block_size) sum_of_squares(Table<C*> table, double* sums) {
   double sum = 0;
@@ -50,7 +64,7 @@ __global__ void __launch_bounds__(block_size) sum_of_squares(Table<C*> table, do
   if (threadIdx.x == 0) sums[blockIdx.x] = sum;
 }
 
-/// Multiplies by `number`; or, given the sum of `squares`, clips to that norm.
+/// Multiplies the gradients by `number`. Given their sum of `squares`, it clips them to that norm.
 template <class C>
 __global__ void __launch_bounds__(block_size)
     scale(Table<C*> table, double number, const double* squares) {

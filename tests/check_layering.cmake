@@ -11,7 +11,7 @@ set(below_autograd core)
 set(below_tensor ${below_autograd} autograd)
 set(below_ops ${below_tensor} tensor)
 set(below_nn ${below_ops} ops)
-set(below_optim ${below_ops} ops)
+set(below_optim ${below_ops} ops cpu)  # an element-wise rule needs only the CPU's plain loop
 set(below_models ${below_nn} nn optim vision)
 set(below_dist ${below_ops} ops cuda)
 set(below_io ${below_models} cuda data dist models)

@@ -8,6 +8,7 @@
 #include <retape/kernels/normalization.cuh>
 #include <retape/kernels/reduction.cuh>
 #include <retape/kernels/updates.cuh>
+#include <retape/optim/adamw.hpp>
 #include <retape/tensor/activations.hpp>
 
 namespace retape::detail::kernels {
@@ -26,7 +27,8 @@ void keep_hot_kernels() {
        softmax_backward<T>, cross_entropy<T>, cross_entropy_backward<T>, attention_weights<T>,
        attention_weights_backward<T>, each_index<MoveKeys<T>>, each_index<SelectRows<n, T>>,
        each_index<AddRows<n, T>>, fold_rows<Fold::sum, T, float>,
-       fold_columns<Fold::sum, n, T, float>, update<T, AdamwStep<float>>, sum_of_squares<float>,
+       fold_columns<Fold::sum, n, T, float>,
+       update<float, ElementUpdate<optim::AdamWOptions, float>>, sum_of_squares<float>,
        scale<float>);
 }
 

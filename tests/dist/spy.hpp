@@ -149,12 +149,4 @@ struct retape::detail::Backend<retape::testing::Remote> {
                    double /*max_norm*/) {
     fail(Remote::name, "it has no norms");
   }
-  template <class T>
-  static void adamw(std::span<const UpdateTask> /*tasks*/, const AdamwRule& /*rule*/) {
-    fail(Remote::name, "it has no optimizers");
-  }
-  template <class T>
-  static void sgd(std::span<const UpdateTask> /*tasks*/, const SgdRule& /*rule*/) {
-    fail(Remote::name, "it has no optimizers");
-  }
 };

@@ -31,6 +31,10 @@ struct Backend {
                 "retape: ops on Cpu need cpu.hpp or retape.hpp, and on Cuda cuda.hpp in a .cu");
 };
 
+/// Whether this file includes the device's backend, which then specialises this variable.
+template <DeviceTag Device>
+inline constexpr bool backend_included = false;
+
 /// The part of a backend that holds and moves elements. The CPU's needs no Eigen, so that a .cu
 /// file can have tensors on the host.
 template <DeviceTag Device>

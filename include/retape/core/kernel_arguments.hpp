@@ -81,31 +81,6 @@ struct AttentionGradients {
   Strided<Wide<T>> bias;
 };
 
-/// One parameter's share of an optimizer step. `weights` is the fp32 master of a 16-bit parameter,
-/// and `rounded` then receives the result. All else has the wide type.
-struct UpdateTask {
-  Index count = 0;
-  void* weights = nullptr;
-  void* rounded = nullptr;
-  const void* gradient = nullptr;
-  void* first_moment = nullptr;
-  void* second_moment = nullptr;
-  double lr = 0;
-  double weight_decay = 0;
-  Index step = 0;  ///< from 1
-};
-
-struct AdamwRule {
-  double beta1;
-  double beta2;
-  double eps;
-};
-
-struct SgdRule {
-  double momentum;
-  bool nesterov;
-};
-
 /// A contiguous gradient of the wide type.
 struct GradientSpan {
   void* data;

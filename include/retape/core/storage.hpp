@@ -8,11 +8,16 @@
 
 namespace retape::detail {
 
+/// New activations and scratch of this thread count as this kind. An optimizer's step changes it.
+inline thread_local MemoryKind temporary_kind = MemoryKind::activation;
+
 /// Owns one block of a device's memory, aligned to at least 64 bytes.
 class Storage {
  public:
   Storage(CachingAllocator& allocator, std::size_t bytes, MemoryKind kind = MemoryKind::activation)
-      : allocator_(&source_for(allocator)), claim_{bytes, kind, this_thread()}, data_(obtain()) {}
+      : allocator_(&source_for(allocator)),
+        claim_{bytes, kind == MemoryKind::activation ? temporary_kind : kind, this_thread()},
+        data_(obtain()) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();

@@ -33,4 +33,7 @@ struct Backend<Cpu> : StorageBackend<Cpu>,
                       cpu::Softmax,
                       cpu::Updates {};
 
+template <>
+inline constexpr bool backend_included<Cpu> = true;
+
 }  // namespace retape::detail

@@ -1,13 +1,17 @@
-// Optimizer steps: one pass over each parameter, and one parallel region for all of them.
+// Optimizer steps and gradient norms: one pass over each tensor, and one parallel region for all.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <numeric>
 #include <span>
+#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "retape/core/update_rules.hpp"
+#include "retape/core/kernel_arguments.hpp"
+#include "retape/core/updates.hpp"
 #include "retape/cpu/threads.hpp"
 
 namespace retape::detail::cpu {
@@ -32,35 +36,44 @@ std::vector<Piece> cut_into_pieces(const Tensors& tensors) {
   return pieces;
 }
 
+using PieceUpdate = void (*)(const UpdateTask& task, const void* functors, const Piece& piece);
+
+/// Calls `update` for each piece on all threads, and rounds a master while it is still in cache.
+void update_pieces(std::span<const UpdateTask> tasks, const void* functors, PieceUpdate update);
+
+/// This loop is all the CPU code that an element-wise rule adds to a program.
+template <class C, class Functor, std::size_t... k>
+[[gnu::flatten]] void update_piece(const UpdateTask& task, const void* functors,
+                                   const Piece& piece) {
+  [[maybe_unused]] std::array<std::array<C, piece_size>, sizeof...(k)> discarded;
+  [[maybe_unused]] const auto state_at = [&](std::size_t position) {
+    if (task.state[position] != nullptr) return static_cast<C*>(task.state[position]) + piece.first;
+    std::fill_n(discarded[position].data(), piece.count, C{0});
+    return discarded[position].data();
+  };
+  [[maybe_unused]] const std::array<C*, sizeof...(k)> state{state_at(k)...};
+  const Functor functor = static_cast<const Functor*>(functors)[piece.tensor];
+  C* w = static_cast<C*>(task.weights) + piece.first;
+  const C* g = static_cast<const C*>(task.gradient) + piece.first;
+  for_lanes(piece.count, [=](Index i) { functor(w[i], g[i], state[k][i]...); });
+}
+
+template <class C, class Functor, std::size_t... k>
+PieceUpdate piece_update(std::index_sequence<k...> /*states*/) {
+  return &update_piece<C, Functor, k...>;
+}
+
 struct Updates {
-  template <class T>
-  static void adamw(std::span<const UpdateTask> tasks, const AdamwRule& rule) {
-    using C = Wide<T>;
-    update<T>(tasks, [rule](const UpdateTask& task, Index first, Index count, C* w, const C* g) {
-      C* m = static_cast<C*>(task.first_moment) + first;
-      C* v = static_cast<C*>(task.second_moment) + first;
-      for_lanes(count, [=, step = AdamwStep<C>::of(task, rule)](Index i) {
-        step(w[i], g[i], m[i], v[i]);
-      });
-    });
+  /// Calls `functors[k](weight, gradient, state...)` on each element of task k, with
+  /// `Functor::states` states of type C. `name` is for a GPU's error messages.
+  template <class C, class Functor>
+  static void update(std::string_view /*name*/, std::span<const UpdateTask> tasks,
+                     const Functor* functors) {
+    update_pieces(tasks, functors,
+                  piece_update<C, Functor>(std::make_index_sequence<Functor::states>()));
   }
 
-  template <class T>
-  static void sgd(std::span<const UpdateTask> tasks, const SgdRule& rule) {
-    using C = Wide<T>;
-    update<T>(tasks, [rule](const UpdateTask& task, Index first, Index count, C* w, const C* g) {
-      std::array<C, piece_size> unkept;
-      C* velocity =
-          task.first_moment != nullptr ? static_cast<C*>(task.first_moment) + first : unkept.data();
-      if (task.first_moment == nullptr) std::fill_n(velocity, count, C{0});
-      for_lanes(count, [=, step = SgdStep<C>::of(task, rule)](Index i) {
-        C unused{};
-        step(w[i], g[i], velocity[i], unused);
-      });
-    });
-  }
-
-  /// In double, so that it is infinite only if an element is.
+  /// The sum is taken in double, so that it is infinite only if an element is.
   template <class C>
   static void sum_of_squares(std::span<const GradientSpan> gradients, double* total) {
     const std::vector<Piece> pieces = cut_into_pieces(gradients);
@@ -89,23 +102,10 @@ struct Updates {
                    double max_norm) {
     scale<C>(gradients, clip_factor(*sum_of_squares, max_norm));
   }
-
- private:
-  template <class T, class Rule>
-  static void update(std::span<const UpdateTask> tasks, const Rule& rule) {
-    using C = Wide<T>;
-    const std::vector<Piece> pieces = cut_into_pieces(tasks);
-    parallel_for(std::ssize(pieces), piece_size, [&](Index k) {
-      const Piece& piece = pieces[k];
-      const UpdateTask& task = tasks[piece.tensor];
-      C* w = static_cast<C*>(task.weights) + piece.first;
-      rule(task, piece.first, piece.count, w, static_cast<const C*>(task.gradient) + piece.first);
-      if constexpr (Half<T>) {
-        T* rounded = static_cast<T*>(task.rounded) + piece.first;
-        for_lanes(piece.count, [=](Index i) { rounded[i] = convert<T>(w[i]); });
-      }
-    });
-  }
 };
 
 }  // namespace retape::detail::cpu
+
+#ifndef RETAPE_COMPILED
+#include "retape/cpu/updates.ipp"
+#endif

@@ -37,4 +37,7 @@ struct Backend<Cuda> : gpu::Attention,
                        gpu::Transfers,
                        gpu::Updates {};
 
+template <>
+inline constexpr bool backend_included<Cuda> = true;
+
 }  // namespace retape::detail

@@ -1,6 +1,8 @@
+// Launches optimizer steps and gradient norms, each once for all tensors.
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "retape/cuda/device_table.hpp"
 #include "retape/cuda/reduction.hpp"
@@ -8,16 +10,24 @@
 
 namespace retape::detail::gpu {
 
-/// Weights, moments and gradients are whole blocks or windows of buckets, so all are aligned.
+/// Weights, states and gradients are whole blocks or windows of buckets, so all are aligned.
 struct Updates {
-  template <class T>
-  static void adamw(std::span<const UpdateTask> tasks, const AdamwRule& rule) {
-    update<T, AdamwStep<Wide<T>>>("AdamW", tasks, rule);
-  }
-
-  template <class T>
-  static void sgd(std::span<const UpdateTask> tasks, const SgdRule& rule) {
-    update<T, SgdStep<Wide<T>>>("SGD", tasks, rule);
+  template <class C, class Functor>
+  static void update(std::string_view name, std::span<const UpdateTask> tasks,
+                     const Functor* functors) {
+    using Update = kernels::Update<C, Functor>;
+    const DeviceTable<Update> table(tasks, [&](const UpdateTask& task) {
+      Update item{functors[&task - tasks.data()],
+                  static_cast<C*>(task.weights),
+                  task.rounded,
+                  task.rounding,
+                  static_cast<const C*>(task.gradient),
+                  {}};
+      for (int k = 0; k < Update::state_slots; ++k) item.state[k] = static_cast<C*>(task.state[k]);
+      return item;
+    });
+    launch(name, kernels::update<C, Functor>, table.geometry(), table.table(),
+           IndexFaults::instance().record());
   }
 
   template <class C>
@@ -47,22 +57,6 @@ struct Updates {
   template <class C>
   static C* data_of(const GradientSpan& span) {
     return static_cast<C*>(span.data);
-  }
-
-  template <class T, class Step, class Rule>
-  static void update(std::string_view name, std::span<const UpdateTask> tasks, const Rule& rule) {
-    using C = Wide<T>;
-    using Update = kernels::Update<T, Step>;
-    const DeviceTable<Update> table(tasks, [&](const UpdateTask& task) {
-      return Update{Step::of(task, rule),
-                    static_cast<C*>(task.weights),
-                    static_cast<T*>(task.rounded),
-                    static_cast<const C*>(task.gradient),
-                    static_cast<C*>(task.first_moment),
-                    static_cast<C*>(task.second_moment)};
-    });
-    launch(name, kernels::update<T, Step>, table.geometry(), table.table(),
-           IndexFaults::instance().record());
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <unordered_set>
 #include <utility>
 
 #include "retape/nn/module.hpp"
@@ -13,10 +14,16 @@ RETAPE_INLINE ParameterList parameter_list(Members members) {
   members.coverage.vouch();
   Access::buffers(list) = std::move(members.buffers);
   Access::other_fields(list) = std::move(members.other_fields);
+  std::unordered_set<const void*> linear_weights;
+  for (const LinearFields& linear : members.linears) {
+    linear_weights.insert({members.parameter_fields[linear.weight_position].get(),
+                           linear.lora_a->field().get(), linear.lora_b->field().get()});
+  }
   for (std::size_t k = 0; const auto& [name, state] : members.parameters) {
     const std::size_t known = list.size();
     AnyParameter parameter(state, name);
-    Access::field(parameter) = members.parameter_fields[k++];
+    const Field& field = Access::field(parameter) = members.parameter_fields[k++];
+    Access::is_linear_weight(parameter) = linear_weights.contains(field.get());
     list.push_back(parameter);
     // A later walk over a part of the model must not shorten the name.
     auto& label = state->name;

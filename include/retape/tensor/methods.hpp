@@ -50,6 +50,11 @@ struct Access {
     return handle.field_;
   }
 
+  template <class Handle>
+  static bool& is_linear_weight(Handle& handle) {
+    return handle.is_linear_weight_;
+  }
+
   template <class Pass>
   static BackwardFrame& frame(const Pass& pass) {
     return *pass.frame_;

@@ -20,8 +20,8 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
   template <TensorLike X>
     requires(!std::same_as<X, Parameter> && std::same_as<TensorOf<X>, Tensor<T, Device>>)
   Parameter(const X& initial)
-      : state_(std::make_shared<detail::ParameterState>(detail::variable_of(initial).array,
-                                                        detail::update_kernels<T, Device>)) {}
+      : state_(std::make_shared<detail::ParameterState>(
+            detail::variable_of(initial).array, detail::gradient_kernels<Wide<T>, Device>)) {}
 
   /// A trainable parameter of zeros. They are written only if it is read before it is set, so this
   /// is the cheap way to make a parameter that `nn::init` or a file is going to fill.
@@ -29,7 +29,7 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
     detail::check_sizes(shape, "zeros");
     Parameter parameter;
     parameter.state_ = std::make_shared<detail::ParameterState>(
-        detail::array_type<T, Device>, shape, detail::update_kernels<T, Device>);
+        detail::array_type<T, Device>, shape, detail::gradient_kernels<Wide<T>, Device>);
     return parameter;
   }
 

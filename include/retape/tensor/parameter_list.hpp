@@ -34,6 +34,9 @@ class AnyParameter {
   bool has_grad() const { return state_->gradient.defined(); }
   void zero_grad() const { state_->gradient.take(); }
 
+  /// Whether `nn::parameters` found this handle as the weight of an `nn::Linear` or of its adapter.
+  bool is_linear_weight() const { return is_linear_weight_; }
+
   /// A typed Parameter that is tied to this one. Throws if the type is another.
   template <Floating T, DeviceTag Device = Cpu>
   Parameter<T, Device> as() const {
@@ -57,6 +60,7 @@ class AnyParameter {
   std::shared_ptr<detail::ParameterState> state_;
   std::string name_;
   detail::Field field_;  // where it was found, if that is known
+  bool is_linear_weight_ = false;
 };
 
 namespace detail {

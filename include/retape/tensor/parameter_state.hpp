@@ -1,3 +1,5 @@
+// What all handles of one parameter share: its weights, its gradient, and the records by which
+// updates that would silently go wrong are refused.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +16,8 @@
 
 namespace retape::detail {
 
-/// What norms and scaling need for gradients of one type. Each call takes many gradients at once.
-/// A sum of squares lies in the device's memory.
+/// The kernels that norms and scaling need for gradients of one type. Each call takes many
+/// gradients at once. A sum of squares lies in the device's memory.
 struct GradientKernels {
   CachingAllocator& (*allocator)();
   void (*download)(const void* device, void* host, std::size_t bytes);
@@ -35,38 +37,28 @@ inline constexpr GradientKernels gradient_kernels{
     .scale = &Backend<Device>::template scale<C>,
     .clip = &Backend<Device>::template clip<C>};
 
-/// What optimizers need for parameters of one type, likewise.
-struct UpdateKernels {
-  void (*adamw)(std::span<const UpdateTask> tasks, const AdamwRule& rule);
-  void (*sgd)(std::span<const UpdateTask> tasks, const SgdRule& rule);
-  const GradientKernels* gradients;
-};
-
-template <Floating T, DeviceTag Device>
-inline constexpr UpdateKernels update_kernels{.adamw = &Backend<Device>::template adamw<T>,
-                                              .sgd = &Backend<Device>::template sgd<T>,
-                                              .gradients = &gradient_kernels<Wide<T>, Device>};
-
 /// Everything about one parameter. Tied parameters share it.
 struct ParameterState : Leaf, Membership, ParameterWeights {
   static constexpr LiveMember::Kind member_kind = LiveMember::Kind::parameter;
 
   /// The parameter starts as zeros.
-  ParameterState(const ArrayType& value_type, const Shape& sizes, const UpdateKernels& updates)
-      : Leaf(value_type, sizes), ParameterWeights(value_type, sizes), kernels(&updates) {
+  ParameterState(const ArrayType& value_type, const Shape& sizes,
+                 const GradientKernels& gradient_table)
+      : Leaf(value_type, sizes), ParameterWeights(value_type, sizes), kernels(&gradient_table) {
     unlisted = true;
     set_trainable(true);
   }
 
-  ParameterState(const Array& initial, const UpdateKernels& updates)
-      : ParameterState(*initial.type, initial.shape(), updates) {
+  ParameterState(const Array& initial, const GradientKernels& gradient_table)
+      : ParameterState(*initial.type, initial.shape(), gradient_table) {
     overwrite(initial);
   }
 
-  const UpdateKernels* kernels;
-  /// Freezing leaves the master alone: updates have added up in it, or an optimizer may add some.
+  const GradientKernels* kernels;
+  /// Whether the master survives freezing, because updates have added up in it or an optimizer may
+  /// add some.
   bool keeps_master = false;
-  bool optimized = false;    ///< an optimizer has taken it
+  bool optimized = false;    ///< whether an optimizer has this parameter
   double adapter_scale = 1;  ///< of LoRA's B; here, so that a list of parameters knows it
   /// The `version` at which a DataParallel found that the ranks' values differ.
   std::optional<std::uint64_t> diverged_version;
@@ -81,7 +73,7 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
     }
   }
 
-  /// Comes before an update that may be too small for a 16-bit value.
+  /// Call this before an update that may be too small for a 16-bit value.
   void keep_master() {
     ensure_master();
     if (has_master()) precise();
@@ -96,7 +88,7 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
     if (!trainable) drop_master();
   }
 
-  /// Comes before every update in place. Tensors that were read from the parameter keep their
+  /// Call this before every update in place. Tensors that were read from the parameter keep their
   /// value.
   void begin_update() {
     make_writable();
@@ -123,7 +115,7 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
     assign_later(source, source);
   }
 
-  /// For `parameter = tensor`, whose right side often reads the parameter and its gradient.
+  /// Implements `parameter = tensor`, whose right side often reads the parameter and its gradient.
   void assign_by_operator(const Array& source) {
     require_complete_gradient("Parameter");
     const bool in_use = gradient.defined() || keeps_master || !trainable || !unlisted;
@@ -135,9 +127,9 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
     if (gradient.defined()) gradient.add_flaw(GradientSum::Flaw::spent);
   }
 
-  /// A parameter that no list contains may still be updated later in this step, so it is only
-  /// marked here. The next backward pass refuses it. Only an update of a module's parameter shows
-  /// an omission, and only beside a parameter that belongs to no known module.
+  /// A loop that updates a module's parameters by hand skips any that `visit` forgot. This marks
+  /// such a parameter if it got a gradient in the same backward pass and belongs to no known
+  /// module. It may still be updated later in this step, so only the next backward pass refuses it.
   void note_update_by_hand() const {
     if (!accounted_for) return;
     const auto peer = std::static_pointer_cast<ParameterState>(unlisted_peer.lock());
@@ -146,12 +138,13 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
     }
   }
 
-  /// `cast<float>` gives the rounded value. Beside a gradient, that is how an update starts.
+  /// `cast<float>` gives the rounded value. While there is a gradient, such a cast is taken as the
+  /// start of an update by hand, which `refuse_rounded_update` then catches.
   void note_widened(const Array& result) {
     if (gradient.defined()) widened_ = result.storage;
   }
 
-  /// Comes before `copy_` of an fp32 tensor, which would replace the master by such an update.
+  /// Call this before `copy_` of an fp32 tensor, which would replace the master by such an update.
   void refuse_rounded_update() const {
     if (widened_.expired() || !gradient.defined()) return;
     fail("copy_", "cast<float> of ", description(),

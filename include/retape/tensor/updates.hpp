@@ -1,3 +1,4 @@
+// The updates in place of parameters and buffers: copy_, add_, lerp_ and clamp_.
 #pragma once
 
 #include "retape/tensor/arithmetic.hpp"
@@ -7,7 +8,7 @@
 
 namespace retape::detail {
 
-/// An array of T or its wide type, as a tensor of the wide one.
+/// Returns an array of T or of its wide type as a tensor of the wide type.
 template <Element T, DeviceTag Device>
 Tensor<Wide<T>, Device> wide_constant(const Array& array) {
   return constant<Wide<T>, Device>(array.type->wide != nullptr ? array.copied(*array.type->wide)
@@ -17,7 +18,7 @@ Tensor<Wide<T>, Device> wide_constant(const Array& array) {
 /// The base of parameters and buffers.
 struct Updatable {};
 
-/// The elements of `x`, from its master if it has one.
+/// Returns the elements of `x`, from its master if it has one.
 template <TensorLike X>
 Array precise_array(const X& x) {
   Array array = variable_of(x).array;

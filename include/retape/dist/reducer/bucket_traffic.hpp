@@ -70,7 +70,7 @@ class BucketTraffic {
   void divide(const Bucket& bucket) const {
     if (total_weight_ == 1) return;
     const GradientSpan span{bucket.flat.address(), bucket.flat.shape().numel()};
-    (*replicas_)[bucket.members.front()].kernels->gradients->scale({&span, 1}, 1 / total_weight_);
+    (*replicas_)[bucket.members.front()].kernels->scale({&span, 1}, 1 / total_weight_);
   }
 
   dist::Communicator* communicator_;

@@ -76,7 +76,7 @@ class Replicas {
 
   /// Throws for an index out of range that a parameter's device has not reported yet.
   void settle_checks() const {
-    for (std::size_t k = 0; k < size(); ++k) (*this)[k].kernels->gradients->settle_checks();
+    for (std::size_t k = 0; k < size(); ++k) (*this)[k].kernels->settle_checks();
   }
 
   void broadcast_parameters(Group& group) const {

@@ -1,3 +1,4 @@
+// Compares a save with a live run, and restores it only if everything fits.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 #include <vector>
 
 #include "retape/io/safetensors.hpp"
-#include "retape/io/state/save_state.hpp"
+#include "retape/io/state/state_parts.hpp"
 
 namespace retape::detail {
 
@@ -124,32 +125,53 @@ class Restoration {
 
   void plan_optimizer(const nlohmann::json& saved, std::size_t number,
                       optim::Optimizer& optimizer) {
-    if (const auto kind = saved.at("kind").get<std::string>();
-        kind != Resumption::kind(optimizer)) {
-      return differ("its optimizer is ", kind, ", not ", Resumption::kind(optimizer));
+    if (const auto kind = saved.at("kind").get<std::string>(); kind != optimizer_kind(optimizer)) {
+      return differ("its optimizer is ", kind, ", not ", optimizer_kind(optimizer));
     }
     const auto lr = saved.at("lr").get<double>();
     if (lr < 0) differ("its learning rate is ", lr);
-    changes_.emplace_back([&optimizer, lr] { optimizer.set_lr(lr); });
+    changes_.emplace_back([&optimizer, lr] {
+      optimizer.set_lr(lr);
+      Resumption::forget_partial_step(optimizer);
+    });
     for (std::size_t k = 0; k < optimizer.parameters().size(); ++k) {
       const AnyParameter& parameter = optimizer.parameters()[k];
-      const ArrayType* type = &state_of(parameter).gradient.type();
-      auto* slot = &Resumption::slots(optimizer)[k];
-      const Index steps =
-          saved_steps(saved.at("steps").value(parts_.name(parameter), nlohmann::json(0U)), file_,
-                      "the count of steps of " + parts_.name(parameter));
-      changes_.emplace_back([slot, steps] {
-        slot->steps = steps;
-        slot->moments = {};
-      });
-      for (int moment = 0; steps > 0 && moment < Resumption::moments(optimizer); ++moment) {
-        const std::string name = parts_.moment_name(number, moment, parameter);
-        // A parameter that differs is reported once.
-        if (differences_.empty()) expect(name, parameter.shape(), *type);
-        changes_.emplace_back([this, slot, moment, name, type] {
-          slot->moments[moment] = read(name, *type, MemoryKind::optimizer);
-        });
+      OptimizerSlot& slot = Resumption::slots(optimizer)[k];
+      // Saves of release 0.1 have no "rules". Their kind says all, since it is AdamW or SGD.
+      if (saved.contains("rules")) {
+        const std::string rule = rule_signature(slot);
+        const std::string earlier = saved.at("rules").value(parts_.name(parameter), rule);
+        if (earlier != rule) {
+          return differ("its rule for ", parts_.name(parameter), " is ", earlier, ", not ", rule);
+        }
       }
+      plan_slot(saved.at("steps"), number, parameter, &slot);
+    }
+  }
+
+  void plan_slot(const nlohmann::json& all_steps, std::size_t optimizer,
+                 const AnyParameter& parameter, OptimizerSlot* slot) {
+    const Index steps = saved_steps(all_steps.value(parts_.name(parameter), nlohmann::json(0U)),
+                                    file_, "the count of steps of " + parts_.name(parameter));
+    changes_.emplace_back([slot, steps] {
+      slot->steps = steps;
+      for (OptimizerSlot::State& state : slot->states) state.array = {};
+    });
+    if (steps == 0) return;
+    const ArrayType* type = &state_of(parameter).gradient.type();
+    for (std::size_t saved = 0; const std::size_t position : enabled_states(*slot)) {
+      OptimizerSlot::State* state = &slot->states[position];
+      const std::string name = parts_.state_name(optimizer, saved++, parameter);
+      // A parameter that differs is reported once.
+      if (differences_.empty()) {
+        expect(name, slot->shape_of(*state, parameter.shape()), *type);
+        if (!differences_.empty()) {
+          differences_ +=
+              join(" (the state '", state->declared.name, "' of ", slot->rule->name, ')');
+        }
+      }
+      changes_.emplace_back(
+          [this, state, name, type] { state->array = read(name, *type, MemoryKind::optimizer); });
     }
   }
 
@@ -159,7 +181,7 @@ class Restoration {
     const Index calm_steps = saved_steps(saved.at("calm_steps"), file_, "calm_steps");
     changes_.emplace_back([&scaler, scale, calm_steps] {
       Resumption::scale(scaler) = scale;
-      Resumption::calm_steps(scaler) = calm_steps;
+      Resumption::growth_tracker(scaler) = calm_steps;
     });
   }
 
@@ -178,7 +200,8 @@ class Restoration {
     return by_rank;
   }
 
-  /// On another number of ranks, each keeps its stream and goes on past all earlier draws.
+  /// If the number of ranks has changed, each rank keeps its stream of random numbers, and skips as
+  /// many draws as any rank had made.
   void plan_generators(const std::vector<std::vector<GeneratorState>>& by_rank) {
     const std::size_t count = parts_.generators.size();
     if (by_rank.empty()) return differ("it has no generators");
@@ -204,16 +227,16 @@ class Restoration {
   }
 
   void plan_buckets(const nlohmann::json& saved, dist::DataParallel& parallel) {
-    BucketLayout history = Resumption::bucket_layout(parallel);
-    for (std::size_t k = 0; k < history.in_bucket.size(); ++k) {
+    BucketLayout layout = Resumption::bucket_layout(parallel);
+    for (std::size_t k = 0; k < layout.in_bucket.size(); ++k) {
       const auto found = saved.find(parts_.name(Resumption::parameters(parallel)[k]));
       if (found == saved.end()) continue;
-      history.ready_order[k] = found->at("lateness").get<double>();
-      history.in_bucket[k] = found->at("housed").get<bool>();
+      layout.ready_order[k] = found->at("lateness").get<double>();
+      layout.in_bucket[k] = found->at("housed").get<bool>();
     }
-    changes_.emplace_back([&parallel, history] {
+    changes_.emplace_back([&parallel, layout] {
       parallel.discard_step();
-      Resumption::restore_bucket_layout(parallel, history);
+      Resumption::restore_bucket_layout(parallel, layout);
     });
   }
 

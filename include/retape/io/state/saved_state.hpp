@@ -1,96 +1,35 @@
 // Reads what save_state wrote.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
+#include <nlohmann/json.hpp>
+
 #include <filesystem>
-#include <string>
-#include <string_view>
 
-#include "retape/io/state/restoration.hpp"
+#include "retape/io/safetensors.hpp"
+#include "retape/io/state/training_state.hpp"
 
-namespace retape {
+namespace retape::io {
 
-namespace io {
-/// A save that is missing, cut short or changed. An older one may still be good.
+/// The error for a save that is missing, cut short or changed. An older save may still be good.
 class DamagedSave : public Error {
  public:
   using Error::Error;
 };
-}  // namespace io
-
-namespace detail {
-
-inline void check_seal(const std::filesystem::path& path) {
-  const MappedFile file(path, "SavedState");
-  std::uint32_t checksum = 0;
-  require(file.text().size() > sizeof checksum, "SavedState", path.string(), ": it is cut short");
-  const std::string_view body = file.text().substr(0, file.text().size() - sizeof checksum);
-  std::memcpy(&checksum, body.data() + body.size(), sizeof checksum);
-  require(crc32_of(body) == checksum, "SavedState", path.string(),
-          ": it is cut short or changed, since its checksum does not match its bytes");
-}
-
-/// Every version ends in the same checksum, so that a newer save is not taken for a damaged one.
-inline io::Safetensors open_sealed(const std::filesystem::path& path) try {
-  check_seal(path);
-  return io::Safetensors(path);
-} catch (const FileUnavailable&) {
-  throw;
-} catch (const Error& error) {
-  throw io::DamagedSave(error.what());
-}
-
-}  // namespace detail
-
-namespace io {
 
 /// A save whose every byte has been verified.
 class SavedState {
  public:
   /// Throws DamagedSave, or a plain Error for a save of a newer format or one that cannot be
   /// opened.
-  explicit SavedState(const std::filesystem::path& folder)
-      : folder_(folder), file_(detail::open_sealed(folder / detail::state_file)) {
-    auto metadata = file_.metadata();
-    require(metadata["format"] == detail::state_format && file_.tensors().contains("checksum"),
-            "SavedState", file_.path().string(), ": it is not a training state of retape");
-    require(metadata["version"] == detail::state_version, "SavedState", file_.path().string(),
-            ": its format has version ", metadata["version"], ", but this retape reads ",
-            detail::state_version, "; use a newer release");
-    record_ = detail::parse_json(metadata["state"], "SavedState", file_.path().string());
-    require(record_.contains("notes") && record_.contains("step"), "SavedState",
-            file_.path().string(), ": its record lacks the step or the notes");
-    step_ = detail::saved_steps(record_["step"], file_, "the step");
-  }
+  explicit SavedState(const std::filesystem::path& folder);
 
   const std::filesystem::path& folder() const { return folder_; }
   Index step() const { return step_; }
   const nlohmann::json& notes() const { return record_["notes"]; }
 
-  /// If the save does not fit, it throws with every difference and changes nothing. The number of
-  /// ranks, the device and the precision may differ.
-  void restore(const TrainingState& state) const {
-    const detail::OutsideBudget weights;
-    const detail::StateParts parts(state);
-    dist::fail_together(parts.world, [&] {
-      std::uint64_t checksum = 0;
-      for (const std::byte byte : file_.tensors().at("checksum").bytes) {
-        checksum = checksum * 256 + static_cast<std::uint8_t>(byte);
-      }
-      detail::require_agreement(
-          detail::group_of(parts.world), "SavedState",
-          {detail::join("the save of step ", step(), " with checksum ", checksum)});
-      try {
-        const detail::Restoration restoration(file_, record_, state, parts);
-        dist::barrier(parts.world);
-        restoration.apply();
-      } catch (const nlohmann::json::exception& error) {
-        detail::fail("SavedState", file_.path().string(),
-                     ": its record is malformed: ", error.what());
-      }
-    });
-  }
+  /// If the save does not fit the run, this throws with every difference and changes nothing. The
+  /// number of ranks, the device and the precision may differ.
+  void restore(const TrainingState& state) const;
 
  private:
   std::filesystem::path folder_;
@@ -99,5 +38,8 @@ class SavedState {
   Index step_ = 0;
 };
 
-}  // namespace io
-}  // namespace retape
+}  // namespace retape::io
+
+#ifndef RETAPE_COMPILED
+#include "retape/io/state/saved_state.ipp"
+#endif
