@@ -159,7 +159,7 @@ TEST_CASE_FIXTURE(Files, "each key of COCO's JSON that changes a result is honou
            {box(R"("iscrowd": "1")"), R"([0]: iscrowd is "1", not 0 or 1)"},
            {box(R"("iscrowd": 2)"), "[0]: iscrowd is 2"},
            {box(R"("area": [12])"), "[0]: area is [12], not a number"},
-           {box(R"("id": 4)") + "," + box(R"("id": 4)"), "[1]: its id is taken"},
+           {box(R"("id": 4)") + "," + box(R"("id": 4)"), "[1]: an earlier entry has the same id"},
            {"[" + box(R"("id": 4)") + "]", "annotations[0]: it is not an object"},
            {R"(], "annotations": [)", R"(it has "annotations" twice)"}}) {
     CHECK_THROWS_WITH(coco(entries), Contains(message));

@@ -142,7 +142,7 @@ TEST_CASE_FIXTURE(Pair, "ranks must agree on their parameters and settings") {
   CHECK_THROWS_WITH(dist::DataParallel(world, all()), Contains("belongs to another DataParallel"));
   if (world.size() > 1) {
     CHECK_THROWS_WITH(parallel.backward(last ? only_a() : both()),
-                      Contains("is missing from this backward pass, but is in that of rank 0"));
+                      Contains("is missing from this backward pass, but is in the pass of rank 0"));
     rt::nn::zero_grad(all());
     b.requires_grad_(!last);
     CHECK_THROWS_WITH(parallel.backward(both()), Contains("parameter 'b' is frozen on rank"));
@@ -177,7 +177,7 @@ TEST_CASE("the reducer never touches a device's memory from the host") {
   CHECK(remote.grad().to_vector()[0] == doctest::Approx(world.size()).epsilon(1e-12));
 
   CHECK_THROWS_WITH(dist::mpi_world().communicator().broadcast({.device = Remote::name}, 0),
-                    Contains("it moves host memory"));
+                    Contains("MPI moves only host memory"));
 }
 
 }  // namespace data_parallel_test

@@ -48,7 +48,7 @@ inline nlohmann::json parse_counting_kept(std::string_view text, std::string_vie
     if (event == Event::object_end) {
       require(level.entries <= max_json_kept_entries, op, where,
               ": the JSON has a list of more than ", max_json_kept_entries,
-              " entries where none is expected");
+              " entries where no long list is expected");
       if (!keep) {
         --level.entries;
         values = level.values_before_last;

@@ -123,14 +123,18 @@ class CocoReader {
   void take_image(const Json& entry) {
     std::string name = text(entry, "file_name");
     std::ranges::replace(name, '\\', '/');
-    if (!places_.emplace(id(entry, "id"), result_.images.size()).second) refuse("its id is taken");
+    if (!places_.emplace(id(entry, "id"), result_.images.size()).second) {
+      refuse("an earlier entry has the same id");
+    }
     result_.images.push_back(
         {id(entry, "id"), name,
          stated_size(number(entry, "height").value_or(0), number(entry, "width").value_or(0))});
   }
 
   void take_category(const Json& entry) {
-    if (!names_.emplace(id(entry, "id"), text(entry, "name")).second) refuse("its id is taken");
+    if (!names_.emplace(id(entry, "id"), text(entry, "name")).second) {
+      refuse("an earlier entry has the same id");
+    }
   }
 
   void take_annotation(const Json& entry) {
@@ -140,7 +144,8 @@ class CocoReader {
     if (!entry.contains("bbox") && !entry.contains("category_id")) return;
     if (!entry.value("id", Json()).is_null() && !box_ids_.insert(id(entry, "id")).second) {
       refuse(
-          "its id is taken, so pycocotools would see one box twice; number the annotations anew");
+          "an earlier entry has the same id, so pycocotools would see one box twice; give each "
+          "annotation its own id");
     }
     const auto is_box = [](const Json& x) {
       return x.is_array() && x.size() == 4 && std::ranges::all_of(x, [](const Json& edge) {

@@ -170,7 +170,7 @@ class ClassSections {
   using Json = nlohmann::json;
 
   const NamedToken& role(const std::string& key) const {
-    if (!roles_.contains(key)) settings_[key].refuse("this class of tokenizer needs the token");
+    if (!roles_.contains(key)) settings_[key].refuse("the tokenizer's class needs this token");
     return roles_.at(key);
   }
 

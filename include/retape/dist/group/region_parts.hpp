@@ -23,7 +23,7 @@ inline void* address_in(const dist::Communicator::Region& region, std::size_t el
 inline void check_counts(const dist::Communicator::Region& region,
                          std::span<const std::size_t> counts, int ranks) {
   require(std::ssize(counts) == ranks && std::reduce(counts.begin(), counts.end()) == region.count,
-          "Communicator", "it needs one count per rank, and they must add up to the region's");
+          "Communicator", "counts must have one entry per rank, and add up to the region's count");
 }
 
 inline std::vector<dist::Communicator::Region> parts_of(const dist::Communicator::Region& region,

@@ -139,8 +139,9 @@ class MpiCommunicator final : public dist::Communicator {
   }
 
   Work& open(const Region& region) {
-    require(region.device == Cpu::name, "mpi_world", "it moves host memory, not that of ",
-            region.device);
+    require(region.device == Cpu::name, "mpi_world",
+            "MPI moves only host memory, but this tensor is on ", region.device,
+            "; for GPUs, use nccl_world");
     require_mpi_thread();
     return in_flight_[++last_ticket_];
   }

@@ -152,7 +152,7 @@ class NcclCommunicator final : public dist::Communicator {
   Ticket launch(std::string_view name, const Region& region, const Call& call) {
     require(!closed_, "nccl_world", "NCCL has been finalised");
     require(region.device == Cuda::name || region.device == Cpu::name, "nccl_world",
-            "it cannot move memory of ", region.device);
+            "NCCL moves only host and CUDA memory, but this tensor is on ", region.device);
     const Ticket ticket = ++last_ticket_;
     if (region.count == 0) return ticket;
     try {

@@ -27,7 +27,7 @@ namespace retape::detail {
   } catch (const dist::GroupError& error) {
     group.communicator().abort(error.what());
   }
-  group.abort("it left before the others");
+  group.abort("it exited while other ranks were still running");
 }
 
 inline void shut_down_nccl(int status, void* world) {

@@ -83,8 +83,8 @@ namespace retape::detail {
 RETAPE_INLINE Variable all_gather(const dist::World& world, Variable x) {
   Group& group = group_of(world);
   group.sharing_failure([&] {
-    require(x.shape().rank() > 0, "all_gather", "it joins tensors along dim 0, which shape ",
-            x.shape(), " does not have");
+    require(x.shape().rank() > 0, "all_gather", "tensors are joined along dim 0, but shape ",
+            x.shape(), " has no dimensions");
   });
   if (!grad_enabled) x = {x.array, {}, {}};
   if (group.size() == 1) return x;
@@ -116,7 +116,7 @@ RETAPE_INLINE Variable all_gather(const dist::World& world, Variable x) {
   };
   if (budgeted) {  // a failed allocation must reach the other ranks before they start
     group.sharing_failure(allocate);
-    group.exchange("room for an all_gather");
+    group.exchange("the allocation of an all_gather's result");
   } else {
     group.transfer(allocate);
   }

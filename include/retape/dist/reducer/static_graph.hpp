@@ -52,7 +52,7 @@ class StaticGraph {
       if (packets[rank].empty() || packets[rank] == *model) continue;
       group.refuse(join("rank ", rank, ": static_graph: ",
                         difference(unpacked<Order>(packets[rank]), expected,
-                                   join("that of rank ", model - packets.begin()))));
+                                   join("the pass of rank ", model - packets.begin()))));
     }
     first_ = expected;
     agreed_ = true;
