@@ -1,4 +1,6 @@
 // The input is a tokenizer.json, a zero byte and a text.
+#include <nlohmann/json.hpp>
+
 #include <fstream>
 
 #include <retape/data/tokenizer.hpp>
