@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include <retape/io/state/save_state.hpp>
 #include <retape/io/state/saved_state.hpp>
 #include <retape/retape.hpp>
 
