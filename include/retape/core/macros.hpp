@@ -15,6 +15,7 @@
 /// Marks a definition in a .ipp file. By default each header includes its .ipp file, and the
 /// function is inline. With RETAPE_COMPILED, the target retape::compiled holds the one definition.
 /// In neither mode is the body copied into users' code, where it would be optimised once per call.
+/// GCC rejects this attribute on `= default`, so such a function is written with `{}`.
 #ifdef RETAPE_COMPILED
 #define RETAPE_INLINE
 #else

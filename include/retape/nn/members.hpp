@@ -163,7 +163,7 @@ struct MemberVisitor {
 /// Everything that a walk has found in a module, in the order of `visit`.
 struct Members {
   Members();
-  Members(Members&&) noexcept;
+  Members(Members&&) noexcept = default;
   ~Members();
 
   std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters;

@@ -11,9 +11,8 @@ RETAPE_INLINE std::string child_path(const std::string& path, std::string_view n
   return path + (path.empty() || name.empty() ? "" : ".") + std::string(name);
 }
 
-RETAPE_INLINE Members::Members() = default;
-RETAPE_INLINE Members::Members(Members&&) noexcept = default;
-RETAPE_INLINE Members::~Members() = default;
+RETAPE_INLINE Members::Members() {}
+RETAPE_INLINE Members::~Members() {}
 
 RETAPE_INLINE void Members::add(const std::string& path, OwnedState& parameter) {
   if (!parameter.get()) return other_fields.push_back({path, parameter.field(), false});

@@ -12,7 +12,7 @@ RETAPE_INLINE ExpressionState::ExpressionState(const Shape& shape, std::vector<O
   result.array.layout.shape = shape;
 }
 
-RETAPE_INLINE ExpressionState::~ExpressionState() = default;
+RETAPE_INLINE ExpressionState::~ExpressionState() {}
 
 RETAPE_INLINE void ExpressionState::evaluate(std::unique_ptr<const Operation> operation,
                                              const ArrayType& type) {

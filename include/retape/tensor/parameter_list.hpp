@@ -81,10 +81,10 @@ struct NamedField {
 class ParameterList {
  public:
   ParameterList();
-  ParameterList(const ParameterList&);
-  ParameterList(ParameterList&&) noexcept;
-  ParameterList& operator=(const ParameterList&);
-  ParameterList& operator=(ParameterList&&) noexcept;
+  ParameterList(const ParameterList&) = default;
+  ParameterList(ParameterList&&) noexcept = default;
+  ParameterList& operator=(const ParameterList&) = default;
+  ParameterList& operator=(ParameterList&&) noexcept = default;
   ~ParameterList();
   ParameterList(std::initializer_list<AnyParameter> parameters);
 

@@ -21,12 +21,8 @@ RETAPE_INLINE AnyParameter::AnyParameter(std::shared_ptr<detail::ParameterState>
   state_->account_for();
 }
 
-RETAPE_INLINE ParameterList::ParameterList() = default;
-RETAPE_INLINE ParameterList::ParameterList(const ParameterList&) = default;
-RETAPE_INLINE ParameterList::ParameterList(ParameterList&&) noexcept = default;
-RETAPE_INLINE ParameterList& ParameterList::operator=(const ParameterList&) = default;
-RETAPE_INLINE ParameterList& ParameterList::operator=(ParameterList&&) noexcept = default;
-RETAPE_INLINE ParameterList::~ParameterList() = default;
+RETAPE_INLINE ParameterList::ParameterList() {}
+RETAPE_INLINE ParameterList::~ParameterList() {}
 
 RETAPE_INLINE ParameterList::ParameterList(std::initializer_list<AnyParameter> parameters) {
   for (const AnyParameter& parameter : parameters) push_back(parameter);
