@@ -15,7 +15,8 @@ function(retape_add_compiled_library)
 endfunction()
 
 # retape_add_bodies(UNIT COMPONENT GLOB...) compiles the .ipp files that match as one file, UNIT.cpp.
-# The globs are relative to retape/, and also match in subfolders.
+# The globs are relative to retape/, and also match in subfolders. A file that an earlier unit has
+# taken is left out.
 function(retape_add_bodies unit component)
   get_target_property(units retape_compiled RETAPE_UNITS)
   if(unit IN_LIST units)
@@ -25,6 +26,9 @@ function(retape_add_bodies unit component)
 
   list(TRANSFORM ARGN PREPEND "${retape_INCLUDE_DIR}/retape/" OUTPUT_VARIABLE globs)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${retape_INCLUDE_DIR}" ${globs})
+  get_property(taken TARGET retape_compiled PROPERTY RETAPE_BODIES)
+  list(REMOVE_ITEM files ${taken})
+  set_property(TARGET retape_compiled APPEND PROPERTY RETAPE_BODIES ${files})
   list(TRANSFORM files REPLACE ".+" "#include <\\0>\n")
   list(JOIN files "" includes)
   set(source "${CMAKE_BINARY_DIR}/retape_compiled/${unit}.cpp")

@@ -17,9 +17,10 @@ inline double fma_peak(retape::Index rounds) {
   using Floats = cpu::Vector<float>;
   constexpr int chains = 12;  // more than the latency times the number of units
   const int threads = retape::get_num_threads();
-  cpu::parallel_for(threads, cpu::parallel_grain, [](retape::Index /*thread*/) {});  // wakes them
+  retape::parallel_for(threads, cpu::parallel_grain,
+                       [](retape::Index /*thread*/) {});  // wakes them
   const double seconds = seconds_of([=] {
-    cpu::parallel_for(threads, cpu::parallel_grain, [=](retape::Index /*thread*/) {
+    retape::parallel_for(threads, cpu::parallel_grain, [=](retape::Index /*thread*/) {
       const volatile float unknown = 0.5F;
       const Floats factor = Floats{} + unknown;
       Floats sums[chains];  // NOLINT(*-avoid-c-arrays): std::array would drop the vector attribute
@@ -51,7 +52,7 @@ class MemoryPass {
   void operator()() const {
     namespace cpu = retape::detail::cpu;
     float* const memory = memory_.data();
-    cpu::parallel_for(
+    retape::parallel_for(
         chunks_, chunk + read_each_, [=, chunks = chunks_, each = read_each_](retape::Index k) {
           float* to = memory + k * chunk;
           const float* from = memory + chunks * chunk + k * each;
@@ -65,7 +66,7 @@ class MemoryPass {
 
   retape::Index chunks_;
   retape::Index read_each_;
-  retape::detail::cpu::Scratch<float> memory_;
+  retape::Scratch<float> memory_;
 };
 
 }  // namespace bench

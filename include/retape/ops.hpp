@@ -22,3 +22,7 @@
 #include "retape/ops/statistics.hpp"
 #include "retape/ops/views.hpp"
 #include "retape/tensor.hpp"
+
+#ifdef RETAPE_COMPILED
+#include "retape/ops/instances.hpp"
+#endif

@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <optional>
 #include <ostream>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -169,6 +170,8 @@ struct Whole {
     are<Ids>(pass.input<Index>(1));
     are<float*>(pass.output(), pass.output(0));
     are<Index*>(pass.output<Index>(1));
+    are<const float*>(pass.input_data(0));
+    are<const Index*>(pass.input_data<Index>(1));
     are<void*>(pass.workspace());
   }
 
@@ -182,8 +185,23 @@ struct Whole {
     are<float*>(pass.input_grad(0), pass.input_grad<float>(0));
     are<void*>(pass.workspace());
     pass.add_input_grad(0, pass.output_grad());
+    are<const float*>(pass.input_data(0), pass.output_data());
+    are<const Index*>(pass.input_data<Index>(1), pass.output_data<Index>(1));
+    are<float*>(pass.input_grad_accumulator(0), pass.input_grad_accumulator<rt::bf16>(0));
   }
 };
+
+void kernels() {
+  const rt::Scratch<float> scratch(4);
+  are<float*>(scratch.data(), rt::Scratch<float, rt::Cpu>(4).data());
+  const auto task = [](Index /*task*/) {};
+  rt::parallel_for(4, 1, task);
+  rt::parallel_chunks(4, [](Index /*first*/, Index /*count*/) {});
+  rt::parallel_for_with_scratch<float>(4, 1, 8, [](Index /*task*/, std::span<float> /*own*/) {});
+  rt::for_each_index<rt::Cpu>("name", 4, 1, task);
+  static_assert(rt::ParallelBody<decltype(task), Index> && rt::IndexTask<decltype(task)> &&
+                rt::ScratchElement<float>);
+}
 
 static_assert(rt::OpFor<Copy, float> && rt::OpFor<Whole, float, rt::Cpu> && !rt::OpFor<int, float>);
 static_assert(std::same_as<rt::Output<float>::value_type, float>);

@@ -30,6 +30,24 @@ void tensors(const Tensor& x) {
   are<Tensor>(doubled.to<rt::Cpu>());
 }
 
+__global__ void kernel(float* /*out*/, Index /*count*/) {}
+
+struct Task {
+  RETAPE_HOST_DEVICE void operator()(Index /*index*/) const {}
+};
+
+void launches() {
+  const rt::Scratch<float, rt::Cuda> scratch(4);
+  const cuda::Geometry geometry{
+      .blocks = 1, .threads = 32, .threads_y = 1, .shared_bytes = 0, .blocks_y = 1};
+  are<cuda::Geometry>(cuda::thread_per_index(4));
+  are<Index>(cuda::multiprocessor_count());
+  cuda::launch("name", kernel, geometry, scratch.data(), 4);
+  cuda::launch_each("name", 4, Task{});
+  rt::for_each_index<rt::Cuda>("name", 4, 1, Task{});
+  cuda::check(cudaSuccess, "call");
+}
+
 void worlds() {
   are<rt::dist::World>(rt::dist::nccl_world(),
                        rt::dist::nccl_world({.timeout = std::chrono::minutes(1)}));

@@ -16,7 +16,7 @@ TEST_CASE("every task runs once, on any number of threads") {
     for (const retape::Index tasks : {0, 1, 2, 65, 10'007}) {
       for (const retape::Index work : {1, 100, 1'000'000}) {
         std::vector<std::atomic<int>> runs(tasks);
-        retape::detail::cpu::parallel_for(tasks, work, [&](retape::Index task) { ++runs[task]; });
+        retape::parallel_for(tasks, work, [&](retape::Index task) { ++runs[task]; });
         CHECK(std::ranges::count(runs, 1, [](const auto& n) { return n.load(); }) == tasks);
       }
     }

@@ -1,5 +1,5 @@
 // Stands in for cuDNN's attention in emulated programs, so that what leads up to it is run. It
-// holds callers to fused_attention.hpp, and reads and writes nothing beyond a sequence's length.
+// holds callers to attention/fused.hpp, and reads and writes nothing beyond a sequence's length.
 #include <emulator.hpp>
 
 #include <algorithm>

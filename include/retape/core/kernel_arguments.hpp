@@ -38,7 +38,7 @@ struct NormResidual {
   T* sum = nullptr;
 };
 
-/// Gradients to write. Each may be null.
+/// The gradients that a norm's backward writes. Each may be null.
 template <class T>
 struct NormGradients {
   T* input;
@@ -72,7 +72,8 @@ struct AttentionArguments {
   DropoutMask dropout;  ///< over [batch, heads, queries, keys]
 };
 
-/// The first three are contiguous and overwritten; the bias's is added to. Each may be null.
+/// Attention's backward overwrites the first three gradients, which are contiguous, and adds to
+/// the bias's. Each may be null.
 template <class T>
 struct AttentionGradients {
   T* query;

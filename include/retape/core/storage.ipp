@@ -1,6 +1,7 @@
 #pragma once
 
 #include "retape/core/storage.hpp"
+#include "retape/core/task_thread.hpp"
 
 namespace retape::detail {
 
@@ -26,6 +27,8 @@ RETAPE_INLINE CachingAllocator& Storage::source_for(CachingAllocator& allocator)
 }
 
 RETAPE_INLINE void* Storage::obtain() const {
+  refuse_inside_task("allocate a tensor or Scratch",
+                     "allocate before the loop, or use parallel_for_with_scratch");
   AllocationGuard* const guard = rehearsing() ? nullptr : allocation_guard;
   const bool activation = claim_.kind == MemoryKind::activation;
   if (guard != nullptr) {

@@ -1,8 +1,13 @@
+// The CPU's backend, joined from its families of kernels. core/backend_contract.hpp says what each
+// function does.
 #pragma once
+
+#ifdef __CUDACC__
+#error "nvcc strips Eigen of its SIMD: include retape/cuda.hpp here, and retape.hpp in .cpp files"
+#endif
 
 #include "retape/core/device.hpp"
 #include "retape/cpu/attention.hpp"
-#include "retape/cpu/cells.hpp"
 #include "retape/cpu/convolution.hpp"
 #include "retape/cpu/elementwise.hpp"
 #include "retape/cpu/indexing.hpp"
@@ -17,11 +22,9 @@
 
 namespace retape::detail {
 
-/// The public functions of these families are the whole interface that a backend implements.
 template <>
 struct Backend<Cpu> : StorageBackend<Cpu>,
                       cpu::Attention,
-                      cpu::Cells,
                       cpu::Convolution,
                       cpu::Elementwise,
                       cpu::Indexing,

@@ -1,3 +1,4 @@
+// The CPU's loops over functors that both devices run.
 #pragma once
 
 #include <string_view>
@@ -7,8 +8,12 @@
 namespace retape::detail::cpu {
 
 struct Cells {
-  /// Has `task.run<n>(outer, place, inner)` compute every cell of `grid`, n neighbours along the
-  /// inner axis at a time.
+  template <class Task>
+  static void each_index(std::string_view /*name*/, Index count, Index work_each,
+                         const Task& task) {
+    parallel_for(count, work_each, task);
+  }
+
   template <class Task>
   static void each_cell(std::string_view /*name*/, const AxisSplit& grid, const Task& task) {
     if (grid.size == 0) return;

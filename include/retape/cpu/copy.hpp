@@ -1,10 +1,11 @@
-// Moving elements between strided tensors and contiguous runs, with conversion.
+// The CPU's copies between strided tensors and contiguous runs, with conversion.
 #pragma once
 
 #include <algorithm>
 #include <array>
 
 #include "retape/core/dtype.hpp"
+#include "retape/core/instances.hpp"
 #include "retape/core/layout.hpp"
 #include "retape/cpu/threads.hpp"
 
@@ -89,6 +90,16 @@ template <bool add, class C, class To>
   });
 }
 
+template <bool add, class From, class To>
+[[gnu::noinline]] void copy_or_add(const Strided<const From>& from, const Strided<To>& to) {
+  const Strided<const void> source{from.data, from.layout.collapsed()};
+  const Strided<To> target{to.data, to.layout.collapsed()};
+  parallel_chunks(to.layout.shape.numel(), [&](Index first, Index count) {
+    alignas(64) std::array<From, chunk_size> buffer;
+    write_run<add>(read_run<From>(source, first, count, buffer.data()), target, first, count);
+  });
+}
+
 struct Copying {
   template <class T>
   static void fill(const Strided<T>& target, T value) {
@@ -97,12 +108,12 @@ struct Copying {
 
   template <class From, class To>
   static void copy(const Strided<const From>& from, const Strided<To>& to) {
-    transfer<false>(from, to);
+    copy_or_add<false>(from, to);
   }
 
   template <class From, class To>
   static void add(const Strided<const From>& from, const Strided<To>& to) {
-    transfer<true>(from, to);
+    copy_or_add<true>(from, to);
   }
 
   template <class T, class Counter>
@@ -110,17 +121,33 @@ struct Copying {
     if (rehearsing()) return;
     for (Index i = 0; i < count; ++i) out[i] = convert<T>(start + static_cast<Counter>(i) * step);
   }
-
- private:
-  template <bool add, class From, class To>
-  static void transfer(const Strided<const From>& from, const Strided<To>& to) {
-    const Strided<const void> source{from.data, from.layout.collapsed()};
-    const Strided<To> target{to.data, to.layout.collapsed()};
-    parallel_chunks(to.layout.shape.numel(), [&](Index first, Index count) {
-      alignas(64) std::array<From, chunk_size> buffer;
-      write_run<add>(read_run<From>(source, first, count, buffer.data()), target, first, count);
-    });
-  }
 };
+
+// retape::compiled holds these instances. A file that needs another compiles it itself.
+#define RETAPE_COPIES_OF(MARK, T) \
+  MARK(read_run<T, Wide<T>>)      \
+  MARK(copy_or_add<false, T, T>)  \
+  MARK(copy_or_add<true, T, T>)
+#define RETAPE_CONVERSIONS_OF(MARK, T) \
+  MARK(copy_or_add<false, T, float>)   \
+  MARK(copy_or_add<true, T, float>)    \
+  MARK(copy_or_add<false, float, T>)   \
+  MARK(copy_or_add<true, float, T>)
+#define RETAPE_COPY_KERNELS(MARK)                   \
+  RETAPE_FOR_FLOATING_TYPES(RETAPE_COPIES_OF, MARK) \
+  RETAPE_CONVERSIONS_OF(MARK, bf16)                 \
+  RETAPE_CONVERSIONS_OF(MARK, fp16)                 \
+  MARK(read_run<Index, Index>)                      \
+  MARK(read_run<bool, bool>)                        \
+  MARK(read_run<bool, float>)                       \
+  MARK(read_run<bool, Index>)                       \
+  MARK(copy_or_add<false, Index, Index>)            \
+  MARK(copy_or_add<false, bool, bool>)              \
+  MARK(copy_or_add<false, bool, Index>)             \
+  MARK(copy_or_add<false, bool, float>)
+
+#ifdef RETAPE_COMPILED
+RETAPE_COPY_KERNELS(RETAPE_EXTERN)
+#endif
 
 }  // namespace retape::detail::cpu

@@ -8,11 +8,12 @@
 #include <span>
 #include <utility>
 
+#include "retape/core/instances.hpp"
 #include "retape/cpu/copy.hpp"
 
 namespace retape::detail::cpu {
 
-/// A formula's leaves and the incoming gradient.
+/// A loop reads at most so many arrays: a formula's leaves and the incoming gradient.
 inline constexpr std::size_t max_streams = 17;
 
 template <class C>
@@ -98,7 +99,6 @@ template <class Formula, class C, std::size_t... leaf>
 }
 
 struct Elementwise {
-  /// Leaves hold T, or bool where `Formula::masks` says so, and are broadcast to the output.
   template <class T, class Formula, std::size_t n, class Out>
   static void map(const Formula& formula, const std::array<Strided<const void>, n>& leaves,
                   const Strided<Out>& out) {
@@ -110,8 +110,6 @@ struct Elementwise {
     }(std::make_index_sequence<n>{});
   }
 
-  /// Writes each leaf's gradient, at the output's shape, to its target unless that is null. The
-  /// targets hold T, or the wide type if they have a bit in `wide`.
   template <class T, class Formula, std::size_t n>
   static void map_backward(const Formula& formula, const std::array<Strided<const void>, n>& leaves,
                            const Strided<const T>& gradient, const std::array<void*, n>& targets,
@@ -133,5 +131,17 @@ struct Elementwise {
     return {{source.data, source.layout.collapsed()}, &read_run<Stored, Wide<T>>};
   }
 };
+
+// retape::compiled holds these instances. A file that needs another compiles it itself.
+#define RETAPE_CHUNKS_OF(MARK, T) MARK(run_chunks<Wide<T>, T>)
+#define RETAPE_ELEMENTWISE_KERNELS(MARK)            \
+  RETAPE_FOR_FLOATING_TYPES(RETAPE_CHUNKS_OF, MARK) \
+  MARK(run_chunks<float, bool>)                     \
+  MARK(run_chunks<Index, Index>)                    \
+  MARK(run_chunks<Index, bool>)
+
+#ifdef RETAPE_COMPILED
+RETAPE_ELEMENTWISE_KERNELS(RETAPE_EXTERN)
+#endif
 
 }  // namespace retape::detail::cpu

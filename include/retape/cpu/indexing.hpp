@@ -7,64 +7,36 @@
 #include <optional>
 
 #include "retape/core/dtype.hpp"
-#include "retape/cpu/memory.hpp"
 #include "retape/cpu/threads.hpp"
 
 namespace retape::detail::cpu {
 
-/// The indices that occur too often for a plain sum, as a token type's does. Each gets a slot.
-class FrequentRows {
- public:
-  FrequentRows(Index rows, Index count, const Index* indices)
-      : capacity_(std::min(rows, count / (longest_plain_sum + 1))),
-        slots_(capacity_ > 0 ? rows : 0),
-        indices_(capacity_) {
-    if (capacity_ == 0 || rehearsing()) return;
-    Index* const counts = slots_.data();
-    std::fill_n(counts, rows, 0);
-    for (Index j = 0; j < count; ++j) ++counts[indices[j]];
-    for (Index row = 0; row < rows; ++row) {
-      const bool frequent = counts[row] > longest_plain_sum;
-      slots_.data()[row] = frequent ? size_ : -1;
-      if (frequent) indices_.data()[size_++] = row;
+template <class Pair>
+void for_each_pair(AxisSplit split, Index count, const Index* indices, const Pair& pair) {
+  constexpr Index strip = 4 * lanes;
+  const Index strips = ceil_div(split.inner, strip);
+  parallel_for(split.outer * strips, count * std::min(strip, split.inner), [=](Index task) {
+    const Index outer = task / strips;
+    const Index first = task % strips * strip;
+    for (Index j = 0; j < count; ++j) {
+      for (Index i = first; i < std::min(first + strip, split.inner); ++i) {
+        const Index at = (outer * count + j) * split.inner + i;
+        pair(at, (outer * split.size + indices[at]) * split.inner + i);
+      }
     }
-  }
-
-  /// The most that there can be. It depends on the shapes alone, as a rehearsal needs.
-  Index capacity() const { return capacity_; }
-  Index size() const { return size_; }
-  /// It is -1 for any other index. Only for a `size()` above 0.
-  Index slot_of(Index index) const { return slots_.data()[index]; }
-  Index index_in(Index slot) const { return indices_.data()[slot]; }
-
- private:
-  Index capacity_;
-  Index size_ = 0;
-  Scratch<Index> slots_;
-  Scratch<Index> indices_;
-};
+  });
+}
 
 struct Indexing {
-  /// Calls `refuse`, which throws, with the first index outside [0, limit) that is not `ignored`.
   static void check_indices(const Index* indices, Index count, Index limit,
-                            std::optional<Index> ignored,
-                            const std::function<void(Index)>& refuse) {
-    if (rehearsing()) return;
-    for (Index i = 0; i < count; ++i) {
-      if ((indices[i] < 0 || indices[i] >= limit) && indices[i] != ignored) refuse(indices[i]);
-    }
-  }
-
-  /// Throws what `check_indices` has put off: here nothing.
+                            std::optional<Index> ignored, const std::function<void(Index)>& refuse);
   static void settle_checks() {}
 
-  /// out[o, j, i] = x[o, indices[o, j, i], i], for j below `count`.
   template <class T>
   static void gather(AxisSplit split, Index count, const T* x, const Index* indices, T* out) {
     for_each_pair(split, count, indices, [=](Index at, Index place) { out[at] = x[place]; });
   }
 
-  /// out[o, indices[o, j, i], i] = source[o, j, i], or += .
   template <bool add, class T, class Out>
   static void scatter(AxisSplit split, Index count, const T* source, const Index* indices,
                       Out* out) {
@@ -77,7 +49,6 @@ struct Indexing {
     });
   }
 
-  /// out[o, j, :] = x[o, indices[j], :]
   template <class T>
   static void select_rows(AxisSplit split, Index count, const T* x, const Index* indices, T* out) {
     parallel_for(split.outer * count, split.inner, [=](Index row) {
@@ -86,66 +57,13 @@ struct Indexing {
     });
   }
 
-  /// out[o, indices[j], :] += source[o, j, :], unless the index is `skipped`.
   template <class T>
   static void add_rows(AxisSplit split, Index count, const T* source, const Index* indices,
-                       std::optional<Index> skipped, Wide<T>* out) {
-    using C = Wide<T>;
-    constexpr Index strip = 4 * lanes;
-    const Index strips = ceil_div(split.inner, strip);
-    const FrequentRows frequent(split.size, count, indices);
-    const Index slots = frequent.size();
-    // A frequent row is summed in `partials` for one block of indices, and the blocks in `totals`.
-    const Scratch<C> partials(split.outer * strips * frequent.capacity() * strip);
-    const Scratch<double> totals(split.outer * strips * frequent.capacity() * strip);
-    const Index block = slots > 0 ? std::max<Index>(256, slots) : count;
-    parallel_for(
-        split.outer * strips, count * strip, [=, &frequent, &partials, &totals](Index task) {
-          const Index outer = task / strips;
-          const Index column = task % strips * strip;
-          const Index width = std::min(strip, split.inner - column);
-          const T* const from = source + outer * count * split.inner + column;
-          C* const to = out + outer * split.size * split.inner + column;
-          C* const partial = partials.data() + task * slots * strip;
-          double* const total = totals.data() + task * slots * strip;
-          std::fill_n(total, slots * strip, 0.0);
-          for (Index first = 0; first < count; first += block) {
-            std::fill_n(partial, slots * strip, C{0});
-            for (Index j = first; j < std::min(first + block, count); ++j) {
-              if (indices[j] == skipped) continue;
-              const Index slot = slots > 0 ? frequent.slot_of(indices[j]) : -1;
-              add_row(from + j * split.inner, width,
-                      slot >= 0 ? partial + slot * strip : to + indices[j] * split.inner);
-            }
-            add_row(partial, slots * strip, total);
-          }
-          for (Index slot = 0; slot < slots; ++slot) {
-            add_row(total + slot * strip, width, to + frequent.index_in(slot) * split.inner);
-          }
-        });
-  }
-
- private:
-  template <class From, class To>
-  static void add_row(const From* from, Index width, To* to) {
-    for_lanes(width, [=](Index i) { to[i] += static_cast<To>(convert<Wide<From>>(from[i])); });
-  }
-
-  template <class Pair>
-  static void for_each_pair(AxisSplit split, Index count, const Index* indices, const Pair& pair) {
-    constexpr Index strip = 4 * lanes;
-    const Index strips = ceil_div(split.inner, strip);
-    parallel_for(split.outer * strips, count * std::min(strip, split.inner), [=](Index task) {
-      const Index outer = task / strips;
-      const Index first = task % strips * strip;
-      for (Index j = 0; j < count; ++j) {
-        for (Index i = first; i < std::min(first + strip, split.inner); ++i) {
-          const Index at = (outer * count + j) * split.inner + i;
-          pair(at, (outer * split.size + indices[at]) * split.inner + i);
-        }
-      }
-    });
-  }
+                       std::optional<Index> skipped, Wide<T>* out);
 };
 
 }  // namespace retape::detail::cpu
+
+#ifndef RETAPE_COMPILED
+#include "retape/cpu/indexing.ipp"
+#endif

@@ -17,7 +17,7 @@ namespace retape::detail::cpu {
 
 class OneDnnConvolution {
  public:
-  /// Null where oneDNN has nothing but its reference loops. It lasts until the next call.
+  /// Returns null where oneDNN has only its reference loops. A plan lasts until the next call.
   static const OneDnnConvolution* find(ConvPass pass, const ConvGeometry& geometry) {
     constexpr std::size_t most_plans = 1024;
     thread_local std::map<std::tuple<ConvPass, ConvGeometry, int>, OneDnnConvolution> plans;
@@ -91,7 +91,7 @@ class OneDnnConvolution {
     return {desc, engine(), const_cast<void*>(data)};  // NOLINT(*-const-cast): inputs too
   }
 
-  /// Empty if oneDNN has no such convolution.
+  /// The result is empty if oneDNN has no such convolution.
   dnnl::primitive_desc choose(const ConvGeometry& g, const Desc& weight) const {
     constexpr auto direct = dnnl::algorithm::convolution_direct;
     constexpr auto training = dnnl::prop_kind::forward_training;

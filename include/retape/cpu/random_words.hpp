@@ -1,10 +1,12 @@
-// core/philox.hpp for many blocks at once.
+// Philox, as in core/philox.hpp, for many blocks at once, and the dropout masks that it gives.
 #pragma once
 
 #include <array>
 #include <bit>
 #include <cstdint>
 
+#include "retape/core/dtype.hpp"
+#include "retape/core/math.hpp"
 #include "retape/core/philox.hpp"
 #include "retape/cpu/threads.hpp"
 #include "retape/cpu/vector.hpp"
@@ -68,5 +70,16 @@ class RandomWords {
 
   alignas(64) std::array<std::uint32_t, chunk_size + 8 * width> words_;
 };
+
+/// Applies elements [first, first + count) of a mask to at most `chunk_size` values.
+template <class T>
+void apply_dropout(const DropoutMask& mask, Index first, Index count, const T* x, T* out) {
+  using C = Wide<T>;
+  RandomWords random;
+  const std::uint32_t* words = random.generate(mask.draw, first, count);
+  for_lanes(count, [=, threshold = mask.threshold, scale = static_cast<C>(mask.scale)](Index i) {
+    out[i] = convert<T>(convert<C>(x[i]) * pick(words[i] >= threshold, scale, C{0}));
+  });
+}
 
 }  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

@@ -68,13 +68,13 @@ template <class C, class Term, class Combine>
   return result;
 }
 
-/// For a `count` that is known to be at most `longest_plain_sum`.
+/// Sums a `count` of terms that is known to be at most `longest_plain_sum`.
 template <class C, class Term>
 [[gnu::always_inline]] inline C sum_block(Index count, const Term& term) {
   return fold_lanes(count, C{0}, term, [](C a, C b) { return a + b; });
 }
 
-/// It is not inlined, since its loop over blocks would slow down the callers' short rows.
+/// This is not inlined, since its loop over blocks would slow down the callers' short rows.
 template <class C, class Term>
 [[gnu::noinline, gnu::flatten]] C sum_blocks(Index count, Term term) {
   LongSum<C> total = 0;

@@ -1,3 +1,4 @@
+// How the tasks of one parallel loop are shared among the threads.
 #pragma once
 
 #include <algorithm>

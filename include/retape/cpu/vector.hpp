@@ -50,7 +50,7 @@ template <class C>
   std::memcpy(to, &values, sizeof values);
 }
 
-/// For at least one vector. A memcpy of that size might become a call, or narrow moves.
+/// Copies at least one vector. A memcpy of that size might become a call, or narrow moves.
 template <Index count, class C>
 [[gnu::always_inline]] inline void copy_fixed(const C* from, C* to) {
   constexpr Index n = vector_size<C>;
@@ -74,7 +74,7 @@ template <class C, Index span = vector_size<C> / 2>
   }
 }
 
-/// Of `least` and a whole number of vectors, passing over NaN.
+/// The largest of `least` and a whole number of vectors. NaN is passed over.
 template <class C>
 [[gnu::always_inline]] inline C largest_of(const C* values, Index count, C least) {
   Vector<C> top = Vector<C>{} + least;
@@ -97,7 +97,7 @@ template <class C>
 #endif
 }
 
-/// a[0], b[0], a[1], b[1] and so on, of the first or the second halves.
+/// Gives a[0], b[0], a[1], b[1] and so on, from the first or the second halves of the vectors.
 template <class C, Index half>
 [[gnu::always_inline]] inline Vector<C> interleave(Vector<C> a, Vector<C> b) {
   constexpr Index n = vector_size<C>;

@@ -1,3 +1,4 @@
+// Records which of attention's paths ran, and why, so that users can see it.
 #pragma once
 
 #include <mutex>
@@ -43,8 +44,8 @@ class AttentionPaths {
 }  // namespace detail::gpu
 
 namespace cuda {
-/// For people: the paths that attention took since the last call, such as "cuDNN" or "tiled
-/// cuBLASLt (deterministic mode)". Empty if it did not run.
+/// Describes the paths that attention took since the last call, such as "cuDNN" or "tiled
+/// cuBLASLt (deterministic mode)". The text is empty if attention did not run.
 inline std::string take_attention_paths() { return detail::gpu::AttentionPaths::instance().take(); }
 }  // namespace cuda
 

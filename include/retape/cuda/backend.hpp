@@ -1,3 +1,5 @@
+// The GPU's backend, joined from its families of kernels. core/backend_contract.hpp says what each
+// function does. Here they queue their work and return.
 #pragma once
 
 #include "retape/core/device.hpp"
@@ -19,7 +21,6 @@
 
 namespace retape::detail {
 
-/// The functions of Backend<Cpu>, which documents them. They queue their work and return.
 template <>
 struct Backend<Cuda> : gpu::Attention,
                        gpu::Cells,

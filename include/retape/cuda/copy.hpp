@@ -1,3 +1,4 @@
+// Launches the kernels that fill, copy and convert strided tensors.
 #pragma once
 
 #include <algorithm>

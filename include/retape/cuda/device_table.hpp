@@ -1,3 +1,4 @@
+// The table through which one launch works on many tensors.
 #pragma once
 
 #include <span>

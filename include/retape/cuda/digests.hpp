@@ -1,3 +1,4 @@
+// The GPU's hashes of memory, by which ranks and replays compare values.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Launches the kernels of element-wise expressions.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Launches the kernels that gather and scatter by index.
 #pragma once
 
 #include <concepts>

@@ -22,7 +22,8 @@ struct ConvProblem {
   auto operator<=>(const ConvProblem&) const = default;
 };
 
-/// It runs in `cuda::stream()`. Where cuDNN has no plan, it does nothing and returns false.
+/// The convolution runs in `cuda::stream()`. Where cuDNN has no plan, it does nothing and returns
+/// false.
 inline bool (*library_convolution)(const ConvProblem& problem, const void* first,
                                    const void* second, void* result) = nullptr;
 

@@ -1,3 +1,4 @@
+// The GPU's allocator, and scratch memory on it.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -6,8 +7,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "retape/core/shape.hpp"
-#include "retape/core/storage.hpp"
+#include "retape/core/scratch.hpp"
 #include "retape/cuda/runtime.hpp"
 
 namespace retape::detail::gpu {
@@ -41,18 +41,8 @@ inline CachingAllocator& device_allocator() {
   return *instance;
 }
 
-/// An uninitialised temporary. It may go as soon as the last kernel that uses it is launched.
 template <class T>
-class Scratch {
- public:
-  explicit Scratch(Index count)
-      : storage_(device_allocator(), static_cast<std::size_t>(count) * sizeof(T)) {}
-
-  T* data() const { return static_cast<T*>(storage_.data()); }
-
- private:
-  Storage storage_;
-};
+using Scratch = retape::Scratch<T, Cuda>;
 
 inline void clear(void* data, std::size_t bytes) {
   if (bytes == 0 || rehearsing()) return;
@@ -60,3 +50,8 @@ inline void clear(void* data, std::size_t bytes) {
 }
 
 }  // namespace retape::detail::gpu
+
+template <>
+inline retape::detail::CachingAllocator& retape::detail::scratch_allocator<retape::Cuda>() {
+  return gpu::device_allocator();
+}

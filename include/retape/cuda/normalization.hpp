@@ -1,3 +1,4 @@
+// Launches the kernels of LayerNorm and RMSNorm.
 #pragma once
 
 #include <algorithm>
@@ -31,7 +32,7 @@ struct Normalization {
       const Index resident = resident_blocks(kernels::normalize_backward<n, T>, geometry);
       geometry.blocks =
           std::clamp(resident, ceil_div(geometry.blocks, longest_plain_sum), geometry.blocks);
-      const AxisSplit split{1, geometry.blocks * geometry.rows, width};
+      const AxisSplit split{1, geometry.blocks * geometry.threads_y, width};
       const Scratch<C> weight_sums(grads.weight != nullptr ? split.size * width : 0);
       const Scratch<C> bias_sums(grads.bias != nullptr ? split.size * width : 0);
       launch("norm", kernels::normalize_backward<n, T>, geometry, args, statistics, output_grad,

@@ -1,3 +1,4 @@
+// Shows ops as NVTX ranges in Nsight Systems.
 #pragma once
 
 #include <nvtx3/nvToolsExt.h>
@@ -10,7 +11,7 @@
 
 namespace retape::detail::gpu {
 
-/// Such as "backward: linear". Without a profiler attached, NVTX returns at once.
+/// Opens a range such as "backward: linear". Without a profiler attached, NVTX returns at once.
 inline void begin_nvtx_range(std::string_view name, std::string_view category) {
   std::array<char, 96> text{};
   std::size_t length = 0;

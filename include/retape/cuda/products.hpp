@@ -1,3 +1,4 @@
+// The GPU's batched matrix products, which cuBLASLt computes.
 #pragma once
 
 #include <optional>

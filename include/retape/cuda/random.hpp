@@ -1,3 +1,4 @@
+// Launches the kernels of random numbers and dropout.
 #pragma once
 
 #include "retape/cuda/walk.hpp"

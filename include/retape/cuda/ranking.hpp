@@ -1,3 +1,4 @@
+// Launches the kernels that sort and that find extremes.
 #pragma once
 
 #include <utility>

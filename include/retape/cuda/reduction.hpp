@@ -1,3 +1,4 @@
+// Launches the kernels of reductions and running sums.
 #pragma once
 
 #include <algorithm>
@@ -47,7 +48,7 @@ struct Reductions {
     const Index threads = std::min(block_size / rows, power_of_two(lines));
     const Index blocks = ceil_div(lines, threads);
     // Enough pieces to fill the GPU, and so short that their rounding errors stay small.
-    const Index filling = ceil_div(split.size, ceil_div(8 * multiprocessors(), blocks));
+    const Index filling = ceil_div(split.size, ceil_div(8 * cuda::multiprocessor_count(), blocks));
     const Index length = std::max(std::clamp(filling, rows * terms_per_thread, rows * 256),
                                   ceil_div(split.size, 65535));
     const kernels::Pieces pieces{std::max<Index>(ceil_div(split.size, length), 1), length};

@@ -45,7 +45,8 @@ struct Runtime {
   }
 };
 
-/// Starts the GPU at the first call. Never destroyed: static tensors may outlive any other object.
+/// Starts the GPU at the first call. The result is never destroyed, since static tensors may
+/// outlive any other object.
 inline const Runtime& runtime() {
   thread_local const Runtime* const current = [] {
     select_device(chosen_device);
@@ -59,7 +60,7 @@ inline const Runtime& runtime() {
 
 namespace cuda {
 
-/// 0 without a driver.
+/// The number of GPUs that this process sees, which is 0 without a driver.
 inline int device_count() {
   int count = 0;
   if (cudaGetDeviceCount(&count) == cudaSuccess) return count;

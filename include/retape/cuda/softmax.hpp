@@ -1,3 +1,4 @@
+// Launches the kernels of softmax and cross-entropy.
 #pragma once
 
 #include "retape/cuda/reduction.hpp"

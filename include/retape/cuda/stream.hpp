@@ -9,7 +9,7 @@
 
 namespace retape::detail::gpu {
 
-/// It never synchronises with the legacy default stream.
+/// A stream that never synchronises with the legacy default stream.
 class Stream {
  public:
   enum class Priority : std::uint8_t { normal, high };

@@ -39,7 +39,7 @@ struct Transfers {
   }
 
  private:
-  /// A number that starts at zero, after `compute` has worked on it.
+  /// Lets `compute` work on a number that starts at zero, and returns that number.
   template <class Number, class Compute>
   static Number result_of(const Compute& compute) {
     const Scratch<Number> on_device(1);

@@ -102,11 +102,11 @@ void launch_walk(std::string_view name, const Task& task, const Shape& shape,
   const Shape sizes = collapse(shape, operands);
   const Index packed = packed_elements(sizes, operands, n);
   if (packed > 0) {
-    launch(name, kernels::each_pack<n, Task>, thread_each(packed / n), task,
+    launch(name, kernels::each_pack<n, Task>, cuda::thread_per_index(packed / n), task,
            make_walk<Task::operands>(sizes, operands, n, 0));
   }
   if (packed < count) {
-    launch(name, kernels::each_pack<1, Task>, thread_each(count - packed), task,
+    launch(name, kernels::each_pack<1, Task>, cuda::thread_per_index(count - packed), task,
            make_walk<Task::operands>(sizes, operands, 1, packed));
   }
 }

@@ -1,3 +1,4 @@
+// Fused attention, with masks, a bias and dropout.
 #pragma once
 
 #include <cmath>
@@ -14,7 +15,8 @@ template <Floating T, DeviceTag Device = Cpu>
 struct AttentionOptions {
   /// [batch, keys]; true marks padding, which no query sees.
   Tensor<bool, Device> key_padding_mask{};
-  /// Added to the scores; broadcasts to [batch, heads, queries, keys]. -inf hides a key.
+  /// The bias is added to the scores, and broadcasts to [batch, heads, queries, keys]. -inf hides a
+  /// key.
   Tensor<T, Device> bias{};
   double dropout_p = 0;
   /// Query i sees keys 0 to i.
@@ -25,6 +27,10 @@ struct AttentionOptions {
 };
 
 namespace detail {
+
+/// `bias` and `padding` are null if they are absent.
+void check_attention(const Shape& q, const Shape& k, const Shape& v, const Shape* bias,
+                     const Shape* padding);
 
 /// Works on [batch, length, heads, width], the order in which projections write and read, so that
 /// the transposes around it move no data. Its second output is each row's softmax normaliser.
@@ -60,8 +66,8 @@ struct AttentionOp {
       gradients.bias = {
           bias_grad, layout.expanded(score_shape(pass.input_shape(query), pass.input_shape(key)))};
     }
-    Backend<Device>::attention_backward(arguments(pass), pass.output(0).data(),
-                                        pass.template output<Wide<T>>(1).data(),
+    Backend<Device>::attention_backward(arguments(pass), pass.output_data(0),
+                                        pass.template output_data<Wide<T>>(1),
                                         strided(pass.output_grad(0)), gradients);
   }
 
@@ -91,23 +97,8 @@ Tensor<T, Device> attention(const Tensor<T, Device>& query, const Tensor<T, Devi
                             const AttentionOptions<T, Device>& options) {
   using Op = AttentionOp<T, Device>;
   const Shape& q = query.shape();
-  const Shape& k = key.shape();
-  const Shape& v = value.shape();
-  require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && q.with(2, 0) == k.with(2, 0) &&
-              k.with(3, 0) == v.with(3, 0),
-          Op::name, "query ", q, ", key ", k, " and value ", v,
-          " must be [batch, heads, queries, width], [batch, heads, keys, width] and "
-          "[batch, heads, keys, value width]");
-  const Shape scores = q.with(3, k[2]);
-  if (options.bias.defined()) {
-    require(try_broadcast(options.bias.shape(), scores) == scores, Op::name, "a bias of shape ",
-            options.bias.shape(), " must broadcast to the scores' ", scores);
-  }
-  if (options.key_padding_mask.defined()) {
-    require(options.key_padding_mask.shape() == Shape{k[0], k[2]}, Op::name,
-            "a key_padding_mask of shape ", options.key_padding_mask.shape(),
-            " must be [batch, keys], here ", Shape{k[0], k[2]});
-  }
+  check_attention(q, key.shape(), value.shape(), shape_or_null(options.bias),
+                  shape_or_null(options.key_padding_mask));
 
   const Op op{options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<Index>(q[3], 1)))),
               options.is_causal, draw_dropout_mask(options.dropout_p, options.generator, Op::name)};
@@ -134,3 +125,7 @@ TensorOf<Q> scaled_dot_product_attention(
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/attention.ipp"
+#endif

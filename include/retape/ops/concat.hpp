@@ -165,7 +165,7 @@ auto stack(const Range& tensors, Index dim = 0) {
   return concat(parts, dim);
 }
 
-/// From a braced list: `concat({a, b}, -1)`.
+/// Joins a braced list: `concat({a, b}, -1)`.
 template <TensorLike X>
   requires(!std::same_as<X, Tensor<float>>)
 TensorOf<X> concat(std::initializer_list<X> tensors, Index dim = 0) {

@@ -1,6 +1,6 @@
+// Two-dimensional convolutions and their transposes.
 #pragma once
 
-#include <algorithm>
 #include <string_view>
 
 #include "retape/core/conv_geometry.hpp"
@@ -53,7 +53,7 @@ struct ConvolutionOp {
   }
 
   void forward(const Forward<T, Device>& pass) const {
-    map_images(transposed, pass.input(x).data(), pass.input(weight).data(), pass.output());
+    map_images(transposed, pass.input_data(x), pass.input_data(weight), pass.output());
     if (const Tensor<T, Device> shift = pass.input(bias); shift.defined()) {
       const Shape& shape = pass.output_shape();
       Backend<Device>::add(strided(shift.expand(shape)),
@@ -62,21 +62,21 @@ struct ConvolutionOp {
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    const Tensor<T, Device> gradient = as_matrix(pass.output_grad());
+    const Tensor<T, Device> gradient = pass.output_grad();
     if (auto* target = pass.template input_grad<Wide<T>>(bias)) {
-      Backend<Device>::template fold<Fold::sum>(split_around(gradient.shape(), 0), gradient.data(),
-                                                target);
+      Backend<Device>::template fold<Fold::sum>(split_around(gradient.shape(), 0, 3),
+                                                gradient.data(), target);
     }
     if (pass.wants(weight)) {
-      const T* first = transposed ? gradient.data() : pass.input(x).data();
-      const T* second = transposed ? pass.input(x).data() : gradient.data();
+      const T* first = transposed ? gradient.data() : pass.input_data(x);
+      const T* second = transposed ? pass.input_data(x) : gradient.data();
       auto* target = pass.template input_grad<Wide<T>>(weight);
       if (!done_without_products(ConvPass::weight_grad, first, second, target)) {
         ConvProducts<T, Device>(geometry).weight_grad(first, second, target);
       }
     }
     if (pass.wants(x)) {
-      map_images(!transposed, gradient.data(), pass.input(weight).data(), pass.input_grad(x));
+      map_images(!transposed, gradient.data(), pass.input_data(weight), pass.input_grad(x));
     }
   }
 
@@ -101,63 +101,17 @@ struct ConvolutionOp {
 };
 
 /// `given` is the input's shape as the caller has it, and `bias` is null if there is none.
-inline ConvGeometry conv_geometry(std::string_view op, bool transposed, const Shape& given,
-                                  const Shape& weight, const Shape* bias,
-                                  const ConvTranspose2dOptions& options) {
-  const auto [stride, padding, extra, groups, dilation, channels_last] = options;
-  check_window_setting(op, "the stride", stride, 1);
-  check_window_setting(op, "the padding", padding, 0);
-  check_window_setting(op, "the output_padding", extra, 0);
-  check_window_setting(op, "the dilation", dilation, 1);
-  const int channel_axis = channels_last ? 3 : 1;
-  const int height_axis = channels_last ? 1 : 2;
-  const bool fits = given.rank() == 4 && weight.rank() == 4 && groups > 0 &&
-                    groups <= std::max<Index>(weight[0], 1) && weight[0] % groups == 0 &&
-                    given[channel_axis] == (transposed ? weight[0] : weight[1] * groups);
-  require(fits, op, "an input of shape ", given, " does not fit a weight of ", weight,
-          " with groups = ", groups, "; they must be ",
-          channels_last ? "[batch, height, width, in]" : "[batch, in, height, width]", " and ",
-          transposed ? "[in, out / groups" : "[out, in / groups",
-          ", height, width], where groups divides in and out");
-  const Size2d kernel(weight[2], weight[3]);
-  check_window_setting(op, "the kernel", kernel, 1);
-  const Index channels = transposed ? weight[1] * groups : weight[0];
-  if (bias != nullptr) {
-    require(*bias == Shape{channels}, op, "a bias of shape ", *bias, " must have one element for ",
-            "each of the result's ", channels, " channels");
-  }
-
-  const Size2d from(given[height_axis], given[height_axis + 1]);
-  const auto side = [&](Index Size2d::* axis) -> Index {
-    const Index reach = dilation.*axis * (kernel.*axis - 1) + 1 - 2 * padding.*axis;
-    if (!transposed) return from.*axis < reach ? 0 : (from.*axis - reach) / stride.*axis + 1;
-    require(extra.*axis < stride.*axis, op, "the output_padding ", extra,
-            " must be less than the stride ", stride);
-    return (from.*axis - 1) * stride.*axis + reach + extra.*axis;
-  };
-  const Size2d to(side(&Size2d::height), side(&Size2d::width));
-  require(std::min({from.height, from.width, to.height, to.width}) > 0, op, "images of ", from,
-          " are too small for a kernel of ", kernel, " with padding ", padding, " and dilation ",
-          dilation);
-  return {given[0],
-          groups,
-          weight[1] * groups,
-          weight[0],
-          transposed ? to : from,
-          transposed ? from : to,
-          kernel,
-          stride,
-          padding,
-          dilation};
-}
+ConvGeometry conv_geometry(std::string_view op, bool transposed, const Shape& given,
+                           const Shape& weight, const Shape* bias,
+                           const ConvTranspose2dOptions& options);
 
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> convolution(bool transposed, const Tensor<T, Device>& x,
                               const Tensor<T, Device>& weight, const Tensor<T, Device>& bias,
                               const ConvTranspose2dOptions& options) {
   const std::string_view op = transposed ? "conv_transpose2d" : "conv2d";
-  const ConvGeometry g = conv_geometry(op, transposed, x.shape(), weight.shape(),
-                                       bias.defined() ? &bias.shape() : nullptr, options);
+  const ConvGeometry g =
+      conv_geometry(op, transposed, x.shape(), weight.shape(), shape_or_null(bias), options);
   const Tensor<T, Device> images = options.channels_last ? x : x.permute({0, 2, 3, 1});
   const bool pointwise =
       !transposed && g.groups == 1 && g.kernel == 1 && g.stride == 1 && g.padding == 0;
@@ -196,3 +150,7 @@ TensorOf<X> conv_transpose2d(const X& x, const W& weight, const B& bias = {},
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/convolution.ipp"
+#endif

@@ -1,3 +1,4 @@
+// The fused softmax cross-entropy loss.
 #pragma once
 
 #include <tuple>
@@ -9,7 +10,7 @@ namespace retape {
 
 template <Floating T, DeviceTag Device = Cpu>
 struct CrossEntropyOptions {
-  /// One factor per class. It gets no gradient.
+  /// The weight has one factor per class, and gets no gradient.
   Tensor<Wide<T>, Device> weight{};
   Index ignore_index = -100;
   /// The mean divides by the total weight of the labels that count, and is 0 if there are none.
@@ -19,7 +20,7 @@ struct CrossEntropyOptions {
 
 namespace detail {
 
-/// One loss per row, and each row's softmax normaliser. The probabilities are never stored.
+/// Gives each row's loss and softmax normaliser. The probabilities are never stored.
 template <Floating T, DeviceTag Device>
 struct CrossEntropyOp {
   using C = Wide<T>;
@@ -43,7 +44,7 @@ struct CrossEntropyOp {
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    Backend<Device>::cross_entropy_backward(arguments(pass), pass.template output<C>(1).data(),
+    Backend<Device>::cross_entropy_backward(arguments(pass), pass.template output_data<C>(1),
                                             pass.template output_grad_data<C>(0),
                                             pass.input_grad(logits));
   }
@@ -51,13 +52,59 @@ struct CrossEntropyOp {
  private:
   CrossEntropyArguments<T> arguments(const auto& pass) const {
     return {Rows::of(pass.input_shape(logits)),
-            pass.input(logits).data(),
-            pass.template input<Index>(labels).data(),
-            pass.template input<C>(weight).data(),
+            pass.input_data(logits),
+            pass.template input_data<Index>(labels),
+            pass.template input_data<C>(weight),
             ignore_index,
             label_smoothing};
   }
 };
+
+/// Writes each label's share of the mean's divisor. On a GPU, a label may still be out of range.
+template <Floating C>
+struct WeighLabels {
+  const Index* labels;
+  const C* class_weights;
+  Index classes;
+  Index ignore_index;
+  C* out;
+
+  RETAPE_HOST_DEVICE void operator()(Index i) const {
+    const Index label = labels[i];
+    if (label == ignore_index || label < 0 || label >= classes) {
+      out[i] = 0;
+    } else {
+      out[i] = class_weights != nullptr ? class_weights[label] : C{1};
+    }
+  }
+};
+
+/// Makes the mean over no labels 0.
+struct OneIfZero {
+  static constexpr std::string_view name = "one_if_zero";
+  template <class T>
+  RETAPE_HOST_DEVICE T value(T x) const {
+    return pick(x == 0, T{1}, x);
+  }
+};
+
+/// The sum of the weights of the labels that count, or 1 in place of 0.
+template <Floating C, DeviceTag Device>
+Tensor<C, Device> mean_divisor(const Tensor<Index, Device>& labels, const Tensor<C, Device>& weight,
+                               Index classes, Index ignore_index) {
+  constexpr std::string_view op = "cross_entropy";
+  const Tensor<C, Device> by_class = weight.defined() ? weight.contiguous() : weight;
+  const auto by_label = make_tensor<C, Device>({labels.numel()}, op, [&](C* out) {
+    for_each_index<Device>(
+        op, labels.numel(), 1,
+        WeighLabels<C>{labels.data(), by_class.data(), classes, ignore_index, out});
+  });
+  return elementwise(OneIfZero{}, sum(by_label));
+}
+
+/// Checks the arguments, and returns the order of axes that puts the classes last.
+Dims cross_entropy_axes(const Shape& logits, const Shape& labels, const Shape* weight,
+                        bool weight_requires_grad, double label_smoothing);
 
 template <Floating T, DeviceTag Device>
 Tensor<Wide<T>, Device> cross_entropy(const Tensor<T, Device>& logits,
@@ -65,36 +112,22 @@ Tensor<Wide<T>, Device> cross_entropy(const Tensor<T, Device>& logits,
                                       const CrossEntropyOptions<T, Device>& options) {
   using Op = CrossEntropyOp<T, Device>;
   const Shape& shape = logits.shape();
-  const int class_axis = shape.rank() > 1 ? 1 : 0;
-  Shape positions = shape;
-  if (!shape.empty()) positions.erase(class_axis);
-  require(!shape.empty() && given_labels.shape() == positions, Op::name, "logits of shape ", shape,
-          " do not fit labels of ", given_labels.shape(),
-          "; they must be [batch, classes, ...] and [batch, ...]");
-  require(options.label_smoothing >= 0 && options.label_smoothing <= 1, Op::name,
-          "label_smoothing must lie in [0, 1], but it is ", options.label_smoothing);
-  if (options.weight.defined()) {
-    require(options.weight.shape() == Shape{shape[class_axis]} && !options.weight.requires_grad(),
-            Op::name, "a weight of shape ", options.weight.shape(), " for logits of ", shape,
-            " must be [classes] and need no gradient");
-  }
+  const Dims classes_last =
+      cross_entropy_axes(shape, given_labels.shape(), shape_or_null(options.weight),
+                         options.weight.requires_grad(), options.label_smoothing);
+  const auto class_axis = static_cast<int>(classes_last[-1]);
   const auto labels =
       checked_indices(given_labels, shape, class_axis, Op::name, options.ignore_index);
-
-  Dims classes_last = axes_in_order(shape.rank());
-  classes_last.erase(class_axis);
-  classes_last.push_back(class_axis);
-  const auto losses = std::get<0>(apply_op(Op{options.ignore_index, options.label_smoothing},
-                                           logits.permute(classes_last), labels, options.weight));
-  if (options.reduction != Reduction::mean) return reduce_loss(losses, options.reduction);
-
-  const auto counted = labels.flatten() != options.ignore_index;
-  auto weights = cast<Wide<T>>(counted);
-  if (options.weight.defined() && shape[class_axis] > 0) {
-    weights *= index_select(options.weight, 0, where(counted, labels.flatten(), 0));
-  }
-  const auto total = sum(weights);
-  return sum(losses) / where(total == 0, 1, total).eval();
+  auto losses = std::get<0>(apply_op(Op{options.ignore_index, options.label_smoothing},
+                                     logits.permute(classes_last), labels, options.weight));
+  if (options.reduction == Reduction::none) return losses;
+  if (options.reduction == Reduction::sum) return sum(losses);
+  const Index batch = losses.dim() > 0 ? std::max<Index>(losses.size(0), 1) : 1;
+  const auto divisor =
+      options.reduction == Reduction::mean
+          ? mean_divisor(labels, options.weight, shape[class_axis], options.ignore_index)
+          : full<Wide<T>, Device>({}, batch);
+  return sum(losses) / divisor;
 }
 
 }  // namespace detail
@@ -110,3 +143,7 @@ Tensor<Wide<ElementOf<X>>, DeviceOf<X>> cross_entropy(
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/cross_entropy.ipp"
+#endif

@@ -1,3 +1,4 @@
+// Ops on the diagonals of matrices: tril, triu and eye.
 #pragma once
 
 #include <string_view>

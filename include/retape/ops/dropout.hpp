@@ -1,3 +1,4 @@
+// Dropout and stochastic depth.
 #pragma once
 
 #include "retape/core/random.hpp"
@@ -26,7 +27,7 @@ struct DropoutOp {
   Reads reads(Wanted /*wanted*/) const { return {}; }
 
   void forward(const Forward<T, Device>& pass) const {
-    drop(pass.input_shape(0), pass.input(0).data(), pass.output());
+    drop(pass.input_shape(0), pass.input_data(0), pass.output());
   }
 
   void backward(const Backward<T, Device>& pass) const {
@@ -52,7 +53,7 @@ TensorOf<X> dropout(const X& x, double p = 0.5, bool training = true,
   return detail::DropoutOp<ElementOf<X>, DeviceOf<X>, false>::run(x, p, training, generator);
 }
 
-/// The same for whole samples along the first axis: stochastic depth.
+/// Stochastic depth: `dropout` of whole samples along the first axis.
 template <FloatingTensor X>
 TensorOf<X> drop_path(const X& x, double p, bool training = true, Generator* generator = nullptr) {
   return detail::DropoutOp<ElementOf<X>, DeviceOf<X>, true>::run(x, p, training, generator);

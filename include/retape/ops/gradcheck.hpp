@@ -1,3 +1,4 @@
+// `gradcheck`, which compares a function's gradients with finite differences.
 #pragma once
 
 #include <cmath>

@@ -1,7 +1,6 @@
-// What the ops on images share.
+// The axes of a batch of images, and the check of window settings that all ops on images share.
 #pragma once
 
-#include <algorithm>
 #include <string_view>
 
 #include "retape/core/size2d.hpp"
@@ -9,33 +8,24 @@
 namespace retape::detail {
 
 /// Bounds every setting of a window, so that no product of two overflows.
-inline void check_window_setting(std::string_view op, std::string_view setting, Size2d size,
-                                 Index least) {
-  constexpr Index most = Index{1} << 15;
-  require(std::min(size.height, size.width) >= least && std::max(size.height, size.width) <= most,
-          op, setting, " is ", size, ", but each side must be from ", least, " to ", most);
-}
+void check_window_setting(std::string_view op, std::string_view setting, Size2d size, Index least);
 
 /// A batch of images as [planes, height, width, depth], wherever its channels are.
 struct ImageAxes {
-  ImageAxes(const Shape& given, bool channels_last, std::string_view op)
-      : shape(given), height_axis(channels_last ? 1 : 2) {
-    require(shape.rank() == 4 && shape[height_axis] > 0 && shape[height_axis + 1] > 0, op,
-            "an input of shape ", shape, " must be ",
-            channels_last ? "[batch, height, width, channels]" : "[batch, channels, height, width]",
-            ", with at least one pixel");
-  }
+  ImageAxes(const Shape& given, bool channels_last, std::string_view op);
 
   Index planes() const { return shape.slice(0, height_axis).numel(); }
   Size2d size() const { return {shape[height_axis], shape[height_axis + 1]}; }
   Index depth() const { return shape.slice(height_axis + 2, 4).numel(); }
 
-  Shape resized(Size2d to) const {
-    return shape.with(height_axis, to.height).with(height_axis + 1, to.width);
-  }
+  Shape resized(Size2d to) const;
 
   Shape shape;
   int height_axis;
 };
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/image_axes.ipp"
+#endif

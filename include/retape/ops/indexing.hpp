@@ -1,6 +1,7 @@
 // Reading and writing by index. Every index is checked.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -14,39 +15,24 @@ namespace retape {
 
 namespace detail {
 
-/// Contiguous 64-bit indices into axis `axis` of `shape`.
+/// A function that throws for an index outside axis `axis` of `shape`.
+std::function<void(Index)> index_refusal(const Shape& shape, int axis, std::string_view op);
+
+/// The shape of `x` with the axes of `index` in place of `axis`.
+Shape selected_shape(const Shape& x, const Shape& index, int axis);
+
+/// Checks indices and makes them contiguous 64-bit indices into axis `axis` of `shape`.
 template <IndexTensor I>
 Tensor<Index, DeviceOf<I>> checked_indices(const I& indices, const Shape& shape, int axis,
                                            std::string_view op,
                                            std::optional<Index> ignored = std::nullopt) {
   Tensor<Index, DeviceOf<I>> result = cast<Index>(indices).contiguous();
-  Backend<DeviceOf<I>>::check_indices(
-      result.data(), result.numel(), shape[axis], ignored, [shape, axis, op](Index bad) {
-        fail(op, "index ", bad, " is out of range for dim ", axis, " of shape ", shape,
-             "; it must lie in [0, ", shape[axis], ")");
-      });
+  Backend<DeviceOf<I>>::check_indices(result.data(), result.numel(), shape[axis], ignored,
+                                      index_refusal(shape, axis, op));
   return result;
 }
 
-inline void check_index_shape(const Shape& shape, const Shape& index, int axis,
-                              std::string_view op) {
-  require(index.rank() == shape.rank() && index.with(axis, 0) == shape.with(axis, 0), op,
-          "the index has shape ", index, " and the tensor ", shape,
-          "; they must be equal except in dim ", axis);
-}
-
-/// The gradient of an input so far, in the wide type, to add a few rows to. A table's gradient is
-/// reached in place; only a 16-bit intermediate needs a new one.
-template <Floating T, DeviceTag Device>
-Wide<T>* gradient_to_add_to(const Backward<T, Device>& pass, int input) {
-  BackwardFrame& frame = Access::frame(pass);
-  if (frame.inputs[input].gradient->type().wide == nullptr) {
-    return frame.running_total(input).data<Wide<T>>();
-  }
-  const Array term = Array::zeros(array_type<Wide<T>, Device>, pass.input_shape(input));
-  frame.give(input, term);
-  return term.data<Wide<T>>();
-}
+void check_index_shape(const Shape& shape, const Shape& index, int axis, std::string_view op);
 
 /// A backend's `scatter` with `+=`. All of an axis's `count` terms may go to one place, so a long
 /// axis is summed in double.
@@ -76,16 +62,15 @@ struct GatherOp {
 
   void forward(const Forward<T, Device>& pass) const {
     Backend<Device>::gather(split_around(pass.input_shape(0), axis), pass.input_shape(1)[axis],
-                            pass.input(0).data(), pass.template input<Index>(1).data(),
-                            pass.output());
+                            pass.input_data(0), pass.template input_data<Index>(1), pass.output());
   }
 
   void backward(const Backward<T, Device>& pass) const
     requires Floating<T>
   {
     scatter_terms<Device>(split_around(pass.input_shape(0), axis), pass.input_shape(1)[axis],
-                          pass.output_grad_data(), pass.template input<Index>(1).data(),
-                          gradient_to_add_to(pass, 0));
+                          pass.output_grad_data(), pass.template input_data<Index>(1),
+                          pass.input_grad_accumulator(0));
   }
 };
 
@@ -141,7 +126,7 @@ struct ScatterOp {
   }
 };
 
-/// Whole rows by index; the index's axes take the place of `axis`.
+/// Selects whole rows by index. The index's axes take the place of `axis`.
 template <Element T, DeviceTag Device>
 struct SelectRowsOp {
   static constexpr bool rehearsable = true;
@@ -149,28 +134,22 @@ struct SelectRowsOp {
   int axis;
   std::optional<Index> without_gradient;
 
-  Shape shape(InputShapes in) const {
-    Shape result = in[0].slice(0, axis);
-    for (const Index size : in[1]) result.push_back(size);
-    for (const Index size : in[0].slice(axis + 1, in[0].rank())) result.push_back(size);
-    return result;
-  }
-
+  Shape shape(InputShapes in) const { return selected_shape(in[0], in[1], axis); }
   double cost(InputShapes in) const { return static_cast<double>(shape(in).numel()); }
   Reads reads(Wanted /*wanted*/) const { return Reads{}.input(1); }
 
   void forward(const Forward<T, Device>& pass) const {
     Backend<Device>::select_rows(split_around(pass.input_shape(0), axis),
-                                 pass.input_shape(1).numel(), pass.input(0).data(),
-                                 pass.template input<Index>(1).data(), pass.output());
+                                 pass.input_shape(1).numel(), pass.input_data(0),
+                                 pass.template input_data<Index>(1), pass.output());
   }
 
   void backward(const Backward<T, Device>& pass) const
     requires Floating<T>
   {
     Backend<Device>::add_rows(split_around(pass.input_shape(0), axis), pass.input_shape(1).numel(),
-                              pass.output_grad_data(), pass.template input<Index>(1).data(),
-                              without_gradient, gradient_to_add_to(pass, 0));
+                              pass.output_grad_data(), pass.template input_data<Index>(1),
+                              without_gradient, pass.input_grad_accumulator(0));
   }
 };
 
@@ -282,3 +261,7 @@ Tensor<T, DeviceOf<I>> one_hot(const I& labels, Index num_classes) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/indexing.ipp"
+#endif

@@ -1,3 +1,4 @@
+// The op of a linear layer: a product and a bias in one pass.
 #pragma once
 
 #include "retape/core/kernel_arguments.hpp"
@@ -7,6 +8,9 @@ namespace retape {
 
 namespace detail {
 
+/// `bias` is null if there is none.
+Shape linear_shape(const Shape& x, const Shape& weight, const Shape* bias);
+
 template <Floating T, DeviceTag Device>
 struct LinearOp {
   static constexpr std::string_view name = "linear";
@@ -14,14 +18,7 @@ struct LinearOp {
   static constexpr int x = 0, weight = 1, bias = 2;
 
   Shape shape(InputShapes in) const {
-    require(in[weight].rank() == 2 && in[x].rank() > 0 && in[x][-1] == in[weight][1], name,
-            "an input of shape ", in[x], " does not fit a weight of ", in[weight],
-            "; they must be [..., in] and [out, in]");
-    if (in.has(bias)) {
-      require(in[bias] == Shape{in[weight][0]}, name, "a bias of shape ", in[bias],
-              " does not fit a weight of ", in[weight], "; they must be [out] and [out, in]");
-    }
-    return in[x].with(-1, in[weight][0]);
+    return linear_shape(in[x], in[weight], in.has(bias) ? &in[bias] : nullptr);
   }
 
   double cost(InputShapes in) const {
@@ -33,20 +30,25 @@ struct LinearOp {
   }
 
   void forward(const Forward<T, Device>& pass) const {
-    multiply_into(pass.output(), as_matrix(pass.input(x)), pass.input(weight).transpose(0, 1),
-                  pass.input(bias).data());
+    multiply_into<Device>(pass.output(), matrix(pass, x), transposed_matrices(matrix(pass, weight)),
+                          pass.input_data(bias));
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    const Tensor<T, Device> gradient = as_matrix(pass.output_grad());
+    const Strided<const T> gradient{pass.output_grad_data(), as_matrix(pass.input_shape(x).with(
+                                                                 -1, pass.input_shape(weight)[0]))};
     if (auto* target = pass.template input_grad<Wide<T>>(bias)) {
-      Backend<Device>::template fold<Fold::sum>(split_around(gradient.shape(), 0), gradient.data(),
-                                                target);
+      Backend<Device>::template fold<Fold::sum>(split_around(gradient.layout.shape, 0),
+                                                gradient.data, target);
     }
-    if (pass.wants(weight)) {
-      give_product(pass, weight, gradient.transpose(0, 1), as_matrix(pass.input(x)));
-    }
-    if (pass.wants(x)) give_product(pass, x, gradient, pass.input(weight));
+    if (pass.wants(weight))
+      give_product(pass, weight, transposed_matrices(gradient), matrix(pass, x));
+    if (pass.wants(x)) give_product(pass, x, gradient, matrix(pass, weight));
+  }
+
+ private:
+  static Strided<const T> matrix(const auto& pass, int input) {
+    return {pass.input_data(input), as_matrix(pass.input_shape(input))};
   }
 };
 
@@ -60,3 +62,7 @@ TensorOf<X> linear(const X& x, const W& weight, const B& bias = {}) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/linear.ipp"
+#endif

@@ -1,3 +1,4 @@
+// Batched matrix products, and the helpers through which other ops multiply matrices.
 #pragma once
 
 #include "retape/tensor/apply.hpp"
@@ -7,33 +8,52 @@ namespace retape {
 namespace detail {
 
 /// The shape of a product of batches of matrices, which `matmul` has checked.
-inline Shape product_shape(const Shape& a, const Shape& b) {
-  Shape shape = broadcast(a.slice(0, a.rank() - 2), b.slice(0, b.rank() - 2), "matmul");
-  shape.push_back(a[-2]);
-  shape.push_back(b[-1]);
-  return shape;
+Shape product_shape(const Shape& a, const Shape& b);
+
+/// Gives both factors the batch axes of their product.
+void broadcast_batches(Layout& a, Layout& b);
+
+/// The layout with its last two axes swapped.
+Layout transposed_matrices(Layout layout);
+
+/// Contiguous elements as one matrix, whose columns are the last axis of `shape`.
+Layout as_matrix(const Shape& shape);
+
+void check_factors(const Shape& a, const Shape& b);
+
+/// Where a product writes an input's gradient, in the type of that input's total.
+struct ProductTarget {
+  void* data;
+  bool is_wide;
+  bool add;
+};
+
+/// The product adds itself to a total that is under way. For a leaf's total, such as a window of a
+/// bucket, it does so only if the backend `adds_to_leaves`.
+ProductTarget product_target(BackwardFrame& frame, int input, bool adds_to_leaves);
+
+template <Floating T>
+Strided<const T> transposed_matrices(const Strided<const T>& x) {
+  return {x.data, transposed_matrices(x.layout)};
 }
 
-template <Floating T, DeviceTag Device, Floating Out>
-void multiply_into(Out* out, const Tensor<T, Device>& a, const Tensor<T, Device>& b,
-                   const Out* bias = nullptr, bool add = false) {
-  const Shape shape = product_shape(a.shape(), b.shape());
-  Backend<Device>::matmul(strided(a.expand(shape.with(-1, a.size(-1)))),
-                          strided(b.expand(shape.with(-2, b.size(-2)))), bias, add, out);
+template <DeviceTag Device, Floating T, Floating Out>
+[[gnu::noinline]] void multiply_into(Out* out, const Strided<const T>& a, const Strided<const T>& b,
+                                     const Out* bias = nullptr, bool add = false) {
+  Strided<const T> left = a;
+  Strided<const T> right = b;
+  broadcast_batches(left.layout, right.layout);
+  Backend<Device>::matmul(left, right, bias, add, out);
 }
 
-/// Gives an input the gradient a * b, in the type of its total. The product adds itself to a total
-/// that is under way; to a leaf's, such as a window of a bucket, only where the backend wants that.
+/// Gives an input the gradient a * b.
 template <Floating T, DeviceTag Device>
-void give_product(const Backward<T, Device>& pass, int input, const Tensor<T, Device>& a,
-                  const Tensor<T, Device>& b) {
-  BackwardFrame& frame = Access::frame(pass);
-  const GradientSum& total = *frame.inputs[input].gradient;
-  const bool add = total.defined() && (total.kind() == MemoryKind::activation ||
-                                       Backend<Device>::adds_products_to_leaves);
-  const Array& target = add ? frame.running_total(input) : frame.open_term(input, total.type());
-  if (total.type().wide != nullptr) return multiply_into(target.data<T>(), a, b, {}, add);
-  multiply_into(target.data<Wide<T>>(), a, b, {}, add);
+void give_product(const Backward<T, Device>& pass, int input, const Strided<const T>& a,
+                  const Strided<const T>& b) {
+  const auto [data, is_wide, add] =
+      product_target(Access::frame(pass), input, Backend<Device>::adds_products_to_leaves);
+  if (!is_wide) return multiply_into<Device>(static_cast<T*>(data), a, b, {}, add);
+  multiply_into<Device>(static_cast<Wide<T>*>(data), a, b, {}, add);
 }
 
 template <Floating T, DeviceTag Device>
@@ -49,46 +69,36 @@ struct MatmulOp {
   Reads reads(Wanted wanted) const { return Reads{}.input(0, wanted[1]).input(1, wanted[0]); }
 
   void forward(const Forward<T, Device>& pass) const {
-    multiply_into(pass.output(), pass.input(0), pass.input(1));
+    multiply_into<Device>(pass.output(), strided(pass.input(0)), strided(pass.input(1)));
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    if (pass.wants(0)) give(pass, 0, pass.output_grad(), pass.input(1).transpose(-1, -2));
-    if (pass.wants(1)) give(pass, 1, pass.input(0).transpose(-1, -2), pass.output_grad());
+    const Strided<const T> gradient = strided(pass.output_grad());
+    if (pass.wants(0)) give(pass, 0, gradient, transposed_matrices(strided(pass.input(1))));
+    if (pass.wants(1)) give(pass, 1, transposed_matrices(strided(pass.input(0))), gradient);
   }
 
  private:
-  static void give(const Backward<T, Device>& pass, int input, const Tensor<T, Device>& a,
-                   const Tensor<T, Device>& b) {
-    const Shape shape = product_shape(a.shape(), b.shape());
+  static void give(const Backward<T, Device>& pass, int input, const Strided<const T>& a,
+                   const Strided<const T>& b) {
+    const Shape shape = product_shape(a.layout.shape, b.layout.shape);
     if (shape == pass.input_shape(input)) return give_product(pass, input, a, b);
     const Array product = Array::allocate(array_type<Wide<T>, Device>, shape);
-    multiply_into(product.data<Wide<T>>(), a, b);
+    multiply_into<Device>(product.data<Wide<T>>(), a, b);
     pass.add_input_grad(
         input, constant<Wide<T>, Device>(sum_to<T, Device>(product, pass.input_shape(input))));
   }
 };
 
 template <Floating T, DeviceTag Device>
-Tensor<T, Device> as_matrix(const Tensor<T, Device>& x) {
-  return x.reshape({x.shape().slice(0, x.dim() - 1).numel(), x.size(-1)});
-}
-
-template <Floating T, DeviceTag Device>
 Tensor<T, Device> matmul(const Tensor<T, Device>& a, const Tensor<T, Device>& b) {
-  require(a.dim() > 0 && b.dim() > 0 && a.size(-1) == b.size(b.dim() == 1 ? 0 : -2), "matmul",
-          "cannot multiply ", a.shape(), " by ", b.shape(),
-          "; the first needs as many columns as the second has rows");
+  check_factors(a.shape(), b.shape());
   if (b.dim() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
   if (b.dim() == 2 && a.dim() != 2) {
     // One large product is faster than a batch, and so is its gradient.
-    return matmul(as_matrix(a), b).reshape(a.shape().with(-1, b.size(1)));
+    return matmul(a.reshape(as_matrix(a.shape()).shape), b).reshape(a.shape().with(-1, b.size(1)));
   }
   if (a.dim() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
-  require(
-      try_broadcast(a.shape().slice(0, a.dim() - 2), b.shape().slice(0, b.dim() - 2)).has_value(),
-      "matmul", "cannot multiply ", a.shape(), " by ", b.shape(),
-      "; the axes before the last two must broadcast");
   return apply_op(MatmulOp<T, Device>{}, a, b);
 }
 
@@ -107,3 +117,7 @@ TensorOf<A> matmul(const A& a, const B& b) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/matmul.ipp"
+#endif

@@ -1,3 +1,4 @@
+// LayerNorm and RMSNorm, alone or fused with a residual sum.
 #pragma once
 
 #include <tuple>
@@ -16,7 +17,10 @@ struct Normalized {
 
 namespace detail {
 
-/// Its second output is each row's statistics.
+/// The inputs are x, the weight and the bias.
+void check_norm(std::string_view op, InputShapes in, const Shape& normalized, double eps);
+
+/// LayerNorm or RMSNorm. The second output is each row's statistics.
 template <Floating T, DeviceTag Device>
 struct NormOp {
   static constexpr bool rehearsable = true;
@@ -27,37 +31,28 @@ struct NormOp {
   double eps;
 
   std::tuple<Output<T>, Output<Wide<T>>> shape(InputShapes in) const {
-    const int rank = in[x].rank();
-    require(!normalized.empty() && rank >= normalized.rank() &&
-                in[x].slice(rank - normalized.rank(), rank) == normalized,
-            name, "an input of shape ", in[x], " must end in the normalized shape ", normalized);
-    for (const int affine : {weight, bias}) {
-      if (!in.has(affine)) continue;
-      require(in[affine] == normalized, name, affine == weight ? "a weight" : "a bias",
-              " of shape ", in[affine], " must have the normalized shape ", normalized);
-    }
-    require(eps >= 0, name, "eps must not be negative, but it is ", eps);
+    check_norm(name, in, normalized, eps);
     return {{in[x]}, {{Rows::of(in[x], normalized.rank()).count, 2}}};
   }
 
   Reads reads(Wanted /*wanted*/) const { return Reads{}.input(x).input(weight).output(1); }
 
   void forward(const Forward<T, Device>& pass) const {
-    Backend<Device>::normalize(arguments(pass, pass.input(x)), {}, pass.input(bias).data(),
+    Backend<Device>::normalize(arguments(pass, pass.input_data(x)), {}, pass.input_data(bias),
                                pass.output(0), pass.template output<Wide<T>>(1));
   }
 
   void backward(const Backward<T, Device>& pass) const {
     Backend<Device>::normalize_backward(
-        arguments(pass, pass.input(x)), pass.template output<Wide<T>>(1).data(),
+        arguments(pass, pass.input_data(x)), pass.template output_data<Wide<T>>(1),
         pass.output_grad_data(), static_cast<const T*>(nullptr),
         {pass.input_grad(x), pass.template input_grad<Wide<T>>(weight),
          pass.template input_grad<Wide<T>>(bias)});
   }
 
-  NormArguments<T> arguments(const auto& pass, const Tensor<T, Device>& input) const {
-    return {Rows::of(input.shape(), normalized.rank()), centered, eps, input.data(),
-            pass.input(weight).data()};
+  NormArguments<T> arguments(const auto& pass, const T* input) const {
+    return {Rows::of(pass.input_shape(x), normalized.rank()), centered, eps, input,
+            pass.input_data(weight)};
   }
 };
 
@@ -77,9 +72,9 @@ struct ResidualNormOp : NormOp<T, Device> {
   Reads reads(Wanted /*wanted*/) const { return Reads{}.input(weight).output(1).output(sum); }
 
   void forward(const Forward<T, Device>& pass) const {
-    Backend<Device>::normalize(
-        this->arguments(pass, pass.input(x)), {pass.input(residual).data(), pass.output(sum)},
-        pass.input(bias).data(), pass.output(0), pass.template output<Wide<T>>(1));
+    Backend<Device>::normalize(this->arguments(pass, pass.input_data(x)),
+                               {pass.input_data(residual), pass.output(sum)}, pass.input_data(bias),
+                               pass.output(0), pass.template output<Wide<T>>(1));
   }
 
   void backward(const Backward<T, Device>& pass) const {
@@ -88,7 +83,7 @@ struct ResidualNormOp : NormOp<T, Device> {
                                ? Array::allocate(array_type<T, Device>, pass.input_shape(x))
                                : Array{};
     Backend<Device>::normalize_backward(
-        this->arguments(pass, pass.output(sum)), pass.template output<Wide<T>>(1).data(),
+        this->arguments(pass, pass.output_data(sum)), pass.template output_data<Wide<T>>(1),
         pass.output_grad_data(),
         frame.outputs[sum].gradient->defined() ? pass.output_grad_data(sum) : nullptr,
         {gradient.data<T>(), pass.template input_grad<Wide<T>>(weight),
@@ -138,7 +133,7 @@ Normalized<ElementOf<X>, DeviceOf<X>> add_layer_norm(const X& x, const R& residu
   return Op{{"add_layer_norm", true, normalized_shape, eps}}.run(x, weight, bias, residual);
 }
 
-/// The same for `rms_norm`.
+/// `rms_norm(x + residual, ...)` and the sum, in one pass.
 template <FloatingTensor X, FloatingTensor R, FloatingTensor W = TensorOf<X>>
 Normalized<ElementOf<X>, DeviceOf<X>> add_rms_norm(const X& x, const R& residual,
                                                    const Shape& normalized_shape,
@@ -149,3 +144,7 @@ Normalized<ElementOf<X>, DeviceOf<X>> add_rms_norm(const X& x, const R& residual
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/normalization.ipp"
+#endif

@@ -1,3 +1,4 @@
+// Max pooling and average pooling of images.
 #pragma once
 
 #include <algorithm>
@@ -56,23 +57,8 @@ struct PoolAxis {
   }
 };
 
-inline PoolAxis pool_axis(std::string_view op, Index Size2d::* axis, Size2d input, Size2d kernel,
-                          const MaxPool2dOptions& options) {
-  const Size2d stride = options.stride.value_or(kernel);
-  check_window_setting(op, "the kernel", kernel, 1);
-  check_window_setting(op, "the stride", stride, 1);
-  check_window_setting(op, "the padding", options.padding, 0);
-  PoolAxis windows{input.*axis, 0, kernel.*axis, stride.*axis, options.padding.*axis};
-  require(2 * windows.padding <= windows.kernel, op, "the padding ", options.padding,
-          " must be at most half of the kernel ", kernel);
-  const Index room = windows.inputs + 2 * windows.padding - windows.kernel +
-                     (options.ceil_mode ? windows.stride - 1 : 0);
-  require(room >= 0, op, "images of ", input, " are too small for a kernel of ", kernel,
-          " with padding ", options.padding);
-  windows.outputs = room / windows.stride + 1;
-  if (windows.start(windows.outputs - 1) >= windows.inputs) --windows.outputs;
-  return windows;
-}
+PoolAxis pool_axis(std::string_view op, Index Size2d::* axis, Size2d input, Size2d kernel,
+                   const MaxPool2dOptions& options);
 
 struct PoolWindows {
   PoolAxis down, across;
@@ -124,7 +110,7 @@ struct TakeMaxima : PoolWindows {
 
 /// Each input collects the gradients of the windows that it has won.
 template <class T>
-struct RewardWinners : PoolWindows {
+struct RouteToMaxima : PoolWindows {
   const T* output_grad;
   const std::int32_t* winners;
   T* input_grad;
@@ -149,7 +135,7 @@ struct RewardWinners : PoolWindows {
   }
 };
 
-/// Its second output is each window's winner.
+/// The second output says where in each window the maximum was.
 template <Floating T, DeviceTag Device>
 struct MaxPoolOp {
   static constexpr std::string_view name = "max_pool2d";
@@ -166,20 +152,18 @@ struct MaxPoolOp {
   void forward(const Forward<T, Device>& pass) const {
     Backend<Device>::each_cell(
         name, {axes.planes() * windows.down.outputs, windows.across.outputs, windows.depth},
-        TakeMaxima<T>{windows, pass.input(0).data(), pass.output(0),
+        TakeMaxima<T>{windows, pass.input_data(0), pass.output(0),
                       pass.template output<std::int32_t>(1)});
   }
   void backward(const Backward<T, Device>& pass) const {
     Backend<Device>::each_cell(
         name, {axes.planes() * windows.down.inputs, windows.across.inputs, windows.depth},
-        RewardWinners<T>{windows, pass.output_grad_data(0),
-                         pass.template output<std::int32_t>(1).data(), pass.input_grad(0)});
+        RouteToMaxima<T>{windows, pass.output_grad_data(0),
+                         pass.template output_data<std::int32_t>(1), pass.input_grad(0)});
   }
 };
 
-inline void add_mean(const Taps::Add& add, Index begin, Index end, Index divisor) {
-  for (Index place = begin; place < end; ++place) add(place, 1 / static_cast<double>(divisor));
-}
+void add_mean(const Taps::Add& add, Index begin, Index end, Index divisor);
 
 }  // namespace detail
 
@@ -233,3 +217,7 @@ TensorOf<X> adaptive_avg_pool2d(const X& x, Size2d size,
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/pooling.ipp"
+#endif

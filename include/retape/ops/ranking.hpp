@@ -34,7 +34,7 @@ struct RankOp {
 
   void forward(const Forward<T, Device>& pass) const {
     Backend<Device>::rank(split_around(pass.input_shape(0), axis), count, largest,
-                          pass.input(0).data(), pass.template output<Index>());
+                          pass.input_data(0), pass.template output<Index>());
   }
 };
 
@@ -72,7 +72,7 @@ auto topk(const X& x, Index k, Index dim = -1, bool largest = true) {
   return detail::ranked(x, k, dim, largest, "topk");
 }
 
-/// Values and indices, by default ascending.
+/// Sorts along `dim`, by default ascending, and returns the values and their indices.
 template <TensorLike X>
 auto sort(const X& x, Index dim = -1, bool descending = false) {
   return detail::ranked(x, x.shape()[x.shape().axis(dim, "sort")], dim, descending, "sort");
@@ -84,7 +84,8 @@ Tensor<Index, DeviceOf<X>> argsort(const X& x, Index dim = -1, bool descending =
   return detail::rank(x, x.shape()[x.shape().axis(dim, "argsort")], dim, descending, "argsort");
 }
 
-/// Values and indices. Only the chosen element gets a gradient; `amax` shares it among equals.
+/// Returns values and indices. Only the chosen element gets a gradient; `amax` shares it among
+/// equals.
 template <TensorLike X>
 auto max(const X& x, Index dim, bool keepdim = false) {
   return detail::extreme(x, dim, keepdim, true, "max");

@@ -2,8 +2,6 @@
 // type, and integers and bools in 64 bits.
 #pragma once
 
-#include <algorithm>
-
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/tensor/cast.hpp"
 #include "retape/tensor/comparison.hpp"
@@ -31,7 +29,7 @@ struct FoldOp {
   Reads reads(Wanted /*wanted*/) const { return kind == Fold::sum ? Reads{} : Reads::everything(); }
 
   void forward(const Forward<T, Device>& pass) const {
-    Backend<Device>::template fold<kind>(split_around(pass.input_shape(0), 1), pass.input(0).data(),
+    Backend<Device>::template fold<kind>(split_around(pass.input_shape(0), 1), pass.input_data(0),
                                          pass.template output<Out>());
   }
 
@@ -67,36 +65,23 @@ struct ReductionPlan {
   Shape folded;
   Shape result;
 
-  ReductionPlan(const Shape& shape, const Dims& dims, bool keepdim, std::string_view op) {
-    const Dims axes = dims.empty() ? axes_in_order(shape.rank()) : distinct_axes(shape, dims, op);
-    const Index first = axes.empty() ? 0 : std::ranges::min(axes);
-    Dims later;
-    folded = {1, 1, 1};
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      const bool reduced = std::ranges::count(axes, axis) != 0;
-      const int part = reduced ? 1 : 2 * static_cast<int>(axis > first);
-      folded[part] *= shape[axis];
-      (part == 2 ? later : order).push_back(axis);
-      if (!reduced || keepdim) result.push_back(reduced ? 1 : shape[axis]);
-    }
-    for (const Index axis : later) order.push_back(axis);
-  }
+  ReductionPlan(const Shape& shape, const Dims& dims, bool keepdim, std::string_view op);
 };
 
-/// The result stays in the accumulator's type.
+/// Reduces over `dims`. The result stays in the accumulator's type.
 template <Fold kind, Element T, DeviceTag Device>
 Tensor<Accumulator<T>, Device> reduce(const Tensor<T, Device>& x, const Dims& dims, bool keepdim,
                                       std::string_view op) {
   const ReductionPlan plan(x.shape(), dims, keepdim, op);
-  require(plan.folded[1] > 0 || kind == Fold::sum || kind == Fold::product, op, "shape ", x.shape(),
-          " has nothing to choose from in dims ", dims, "; reduced axes must not be empty");
+  if constexpr (kind == Fold::max || kind == Fold::min) {
+    require(plan.folded[1] > 0, op, "shape ", x.shape(), " has nothing to choose from in dims ",
+            dims, "; reduced axes must not be empty");
+  }
   const auto grouped = plan.order == axes_in_order(x.dim()) ? x : x.permute(plan.order);
   return apply_op(FoldOp<kind, T, Device>{op}, grouped.reshape(plan.folded)).reshape(plan.result);
 }
 
-inline Index reduced_count(const Shape& shape, const Dims& dims, std::string_view op) {
-  return ReductionPlan(shape, dims, false, op).folded[1];
-}
+Index reduced_count(const Shape& shape, const Dims& dims, std::string_view op);
 
 template <Floating T, DeviceTag Device>
 Tensor<Wide<T>, Device> wide_mean(const Tensor<T, Device>& x, const Dims& dims, bool keepdim,
@@ -121,7 +106,7 @@ struct CumulativeSumOp {
 
   void forward(const Forward<T, Device>& pass) const {
     Backend<Device>::cumulative_sum(split_around(pass.input_shape(0), axis), false,
-                                    pass.input(0).data(), pass.template output<Out>());
+                                    pass.input_data(0), pass.template output<Out>());
   }
 
   void backward(const Backward<T, Device>& pass) const
@@ -147,7 +132,7 @@ detail::TotalOf<X> prod(const X& x, const Dims& dims = {}, bool keepdim = false)
       detail::reduce<detail::Fold::product>(x.eval(), dims, keepdim, "prod"));
 }
 
-/// It has the type of `x`; cast integers first.
+/// The mean has the type of `x`; cast integers first.
 template <FloatingTensor X>
 TensorOf<X> mean(const X& x, const Dims& dims = {}, bool keepdim = false) {
   return cast<ElementOf<X>>(detail::wide_mean(x.eval(), dims, keepdim, "mean"));
@@ -194,3 +179,7 @@ detail::TotalOf<X> cumsum(const X& x, Index dim) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/ops/reductions.ipp"
+#endif

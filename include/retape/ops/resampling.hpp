@@ -57,7 +57,7 @@ struct ResampleOp {
   Reads reads(Wanted /*wanted*/) const { return {}; }
 
   void forward(const Forward<T, Device>& pass) const {
-    resample({down, false}, {across, false}, pass.input(0).data(), pass.output());
+    resample({down, false}, {across, false}, pass.input_data(0), pass.output());
   }
   void backward(const Backward<T, Device>& pass) const {
     resample({down, true}, {across, true}, pass.output_grad_data(), pass.input_grad(0));

@@ -1,3 +1,4 @@
+// Softmax and its logarithm.
 #pragma once
 
 #include "retape/core/kernel_arguments.hpp"
@@ -17,14 +18,13 @@ struct SoftmaxOp {
   Reads reads(Wanted /*wanted*/) const { return Reads{}.output(); }
 
   void forward(const Forward<T, Device>& pass) const {
-    Backend<Device>::softmax(Rows::of(pass.input_shape(0)), logarithm, pass.input(0).data(),
+    Backend<Device>::softmax(Rows::of(pass.input_shape(0)), logarithm, pass.input_data(0),
                              pass.output());
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    Backend<Device>::softmax_backward(Rows::of(pass.input_shape(0)), logarithm,
-                                      pass.output().data(), pass.output_grad_data(),
-                                      pass.input_grad(0));
+    Backend<Device>::softmax_backward(Rows::of(pass.input_shape(0)), logarithm, pass.output_data(),
+                                      pass.output_grad_data(), pass.input_grad(0));
   }
 
   Tensor<T, Device> along(const Tensor<T, Device>& x, Index dim) const {

@@ -72,7 +72,7 @@ TensorOf<X> normalize(const X& x, Index dim = 1, double eps = 1e-12) {
   return cast<ElementOf<X>>(detail::wide_unit_vectors(x, dim, eps, "normalize"));
 }
 
-/// In the wide type, since it feeds losses.
+/// The result has the wide type, since it feeds losses.
 template <FloatingTensor A, FloatingTensor B>
 auto cosine_similarity(const A& a, const B& b, Index dim = 1, double eps = 1e-8) {
   constexpr std::string_view name = "cosine_similarity";

@@ -22,8 +22,9 @@ namespace detail {
 template <DeviceTag Device>
 Tensor<bf16, Device> rounded_addmm(const Tensor<bf16, Device>& input, const Tensor<bf16, Device>& a,
                                    const Tensor<bf16, Device>& b, double beta, double alpha) {
-  const auto product = make_tensor<float, Device>(input.shape(), "Muon",
-                                                  [&](float* out) { multiply_into(out, a, b); });
+  const auto product = make_tensor<float, Device>(input.shape(), "Muon", [&](float* out) {
+    multiply_into<Device>(out, strided(a), strided(b));
+  });
   return cast<bf16>(cast<float>(input) * beta + product * alpha);
 }
 

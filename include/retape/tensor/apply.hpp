@@ -1,3 +1,4 @@
+// `apply_op`, which runs an op that is written as a struct and records it on the tape.
 #pragma once
 
 #include <array>
@@ -106,53 +107,89 @@ Variable optional_variable_of(const X& x) {
   return variable.array.defined() ? std::move(variable) : Variable{};
 }
 
-template <Element T, DeviceTag Device>
-Array allocate_output(const Output<T>& output, std::string_view op) {
-  check_sizes(output.shape, op);
-  return allocate_output(op, array_type<T, Device>, output.shape);
-}
+void add_input(std::vector<Operand>& inputs, Variable input);
+
+/// Refuses a tracked input if the op has no backward, and makes the inputs contiguous if it must.
+void prepare_inputs(std::string_view op, std::vector<Operand>& inputs, bool has_backward,
+                    bool accepts_strides);
+
+/// What a shape rule says of one output.
+struct OutputRequest {
+  const ArrayType* type;
+  const Shape* shape;
+};
+
+/// Allocates the outputs, then runs and records the op.
+void run_op(std::unique_ptr<const Operation> operation, std::vector<Operand>& inputs,
+            std::span<const OutputRequest> outputs, std::span<Variable> results);
 
 template <DeviceTag Device, Element T>
 [[gnu::noinline]] Tensor<T, Device> run_for(const Output<T>& output,
                                             std::unique_ptr<const Operation> operation,
-                                            std::vector<Operand> inputs) {
-  const Array array = allocate_output<T, Device>(output, operation->name());
+                                            std::vector<Operand>& inputs) {
+  const OutputRequest request{&array_type<T, Device>, &output.shape};
   Variable result;
-  run(std::move(operation), std::move(inputs), {&array, 1}, {&result, 1});
+  run_op(std::move(operation), inputs, {&request, 1}, {&result, 1});
   return Access::wrap<T, Device>(std::move(result));
 }
 
 template <DeviceTag Device, Element... T>
 std::tuple<Tensor<T, Device>...> run_for(const std::tuple<Output<T>...>& outputs,
                                          std::unique_ptr<const Operation> operation,
-                                         std::vector<Operand> inputs) {
+                                         std::vector<Operand>& inputs) {
   return [&]<std::size_t... k>(std::index_sequence<k...>) {
-    const std::array arrays{allocate_output<T, Device>(std::get<k>(outputs), operation->name())...};
+    const std::array requests{
+        OutputRequest{&array_type<T, Device>, &std::get<k>(outputs).shape}...};
     std::array<Variable, sizeof...(T)> results;
-    run(std::move(operation), std::move(inputs), arrays, results);
+    run_op(std::move(operation), inputs, requests, results);
     return std::tuple{Access::wrap<T, Device>(std::move(results[k]))...};
   }(std::index_sequence_for<T...>{});
 }
 
-[[gnu::noinline]] inline void make_contiguous(std::vector<Operand>& inputs) {
-  for (Operand& input : inputs) {
-    if (!input.array.layout.is_contiguous()) input = copy(input);
+/// The tensors that an op returns, given what its shape rule returns.
+template <class Outputs, Element T, DeviceTag Device>
+struct ResultFor {
+  static_assert(std::same_as<Outputs, Shape>,
+                "retape: a shape rule returns a Shape, an Output<U>, or a tuple of Outputs");
+  using Type = Tensor<T, Device>;
+};
+
+template <Element U, Element T, DeviceTag Device>
+struct ResultFor<Output<U>, T, Device> {
+  using Type = Tensor<U, Device>;
+};
+
+template <Element... U, Element T, DeviceTag Device>
+struct ResultFor<std::tuple<Output<U>...>, T, Device> {
+  using Type = std::tuple<Tensor<U, Device>...>;
+};
+
+template <class Op>
+using OutputsOf =
+    std::remove_cvref_t<decltype(std::declval<Op&>().shape(std::declval<InputShapes>()))>;
+
+/// All of an op's code is compiled from here, so retape::compiled can hold a whole op as one
+/// instance of this function. That is why its result is not `auto`.
+template <Element T, DeviceTag Device, class Op>
+typename ResultFor<OutputsOf<Op>, T, Device>::Type apply_to(Op op, std::vector<Operand>& inputs) {
+  const auto outputs = op.shape(InputShapes(op.name, inputs));
+  prepare_inputs(op.name, inputs, HasBackward<Op, T, Device>, AcceptsStrides<Op>);
+  std::unique_ptr<const Operation> operation(new TypedOperation<Op, T, Device>(std::move(op)));
+  if constexpr (std::same_as<OutputsOf<Op>, Shape>) {
+    return run_for<Device>(Output<T>{outputs}, std::move(operation), inputs);
+  } else {
+    return run_for<Device>(outputs, std::move(operation), inputs);
   }
 }
 
-template <Element T, DeviceTag Device, class Op>
-auto apply_to(Op op, std::vector<Operand> inputs) {
-  const auto outputs = op.shape(InputShapes(op.name, inputs));
-  require(HasBackward<Op, T, Device> || !will_record(inputs), op.name,
-          "the op has no backward, but an input needs a gradient; detach it or use NoGrad");
-  if constexpr (!AcceptsStrides<Op>) make_contiguous(inputs);
-  std::unique_ptr<const Operation> operation(new TypedOperation<Op, T, Device>(std::move(op)));
-  if constexpr (std::same_as<decltype(outputs), const Shape>) {
-    return run_for<Device>(Output<T>{outputs}, std::move(operation), std::move(inputs));
-  } else {
-    return run_for<Device>(outputs, std::move(operation), std::move(inputs));
-  }
+/// The shape of an optional tensor, for the checks that do not depend on its type.
+template <Element T, DeviceTag Device>
+const Shape* shape_or_null(const Tensor<T, Device>& x) {
+  return x.defined() ? &x.shape() : nullptr;
 }
+
+/// An empty list with room for `count` inputs.
+std::vector<Operand> room_for_inputs(std::size_t count);
 
 }  // namespace detail
 
@@ -160,21 +197,25 @@ auto apply_to(Op op, std::vector<Operand> inputs) {
 template <TensorLike First, TensorLike... Rest, OpFor<ElementOf<First>, DeviceOf<First>> Op>
 auto apply_op(Op op, const First& first, const Rest&... rest) {
   detail::check_same_device<First, Rest...>();
-  std::vector<detail::Operand> inputs;
-  inputs.reserve(1 + sizeof...(Rest));
-  inputs.emplace_back(detail::variable_of(first));
-  (inputs.emplace_back(detail::optional_variable_of(rest)), ...);
-  return detail::apply_to<ElementOf<First>, DeviceOf<First>>(std::move(op), std::move(inputs));
+  std::vector<detail::Operand> inputs = detail::room_for_inputs(1 + sizeof...(Rest));
+  detail::add_input(inputs, detail::variable_of(first));
+  (detail::add_input(inputs, detail::optional_variable_of(rest)), ...);
+  return detail::apply_to<ElementOf<First>, DeviceOf<First>>(std::move(op), inputs);
 }
 
-/// The same for an op that takes any number of inputs.
+/// Runs and records an op that takes any number of inputs.
 template <Element T, DeviceTag Device, OpFor<T, Device> Op>
 auto apply_op(Op op, const std::vector<Tensor<T, Device>>& tensors) {
   require(!tensors.empty(), op.name, "it needs at least one tensor");
-  std::vector<detail::Operand> inputs;
-  inputs.reserve(tensors.size());
-  for (const Tensor<T, Device>& tensor : tensors) inputs.emplace_back(detail::variable_of(tensor));
-  return detail::apply_to<T, Device>(std::move(op), std::move(inputs));
+  std::vector<detail::Operand> inputs = detail::room_for_inputs(tensors.size());
+  for (const Tensor<T, Device>& tensor : tensors) {
+    detail::add_input(inputs, detail::variable_of(tensor));
+  }
+  return detail::apply_to<T, Device>(std::move(op), inputs);
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/apply.ipp"
+#endif

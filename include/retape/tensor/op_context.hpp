@@ -4,7 +4,11 @@
 
 #include <cstddef>
 #include <span>
+#include <utility>
+#include <vector>
 
+#include "retape/core/for_each_index.hpp"
+#include "retape/core/scratch.hpp"
 #include "retape/tensor/tensor.hpp"
 
 namespace retape {
@@ -27,10 +31,7 @@ class InputShapes {
   /// False for an optional input that was left undefined.
   bool has(int input) const { return input < size() && inputs_[input].array.type != nullptr; }
 
-  const Shape& operator[](int input) const {
-    require(has(input), op_, "input ", input, " is undefined");
-    return inputs_[input].shape();
-  }
+  const Shape& operator[](int input) const;
 
  private:
   std::string_view op_;
@@ -39,168 +40,168 @@ class InputShapes {
 
 namespace detail {
 
-template <class Ports>
-auto& port_at(Ports& ports, int position, std::string_view op, std::string_view kind) {
-  require(position >= 0 && position < std::ssize(ports), op, "there is no ", kind, " ", position);
-  return ports[position];
-}
+/// The part of `Forward` that depends on no type, so that each op compiles little but its kernel.
+class UntypedForward {
+ public:
+  UntypedForward(std::string_view op, std::span<const Operand> inputs,
+                 std::span<const Array> outputs, void* workspace)
+      : op_(op), inputs_(inputs), outputs_(outputs), workspace_(workspace) {}
 
-template <Element T, DeviceTag Device>
-const Array& checked(const Array& array, std::string_view op) {
-  const ArrayType& expected = array_type<T, Device>;
-  if (array.type != nullptr && *array.type != expected) {
-    fail(op, "a tensor of ", *array.type, " was accessed as ", expected);
-  }
-  return array;  // NOLINT(bugprone-return-const-ref-from-parameter): the pass owns every array
-}
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  const Shape& input_shape(int input) const;
+  const Shape& output_shape(int output = 0) const;
+
+  /// The `workspace_bytes` that the op declared.
+  void* workspace() const { return workspace_; }
+
+ protected:
+  const Array& input_array(int input, const ArrayType& type) const;
+  const Array& output_array(int output, const ArrayType& type) const;
+  void copy_to_output(int output, const Array& value) const;
+
+ private:
+  std::string_view op_;
+  std::span<const Operand> inputs_;
+  std::span<const Array> outputs_;
+  void* workspace_;
+};
+
+/// The part of `Backward` that depends on no type.
+class UntypedBackward {
+ public:
+  UntypedBackward(std::string_view op, BackwardFrame& frame, bool accepts_strides)
+      : op_(op), frame_(&frame), accepts_strides_(accepts_strides) {}
+
+  int input_count() const { return static_cast<int>(frame_->inputs.size()); }
+  const Shape& input_shape(int input) const;
+  bool wants(int input) const;
+
+  /// The `workspace_bytes` that the op declared.
+  void* workspace() const { return frame_->workspace; }
+
+ protected:
+  const Array& saved_input(int input, const ArrayType& type) const;
+  const Array& saved_output(int output, const ArrayType& type) const;
+  const Array& output_gradient(int output, const ArrayType& type, bool contiguous) const;
+  void* gradient_to_write(int input, const ArrayType& type) const;
+  void* gradient_to_add_to(int input, const ArrayType& wide) const;
+  void give_gradient(int input, const Array& gradient) const;
+
+ private:
+  friend Access;
+
+  void check_gradient(int input, const ArrayType& type) const;
+
+  std::string_view op_;
+  BackwardFrame* frame_;
+  bool accepts_strides_;
+  mutable std::vector<std::pair<int, void*>> accumulators_;  // those that are not the total itself
+};
 
 }  // namespace detail
 
 /// An op's forward pass: it reads the inputs and fills every output. T is the first input's type.
 template <Element T, DeviceTag Device = Cpu>
-class Forward {
+class Forward : public detail::UntypedForward {
  public:
-  Forward(std::string_view op, std::span<const detail::Operand> inputs,
-          std::span<const detail::Array> outputs, void* workspace)
-      : op_(op), inputs_(inputs), outputs_(outputs), workspace_(workspace) {}
+  using UntypedForward::UntypedForward;
 
-  int input_count() const { return static_cast<int>(inputs_.size()); }
-  const Shape& input_shape(int input) const { return input_array(input).shape(); }
-  const Shape& output_shape(int output = 0) const { return output_array(output).shape(); }
-
-  /// Contiguous, unless the op `accepts_strides`. Its bytes last until forward returns.
+  /// The input is contiguous, unless the op `accepts_strides`. It lasts until forward returns.
   template <Element U = T>
-  Tensor<U, Device> input(int input) const {
-    return detail::constant<U, Device>(detail::checked<U, Device>(input_array(input), op_));
+  [[gnu::noinline]] Tensor<U, Device> input(int input) const {
+    return detail::constant<U, Device>(input_array(input, detail::array_type<U, Device>));
   }
 
-  /// Contiguous and uninitialised.
+  /// The same as `input(input).data()`, which is null for an absent optional input.
+  template <Element U = T>
+  const U* input_data(int input) const {
+    return input_array(input, detail::array_type<U, Device>).template data<const U>();
+  }
+
+  /// An output's memory, which is contiguous and uninitialised.
   template <Element U = T>
   U* output(int output = 0) const {
-    return detail::checked<U, Device>(output_array(output), op_).template data<U>();
+    return output_array(output, detail::array_type<U, Device>).template data<U>();
   }
 
   /// Fills an output with a value that other ops computed.
   template <TensorLike X>
   void set_output(int output, const X& value) const {
-    const detail::Array& target =
-        detail::checked<ElementOf<X>, DeviceOf<X>>(output_array(output), op_);
-    require(value.shape() == target.shape(), op_, "output ", output, " was given shape ",
-            value.shape(), ", but the shape rule says ", target.shape());
-    detail::variable_of(value).array.copy_to(target);
+    copy_to_output(output, detail::variable_of(value).array);
   }
-
-  /// The `workspace_bytes` that the op declared.
-  void* workspace() const { return workspace_; }
-
- private:
-  const detail::Array& input_array(int input) const {
-    return detail::port_at(inputs_, input, op_, "input").array;
-  }
-  const detail::Array& output_array(int output) const {
-    return detail::port_at(outputs_, output, op_, "output");
-  }
-
-  std::string_view op_;
-  std::span<const detail::Operand> inputs_;
-  std::span<const detail::Array> outputs_;
-  void* workspace_;
 };
 
-/// An op's backward pass. It must give a gradient to each input that `wants` one.
+/// An op's backward pass. It must give a gradient to each input that `wants` one. What it gives one
+/// input through `input_grad`, `input_grad_accumulator` and `add_input_grad` adds up.
 template <Element T, DeviceTag Device = Cpu>
-class Backward {
+class Backward : public detail::UntypedBackward {
  public:
-  Backward(std::string_view op, detail::BackwardFrame& frame, bool accepts_strides)
-      : op_(op), frame_(&frame), accepts_strides_(accepts_strides) {}
+  using UntypedBackward::UntypedBackward;
 
-  int input_count() const { return static_cast<int>(frame_->inputs.size()); }
-  const Shape& input_shape(int input) const { return input_port(input).array.shape(); }
-  bool wants(int input) const { return input_port(input).gradient != nullptr; }
-
-  /// Throws unless the op's `reads` names it. Undefined for an absent optional input.
+  /// A saved input, or an undefined tensor if it is absent. It throws unless `reads` names it.
   template <Element U = T>
-  Tensor<U, Device> input(int input) const {
-    return saved<U>(input_port(input).array, "input", input);
+  [[gnu::noinline]] Tensor<U, Device> input(int input) const {
+    return detail::constant<U, Device>(saved_input(input, detail::array_type<U, Device>));
   }
 
-  /// Throws unless the op's `reads` names it.
+  /// A saved output. It throws unless `reads` names it.
   template <Element U = T>
-  Tensor<U, Device> output(int output = 0) const {
-    return saved<U>(output_port(output).array, "output", output);
+  [[gnu::noinline]] Tensor<U, Device> output(int output = 0) const {
+    return detail::constant<U, Device>(saved_output(output, detail::array_type<U, Device>));
   }
 
-  /// Zeros if the loss does not depend on that output. Contiguous, unless the op `accepts_strides`.
+  /// The same as `input(input).data()`.
+  template <Element U = T>
+  const U* input_data(int input) const {
+    return saved_input(input, detail::array_type<U, Device>).template data<const U>();
+  }
+
+  /// The same as `output(output).data()`.
+  template <Element U = T>
+  const U* output_data(int output = 0) const {
+    return saved_output(output, detail::array_type<U, Device>).template data<const U>();
+  }
+
+  /// An output's gradient, which is zeros if the loss does not depend on that output. It is
+  /// contiguous, unless the op `accepts_strides`.
   template <Floating U = T>
-  Tensor<U, Device> output_grad(int output = 0) const {
-    return incoming<U>(output, accepts_strides_);
+  [[gnu::noinline]] Tensor<U, Device> output_grad(int output = 0) const {
+    return detail::constant<U, Device>(
+        output_gradient(output, detail::array_type<U, Device>, false));
   }
 
-  /// The same as contiguous elements, which last until backward returns.
+  /// That gradient as contiguous elements, which last until backward returns.
   template <Floating U = T>
   const U* output_grad_data(int output = 0) const {
-    return incoming<U>(output, false).data();
+    return output_gradient(output, detail::array_type<U, Device>, true).template data<const U>();
   }
 
   /// Contiguous, uninitialised memory to write an input's gradient to, or null if it wants none.
   /// Every call gives the same memory. U is the input's type or its wide type.
   template <Floating U = T>
   U* input_grad(int input) const {
-    if (!wants(input)) return nullptr;
-    check_gradient_type<U>(input);
-    const detail::Array& term = frame_->open_term(input, detail::array_type<U, Device>);
-    return detail::checked<U, Device>(term, op_).template data<U>();
+    return static_cast<U*>(gradient_to_write(input, detail::array_type<U, Device>));
   }
 
-  /// Gives an input a gradient that other ops computed; ignored if it wants none.
+  /// Contiguous memory of the wide type to add an input's gradient to, or null if it wants none.
+  /// It holds zeros, or what other ops have added so far, so the op may only use `+=` on it. This
+  /// spares an op that touches few elements a whole gradient of its own. No other input's gradient
+  /// overlaps it, even if one tensor was passed twice.
+  template <Floating U = T>
+  Wide<U>* input_grad_accumulator(int input) const {
+    return static_cast<Wide<U>*>(gradient_to_add_to(input, detail::array_type<Wide<U>, Device>));
+  }
+
+  /// Gives an input a gradient that other ops computed. It does nothing if the input wants none.
   template <FloatingTensor X>
   void add_input_grad(int input, const X& gradient) const {
-    if (!wants(input)) return;
     detail::check_same_device<Tensor<T, Device>, X>();
-    check_gradient_type<ElementOf<X>>(input);
-    require(gradient.shape() == input_shape(input), op_, "input ", input, " has shape ",
-            input_shape(input), " and was given a gradient of ", gradient.shape(),
-            "; they must be equal");
-    frame_->give(input, detail::variable_of(gradient).array);
+    if (wants(input)) give_gradient(input, detail::variable_of(gradient).array);
   }
-
-  /// The `workspace_bytes` that the op declared.
-  void* workspace() const { return frame_->workspace; }
-
- private:
-  friend detail::Access;
-  using Port = detail::BackwardFrame::Port;
-
-  Port& input_port(int input) const { return detail::port_at(frame_->inputs, input, op_, "input"); }
-  Port& output_port(int output) const {
-    return detail::port_at(frame_->outputs, output, op_, "output");
-  }
-
-  template <Element U>
-  Tensor<U, Device> saved(const detail::Array& array, std::string_view kind, int position) const {
-    require(array.defined() || array.type == nullptr, op_, "backward reads ", kind, " ", position,
-            ", which `reads` does not name");
-    return detail::constant<U, Device>(detail::checked<U, Device>(array, op_));
-  }
-
-  template <Floating U>
-  Tensor<U, Device> incoming(int output, bool may_be_strided) const {
-    const Port& port = output_port(output);
-    detail::checked<U, Device>(port.array, op_);
-    return detail::constant<U, Device>(frame_->output_gradient(output, may_be_strided));
-  }
-
-  template <Floating U>
-  void check_gradient_type(int input) const {
-    const detail::ArrayType& type = *input_port(input).array.type;
-    const detail::ArrayType& given = detail::array_type<U, Device>;
-    require(given == type || given == type.widened(), op_, "input ", input, " is ", type,
-            " and was given a gradient of ", given);
-  }
-
-  std::string_view op_;
-  detail::BackwardFrame* frame_;
-  bool accepts_strides_;
 };
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/op_context.ipp"
+#endif

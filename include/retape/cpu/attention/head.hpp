@@ -9,7 +9,7 @@
 #include "retape/cpu/attention/prefetch.hpp"
 #include "retape/cpu/gemm/panel.hpp"
 #include "retape/cpu/gemm/tile_product.hpp"
-#include "retape/cpu/random.hpp"
+#include "retape/cpu/random_words.hpp"
 
 namespace retape::detail::cpu {
 
@@ -94,7 +94,7 @@ class AttentionHead {
     }
   }
 
-  /// Of keys or values, by way of `packed`.
+  /// Packs keys or values into `packed`, and their transpose into `panel`.
   void pack_transposed(const Strided<const T>& source, Panel<C>& packed, Panel<C>& panel) const {
     const Index padded_keys = round_up(keys, lanes);
     packed.resize(padded_keys, source.layout.shape[3]);
@@ -105,7 +105,7 @@ class AttentionHead {
               panel.leading_dimension());
   }
 
-  /// One row with 0 for each key that counts, and -inf for padding of either kind.
+  /// Writes one row with 0 for each key that counts, and -inf for padding of either kind.
   void pack_key_mask(Panel<C>& mask) const {
     mask.resize(1, keys);
     for_whole_blocks(mask.columns(), [to = mask[0], count = keys](Index key) {
@@ -116,7 +116,7 @@ class AttentionHead {
     }
   }
 
-  /// The tile's masked and biased scores, from scaled queries and transposed keys.
+  /// Computes the tile's masked and biased scores from scaled queries and transposed keys.
   [[gnu::noinline, gnu::flatten]] void score(const Tile& tile, const Panel<C>& query,
                                              const Panel<C>& key_t, const Panel<C>& key_mask,
                                              Panel<C>& scores) const {

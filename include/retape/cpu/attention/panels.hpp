@@ -1,8 +1,9 @@
-// The memory that attention packs a head into.
+// The memory that attention packs a head's matrices into.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "retape/core/bytes.hpp"
@@ -57,7 +58,7 @@ class AttentionMemory {
     for (const Part& part : parts) each += part.elements;
     if (static_cast<std::size_t>(each) * sizeof(C) <= most_kept_bytes) return;
 
-    panels_.resize(static_cast<std::size_t>(std::min(tasks, available_threads())));
+    panels_.resize(static_cast<std::size_t>(buffer_sets(tasks)));
     C* next = scratch_.emplace(std::ssize(panels_) * each).data();
     if (rehearsing()) return;
     for (Panels& panels : panels_) {
@@ -71,15 +72,14 @@ class AttentionMemory {
   /// No other thread has these panels while the calling one runs `task`.
   AttentionPanels<C>& for_task(Index task) {
     if (panels_.empty()) return Panels::of_this_thread();
-    if (panels_.size() == 1) return panels_.front();
-    return panels_[std::ssize(panels_) == tasks_ ? task : thread_number()];
+    return panels_[buffer_set_of(task, tasks_, std::ssize(panels_))];
   }
 
  private:
   using Panels = AttentionPanels<C>;
   static constexpr std::size_t most_kept_bytes = 2_MiB;
 
-  /// A panel whose size grows with the lengths.
+  /// A panel whose size grows with the lengths of the sequences.
   struct Part {
     Panel<C> Panels::* panel;
     Index elements;

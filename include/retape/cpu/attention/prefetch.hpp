@@ -1,3 +1,4 @@
+// Prefetching of the rows that attention's next head will read.
 #pragma once
 
 #include <array>
@@ -8,11 +9,11 @@
 namespace retape::detail::cpu {
 
 /// A head's rows are short and far apart, which defeats the hardware's prefetching. This fetches
-/// those of the next head, a row at a time, while the current one is worked on.
+/// the next head's rows, one at a time, while the current head is worked on.
 template <class T>
 class NextHeadFetch {
  public:
-  /// Of a tensor [batch, length, heads, width], unless it is absent or its rows are strided.
+  /// Adds a tensor [batch, length, heads, width], unless it is absent or its rows are strided.
   void add(const T* data, const Layout& layout) {
     if (data == nullptr || layout.strides[3] != 1) return;
     tensors_[count_++] = {data + layout.offset, layout.strides[0], layout.strides[1],

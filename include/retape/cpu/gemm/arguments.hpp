@@ -1,3 +1,4 @@
+// The arguments of one matrix product, as the CPU's GEMM routines take them.
 #pragma once
 
 #include "retape/core/shape.hpp"
@@ -12,7 +13,7 @@ struct GemmOperand {
   Index leading_dimension;
   bool transposed;
 
-  /// The part from that element on.
+  /// The submatrix that starts at that element.
   GemmOperand from(Index row, Index column) const {
     return {
         data + (transposed ? column * leading_dimension + row : row * leading_dimension + column),

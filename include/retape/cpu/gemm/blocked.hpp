@@ -86,7 +86,7 @@ class GemmSlice {
     }
   }
 
-  /// For a width that is no whole number of vectors.
+  /// Multiplies through a padded buffer, for a width that is no whole number of vectors.
   static void run_through(Panel<float>& buffer, const TileProduct<float>& tile, Index rows,
                           Index width) {
     buffer.resize(rows, width);
@@ -125,7 +125,7 @@ class GemmSlice {
     }
   }
 
-  /// Where they lie, a column's elements may all fall into one cache set.
+  /// A transposed `a` is packed, since a column's elements may all fall into one cache set.
   const float* pack_transposed_a(GemmOperand<float> a, Index rows, Panel<float>& buffer) const {
     buffer.resize(1, block_height * depth_);
     float* to = buffer[0];
@@ -152,7 +152,7 @@ class GemmSlice {
     return over(args_.a.from(last ? 0 : row + block_height, 0), rows, depth_, steps);
   }
 
-  /// A part of the block that this thread is likely to pack next.
+  /// Prefetches a part of the block that this thread is likely to pack next.
   Lookahead ahead_in_b(Index row_block, Index column, Index steps) const {
     GemmOperand<float> block = args_.b.from(0, column);
     if (column_blocks_ > threads_ && column + block_width_ < args_.size.columns) {

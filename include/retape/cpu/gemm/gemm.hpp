@@ -1,9 +1,6 @@
-// Chooses who multiplies matrices. All use every thread, or one when called from a parallel region.
+// Chooses the routine that multiplies two matrices: our own, oneDNN's or Eigen's. Each uses every
+// thread, or one when it is called from a parallel region.
 #pragma once
-
-#ifdef __CUDACC__
-#error "nvcc strips Eigen of its SIMD: include retape/cuda.hpp here, and retape.hpp in .cpp files"
-#endif
 
 #include "retape/cpu/gemm/blocked.hpp"
 
@@ -22,7 +19,7 @@
 
 namespace retape::detail::cpu {
 
-/// For a library that can only add to `out`.
+/// Writes `start` to `out`, for a library that can only add to its output.
 template <class C>
 void write_start(const GemmArguments<C>& args) {
   if (args.start == args.out) return;

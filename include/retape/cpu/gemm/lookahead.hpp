@@ -1,3 +1,4 @@
+// Prefetching of the blocks that a matrix product will read next.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace retape::detail::cpu {
 /// busy with arithmetic. Its addresses are integers, since they may run past the block.
 class Lookahead {
  public:
-  /// Over `rows` stored rows from `first_row` on, at most a cache line per step.
+  /// Fetches `rows` stored rows from `first_row` on, at most a cache line per step.
   template <class C>
   Lookahead(const C* corner, Index leading_dimension, Index first_row, Index rows, Index columns,
             Index steps)

@@ -1,3 +1,4 @@
+// The padded buffers that matrix products and attention pack their operands into.
 #pragma once
 
 #include <algorithm>

@@ -12,7 +12,7 @@ namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 /// The widest strip has six rows of so many vectors, which takes three quarters of the registers.
 inline constexpr Index strip_vectors = vector_registers / 8;
 
-/// Rows that every kind of strip divides without waste.
+/// The height of every kind of strip divides this number of rows.
 inline constexpr Index tile_row_multiple = 24;
 
 /// out = start + a * b. `a` may have any strides; the others are row-major.

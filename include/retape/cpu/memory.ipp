@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <new>
+
+#include "retape/cpu/memory.hpp"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#include <sys/mman.h>
+#endif
+
+namespace retape::detail::cpu {
+
+/// glibc keeps the pages of blocks that were freed in the middle of its heap.
+inline void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+inline constexpr std::align_val_t block_alignment{64};
+
+/// Huge pages spare a large block most of its page faults and TLB misses.
+inline void* allocate_block(std::size_t bytes) {
+  void* block = operator new(bytes, block_alignment, std::nothrow);
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20U;
+  void* first_page = block;
+  if (block != nullptr && std::align(huge_page, huge_page, first_page, bytes) != nullptr) {
+    madvise(first_page, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+#endif
+  return block;
+}
+
+RETAPE_INLINE CachingAllocator& Memory::allocator() {
+  // It is never destroyed, since tensors with static lifetime may outlive any other object.
+  static auto* const instance =
+      new CachingAllocator({.allocate = &allocate_block,
+                            .free = [](void* block) { operator delete(block, block_alignment); },
+                            .cache = cache_blocks,
+                            .trim = &trim_heap});
+  return *instance;
+}
+
+RETAPE_INLINE void Memory::upload(const void* host, void* device, std::size_t bytes) {
+  if (bytes > 0 && !rehearsing()) std::memcpy(device, host, bytes);
+}
+
+}  // namespace retape::detail::cpu

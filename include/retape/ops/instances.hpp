@@ -1,0 +1,43 @@
+// The instances of ops that retape::compiled holds: those of a transformer on the Cpu, in float and
+// bf16. A file that uses another op, type or device compiles it itself. compiled_ops.ipp compiles
+// the list.
+#pragma once
+
+#include "retape/core/instances.hpp"
+#include "retape/ops/attention.hpp"
+#include "retape/ops/concat.hpp"
+#include "retape/ops/cross_entropy.hpp"
+#include "retape/ops/dropout.hpp"
+#include "retape/ops/linear.hpp"
+#include "retape/ops/normalization.hpp"
+#include "retape/ops/softmax.hpp"
+
+#define RETAPE_OPS_OF(MARK, T)                     \
+  MARK(apply_to<T, Cpu, ConcatOp<T, Cpu>>)         \
+  MARK(apply_to<T, Cpu, DropoutOp<T, Cpu, false>>) \
+  MARK(apply_to<T, Cpu, DropoutOp<T, Cpu, true>>)  \
+  MARK(apply_to<T, Cpu, LinearOp<T, Cpu>>)         \
+  MARK(apply_to<T, Cpu, NormOp<T, Cpu>>)           \
+  MARK(apply_to<T, Cpu, ResidualNormOp<T, Cpu>>)   \
+  MARK(apply_to<T, Cpu, SelectRowsOp<T, Cpu>>)     \
+  MARK(apply_to<T, Cpu, SoftmaxOp<T, Cpu>>)        \
+  MARK(attention<T, Cpu>)                          \
+  MARK(cross_entropy<T, Cpu>)                      \
+  MARK(matmul<T, Cpu>)                             \
+  MARK(reduce<Fold::sum, T, Cpu>)                  \
+  MARK(sum_to<T, Cpu>)
+
+#define RETAPE_OPS(MARK)                               \
+  RETAPE_OPS_OF(MARK, float)                           \
+  RETAPE_OPS_OF(MARK, bf16)                            \
+  MARK(apply_to<float, Cpu, CastOp<float, bf16, Cpu>>) \
+  MARK(apply_to<bf16, Cpu, CastOp<bf16, float, Cpu>>)  \
+  MARK(apply_to<bool, Cpu, CastOp<bool, float, Cpu>>)  \
+  MARK(apply_to<bool, Cpu, CastOp<bool, Index, Cpu>>)
+
+// A .cu file has no ops on the Cpu, with the library or without it.
+#if defined(RETAPE_COMPILED) && !defined(__CUDACC__)
+namespace retape::detail {
+RETAPE_OPS(RETAPE_EXTERN)
+}  // namespace retape::detail
+#endif
