@@ -2,7 +2,8 @@
 #include <cmath>
 #include <iostream>
 
-#include <retape/retape.hpp>
+#include <retape/cpu.hpp>
+#include <retape/ops.hpp>
 
 namespace rt = retape;
 
