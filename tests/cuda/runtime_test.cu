@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include <retape/core/backend_contract.hpp>
 #include <retape/cuda.hpp>
 
 #include "ops/outcome.hpp"
@@ -25,6 +26,8 @@ using doctest::Contains;
 GpuTensor on_gpu(const rt::Shape& shape, std::size_t stream = 0) {
   return op_table::numbers<float, rt::Cuda>(shape, stream);
 }
+
+static_assert(retape::detail::contract::CompleteBackend<retape::Cuda>);
 
 TEST_CASE("tensors and gradients cross between the host and the GPU") {
   const auto host = rt::tensor<float>({2, 2}, {1, 2, 3, 4}).requires_grad_();
