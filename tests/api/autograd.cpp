@@ -31,6 +31,10 @@ void gradients(const Tensor& loss, const Tensor& x, const Tensors& inputs) {
   x.zero_grad();
   are<bool>(x.has_grad());
   are<Tensor>(x.grad());
+  x.set_grad(x * 2);
+  const rt::RemovableHandle handle = x.register_hook([](const Tensor& g) { return g * 2; });
+  are<rt::RemovableHandle>(x.register_hook([](const Tensor&) {}), rt::RemovableHandle());
+  handle.remove();
 
   are<Tensors>(
       rt::grad(loss, inputs), rt::grad(loss, {x, x}),

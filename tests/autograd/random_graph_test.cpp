@@ -15,21 +15,25 @@ TEST_CASE_TEMPLATE("checkpointing changes no bit of a random graph", T, float, r
   int replayed = 0;
   int sweeps = 0;
   int refused = 0;
+  int hook_calls = 0;
   for (std::uint32_t seed = 0; seed < graphs; ++seed) {
     CAPTURE(seed);
     const rt::testing::ActivationMeter meter;
-    const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, {});
+    const bool hooks = seed % 3 == 0;
+    const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, {.hooks = hooks});
     const GraphOutcome checkpointed =
-        rt::testing::RandomGraph<T>::run(seed, {.checkpointed = true});
+        rt::testing::RandomGraph<T>::run(seed, {.checkpointed = true, .hooks = hooks});
 
     REQUIRE(plain.finite);
     REQUIRE(plain.replays == 0);
     REQUIRE(checkpointed.observed == plain.observed);
     REQUIRE(checkpointed.errors == plain.errors);
+    REQUIRE_FALSE(checkpointed.hook_ran_twice);
     REQUIRE(meter.bytes() == 0);
 
     smaller += checkpointed.forward_bytes < plain.forward_bytes ? 1 : 0;
     replayed += checkpointed.replays > 0 ? 1 : 0;
+    hook_calls += checkpointed.hook_calls;
     sweeps += checkpointed.sweeps;
     refused += static_cast<int>(checkpointed.errors.size());
   }
@@ -39,4 +43,5 @@ TEST_CASE_TEMPLATE("checkpointing changes no bit of a random graph", T, float, r
   CHECK(replayed > graphs / 4);
   CHECK(sweeps > 2 * graphs);
   CHECK(refused > 0);
+  CHECK(hook_calls > graphs);
 }

@@ -27,6 +27,17 @@ TEST_CASE("a checkpointed transformer trains as on the CPU, with the same dropou
   }
 }
 
+TEST_CASE("gradients on a GPU can be set and hooked") {
+  using Gradient = rt::Tensor<float, rt::Cuda>;
+  const rt::Parameter<rt::bf16, rt::Cuda> w(rt::ones<rt::bf16, rt::Cuda>({2}));
+  w.set_grad(w.detach());
+  w.register_hook([](const Gradient& gradient) { return gradient + 0.5F; });
+  const rt::Tensor<rt::bf16, rt::Cuda> y = w * 2;
+  y.register_hook([](const Gradient& gradient) { return gradient * 3; });
+  y.backward(w.detach());
+  CHECK(w.grad().to_vector() == std::vector<float>(2, 1 + 2 * 3 + 0.5F));
+}
+
 TEST_CASE("in bf16 it trains as on the CPU within rounding, on either path of attention") {
   for (const double dropout : {0.0, 0.1}) {
     CAPTURE(dropout);

@@ -45,8 +45,9 @@ class Dice {
 /// One rank's micro-batch. Its values all have its number of rows, which may be 0.
 class Program {
  public:
-  Program(const Weights& weights, std::uint32_t seed, bool checkpointed)
-      : weights_(&weights), dice_(seed), generator_(seed), checkpointed_(checkpointed) {
+  /// The replica's program has checkpoints and hooks. The plain one has the hooks' composed forms.
+  Program(const Weights& weights, std::uint32_t seed, bool replica)
+      : weights_(&weights), dice_(seed), generator_(seed), replica_(replica) {
     pool_.push_back(rt::randn<double>({dice_.below(4), side}, &generator_));
   }
 
@@ -79,7 +80,7 @@ class Program {
       for (int count = 2 + dice_.below(3); count > 0; --count) step(depth + 1);
       pool_.erase(pool_.begin() + outside, pool_.end() - 1);
     };
-    checkpointed_ ? rt::checkpoint(body) : body();
+    replica_ ? rt::checkpoint(body) : body();
   }
 
   Value apply_some_op() {
@@ -100,20 +101,30 @@ class Program {
       case 5:
         return rt::tanh(x) + y.detach();
       default:
-        return rt::tanh(y);
+        return with_doubled_gradient(rt::tanh(y));
     }
+  }
+
+  Value with_doubled_gradient(const Value& x) const {
+    if (!replica_) return x * 2 - x.detach();
+    if (x.requires_grad()) x.register_hook([](const Value& gradient) { return gradient * 2; });
+    return x;
   }
 
   const Weights* weights_;
   Dice dice_;
   rt::Generator generator_;
-  bool checkpointed_;
+  bool replica_;
   std::vector<Value> pool_;
 };
 
 class Job : public Twins<Weights> {
  public:
-  explicit Job(std::uint32_t seed) : dice_(seed) {}
+  /// The gradients of the last two weights are halved: one by a hook, before the reduction, and the
+  /// other by `set_grad` after it. The plain run halves both at the end.
+  explicit Job(std::uint32_t seed) : dice_(seed) {
+    model.all[10].register_hook([](const Value& gradient) { return gradient / 2; });
+  }
 
   /// False if no rank had a gradient to give.
   bool step() {
@@ -139,6 +150,7 @@ class Job : public Twins<Weights> {
         programs.emplace_back(plain, seed, false);
         if (rank != world.rank()) continue;
         if (round > 0) parallel.accumulate(loss, weight);
+        if (model.all[9].has_grad()) model.all[9].set_grad(model.all[9].grad());
         Program own(model, seed, true);
         for (int k = 0; k < gathers; ++k) own.receive(rt::dist::all_gather(world, own.advance()));
         loss = own.loss();
@@ -177,6 +189,9 @@ class Job : public Twins<Weights> {
       return false;
     }
     (total_loss_ / total_weight_).backward();
+    for (const auto* each : {&plain.all[10], &plain.all[11], &model.all[11]}) {
+      if (each->has_grad()) each->set_grad(each->grad() / 2);
+    }
     check_and_step();
     return true;
   }

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <thread>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include <retape/retape.hpp>
@@ -28,6 +29,8 @@ struct GraphSettings {
   std::optional<std::size_t> budget{};
   /// Whether a budget can foresee what the program's own op allocates.
   bool rehearsable = true;
+  /// Whether the program also registers and removes gradient hooks, and sets gradients.
+  bool hooks = false;
 };
 
 struct GraphOutcome {
@@ -41,6 +44,8 @@ struct GraphOutcome {
   int mispredicted = 0;           ///< sweeps whose peak was not the one that the budget planned
   std::string refusal;            ///< of the budget, which ends the program
   bool refusal_changed_gradients = false;
+  int hook_calls = 0;
+  bool hook_ran_twice = false;  ///< in one backward pass
 };
 
 template <Floating T>
@@ -140,7 +145,37 @@ class RandomGraph {
       pool_.back().retain_grad();
       watched_.push_back(pool_.back());
     }
+    if (settings_.hooks && one_in(4)) use_hooks();
   }
+
+  void use_hooks() {
+    const Parameter<T>& w = weight();
+    if (one_in(6) && w.requires_grad()) {
+      w.set_grad(randn<T>({side, side}));
+    } else if (one_in(6) && !handles_.empty()) {
+      handles_[below(handles_.size())].remove();
+    } else if (const Value x = one_in(3) ? w.eval() : recent_value(); x.requires_grad()) {
+      handles_.push_back(x.register_hook(Hook{this, below(4)}));
+    }
+  }
+
+  /// Observes each gradient, and then leaves it, keeps it, or replaces it in one of two ways.
+  struct Hook {
+    RandomGraph* graph;
+    int kind;
+    int last_pass = 0;
+
+    Tensor<Wide<T>> operator()(const Tensor<Wide<T>>& gradient) {
+      ++graph->outcome_.hook_calls;
+      if (std::exchange(last_pass, graph->passes_) == graph->passes_)
+        graph->outcome_.hook_ran_twice = true;
+      graph->observe(gradient);
+      if (kind == 1) graph->kept_by_hook_ = gradient;
+      if (kind == 2) return tanh(gradient);
+      if (kind == 3) return gradient.transpose(0, 1);
+      return {};
+    }
+  };
 
   void segment(int depth) {
     const std::vector<KeepPolicy> policies{
@@ -233,6 +268,7 @@ class RandomGraph {
   }
 
   void sweep(const Value& loss, bool retain_graph) {
+    ++passes_;
     observe(loss);
     const std::vector<Bits> before = all_gradients();
     const bool functional = one_in(3);
@@ -261,6 +297,7 @@ class RandomGraph {
     }
     for (const Parameter<T>& w : weights_) observe(w.has_grad() ? w.grad() : Tensor<Wide<T>>());
     for (const Value& x : watched_) outcome_.observed.push_back(gradient_bits(x));
+    if (settings_.hooks) observe(kept_by_hook_);
     observe(rand<T>({2}));
     observe(rand<T>({2}, &private_generator_));
   }
@@ -297,6 +334,9 @@ class RandomGraph {
   std::vector<Parameter<T>> weights_;
   std::vector<Value> pool_;     // the handles that the program holds
   std::vector<Value> watched_;  // those that collect a gradient
+  std::vector<RemovableHandle> handles_;
+  Tensor<Wide<T>> kept_by_hook_;
+  int passes_ = 0;
   GraphOutcome outcome_;
 };
 

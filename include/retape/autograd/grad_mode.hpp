@@ -1,3 +1,4 @@
+// The switch that turns recording on the tape off for a thread.
 #pragma once
 
 #include <utility>
@@ -25,7 +26,7 @@ class [[nodiscard]] ScopedValue {
 
 }  // namespace detail
 
-/// Of the calling thread: false inside a `NoGrad`.
+/// Returns false while the calling thread is inside a `NoGrad`.
 inline bool is_grad_enabled() { return detail::grad_enabled; }
 
 /// While in scope, the calling thread records nothing on the tape.

@@ -1,4 +1,5 @@
-// What a memory budget needs to know of, and do about, the allocations of its thread.
+// What a memory budget needs from its thread's allocations: a veto over each one, a mode in which
+// they are only counted, and measurements. `Storage` is the caller.
 #pragma once
 
 #include <algorithm>
@@ -21,19 +22,20 @@ struct AllocationGuard {
 
 inline thread_local AllocationGuard* allocation_guard = nullptr;
 
-/// While it is set, code runs only to show what it allocates: new storage has no memory behind it,
-/// and every kernel returns before it touches an element.
+/// During a rehearsal, code runs only to show what it allocates: new storage has no memory behind
+/// it, and every kernel returns before it touches an element.
 struct Rehearsal {
   const CachingAllocator* device;
-  CachingAllocator* counted;    ///< stands in for `device`
-  CachingAllocator* uncounted;  ///< and this for the others
+  CachingAllocator* counted;    ///< replaces `device`
+  CachingAllocator* uncounted;  ///< replaces every other allocator
 };
 
 inline thread_local const Rehearsal* rehearsal = nullptr;
 
 inline bool rehearsing() { return rehearsal != nullptr; }
 
-/// Names the op for which the thread allocates. An op answers for its inner steps.
+/// Names the op for which the thread allocates, for error messages. If ops nest, the outermost one
+/// is named.
 class [[nodiscard]] AllocatingFor {
  public:
   explicit AllocatingFor(std::string_view op) : outermost_(op_.empty()) {
@@ -52,7 +54,8 @@ class [[nodiscard]] AllocatingFor {
   bool outermost_;
 };
 
-/// Measures the most that the thread's activations rise while it lives, on all devices together.
+/// Measures how far the thread's activation bytes rise above their level at its construction, on
+/// all devices together.
 class RiseMeter {
  public:
   RiseMeter() : start_(level_), outer_high_(std::exchange(high_, level_)) {}
@@ -68,7 +71,8 @@ class RiseMeter {
   }
   static void freed(std::size_t bytes) { level_ -= static_cast<std::ptrdiff_t>(bytes); }
 
-  /// For evictions, which would hide what the op itself takes.
+  /// Runs `work` without counting what it frees, since an eviction would hide what the op itself
+  /// takes.
   template <class Work>
   static void unseen(const Work& work) {
     const std::ptrdiff_t level = level_;

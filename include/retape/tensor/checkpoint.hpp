@@ -1,3 +1,4 @@
+// `checkpoint` and its keep-policies. docs/architecture.md follows one value through it.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// `grad`, which returns gradients instead of adding them to the leaves.
 #pragma once
 
 #include <initializer_list>

@@ -1,11 +1,17 @@
+// The member functions that tensors, expressions, parameters and buffers share.
 #pragma once
 
 #include <array>
+#include <concepts>
+#include <functional>
 #include <limits>
 #include <memory>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "retape/autograd/backward/backward.hpp"
+#include "retape/autograd/tape/gradient_access.hpp"
 #include "retape/tensor/array_type.hpp"
 #include "retape/tensor/concepts.hpp"
 #include "retape/tensor/views.hpp"
@@ -59,6 +65,10 @@ struct Access {
   static BackwardFrame& frame(const Pass& pass) {
     return *pass.frame_;
   }
+
+  static RemovableHandle add_hook(std::shared_ptr<GradientHooks>& hooks, GradientHook hook) {
+    return {hooks, std::move(hook)};
+  }
 };
 
 /// Reaches what a run must save in order to resume.
@@ -85,6 +95,30 @@ Array scalar_seed(const Shape& shape, std::string_view op, double value = 1) {
   Array seed = allocate_output(op, array_type<T, Device>, shape);
   StorageBackend<Device>::fill(seed.strided<T>(), convert<T>(value));
   return seed;
+}
+
+/// A function that takes a gradient, and returns nothing or a tensor of the same type.
+template <class Hook, class Gradient>
+concept HookFor = std::copy_constructible<Hook> && std::invocable<Hook&, const Gradient&> &&
+                  (std::is_void_v<std::invoke_result_t<Hook&, const Gradient&>> ||
+                   std::same_as<TensorOf<std::invoke_result_t<Hook&, const Gradient&>>, Gradient>);
+
+/// Gives a user's hook the engine's untyped form, and hides a DataParallel's weight from it.
+template <Floating T, DeviceTag Device, class Hook>
+GradientHook untyped_hook(Hook hook) {
+  return [hook = std::move(hook)](const Array& weighted, double weight) mutable -> Array {
+    using Gradient = Tensor<T, Device>;
+    Gradient gradient = constant<T, Device>(weighted);
+    if (weight != 1) gradient = gradient / weight;
+    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Gradient&>>) {
+      std::invoke(hook, std::as_const(gradient));
+      return {};
+    } else {
+      Gradient result = std::invoke(hook, std::as_const(gradient));
+      if (weight != 1 && result.defined()) result = result * weight;
+      return Access::variable(result).array;
+    }
+  };
 }
 
 template <Floating T, DeviceTag Device>
@@ -119,7 +153,7 @@ class TensorMethods : public TensorLikeBase {
     require(!rehearsing(), "to_vector", "an op that reads elements cannot be `rehearsable`");
     const Array array = handle().array.contiguous();
     const auto count = static_cast<std::size_t>(numel());
-    // Not straight into the vector, since that of bool has no data().
+    // The vector of bool has no data(), so the elements pass through a buffer.
     const auto host = std::make_unique_for_overwrite<T[]>(count);  // NOLINT(*-avoid-c-arrays)
     StorageBackend<Device>::download(array.data<const T>(), host.get(), count * sizeof(T));
     return std::vector<T>(host.get(), host.get() + count);
@@ -141,7 +175,7 @@ class TensorMethods : public TensorLikeBase {
     }
   }
 
-  /// In row-major order; a copy only if it is not so already.
+  /// The value in row-major order. It is copied only if it is not so already.
   Result contiguous() const { return wrap(detail::contiguous(handle())); }
 
   /// A view where strides allow it, else a copy. One size may be -1.
@@ -234,7 +268,7 @@ class TensorMethods : public TensorLikeBase {
     detail::backward(handle(), scalar_seed<T, Device>(sizes(), "backward"), options);
   }
 
-  /// The same for any shape, starting from `seed` as this tensor's gradient.
+  /// Does the same for any shape, starting from `seed` as this tensor's gradient.
   template <FloatingTensor Seed>
   void backward(const Seed& seed, const BackwardOptions& options = {}) const {
     check_same_type<Result, Seed>();
@@ -245,28 +279,43 @@ class TensorMethods : public TensorLikeBase {
   void retain_grad() const
     requires Floating<T>
   {
-    const Variable variable = handle();
-    require(variable.tracked(), "retain_grad", "the tensor is not on the tape");
-    if (Value* output = output_of(variable.edge); output != nullptr && !output->retained) {
-      output->retained =
-          std::make_unique<GradientSum>(output->type->widened(), MemoryKind::gradient);
-    }
+    retain_gradient(handle());
   }
 
-  /// False for "no gradient", which is not the same as a gradient of zeros.
+  /// Returns false for "no gradient", which is not the same as a gradient of zeros.
   bool has_grad() const {
     const GradientSum* gradient = gradient_sum();
     return gradient != nullptr && gradient->defined();
   }
 
-  /// The gradient so far. Later sweeps and updates do not change the tensor that is returned.
+  /// The gradient so far. Later backward passes and updates do not change the tensor that is
+  /// returned.
   Tensor<Wide<T>, Device> grad() const {
     require(has_grad(), "grad", "the tensor of shape ", sizes(),
             " has no gradient; check has_grad(), or call retain_grad() on an intermediate result");
     return constant<Wide<T>, Device>(gradient_sum()->snapshot());
   }
 
-  /// Back to "no gradient".
+  /// Replaces the gradient of a parameter or a leaf by a copy of `gradient`. A 16-bit tensor's
+  /// gradient is fp32, and either type will do.
+  template <FloatingTensor X>
+  void set_grad(const X& gradient) const
+    requires Floating<T>
+  {
+    check_same_type<Tensor<Wide<T>, Device>, Tensor<Wide<ElementOf<X>>, DeviceOf<X>>>();
+    set_gradient(handle(), variable_of(gradient).array);
+  }
+
+  /// Has every backward pass that computes this tensor's gradient call `hook(gradient)`, once. If
+  /// the hook returns a defined tensor, that replaces the gradient.
+  template <HookFor<Tensor<Wide<T>, Device>> Hook>
+  RemovableHandle register_hook(Hook hook) const
+    requires Floating<T>
+  {
+    return Access::add_hook(hooks_of(handle()), untyped_hook<Wide<T>, Device>(std::move(hook)));
+  }
+
+  /// Goes back to "no gradient".
   void zero_grad() const {
     if (GradientSum* gradient = gradient_sum()) gradient->take();
   }
@@ -280,11 +329,7 @@ class TensorMethods : public TensorLikeBase {
   Variable handle() const { return variable_of(self()); }
   static Result wrap(Variable variable) { return Access::wrap<T, Device>(std::move(variable)); }
 
-  GradientSum* gradient_sum() const {
-    const Edge edge = Access::variable(self()).edge;
-    if (const Value* output = output_of(edge)) return output->retained.get();
-    return edge.node ? &edge.leaf()->gradient : nullptr;
-  }
+  GradientSum* gradient_sum() const { return gradient_of(Access::variable(self()).edge); }
 };
 
 }  // namespace retape::detail

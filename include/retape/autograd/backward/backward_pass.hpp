@@ -1,3 +1,4 @@
+// Executes the steps of a BackwardPlan in order, and frees each value after its last use.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,6 @@
 
 namespace retape::detail {
 
-/// Executes the steps of one backward pass, as written.
 class BackwardPass {
  public:
   /// With `targets`, their gradients are collected for `result()` and no leaf is touched.
@@ -25,7 +25,8 @@ class BackwardPass {
 
   const Graph& graph() const { return plan_.graph; }
 
-  /// `after_step` is called after every step, and is all that a bucket step does.
+  /// Calls `after_step` after every step, which is all that a bucket step does. If a step throws,
+  /// the gradients are marked as partial, or put back if the plan was tentative.
   void run(const std::function<void(const Step&)>& after_step = {}) {
     const bool into_leaves = !plan_.graph.targets() && !rehearsing();
     const bool tentative = plan_.tentative();
@@ -41,7 +42,7 @@ class BackwardPass {
     }
   }
 
-  /// A target's gradient; undefined if the roots do not depend on it.
+  /// Returns a target's gradient, which is undefined if the roots do not depend on it.
   const Array& result(const Edge& target) const { return flow_.value().result(target); }
 
  private:
@@ -78,19 +79,26 @@ class BackwardPass {
     const ScopedValue quiet(detecting_anomalies, false);
     BackwardSupervisor* const supervisor = plan_.supervisor.get();
 
-    GradientFlow& flow = flow_.emplace(plan_.graph);
-    if (plan_.seed.gradient.defined()) flow.seed(plan_.seed.root, plan_.seed.gradient);
-    for (; plan_.position < plan_.steps.size(); ++plan_.position) {
-      if (supervisor != nullptr) supervisor->before_step(plan_);
+    const auto begin_step = [&] {
+      if (supervisor != nullptr && plan_.position < plan_.steps.size())
+        supervisor->before_step(plan_);
+    };
+
+    GradientFlow& flow = flow_.emplace(plan_.graph, detect);
+    begin_step();  // before the seed, since a hook on the root may allocate
+    flow.seed(plan_.seed);
+    while (plan_.position < plan_.steps.size()) {
       const Step step = plan_.steps[plan_.position];
       if (step.kind == Step::Kind::recompute) {
         recompute(*step.entry);
       } else if (step.kind == Step::Kind::backward) {
-        propagate(flow, *step.entry, detect);
+        propagate(flow, *step.entry);
       }
       plan_.free_after_step();
       if (supervisor != nullptr) supervisor->after_step(plan_);
       if (after_step) after_step(step);
+      ++plan_.position;
+      begin_step();
     }
     flow.finish();
     if (supervisor != nullptr) supervisor->finish();
@@ -104,7 +112,7 @@ class BackwardPass {
       if (input.value) input.array.storage = plan_.bytes[input.value->slot];
       // Kernels take a null input for an absent one, and would go on with wrong numbers.
       require(input.array.defined() || input.array.type == nullptr, entry.operation->name(),
-              "the schedule replays it after one of its inputs was freed");
+              "the schedule recomputes it after one of its inputs was freed");
     }
     std::vector<Array> outputs;
     for (const Value& output : entry.outputs) {
@@ -114,11 +122,10 @@ class BackwardPass {
     compute(*entry.operation, inputs, outputs);
   }
 
-  void propagate(GradientFlow& flow, Entry& entry, bool detect) {
+  void propagate(GradientFlow& flow, Entry& entry) {
     const TracedOp event = traced(*entry.operation, "backward", entry.origin);
-    flow.propagate(
-        entry, [this](const Value& value) -> const auto& { return plan_.bytes[value.slot]; },
-        detect);
+    flow.propagate(entry,
+                   [this](const Value& value) -> const auto& { return plan_.bytes[value.slot]; });
     if (!plan_.retain_graph) entry.finish();
   }
 

@@ -1,3 +1,5 @@
+// The steps of one backward pass, and the saved values that it has while it runs them. Making a
+// plan changes no gradient.
 #pragma once
 
 #include <memory>
@@ -12,23 +14,24 @@
 
 namespace retape::detail {
 
-/// What one backward pass is going to do, and how far it has come. Making it changes no gradient.
 struct BackwardPlan {
   BackwardPlan(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets)
       : graph(roots, targets),
         steps(CheckpointPlanner(graph).steps()),
         bytes(graph.value_count()) {}
 
-  /// The last part of planning, in which the thread's budget has its say.
+  /// Ends the planning. The thread's budget may replace the steps, or refuse the pass.
   void complete(Seed start, bool retains_graph) {
     seed = std::move(start);
     retain_graph = retains_graph;
     if (Budget* budget = current_budget()) supervisor = budget->fit(*this);
   }
 
+  /// Whether a budget could still refuse the pass half-way.
   bool tentative() const { return supervisor && supervisor->tentative; }
 
-  /// Holds the values that the remaining steps start from, and no others.
+  /// Takes a reference to each value that the remaining steps start from, and to no other. It must
+  /// be called whenever the steps have changed.
   void hold_needed_values() {
     lifetimes_start_ = position;
     lifetimes_ = Lifetimes(graph, std::span(steps).subspan(position));
@@ -41,7 +44,7 @@ struct BackwardPlan {
     bytes = std::move(needed);
   }
 
-  /// Takes a recomputed value, unless the sweep goes on with the tape's copy.
+  /// Stores a recomputed value, unless the pass goes on with the tape's copy.
   void store(const Value& value, std::shared_ptr<Storage> storage) {
     if (!lifetimes_.stays_on_tape(value)) bytes[value.slot] = std::move(storage);
   }
@@ -55,10 +58,10 @@ struct BackwardPlan {
   Graph graph;
   std::vector<Step> steps;
   std::size_t position = 0;
-  std::vector<std::shared_ptr<Storage>> bytes;  ///< the values that it holds, by `Value::slot`
+  std::vector<std::shared_ptr<Storage>> bytes;  ///< the pass's values, by `Value::slot`
   Seed seed;
   bool retain_graph = false;
-  std::unique_ptr<BackwardSupervisor> supervisor;  ///< under a budget
+  std::unique_ptr<BackwardSupervisor> supervisor;  ///< null without a budget
 
  private:
   Lifetimes lifetimes_;

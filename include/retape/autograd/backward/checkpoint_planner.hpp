@@ -1,3 +1,10 @@
+// The backward half of `checkpoint`: lists the steps of a pass, with recomputations where they are
+// needed.
+//
+// Each entry's backward comes in reverse order of recording. Before the first one that reads a
+// value which a segment dropped, all that the pass needs of that segment's dropped values is
+// recomputed, in forward's order. So an entry is recomputed at most once for each segment around
+// it, only if something needs its result, and before its own backward.
 #pragma once
 
 #include <algorithm>
@@ -13,9 +20,6 @@
 
 namespace retape::detail {
 
-/// Orders the steps of a sweep over checkpointed segments. When backward first misses a value, one
-/// pass restores all that the sweep needs of what that segment dropped. So an entry is replayed at
-/// most once per segment around it, only if something needs its result, and before its backward.
 class CheckpointPlanner {
  public:
   explicit CheckpointPlanner(const Graph& graph)
@@ -27,8 +31,8 @@ class CheckpointPlanner {
         if (!value.kept) recomputations_[value.dropped_by.get()].push_back(value.producer);
       });
     }
-    for (auto& [segment, recomputation] : recomputations_)
-      recomputation = with_prerequisites(recomputation, *segment);
+    for (auto& [segment, entries] : recomputations_)
+      entries = with_prerequisites(entries, *segment);
 
     for (const std::shared_ptr<Entry>& entry : graph_->entries() | std::views::reverse) {
       if (!graph_->runs_backward(*entry)) continue;
@@ -45,20 +49,21 @@ class CheckpointPlanner {
     }
   };
 
-  /// All that one segment's pass runs, in order. What an enclosing segment dropped is left to that
-  /// segment's pass, which is planned after this one and runs before it.
+  /// Returns `producers` and the entries behind their absent inputs, in execution order. A value
+  /// that an enclosing segment dropped is added to that segment's list instead, which is planned
+  /// after this one and runs before it.
   std::vector<Entry*> with_prerequisites(const std::vector<Entry*>& producers,
                                          const Segment& segment) {
-    std::vector<Entry*> pass;
+    std::vector<Entry*> needed;
     const auto queue = [&](Entry* entry) {
       if (queued_[entry->slot]) return;
       queued_[entry->slot] = true;
-      pass.push_back(entry);
+      needed.push_back(entry);
     };
     for (Entry* producer : producers) queue(producer);
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows while it is read
-    for (std::size_t next = 0; next < pass.size(); ++next) {
-      for (const Operand& input : pass[next]->inputs) {
+    for (std::size_t next = 0; next < needed.size(); ++next) {
+      for (const Operand& input : needed[next]->inputs) {
         if (!input.value || input.value->kept) continue;
         if (const Segment* owner = input.value->dropped_by.get(); segment.lies_in(owner)) {
           recomputations_[owner].push_back(input.value->producer);
@@ -67,24 +72,25 @@ class CheckpointPlanner {
         }
       }
     }
-    for (const Entry* entry : pass) queued_[entry->slot] = false;
-    std::ranges::sort(pass, {}, &Entry::slot);
-    return pass;
+    for (const Entry* entry : needed) queued_[entry->slot] = false;
+    std::ranges::sort(needed, {}, &Entry::slot);
+    return needed;
   }
 
-  /// Outermost first, since an inner segment's replay starts from what the outer ones dropped.
+  /// Appends the segment's recomputations, unless that was done before. Outer segments come first,
+  /// since an inner one starts from what they dropped.
   // NOLINTNEXTLINE(misc-no-recursion): as deep as the calls to `checkpoint` were
   void restore(const Segment* segment) {
     if (segment == nullptr || !restored_.insert(segment).second) return;
     restore(segment->enclosing.get());
-    if (const auto recomputation = recomputations_.extract(segment)) {
-      for (Entry* entry : recomputation.mapped()) steps_.push_back({Step::Kind::recompute, entry});
+    if (const auto entries = recomputations_.extract(segment)) {
+      for (Entry* entry : entries.mapped()) steps_.push_back({Step::Kind::recompute, entry});
     }
   }
 
   const Graph* graph_;
   std::map<const Segment*, std::vector<Entry*>, DeepestFirst>
-      recomputations_;  // that have not run yet
+      recomputations_;  // by segment; not yet in steps_
   std::unordered_set<const Segment*> restored_;
   std::vector<bool> queued_;
   std::vector<Step> steps_;

@@ -1,3 +1,4 @@
+// Copies of gradients, which are put back if a budget refuses a backward pass half-way.
 #pragma once
 
 #include <utility>
@@ -7,7 +8,6 @@
 
 namespace retape::detail {
 
-/// Some gradients as they were, for a sweep that a budget may refuse half-way.
 class GradientBackup {
  public:
   void add(GradientSum& gradient) { saved_.emplace_back(&gradient, gradient.state()); }

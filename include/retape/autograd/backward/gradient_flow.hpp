@@ -1,3 +1,5 @@
+// The gradients that are under way in one backward pass. GradientFlow runs each op's backward, sums
+// the terms, calls the hooks, and gives the results to the leaves or to the caller.
 #pragma once
 
 #include <algorithm>
@@ -10,21 +12,25 @@
 #include <vector>
 
 #include "retape/autograd/backward/graph.hpp"
+#include "retape/autograd/backward/options.hpp"
 #include "retape/autograd/diagnostics/anomaly.hpp"
 
 namespace retape::detail {
 
-/// The gradients under way in one sweep, and their passage through each entry.
 class GradientFlow {
  public:
-  /// With targets in the graph, or in a rehearsal, no leaf is touched: see `result()`.
-  explicit GradientFlow(const Graph& graph)
-      : graph_(&graph), into_leaves_(!graph.targets() && !rehearsing()) {
+  /// With targets in the graph, or in a rehearsal, no leaf is touched: see `result()`. With
+  /// `detect`, the first op or hook that yields a NaN throws.
+  GradientFlow(const Graph& graph, bool detect)
+      : graph_(&graph), into_leaves_(!graph.targets() && !rehearsing()), detect_(detect) {
     gradients_.reserve(graph.value_count());
     for (const std::shared_ptr<Entry>& entry : graph.entries()) {
       for (const Value& output : entry->outputs) {
         gradients_.emplace_back(*output.type, MemoryKind::activation);
       }
+    }
+    for (const auto& [leaf, last_entry] : graph.hooked_leaves()) {
+      before_hooks_.try_emplace(leaf, leaf->gradient.type(), MemoryKind::gradient);
     }
     if (const auto& targets = graph.targets()) {
       for (const Edge& target : *targets) expect(target);
@@ -35,21 +41,28 @@ class GradientFlow {
     }
   }
 
-  void seed(const Edge& root, Array gradient) {
-    if (graph_->wants(root)) total_of(root).add(std::move(gradient));
+  void seed(const Seed& seed) {
+    weight_ = seed.weight;
+    if (!seed.gradient.defined() || !graph_->wants(seed.root)) return;
+    total_of(seed.root).add(seed.gradient);
+    const auto hooked = graph_->hooked_leaves().find(seed.root.leaf());
+    if (hooked != graph_->hooked_leaves().end() && hooked->second == nullptr) {
+      run_leaf_hooks(*seed.root.leaf());
+    }
   }
 
-  /// `bytes_of(value)` gives the storage of each value that the entry's backward reads.
+  /// Runs the entry's backward. `bytes_of(value)` gives the storage of each value that it reads.
   template <class BytesOf>
-  void propagate(const Entry& entry, const BytesOf& bytes_of, bool detect) {
+  void propagate(const Entry& entry, const BytesOf& bytes_of) {
     const auto gradient_has_nan = [](const BackwardFrame::Port& port) {
-      return port.gradient != nullptr && holds_nan(port.gradient->total());
+      return port.gradient != nullptr && has_nan(port.gradient->total());
     };
+    run_output_hooks(entry);
     const std::unique_ptr<Storage> workspace = allocate_workspace(*entry.operation, entry.inputs);
     frame_.workspace = workspace ? workspace->data() : nullptr;
     open_frame(entry, bytes_of);
-    const bool inherited = detect && (std::ranges::any_of(frame_.outputs, gradient_has_nan) ||
-                                      std::ranges::any_of(frame_.inputs, gradient_has_nan));
+    const bool inherited = detect_ && (std::ranges::any_of(frame_.outputs, gradient_has_nan) ||
+                                       std::ranges::any_of(frame_.inputs, gradient_has_nan));
 
     entry.operation->backward(frame_);
     for (int i = 0; i < entry.input_count(); ++i) {
@@ -59,24 +72,32 @@ class GradientFlow {
     }
     hand_over_gradients(entry);
     for (auto& [input, term] : frame_.terms) frame_.inputs[input].gradient->add(std::move(term));
-    if (detect && std::ranges::any_of(frame_.inputs, gradient_has_nan)) {
+    if (detect_ && std::ranges::any_of(frame_.inputs, gradient_has_nan)) {
       report_nan(entry.operation->name(), entry.origin, "backward", inherited);
     }
 
     frame_.inputs.clear();
     frame_.outputs.clear();
     frame_.terms.clear();
+    if (before_hooks_.empty()) return;
+    for (const Operand& input : entry.inputs) {
+      Leaf* leaf = input.edge.leaf();
+      if (graph_->completes_hooked_leaf(entry, leaf)) run_leaf_hooks(*leaf);
+    }
   }
 
   void finish() {
-    // Outputs that are wanted for their own sake alone have no step.
+    // An entry has no step if the gradient of its output is wanted, but none of its inputs'.
     if (std::ranges::any_of(gradients_, &GradientSum::defined)) {
-      for (const std::shared_ptr<Entry>& entry : graph_->entries()) hand_over_gradients(*entry);
+      for (const std::shared_ptr<Entry>& entry : graph_->entries()) {
+        run_output_hooks(*entry);
+        hand_over_gradients(*entry);
+      }
     }
     if (into_leaves_) flag_unlisted_parameters();
   }
 
-  /// A target's gradient; undefined if the roots do not depend on it.
+  /// Returns a target's gradient, which is undefined if the roots do not depend on it.
   const Array& result(const Edge& target) const { return results_.at(key_of(target)).total(); }
 
  private:
@@ -92,7 +113,7 @@ class GradientFlow {
     results_.try_emplace(key_of(target), type, MemoryKind::gradient);
   }
 
-  /// A rehearsal's stand-ins for the totals that the sweep adds to.
+  /// Makes the totals that a rehearsal adds to in place of the real ones.
   void add_stand_in_totals() {
     const auto stand_in = [this](const void* key, const GradientSum& real, const Shape& shape) {
       GradientSum& total = results_.try_emplace(key, real.type(), real.kind()).first->second;
@@ -108,14 +129,36 @@ class GradientFlow {
 
   GradientSum& total_of(const Edge& edge) {
     if (const Value* output = output_of(edge)) return gradients_[output->slot];
-    return into_leaves_ ? edge.leaf()->gradient : results_.at(edge.leaf());
+    const auto hooked = before_hooks_.find(edge.leaf());
+    return hooked != before_hooks_.end() ? hooked->second : final_total_of(*edge.leaf());
   }
 
+  GradientSum& final_total_of(Leaf& leaf) {
+    return into_leaves_ ? leaf.gradient : results_.at(&leaf);
+  }
+
+  void run_output_hooks(const Entry& entry) {
+    for (const Value& output : entry.outputs) {
+      if (output.hooks) run_hooks(*output.hooks, gradients_[output.slot], weight_, detect_);
+    }
+  }
+
+  /// The hooks see this pass's gradient alone, which is then added to what the leaf has already.
+  void run_leaf_hooks(Leaf& leaf) {
+    GradientSum& total = before_hooks_.at(&leaf);
+    if (!total.defined()) return;  // the entry reads the leaf twice
+    run_hooks(*leaf.hooks, total, weight_, detect_);
+    final_total_of(leaf).add(total.take());
+  }
+
+  /// Marks the gradients of a DataParallel's parameters as not reduced, and lets views of them
+  /// write to their buckets.
   void prepare_replicated_leaves() {
     std::unordered_set<const Leaf*> untouched;
     for (Leaf* leaf : graph_->leaves()) {
       if (!leaf->replicated || !leaf->trainable) continue;
       leaf->gradient.set_share(GradientSum::Share::stray);  // until a DataParallel says otherwise
+      if (before_hooks_.contains(leaf)) continue;
       if (leaf->gradient.home().defined() && !leaf->gradient.defined()) untouched.insert(leaf);
     }
     for (const std::shared_ptr<Entry>& entry : graph_->entries() | std::views::reverse) {
@@ -167,7 +210,8 @@ class GradientFlow {
     }
   }
 
-  /// Lets an update notice a parameter that trains beside its own, but that no list contains.
+  /// If the pass reached a trainable parameter that no list contains, this tells all its leaves, so
+  /// that an update of any of them notices the omission.
   void flag_unlisted_parameters() const {
     for (const std::shared_ptr<Entry>& entry : graph_->entries()) {
       for (const Operand& input : entry->inputs) {
@@ -183,7 +227,10 @@ class GradientFlow {
   const Graph* graph_;
   std::vector<GradientSum> gradients_;  // by Value::slot
   std::unordered_map<const void*, GradientSum> results_;
+  std::unordered_map<const Leaf*, GradientSum> before_hooks_;  // one for each hooked leaf
   bool into_leaves_;
+  bool detect_;
+  double weight_ = 1;
   BackwardFrame frame_;
 };
 

@@ -1,3 +1,5 @@
+// The first stage of a backward pass: collects the entries behind the roots, and works out which
+// gradients are wanted and which saved values they need.
 #pragma once
 
 #include <algorithm>
@@ -12,25 +14,27 @@
 
 namespace retape::detail {
 
-/// The part of the tape behind some roots, and what one sweep wants from each of its entries.
-/// Everything that could make the sweep wrong is refused here, before any gradient changes.
+/// The constructor refuses everything that could make the pass wrong, before any gradient changes.
 class Graph {
  public:
   /// Without `targets`, gradients go to every trainable leaf and every `retain_grad()` tensor.
   Graph(std::span<const Edge> roots, std::optional<std::span<const Edge>> targets) {
+    // The inner pass would renumber the entries and values of the outer one.
+    require(!in_gradient_hook, "backward", "a gradient hook cannot start another backward pass");
     collect(roots);
     if (targets) targets_.emplace(targets->begin(), targets->end());
     mark_targets();
     for (const std::shared_ptr<Entry>& entry : entries_) plan(*entry);
     for (const Edge& root : roots) check_version(root);
+    find_hooked_leaves();
   }
 
-  /// In execution order; `Entry::slot` is the position here.
+  /// The entries in execution order. `Entry::slot` is the index here.
   const std::vector<std::shared_ptr<Entry>>& entries() const { return entries_; }
-  /// In a fixed order, by first use from the roots.
+  /// The leaves in a fixed order, that of their first use as seen from the roots.
   const std::vector<Leaf*>& leaves() const { return leaves_; }
   const std::optional<std::vector<Edge>>& targets() const { return targets_; }
-  /// `Value::slot` is below this.
+  /// Every `Value::slot` is less than this.
   std::size_t value_count() const { return value_wanted_.size(); }
 
   bool contains(const Entry& entry) const {
@@ -45,6 +49,28 @@ class Graph {
 
   bool runs_backward(const Entry& entry) const { return runs_backward_[entry.slot]; }
   Reads reads(const Entry& entry) const { return reads_[entry.slot]; }
+
+  /// Maps each wanted leaf that has hooks to the entry whose backward gives it its last term. The
+  /// entry is null for a leaf that is only a root.
+  const std::unordered_map<const Leaf*, const Entry*>& hooked_leaves() const {
+    return hooked_leaves_;
+  }
+
+  bool completes_hooked_leaf(const Entry& entry, const Leaf* leaf) const {
+    const auto found = hooked_leaves_.find(leaf);
+    return found != hooked_leaves_.end() && found->second == &entry;
+  }
+
+  /// Whether the entry's backward step calls a hook, on one of its outputs or on a leaf.
+  bool calls_hooks(const Entry& entry) const {
+    for (const Value& output : entry.outputs) {
+      if (has_hooks(output.hooks)) return true;
+    }
+    for (const Operand& input : entry.inputs) {
+      if (completes_hooked_leaf(entry, input.edge.leaf())) return true;
+    }
+    return false;
+  }
 
   /// Calls `use` with each value that the entry's backward reads.
   template <class Use>
@@ -123,6 +149,20 @@ class Graph {
     for (const Value& output : entry.outputs) value_wanted_[output.slot] = true;
   }
 
+  void find_hooked_leaves() {
+    for (const Leaf* leaf : leaves_) {
+      if (has_hooks(leaf->hooks) && leaf_wanted_.at(leaf)) hooked_leaves_.emplace(leaf, nullptr);
+    }
+    if (hooked_leaves_.empty()) return;
+    // Backward goes in reverse, so a leaf's first reader gives it its last term.
+    for (const std::shared_ptr<Entry>& entry : entries_) {
+      for (const Operand& input : entry->inputs) {
+        const auto found = hooked_leaves_.find(input.edge.leaf());
+        if (found != hooked_leaves_.end() && found->second == nullptr) found->second = entry.get();
+      }
+    }
+  }
+
   static void check_version(const Edge& edge) {
     if (const Leaf* leaf = edge.leaf(); leaf != nullptr && leaf->version != edge.version) {
       fail("backward", leaf->description(),
@@ -134,6 +174,7 @@ class Graph {
   std::vector<Leaf*> leaves_;
   std::optional<std::vector<Edge>> targets_;
   std::unordered_map<const Leaf*, bool> leaf_wanted_;
+  std::unordered_map<const Leaf*, const Entry*> hooked_leaves_;
   std::vector<bool> value_wanted_;
   std::vector<bool> runs_backward_;
   std::vector<Reads> reads_;

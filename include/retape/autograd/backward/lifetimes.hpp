@@ -1,3 +1,5 @@
+// Works out from a list of steps which values the pass takes from the tape, and after which step it
+// frees each value. It does not matter who made the list.
 #pragma once
 
 #include <span>
@@ -8,12 +10,11 @@
 
 namespace retape::detail {
 
-/// For a list of steps: which values it takes from the tape, and after which step each is freed.
 class Lifetimes {
  public:
   Lifetimes() = default;
 
-  /// `surrendered` marks, by slot, the values that the tape is about to let go of.
+  /// `dropped` marks, by slot, the values that a budget is about to drop.
   Lifetimes(const Graph& graph, std::span<const Step> steps, const std::vector<bool>& dropped = {})
       : frees_end_(steps.size() + 1), stays_(graph.value_count()) {
     for (const std::shared_ptr<Entry>& entry : graph.entries()) {
@@ -46,10 +47,11 @@ class Lifetimes {
     taken_from_tape_ = std::move(live);
   }
 
-  /// The values that the sweep takes from the tape, instead of recomputing them.
+  /// The values that the pass needs and does not recompute first.
   const std::vector<const Value*>& taken_from_tape() const { return taken_from_tape_; }
 
-  /// Such a value is not replaced when its entry is replayed for the sake of another output.
+  /// Whether the tape keeps the value. The pass then goes on with that copy, even if it recomputes
+  /// the producer for the sake of another output.
   bool stays_on_tape(const Value& value) const { return stays_[value.slot]; }
 
   /// The slots of the values that no step after this one uses.

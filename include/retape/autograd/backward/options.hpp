@@ -22,6 +22,8 @@ inline void check_options(const BackwardOptions& options) {
 struct Seed {
   Edge root;
   Array gradient;  ///< undefined on a rank that has no loss of its own
+  /// The factor that a DataParallel has put into `gradient`. Hooks see gradients without it.
+  double weight = 1;
 };
 
 }  // namespace detail

@@ -1,3 +1,4 @@
+// The instructions that a backward pass consists of.
 #pragma once
 
 #include <cstddef>
@@ -7,13 +8,13 @@
 
 namespace retape::detail {
 
-/// One instruction of a sweep. Any list of them will do in which a value is kept by the tape, or
-/// recomputed, before its use.
+/// A list of steps is valid if each value that a step reads is either kept by the tape or
+/// recomputed by an earlier step.
 struct Step {
   enum class Kind : std::uint8_t {
     recompute,  ///< run the entry's forward again
-    backward,   ///< its outputs' gradients are complete: pass them to its inputs
-    bucket,     ///< its parameters' gradients are complete: start their reduction
+    backward,   ///< pass the gradients of the entry's outputs to its inputs
+    bucket,     ///< start the all-reduce of a bucket whose gradients are complete
   };
 
   Kind kind;

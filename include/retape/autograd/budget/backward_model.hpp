@@ -1,4 +1,4 @@
-// Translates a sweep into a SweepProblem, and that problem's answer back into steps.
+// Translates a backward pass into a PlanningProblem, and the planner's answer back into steps.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,8 @@
 
 namespace retape::detail::budget {
 
-/// Besides the sweep's own entries it has the others under the budget, whose values may have to go.
+/// The model has the pass's own entries, and also the others that were recorded under the budget,
+/// since their values may have to be dropped as well.
 class BackwardModel {
  public:
   BackwardModel(const BackwardPlan& plan, const RecordedTape& tape,
@@ -45,7 +46,7 @@ class BackwardModel {
   Id op_of(const Entry& entry) const { return ops_[entry.slot]; }
   Start start(std::size_t limit) const { return {residency_, limit}; }
 
-  /// The same in the middle of the sweep.
+  /// Returns where a new plan begins when the pass has reached `demand`.
   Start start_at(std::size_t demand, const BackwardPlan& plan, std::size_t limit) const {
     Start start{residency_, limit, demand};
     for (Id id = 0; id < residency_.size(); ++id) {
@@ -68,7 +69,7 @@ class BackwardModel {
     return bytes;
   }
 
-  /// Whether an earlier step's plan is one that this sweep could run.
+  /// Whether this pass could run a plan that was made for an earlier one.
   bool can_follow(const RecomputePlan& answer) const {
     std::vector<Residency> residency = residency_;
     bool possible = true;
@@ -87,7 +88,8 @@ class BackwardModel {
     return possible;
   }
 
-  /// The sweep takes over every value that it may drop, and frees each after its last use.
+  /// Turns a plan into steps. The tape drops every value that the planner was free to drop. The
+  /// pass keeps its own reference to those that the plan uses, and frees each after its last use.
   Proposal proposal(const RecomputePlan& answer, const Start& start, const Graph& graph) const {
     Proposal proposal{{}, std::vector<bool>(graph.value_count()), {}};
     auto recomputation = answer.recomputations.begin();
@@ -110,7 +112,7 @@ class BackwardModel {
     return proposal;
   }
 
-  /// Call it before the tape has surrendered anything.
+  /// It must be called before the proposal drops anything.
   CachedPlan cache_entry(std::uint64_t hash, RecomputePlan answer, std::size_t limit) const {
     Start ideal = start(limit);
     for (Id id = 0; id < residency_.size(); ++id) {
@@ -149,8 +151,8 @@ class BackwardModel {
     for (; own != graph.entries().end(); ++own) add(*own, 0);
   }
 
-  /// A dropped value that a side branch has saved, as `sqrt(loss)` does, keeps all of the graph for
-  /// its replay. So the small ones stay.
+  /// If a side branch has saved a value, as `sqrt(loss)` does, dropping that value would keep all
+  /// of the graph for its recomputation. So the small ones are never dropped.
   void keep_small_shared_values(const Graph& graph, std::size_t limit) {
     std::vector<int> own_holds(graph.value_count());
     for (const std::shared_ptr<Entry>& entry : graph.entries()) {
@@ -176,7 +178,8 @@ class BackwardModel {
   void add_demands(const BackwardPlan& plan, std::span<const Footprint> footprints) {
     SimulatedTape tape(plan.graph, *device_);
     std::size_t level = device_->thread_bytes() - resident_bytes(start(0));
-    // A replay may read a fixed value after the tape has let go of it, until its producer's turn.
+    // A recomputation may read a fixed value after the tape has released it. Its bytes then stay
+    // until its producer's backward.
     const auto stays_for_recompute = [&](const Value& value) {
       return residency_[model_.id_of(value)] == Residency::fixed && value.claims > 0;
     };

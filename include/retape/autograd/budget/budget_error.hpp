@@ -1,4 +1,4 @@
-// The error of a budget that cannot be met.
+// The error of a budget that cannot be met, and the way in which other ranks learn of it.
 #pragma once
 
 #include <cstddef>
@@ -12,12 +12,14 @@
 
 namespace retape::detail {
 
-/// Others who must fail with this thread: its fellow ranks.
+/// Is told of a budget's error before the thread throws it. A DataParallel uses one to make all
+/// ranks fail together.
 class BudgetErrorListener {
  public:
   using Callback = std::function<void(const std::string& message)>;
 
-  /// It listens for as long as the result lives.
+  /// The callback listens for as long as the result lives. Only the thread's latest listener is
+  /// called.
   static std::shared_ptr<BudgetErrorListener> add(Callback callback) {
     auto listener = std::make_shared<BudgetErrorListener>(std::move(callback));
     std::erase_if(listeners(), [](const auto& earlier) { return earlier.expired(); });

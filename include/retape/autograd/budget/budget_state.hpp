@@ -1,3 +1,4 @@
+// The state that a thread's BudgetEnforcer shares with its BudgetedBackwards.
 #pragma once
 
 #include <cstddef>
@@ -12,15 +13,14 @@ namespace retape::detail::budget {
 
 class BudgetedBackward;
 
-/// What a thread's budget and its sweeps share.
 struct BudgetState {
   std::size_t limit = no_limit;
   RecordedTape tape;
   PlanCache plan_cache;
   MeasuredScratch measured_scratch;
   StepLog log;
-  std::uint64_t prefix = 0;              ///< a digest of the ops since the last sweep
-  BudgetedBackward* backward = nullptr;  ///< while one of its steps runs
+  std::uint64_t prefix = 0;              ///< a hash of the ops since the last backward pass
+  BudgetedBackward* backward = nullptr;  ///< set while one of its steps runs
 };
 
 }  // namespace retape::detail::budget

@@ -1,4 +1,5 @@
-// Plans one sweep within a budget, and plans its rest anew if an op takes more than was foreseen.
+// Plans one backward pass within a budget, and plans the rest of it anew if a step allocates more
+// than was foreseen.
 #pragma once
 
 #include <algorithm>
@@ -74,7 +75,8 @@ class BudgetedBackward {
     state_->tape.prune();
   }
 
-  /// For an allocation of the step under way. False if it is none of this sweep's business.
+  /// Makes room for the current step to bring the thread's total to `wanted` bytes, or throws.
+  /// Returns false if the allocation is on another device.
   bool admit(const CachingAllocator& allocator, std::size_t wanted) {
     if (&allocator != device_) return false;
     rise_ = std::max(rise_, wanted - std::min(wanted, level_));
@@ -86,16 +88,18 @@ class BudgetedBackward {
     const std::size_t freed = before - device_->thread_bytes();
     level_ -= freed;
     if (wanted - freed <= state_->limit) return true;
-    throw_budget_error({step.entry != nullptr
-                            ? describe(*step.entry, step.kind == Step::Kind::recompute)
-                            : "a bucket's launch",
-                        wanted - freed, state_->limit, "that is more than it took before"});
+    throw_budget_error(
+        {step.entry != nullptr
+             ? describe(*step.entry, step.kind == Step::Kind::recompute, plan_->graph)
+             : "a bucket's launch",
+         wanted - freed, state_->limit, "that is more than it took before"});
   }
 
  private:
-  static std::string describe(const Entry& entry, bool in_recompute) {
+  static std::string describe(const Entry& entry, bool in_recompute, const Graph& graph) {
+    const bool hooked = !in_recompute && graph.calls_hooks(entry);
     return join(in_recompute ? "recomputing op '" : "the backward of op '", entry.operation->name(),
-                "' ", entry.origin.description());
+                "' ", entry.origin.description(), hooked ? ", with a gradient hook," : "");
   }
 
   static bool budget_dropped_some(const Graph& graph) {
@@ -106,16 +110,21 @@ class BudgetedBackward {
     });
   }
 
+  /// Raises the rehearsed peaks to what was measured in earlier passes, for the steps that a
+  /// rehearsal cannot run: those of some users' ops, and those that call a hook. A step that was
+  /// never measured to its end makes the pass tentative.
   std::vector<Footprint> with_measured_rises(const BackwardPlan& plan,
                                              std::vector<Footprint> footprints) {
     for (const Step& step : plan.steps) {
-      if (step.kind != Step::Kind::backward || step.entry->operation->rehearsable()) continue;
+      if (step.kind != Step::Kind::backward) continue;
+      const bool hooked = plan.graph.calls_hooks(*step.entry);
+      if (!hooked && step.entry->operation->rehearsable()) continue;
       Footprint& footprint = footprints[step.entry->slot];
       // What an op takes also depends on the gradients that it meets, which the rehearsal saw.
-      keys_[step.entry->slot] =
-          hash_combine(hash_of(*step.entry), footprint.peak - footprint.before);
-      const MeasuredScratch::Measurement measured =
-          state_->measured_scratch.of(keys_[step.entry->slot]);
+      const std::uint64_t key = hash_combine(hash_combine(hash_of(*step.entry), hooked ? 1 : 0),
+                                             footprint.peak - footprint.before);
+      keys_[step.entry->slot] = key;
+      const MeasuredScratch::Measurement measured = state_->measured_scratch.of(key);
       tentative_ = tentative_ || !measured.complete;
       footprint.peak = std::max(footprint.peak, footprint.before + measured.bytes);
     }
@@ -123,8 +132,8 @@ class BudgetedBackward {
   }
 
   void record_scratch(const Step& step, bool complete) const {
-    if (step.kind != Step::Kind::backward || step.entry->operation->rehearsable()) return;
-    state_->measured_scratch.note(keys_[step.entry->slot], {rise_, complete});
+    if (step.kind != Step::Kind::backward || !keys_[step.entry->slot]) return;
+    state_->measured_scratch.record(*keys_[step.entry->slot], {rise_, complete});
   }
 
   std::optional<Forecast> forecast_within_limit(const BackwardPlan& plan,
@@ -133,7 +142,7 @@ class BudgetedBackward {
     return result.peak <= state_->limit ? std::optional(result) : std::nullopt;
   }
 
-  /// An earlier step's plan if one fits, else a new one.
+  /// Sets `proposal` to a cached plan if one fits, and otherwise to a new one.
   Forecast propose(const BackwardPlan& plan, Proposal& proposal) {
     const Start start = model_.start(state_->limit);
     const std::uint64_t hash = hash_of(model_.problem);
@@ -148,7 +157,7 @@ class BudgetedBackward {
       }
     }
 
-    RecomputePlan answer = solve(start);
+    RecomputePlan answer = solve(start, plan.graph);
     proposal = model_.proposal(answer, start, plan.graph);
     if (cached != nullptr) {
       cached->add_second_best(std::move(answer));
@@ -159,18 +168,19 @@ class BudgetedBackward {
     return forecast(plan, proposal, footprints_, *device_);
   }
 
-  RecomputePlan solve(const Start& start) const {
+  RecomputePlan solve(const Start& start, const Graph& graph) const {
     const PlanningProblem& problem = model_.problem;
     if (auto answer = Search(problem, start).run(effort_for(problem.graph, false))) return *answer;
     const auto [needed, shortfall] = limit_that_suffices(problem, start);
-    throw_budget_error({describe(model_.entry(shortfall.op), shortfall.in_recompute), needed,
+    throw_budget_error({describe(model_.entry(shortfall.op), shortfall.in_recompute, graph), needed,
                         start.limit,
                         shortfall.bytes > 0 ? "all that can be recomputed is dropped by then"
                                             : join("with less, recomputation costs over ",
                                                    max_forward_passes, " forward passes")});
   }
 
-  /// The steps replace those from the plan's position on, but its buckets keep their places.
+  /// Replaces the plan's steps from its position on, and drops what the proposal drops. Bucket
+  /// steps keep their places among the backward steps.
   void adopt(BackwardPlan& plan, Proposal proposal) const {
     std::vector<Step> steps(plan.steps.begin(),
                             plan.steps.begin() + static_cast<std::ptrdiff_t>(plan.position));
@@ -194,7 +204,8 @@ class BudgetedBackward {
     plan.hold_needed_values();
   }
 
-  /// With a `rise`, the step under way allocates that much, as will the others of its kind.
+  /// Plans the remaining steps anew. A `rise` is what the current step has turned out to allocate,
+  /// and the same is then expected of all steps with the same op and shapes.
   void replan(std::size_t rise) {
     const Start start = model_.start_at(demand_, *plan_, state_->limit);
     const std::span<Demand> rest = std::span(model_.problem.demands).subspan(demand_);
@@ -207,20 +218,20 @@ class BudgetedBackward {
       if (rise == 0 || hash_of(model_.entry(demand.op)) != kind) continue;
       demand.bytes_at_peak = std::max(demand.bytes_at_peak, demand.bytes_before + rise);
     }
-    adopt(*plan_, model_.proposal(solve(start), start, plan_->graph));
+    adopt(*plan_, model_.proposal(solve(start, plan_->graph), start, plan_->graph));
   }
 
   std::shared_ptr<BudgetState> state_;
   BudgetedBackward* outer_;
   CachingAllocator* device_;
   bool tentative_;
-  std::vector<std::uint64_t> keys_;  // of Appetites, by Entry::slot, as is the next
+  std::vector<std::optional<std::uint64_t>> keys_;  // for MeasuredScratch, by Entry::slot
   std::vector<Footprint> footprints_;
   BackwardModel model_;
   BackwardPlan* plan_ = nullptr;
   std::size_t demand_ = 0;  // the backward step that runs, or comes next
   std::size_t level_ = 0;   // the bytes before the step under way
-  std::size_t rise_ = 0;    // and the most that it has added to them
+  std::size_t rise_ = 0;    // the most that this step has added to them
 };
 
 }  // namespace retape::detail::budget

@@ -1,4 +1,5 @@
-// A thread's budget: it follows forward, admits allocations, and has each sweep planned.
+// The budget of one thread. It follows the ops that forward records, admits or refuses each
+// allocation, and starts a BudgetedBackward for each backward pass.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 
 namespace retape::detail::budget {
 
-/// Nested MemoryBudgets share one, which keeps to the least of their limits.
+/// Nested MemoryBudgets share one enforcer, which keeps to the least of their limits.
 class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforcer> {
  public:
   static std::shared_ptr<BudgetEnforcer> of_thread() {
@@ -93,7 +94,8 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
         .finish = [pass] { pass->finish(); }});
   }
 
-  /// The one with the most bytes. On any other, the budget holds by eviction and refusal alone.
+  /// The device that has most of the graph's bytes, and that the pass is planned for. On any other,
+  /// the budget holds by eviction and refusal alone.
   static CachingAllocator& main_device(const Graph& graph) {
     std::vector<std::pair<CachingAllocator*, std::size_t>> totals{
         {&graph.leaves().front()->gradient.type().allocator(), 0}};
@@ -125,8 +127,8 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
 
   std::shared_ptr<BudgetState> state_ = std::make_shared<BudgetState>();
   std::multiset<std::size_t> limits_;
-  std::vector<const CachingAllocator*> devices_;  // whose caches know of the limit
-  const CachingAllocator* device_ = nullptr;      // of the latest op
+  std::vector<const CachingAllocator*> devices_;  // those whose caches were told the limit
+  const CachingAllocator* device_ = nullptr;      // where the latest op ran
 };
 
 }  // namespace retape::detail::budget

@@ -1,4 +1,4 @@
-// The exact peak of a list of steps, before any of them runs.
+// Computes the exact peak memory of a list of steps before any of them runs.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,7 @@
 
 namespace retape::detail::budget {
 
-/// Steps for a sweep, and what the tape gives up for them before the first.
+/// The steps of a backward pass, and the values that the tape drops before the first of them.
 struct Proposal {
   std::vector<Step> steps;
   std::vector<bool> dropped;  ///< by `Value::slot`; empty for none
@@ -20,7 +20,7 @@ struct Proposal {
 
 struct Forecast {
   std::size_t peak = 0;
-  std::size_t gradients_at_peak = 0;  ///< with scratch
+  std::size_t gradients_at_peak = 0;  ///< scratch included
 };
 
 inline Forecast forecast(const BackwardPlan& plan, const Proposal& proposal,

@@ -1,3 +1,4 @@
+// Hashes by which a budget recognises an op, or a whole forward pass, in a later training step.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,8 @@ inline std::uint64_t hash_combine(std::uint64_t hash, std::uint64_t number) {
   return (hash ^ hash >> 29U) + 1;
 }
 
-/// Equal for ops of one name, on inputs of the same shapes and types that need the same gradients.
+/// The hash is equal for ops of one name whose inputs have the same shapes and element sizes, and
+/// need the same gradients.
 inline std::uint64_t hash_of(const Entry& entry) {
   std::uint64_t hash = std::hash<std::string_view>()(entry.operation->name());
   for (const Operand& input : entry.inputs) {

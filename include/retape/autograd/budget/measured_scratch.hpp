@@ -1,3 +1,4 @@
+// Remembers how much a backward step allocated, for the steps that a rehearsal cannot run.
 #pragma once
 
 #include <algorithm>
@@ -7,12 +8,12 @@
 
 namespace retape::detail::budget {
 
-/// What ops that cannot be rehearsed were seen to allocate in backward, by a digest of each.
+/// A step is known by a hash of its op and shapes.
 class MeasuredScratch {
  public:
   struct Measurement {
     std::size_t bytes = 0;
-    bool complete = false;  ///< it last ran to its end, so that these bytes are all
+    bool complete = false;  ///< the step last ran to its end, so it needs no more
   };
 
   Measurement of(std::uint64_t op) const {
@@ -20,7 +21,7 @@ class MeasuredScratch {
     return found != known_.end() ? found->second : Measurement{};
   }
 
-  void note(std::uint64_t op, Measurement seen) {
+  void record(std::uint64_t op, Measurement seen) {
     if (known_.size() >= max_ops) known_.clear();
     Measurement& measured = known_[op];
     measured = {std::max(measured.bytes, seen.bytes), seen.complete};

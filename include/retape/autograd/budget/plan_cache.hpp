@@ -1,5 +1,8 @@
-// What earlier steps teach. Forward cannot see the future, but once a tape repeats, the last one is
-// the future: the search then also chooses which values forward keeps.
+// Keeps the plans of recent training steps. Forward cannot know which values backward will need
+// most. But when it begins as an earlier step did, that step's tape predicts the rest, and the
+// planner can also choose which values forward keeps.
+//
+// An op's prefix is a hash of all ops that forward has recorded up to and including it.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +20,7 @@
 
 namespace retape::detail::budget {
 
-/// Of all but the bytes that no plan can drop, which vary with what else the program holds.
+/// Leaves out the bytes that no plan can drop, since those vary with what else the program holds.
 inline std::uint64_t hash_of(const PlanningProblem& problem) {
   std::uint64_t hash = 0;
   for (const CostGraph::Value& value : problem.graph.values) {
@@ -32,9 +35,10 @@ inline std::uint64_t hash_of(const PlanningProblem& problem) {
   return hash;
 }
 
+/// The plans for one tape, and the values that forward should keep for the best of them.
 class CachedPlan {
  public:
-  /// `ideal` is the start if forward had kept everything.
+  /// `ideal` is how backward would start if forward had kept everything.
   CachedPlan(std::uint64_t hash, PlanningProblem problem, Start ideal, RecomputePlan plan)
       : hash_(hash),
         problem_(std::move(problem)),
@@ -42,7 +46,7 @@ class CachedPlan {
         plans_{std::move(plan)} {}
 
   std::uint64_t hash() const { return hash_; }
-  /// The best, and then the one that last ran in its stead.
+  /// The best plan comes first, and then the one that last ran instead of it.
   const std::vector<RecomputePlan>& plans() const { return plans_; }
 
   void add_second_best(RecomputePlan plan) {
@@ -50,37 +54,39 @@ class CachedPlan {
     plans_.push_back(std::move(plan));
   }
 
-  /// Whether the room for values is about what it was.
+  /// Whether `other` has about as much room for values as the cached problem had.
   bool suits(const PlanningProblem& other, std::size_t limit) const {
     const std::size_t then = problem_.demands.front().bytes_before;
     const std::size_t now = other.demands.front().bytes_before;
     return limit == ideal_.limit && std::max(then, now) - std::min(then, now) <= limit / 64;
   }
 
-  /// How forward met the ops this time, by op; 0 for one that is not of this step.
+  /// Sets each op's prefix in the latest forward pass. It is 0 for an op of another pass.
   void set_prefixes(const std::vector<std::uint64_t>& prefixes) {
     if (prefixes == prefixes_) return;
     prefixes_ = prefixes;
     const auto first = std::ranges::find_if(prefixes_, [](auto prefix) { return prefix != 0; });
-    first_ = first != prefixes_.end() ? *first : 0;
+    first_prefix_ = first != prefixes_.end() ? *first : 0;
     keep_.clear();
   }
 
-  /// A bit for each output to keep of the op that ends this prefix. The search waits until the tape
-  /// begins again, so shapes that never repeat cost none.
+  /// Returns a bit for each output to keep of the op with this prefix, or nothing if the prefix is
+  /// unknown. The search for them waits until the tape begins again, so shapes that never repeat
+  /// cost no search.
   std::optional<std::uint64_t> outputs_to_keep(std::uint64_t prefix, std::size_t limit) {
     if (limit != ideal_.limit) return std::nullopt;
-    if (keep_.empty() && prefix == first_) choose_values_to_keep();
+    if (keep_.empty() && prefix == first_prefix_) choose_values_to_keep();
     const auto found = keep_.find(prefix);
     return found != keep_.end() ? std::optional(found->second) : std::nullopt;
   }
 
-  /// Another tape began as this one does, and may need less.
+  /// Set once another tape has begun as this one does. That tape may need less, so this plan no
+  /// longer advises any drop.
   bool was_mistaken = false;
 
  private:
   void choose_values_to_keep() {
-    const Traced event("lesson", "schedule");
+    const Traced event("values to keep", "schedule");
     if (!std::exchange(searched_, true)) {
       auto plan = Search(problem_, ideal_).run(effort_for(problem_.graph, true));
       if (plan && plan->cost < plans_.front().cost) plans_.insert(plans_.begin(), std::move(*plan));
@@ -102,13 +108,14 @@ class CachedPlan {
   Start ideal_;
   std::vector<RecomputePlan> plans_;
   std::vector<std::uint64_t> prefixes_;
-  std::uint64_t first_ = 0;
+  std::uint64_t first_prefix_ = 0;
   bool searched_ = false;
   std::unordered_map<std::uint64_t, std::uint64_t> keep_;  // by prefix
 };
 
 class PlanCache {
  public:
+  /// Sets the `advice` of the entry's outputs, if a cached plan knows its prefix.
   void advise(Entry& entry, std::uint64_t prefix, std::size_t limit) {
     for (CachedPlan& cached : plans_) {
       const std::optional<std::uint64_t> keep = cached.outputs_to_keep(prefix, limit);
@@ -125,7 +132,8 @@ class PlanCache {
     }
   }
 
-  /// That of the tape which forward has turned out to be.
+  /// Returns the cached plan for the tape that forward recorded, or null. Any other plan that
+  /// advised this forward pass is marked as mistaken.
   CachedPlan* find(std::uint64_t hash) {
     for (CachedPlan& cached : plans_) {
       const bool advised = std::ranges::find(advisers_, cached.hash()) != advisers_.end();
@@ -148,7 +156,7 @@ class PlanCache {
   static constexpr std::size_t capacity = 8;
 
   std::list<CachedPlan> plans_;          // the latest first
-  std::vector<std::uint64_t> advisers_;  // of the forward pass under way
+  std::vector<std::uint64_t> advisers_;  // the plans that advised this forward pass
 };
 
 }  // namespace retape::detail::budget

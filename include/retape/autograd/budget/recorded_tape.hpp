@@ -1,4 +1,4 @@
-// The entries that were recorded under a budget, and eviction among them while forward runs.
+// Lists the entries that were recorded under a budget, and drops their values while forward runs.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ class RecordedTape {
  public:
   struct Record {
     std::weak_ptr<Entry> entry;
-    std::uint64_t prefix;  ///< a digest of the step's ops up to this one
+    std::uint64_t prefix;  ///< a hash of the forward pass's ops up to this one
   };
 
   RecordedTape() {
@@ -34,17 +34,18 @@ class RecordedTape {
 
   void add(Record record) {
     if (records_.size() >= next_prune_) prune();
-    if (first_.expired()) first_ = record.entry;
+    if (first_entry_.expired()) first_entry_ = record.entry;
     records_.push_back(std::move(record));
   }
 
-  /// False once the first entry since the last sweep has died, as after an evaluation.
-  bool forward_under_way() const { return !first_.expired(); }
+  /// Returns false once the first entry since the last backward pass has died, as after an
+  /// evaluation.
+  bool forward_under_way() const { return !first_entry_.expired(); }
 
   void begin_backward() {
-    first_.reset();
+    first_entry_.reset();
     pending_drops_.clear();
-    forward_evictor_.reset();  // `Entry::place` serves one model at a time
+    forward_evictor_.reset();  // `Entry::model_index` serves one model at a time
   }
 
   /// Forgets the entries that no plan can concern any more.
@@ -61,8 +62,8 @@ class RecordedTape {
 
   void drop(Value& value) const { value.drop(budget_segment_); }
 
-  /// Drops the values that are advised to go as soon as the program has let go of them, so that
-  /// their memory is used again while it is in the cache.
+  /// Drops each value whose advice is `drop` as soon as the program has no tensor of it, so that
+  /// its memory is used again while it is in the processor's cache.
   void follow_advice(const std::shared_ptr<Entry>& entry) {
     const auto watch = [&](const std::shared_ptr<Value>& value) {
       if (value->advice == Value::Advice::drop && value->kept) pending_drops_.emplace_back(value);
@@ -80,26 +81,27 @@ class RecordedTape {
       pending_drops_.erase(pending_drops_.begin(), pending_drops_.end() - max_pending_drops);
   }
 
-  /// False if nothing is left to drop.
+  /// Drops the value that the Evictor chooses. Returns false if nothing can be dropped.
   bool drop_one(const CachingAllocator& device) {
     if (!forward_evictor_ || forward_evictor_->device != &device)
       forward_evictor_ = std::make_unique<ForwardEvictor>(device);
-    ForwardEvictor& online = *forward_evictor_;
-    for (; online.records_seen < records_.size(); ++online.records_seen) {
-      if (const auto entry = records_[online.records_seen].entry.lock()) online.append(entry);
+    ForwardEvictor& forward = *forward_evictor_;
+    for (; forward.records_seen < records_.size(); ++forward.records_seen) {
+      if (const auto entry = records_[forward.records_seen].entry.lock()) forward.append(entry);
     }
-    const Id victim = online.evictor.victim([&](Id id) {
-      const Value* value = online.model.value(id);
+    const Id victim = forward.evictor.victim([&](Id id) {
+      const Value* value = forward.model.value(id);
       return value != nullptr && can_drop(*value, device);
     });
     if (victim == none) return false;
-    drop(*online.model.value(victim));
-    online.evictor.leave(victim);
+    drop(*forward.model.value(victim));
+    forward.evictor.leave(victim);
     return true;
   }
 
-  /// A side branch, such as a metric, would keep all of a swept graph for a replay that never
-  /// comes. So it gives up its claims, unless something of it has been dropped.
+  /// A side branch, such as a metric, would keep all of a finished graph for a recomputation that
+  /// never comes. So the branch releases the inputs that its backward does not read, unless one of
+  /// its values has been dropped.
   void detach_branches_of(const Graph& graph) const {
     std::vector<Entry*> branches;
     std::unordered_set<const Entry*> in_branch;
@@ -131,16 +133,17 @@ class RecordedTape {
  private:
   static constexpr int max_pending_drops = 32;
 
-  /// Whether no gradient can flow this way any more.
+  /// Whether no gradient can flow to this input any more.
   static bool is_finished(const Operand& input) {
     const Entry* source = input.value ? input.value->producer : nullptr;
     return !input.tracked() ||
            (source != nullptr && (source->finished || source->follows_finished));
   }
 
-  /// Built only once something has to go.
+  /// An Evictor over the entries so far. It is built only once a value has to be dropped.
   struct ForwardEvictor {
-    /// A value that the last step taught to keep goes after all others.
+    /// Multiplies the score of a value whose advice is `keep`, so that it is dropped after all
+    /// others.
     static constexpr float keep_bias = 1e9;
 
     explicit ForwardEvictor(const CachingAllocator& allocator)
@@ -172,7 +175,7 @@ class RecordedTape {
   std::shared_ptr<const Segment> budget_segment_;
   std::vector<Record> records_;
   std::vector<std::weak_ptr<Value>> pending_drops_;
-  std::weak_ptr<Entry> first_;
+  std::weak_ptr<Entry> first_entry_;
   std::size_t next_prune_ = 0;
   std::unique_ptr<ForwardEvictor> forward_evictor_;
 };

@@ -1,3 +1,5 @@
+// Predicts how many bytes each event of a backward pass frees, by counting the references to the
+// storage that exists before the pass. `finish` must do the same as `Entry::finish`.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +11,7 @@
 
 namespace retape::detail::budget {
 
-/// Follows, on paper, the references to the storage that exists before a sweep. It mirrors
-/// `Entry::finish`, and tells how many counted bytes each event frees.
+/// The functions that return a size return the counted bytes that become free.
 class SimulatedTape {
  public:
   SimulatedTape(const Graph& graph, const CachingAllocator& device)
@@ -22,6 +23,7 @@ class SimulatedTape {
     }
   }
 
+  /// The backward pass takes a reference of its own to a kept value, and later ends it.
   void hold_for_pass(const Value& value) { ++references(value.kept); }
   std::size_t release_for_pass(const Value& value) { return unreference(value.kept); }
 

@@ -1,4 +1,4 @@
-// Collects a MemoryReport while a step runs.
+// Collects the figures of a MemoryReport while one forward and backward pass run.
 #pragma once
 
 #include <algorithm>
@@ -13,14 +13,15 @@
 
 namespace retape::detail::budget {
 
-/// Names are spelt out only if somebody asks for the report.
+/// Modules' names are worked out only if somebody asks for the report.
 class StepLog {
  public:
   using Pass = MemoryReport::Pass;
 
+  /// Notes that the current op has brought the thread's total to so many bytes.
   void reach(std::size_t bytes) { peak_of_op_ = std::max(peak_of_op_, bytes); }
 
-  /// `bytes` are those that remain after it.
+  /// `bytes` is the total that remains after the op.
   void end_op(Pass pass, const Entry& entry, std::size_t bytes) {
     reach(bytes);
     if (pass != Pass::forward || open_.ops.size() < max_forward_ops) {

@@ -1,3 +1,4 @@
+// Describes entries to the planner as a CostGraph, and maps its ids back to entries and values.
 #pragma once
 
 #include <algorithm>
@@ -13,25 +14,26 @@ inline bool lives_on(const Value& value, const CachingAllocator& device) {
   return &value.type->allocator() == &device;
 }
 
-/// In operations. A byte written is worth about 8 of them, and any op a microsecond.
+/// Estimates the time to recompute an entry, in arithmetic operations. Writing a byte costs about
+/// 8, and calling any op about a microsecond.
 inline double recompute_cost(const Entry& entry) {
   double cost = 2e4 + std::max(0.0, entry.operation->cost(entry.inputs));
   for (const Value& output : entry.outputs) cost += 8.0 * static_cast<double>(output.bytes());
   return cost;
 }
 
-/// Whether dropping the value would free bytes that count, and it could be had again.
+/// Whether the value could be recomputed, and dropping it would free bytes that the budget counts.
 inline bool can_drop(const Value& value, const CachingAllocator& device) {
   return value.kept.use_count() == 1 && value.kept->counts_against_thread(device) &&
          value.producer->recomputable();
 }
 
-/// Entries as a ReplayGraph, for one device: values on any other take no room.
+/// A model is for one device. Values on any other count as 0 bytes.
 class TapeModel {
  public:
   explicit TapeModel(const CachingAllocator& device) : device_(&device) {}
 
-  /// In execution order. The model keeps no entry alive.
+  /// Entries must be appended in execution order. The model keeps no entry alive.
   void append(const std::shared_ptr<Entry>& entry, CostGraph& graph) {
     entry->model_index = entries_.size();
     entries_.push_back({entry, entry.get(), static_cast<Id>(graph.values.size())});
@@ -55,7 +57,7 @@ class TapeModel {
            static_cast<Id>(&value - producer.outputs.data());
   }
 
-  /// Null once the entry has died, as is the next.
+  /// `entry` and `value` return null once the entry has died.
   Entry* entry(Id op) const { return entries_[op].link.expired() ? nullptr : entries_[op].address; }
 
   Value* value(Id id) const {

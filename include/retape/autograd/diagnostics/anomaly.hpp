@@ -1,3 +1,4 @@
+// Finds the op that first yields a NaN.
 #pragma once
 
 #include <string_view>
@@ -12,7 +13,7 @@ namespace detail {
 
 inline thread_local bool detecting_anomalies = false;
 
-inline bool holds_nan(const Array& array) {
+inline bool has_nan(const Array& array) {
   return array.defined() && array.type->floating && array.type->has_nan(array.contiguous());
 }
 

@@ -1,3 +1,4 @@
+// The figures that `MemoryBudget::report()` returns.
 #pragma once
 
 #include <cstddef>
@@ -24,18 +25,18 @@ struct MemoryReport {
     double cost;             ///< the static estimate of its time, in operations
   };
 
-  /// The results of a module's ops.
+  /// The bytes of the results of one module's ops.
   struct Module {
     std::string name;
-    std::size_t saved_bytes = 0;       ///< that backward reads
-    std::size_t kept_bytes = 0;        ///< that were in memory when it began
+    std::size_t saved_bytes = 0;       ///< read by backward
+    std::size_t kept_bytes = 0;        ///< in memory when backward began
     std::size_t recomputed_bytes = 0;  ///< counted as often as they were made again
   };
 
   std::size_t budget_bytes = 0;
   std::size_t peak_bytes = 0;              ///< measured, in both passes
   std::size_t backward_bytes = 0;          ///< measured, in backward
-  std::size_t planned_backward_bytes = 0;  ///< the same, as predicted before it began
+  std::size_t planned_backward_bytes = 0;  ///< backward's peak as it was predicted
   std::size_t working_bytes = 0;           ///< the part of that in gradients under way and scratch
   std::size_t parameter_bytes = 0;
   std::size_t gradient_bytes = 0;
@@ -43,11 +44,11 @@ struct MemoryReport {
   std::vector<Op> ops{};          ///< in the order in which they ran
   std::vector<Module> modules{};  ///< in forward's order
 
-  /// The sum over that pass's ops.
+  /// The total cost of that pass's ops.
   double cost(Pass pass) const;
 };
 
-/// Modules whose paths differ only in their numbers share a row.
+/// Prints the report. Modules whose paths differ only in their numbers share a row.
 std::ostream& operator<<(std::ostream& out, const MemoryReport& report);
 
 }  // namespace retape

@@ -1,3 +1,5 @@
+// A printable record of the steps that a backward pass ran. It is only a report: the pass itself
+// runs a list of `detail::Step`.
 #pragma once
 
 #include <cstddef>
@@ -44,7 +46,8 @@ std::string counted(std::size_t count, std::string_view noun);
 
 }  // namespace detail
 
-/// A run of computation takes one row; a bucket has a line for each of its parameters.
+/// Prints consecutive steps of one kind as one row, and a bucket with a line for each of its
+/// parameters.
 std::ostream& operator<<(std::ostream& out, const Schedule& schedule);
 
 }  // namespace retape

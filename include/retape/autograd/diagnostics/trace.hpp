@@ -1,3 +1,5 @@
+// Records when a thread computes, recomputes and communicates. io/chrome_trace.hpp writes the
+// events to a file.
 #pragma once
 
 #include <chrono>
@@ -42,7 +44,7 @@ class [[nodiscard]] Trace {
  public:
   explicit Trace(TraceOptions options = {}) : max_events_(options.max_events) {}
 
-  /// In the order in which they ended.
+  /// The events in the order in which they ended.
   const std::vector<TraceEvent>& events() const { return events_; }
   std::size_t dropped_events() const { return dropped_events_; }
 
@@ -62,7 +64,7 @@ class [[nodiscard]] Trace {
 
 namespace detail {
 
-/// Its own lifetime as an event of the current trace, if there is one.
+/// Records its own lifetime as an event of the current trace, if there is one.
 class [[nodiscard]] Traced {
  public:
   Traced(std::string_view name, std::string_view category, const Origin& origin = {});
@@ -76,7 +78,7 @@ class [[nodiscard]] Traced {
   TraceEvent event_;
 };
 
-/// The same for an op, which answers for its inner steps.
+/// Does the same for an op, and hides the ops that this one calls.
 class [[nodiscard]] TracedOp : Traced {
  public:
   using Traced::Traced;

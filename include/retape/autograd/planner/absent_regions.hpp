@@ -1,3 +1,4 @@
+// Tracks the connected regions of absent values for the Evictor, with the cost of recomputing each.
 #pragma once
 
 #include <algorithm>
@@ -7,8 +8,8 @@
 
 namespace retape::detail::budget {
 
-/// Connected regions of absent values, with the cost of recomputing each: a union-find. A value
-/// that comes back takes its cost out of its region, but does not split it.
+/// This is a union-find. A value that comes back takes its cost out of its region, but does not
+/// split it.
 class AbsentRegions {
  public:
   void grow(std::size_t values) { node_of_.resize(values, none); }

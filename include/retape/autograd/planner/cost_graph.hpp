@@ -1,3 +1,5 @@
+// The tape as the planner sees it: what each op costs, reads and makes, in plain numbers. Nothing
+// in this folder knows of entries or tensors.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +13,7 @@ namespace retape::detail::budget {
 using Id = std::uint32_t;
 inline constexpr Id none = std::numeric_limits<Id>::max();
 
-/// A tape as plain numbers: what each op costs, reads and makes. Ops are in execution order.
+/// Ops are in execution order.
 struct CostGraph {
   struct Op {
     double cost;
@@ -40,7 +42,7 @@ struct CostGraph {
     total_cost += cost;
   }
 
-  /// Of the latest op, as is the next.
+  /// `add_input` and `add_output` add to the latest op.
   void add_input(Id value) {
     uses.push_back({value, latest_op(), values[value].latest_use});
     values[value].latest_use = static_cast<Id>(uses.size() - 1);
@@ -64,7 +66,7 @@ struct CostGraph {
     for (Id k = 0; k < ops[op].outputs; ++k) visit(ops[op].first_output + k);
   }
 
-  /// What a replay of the op allocates.
+  /// The bytes that recomputing the op allocates.
   std::size_t working_bytes(Id op) const {
     std::size_t bytes = ops[op].scratch_bytes;
     for_each_output(op, [&](Id output) { bytes += values[output].bytes; });

@@ -1,5 +1,5 @@
-// Chooses the value to drop: the least cost per byte and per distance to its use, after Dynamic
-// Tensor Rematerialization (Kirisame et al., 2021).
+// Chooses the value to drop: the one with the least cost of recomputation per byte and per distance
+// to its use, as in Dynamic Tensor Rematerialization (Kirisame et al., 2021).
 #pragma once
 
 #include <algorithm>
@@ -15,9 +15,10 @@
 namespace retape::detail::budget {
 
 struct Policy {
-  /// How much the absent regions that a drop would join count, beside the replay that it adds.
+  /// The weight of the absent regions that a drop would join, beside the recomputation that it
+  /// adds.
   double neighbours;
-  /// The power of the distance, in halves.
+  /// The score is divided by the distance to the power of half this number.
   int distance;
 };
 
@@ -25,7 +26,7 @@ class Evictor {
  public:
   Evictor(const CostGraph& graph, Policy policy) : graph_(&graph), policy_(policy) { grow(); }
 
-  /// Follows a graph that has gained ops. Their values start as fixed.
+  /// Must be called when the graph has gained ops. Their values start as fixed.
   void grow() {
     states_.resize(graph_->values.size());
     regions_.grow(states_.size());
@@ -33,10 +34,10 @@ class Evictor {
   }
 
   Residency residency(Id value) const { return states_[value].residency; }
-  /// Scores computed so far, which is what planning spends its time on.
+  /// The number of scores computed so far, which is what planning spends its time on.
   std::size_t work() const { return work_; }
 
-  /// Whether a backward step that has not run reads it.
+  /// A value is wanted if a backward step that has not run yet reads it.
   void set_wanted(Id value, bool wanted) { states_[value].wanted = wanted; }
   void set_bias(Id value, float factor) { states_[value].bias = factor; }
 
@@ -57,13 +58,13 @@ class Evictor {
     states_[value].residency = Residency::absent;
     regions_.add(value, share_of(value));
     for_each_absent_neighbour(value, [&](Id neighbour) { regions_.connect(value, neighbour); });
-    // The only scores that fall: the op's other outputs now come for free.
+    // Only these scores can fall: recomputing this value also restores the op's other outputs.
     graph_->for_each_output(producer_of(value), [&](Id sibling) {
       if (residency(sibling) == Residency::resident && !heap_.empty()) push(sibling);
     });
   }
 
-  /// The sweep has gone past the op, so nothing needs its outputs any more.
+  /// Notes that the op's backward has run, so that nothing needs its outputs any more.
   void pass(Id op) {
     passed_[op] = true;
     graph_->for_each_output(op, [&](Id value) {
@@ -72,8 +73,9 @@ class Evictor {
     });
   }
 
-  /// The best of the resident values that are `eligible`, or `none`. All are scored afresh only
-  /// after changes in proportion to their number, which keeps a long tape's planning linear.
+  /// Returns the `eligible` resident value with the least score, or `none`. All values are scored
+  /// afresh only after a number of changes in proportion to theirs, which keeps the planning of a
+  /// long tape linear.
   template <class Eligible>
   Id victim(const Eligible& eligible) {
     const bool stale = changes_ > residents_.size() / changes_per_ranking;
@@ -95,7 +97,7 @@ class Evictor {
     bool wanted = false;
     bool listed = false;
     float bias = 1;
-    Id passed_use = none;  ///< the earliest of its uses that the sweep has gone past
+    Id passed_use = none;  ///< the earliest of its uses whose backward has run
   };
 
   Id producer_of(Id value) const { return graph_->values[value].producer; }
@@ -135,7 +137,7 @@ class Evictor {
     for_each_absent_result(value, visit);
   }
 
-  /// Whether backward reads it, or reads something absent that is recomputed from it.
+  /// Whether backward reads the value, or an absent one that is recomputed from it.
   // NOLINTNEXTLINE(misc-no-recursion): within the horizon
   bool is_needed(Id value, int& visits) {
     bool needed = states_[value].wanted;
@@ -145,14 +147,14 @@ class Evictor {
     return needed;
   }
 
-  /// The cost of the op and of the absent values behind it, but not of what is replayed anyway.
+  /// The cost of the op and of the absent values behind it, without what is recomputed anyway.
   // NOLINTNEXTLINE(misc-no-recursion): within the horizon
   double added_cost(Id op, int& visits) const {
-    bool replayed = false;
+    bool recomputed = false;
     graph_->for_each_output(op, [&](Id output) {
-      replayed = replayed || (states_[output].wanted && regions_.contains(output));
+      recomputed = recomputed || (states_[output].wanted && regions_.contains(output));
     });
-    if (replayed) return 0;
+    if (recomputed) return 0;
     double cost = graph_->ops[op].cost;
     // NOLINTNEXTLINE(misc-no-recursion)
     graph_->for_each_input(
@@ -187,7 +189,7 @@ class Evictor {
     int behind = 0;
     const double cost = (is_needed(value, ahead) ? added_cost(op, behind) : 0) +
                         policy_.neighbours * joined_cost(value);
-    // One replay restores all of an op's outputs, so they share its cost.
+    // One recomputation restores all of an op's outputs, so they share its cost.
     std::size_t bytes = 0;
     graph_->for_each_output(op, [&](Id output) {
       if (residency(output) == Residency::resident) bytes += graph_->values[output].bytes;

@@ -1,4 +1,5 @@
-// Planning a backward pass as a problem in plain numbers, and its answer.
+// The planner's input and its answer: which ops to recompute before each backward step, so that the
+// pass stays within a limit.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,8 @@
 
 namespace retape::detail::budget {
 
-/// One op's backward. Its bytes are all those that no plan can drop, gradients among them.
+/// One op's backward step: the values that it reads, and the bytes beside them that no plan can
+/// drop, such as gradients.
 struct Demand {
   Id op;
   Id first_read;
@@ -24,12 +26,12 @@ struct PlanningProblem {
   }
 
   CostGraph graph;
-  std::vector<Demand> demands;  ///< in the sweep's order
+  std::vector<Demand> demands;  ///< in the order in which they run
   std::vector<Id> reads;
-  std::vector<Id> foreign;  ///< values that only another sweep is going to read
+  std::vector<Id> foreign;  ///< values that only another backward pass will read
 };
 
-/// Where a plan begins.
+/// The state of memory from which a plan begins.
 struct Start {
   std::vector<Residency> residency;  ///< by value
   std::size_t limit;
@@ -39,11 +41,11 @@ struct Start {
 struct RecomputePlan {
   struct Recomputation {
     Id op;
-    Id demand;  ///< that it comes before
+    Id demand;  ///< the backward step that it precedes
   };
 
   std::vector<Recomputation> recomputations;
-  std::vector<Id> kept;  ///< the resident values that it uses, or leaves to another sweep
+  std::vector<Id> kept;  ///< the resident values that it reads or leaves to another pass
   double cost = 0;
 };
 

@@ -1,5 +1,6 @@
-// Looks for the cheapest plan: among a few policies, and then by changing single values' scores.
-// The time for it is counted in work done, never by a clock, so the result is always the same.
+// Looks for the cheapest plan: first among a few eviction policies, and then by changing the scores
+// of single values. Its effort is counted in work done, never by a clock, so the result is always
+// the same.
 #pragma once
 
 #include <algorithm>
@@ -15,10 +16,11 @@
 
 namespace retape::detail::budget {
 
-/// The first is also that of forward.
+/// Forward evicts by the first of these.
 inline constexpr std::array policies{Policy{0.1, 0}, Policy{0.25, 1}, Policy{1, 2}, Policy{1, 0}};
 
-/// The work that a search may do: about 0.5% of a step on a CPU. A tape that repeats earns more.
+/// The work that a search may do, which is about 0.5% of a training step on a CPU. A tape that
+/// repeats gets more.
 inline std::size_t effort_for(const CostGraph& graph, bool repeats) {
   const auto in_proportion = static_cast<std::size_t>(graph.total_cost / 1e6);
   return repeats ? 2 * in_proportion + 60'000 : in_proportion + 2'000;
@@ -36,7 +38,7 @@ class Search {
     return std::move(best_);
   }
 
-  /// After a failure, that of the policy which came closest.
+  /// If no plan was found, this is the shortfall of the policy that came closest.
   const Shortfall& shortfall() const { return shortfall_; }
 
  private:
@@ -100,7 +102,7 @@ class Search {
   std::size_t last_work_ = 0;
 };
 
-/// A limit that is enough for a problem that has no plan, and the op that decides it.
+/// For a problem that has no plan, returns a limit that is enough, and the op that decides it.
 inline std::pair<std::size_t, Shortfall> limit_that_suffices(const PlanningProblem& problem,
                                                              Start start) {
   Shortfall decisive;

@@ -1,5 +1,5 @@
-// A backward pass on paper: each step's missing values are recomputed in tape order, and an Evictor
-// makes the room.
+// Makes one plan by simulating a backward pass. Before each step, the values that it misses are
+// recomputed in tape order, and an Evictor makes the room.
 #pragma once
 
 #include <algorithm>
@@ -70,8 +70,8 @@ class Simulation {
   }
 
  private:
-  /// After so many restarts of one step's replay, everything is dropped for a last one. That holds
-  /// little more at a time than forward did.
+  /// After so many attempts to recompute one step's values, everything is dropped for a last
+  /// attempt, which needs little more memory at a time than forward did.
   static constexpr int max_restarts = 6;
 
   bool is(Residency residency, Id value) const { return evictor_.residency(value) == residency; }
@@ -101,6 +101,7 @@ class Simulation {
     graph_->for_each_input(op, [&](Id value) { locks_[value] += change; });
   }
 
+  /// Brings the values that one backward step reads into memory, with room for the step itself.
   bool meet(const Demand& demand) {
     const std::span<const Id> reads = problem_->reads_of(demand);
     for (int attempt = 0;; ++attempt) {
@@ -129,14 +130,15 @@ class Simulation {
            recomputations_.size() > max_recomputations;
   }
 
-  /// Holds on to all that the pass reads. Returns the op for which that leaves no room, or `none`.
+  /// Recomputes the absent values that the step reads, while no input of those recomputations may
+  /// be dropped. Returns the op for which that leaves no room, or `none`.
   Id recompute_missing(const Demand& demand) {
     const std::span<const Id> reads = problem_->reads_of(demand);
-    collect_pass(reads);
+    collect_missing(reads);
     lock(reads, 1);
-    for (const Id op : pass_) lock_inputs(op, 1);
+    for (const Id op : missing_) lock_inputs(op, 1);
     Id stuck = none;
-    for (const Id op : pass_) {
+    for (const Id op : missing_) {
       if (stuck == none && !recompute(op, demand)) stuck = op;
       lock_inputs(op, -1);
     }
@@ -144,7 +146,7 @@ class Simulation {
     return stuck;
   }
 
-  /// Replays the op at the expense of what the rest of its pass was going to read.
+  /// Recomputes the op even if that drops values which the following recomputations read.
   bool force(Id op, const Demand& demand) {
     lock_inputs(op, 1);
     const bool done = recompute(op, demand);
@@ -152,21 +154,21 @@ class Simulation {
     return done;
   }
 
-  void collect_pass(std::span<const Id> reads) {
-    pass_.clear();
+  void collect_missing(std::span<const Id> reads) {
+    missing_.clear();
     const auto queue = [&](Id value) {
       const Id op = graph_->values[value].producer;
       if (!is(Residency::absent, value) || queued_[op]) return;
       queued_[op] = true;
-      pass_.push_back(op);
+      missing_.push_back(op);
     };
     std::ranges::for_each(reads, queue);
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows while it is read
-    for (std::size_t next = 0; next < pass_.size(); ++next) {
-      graph_->for_each_input(pass_[next], queue);
+    for (std::size_t next = 0; next < missing_.size(); ++next) {
+      graph_->for_each_input(missing_[next], queue);
     }
-    for (const Id op : pass_) queued_[op] = false;
-    std::ranges::sort(pass_);
+    for (const Id op : missing_) queued_[op] = false;
+    std::ranges::sort(missing_);
   }
 
   bool recompute(Id op, const Demand& demand) {
@@ -210,7 +212,7 @@ class Simulation {
     cost_ += graph_->total_cost / 64;  // so that a long tape cannot do this at every step
   }
 
-  /// Without the replays whose results were dropped unused.
+  /// Returns the plan without the recomputations whose results were dropped unused.
   RecomputePlan useful_part() const {
     RecomputePlan plan;
     std::vector<bool> live(graph_->values.size());
@@ -249,7 +251,7 @@ class Simulation {
   std::vector<int> locks_;
   std::vector<int> readers_;  // the steps to come that read each value
   std::vector<bool> queued_;
-  std::vector<Id> pass_;
+  std::vector<Id> missing_;
   std::vector<Id> victims_;
   std::vector<RecomputePlan::Recomputation> recomputations_;
   std::size_t demand_ = 0;

@@ -33,17 +33,18 @@ struct Budget : AllocationGuard {
   std::function<std::unique_ptr<BackwardSupervisor>(BackwardPlan& plan)> fit;
 };
 
-/// A budget is the only kind of guard.
+/// The calling thread's budget, or null. A budget is the only kind of guard.
 inline Budget* current_budget() { return static_cast<Budget*>(allocation_guard); }
 
-/// For copies of weights on their way from or to a file, which no budget counts.
+/// While in scope, no budget is asked about allocations. It is for copies of weights on their way
+/// from or to a file.
 class [[nodiscard]] OutsideBudget {
   ScopedValue<AllocationGuard*> unguarded_{allocation_guard, nullptr};
 };
 
-/// Makes an input that backward does not read available to a replay: by a claim if it can be
-/// recomputed, else by a pin. What comes from a swept tape is left alone, or a running sum of
-/// losses would keep something of every step.
+/// Keeps an entry recomputable under a budget, given an input that its backward does not read. The
+/// entry claims the input if that can be recomputed, and holds it otherwise. An input from a
+/// finished graph gets neither, or a running sum of losses would keep something of every step.
 inline void hold_or_claim(Entry& entry, Operand& input, const std::shared_ptr<Storage>& bytes) {
   Value& value = *input.value;
   if (value.producer->finished || value.producer->follows_finished) {

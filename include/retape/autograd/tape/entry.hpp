@@ -1,3 +1,5 @@
+// One recorded op, which PyTorch would call a grad_fn node. The tape is all entries together: there
+// is no list of them, only each entry's links to the producers of its inputs.
 #pragma once
 
 #include <atomic>
@@ -10,10 +12,12 @@
 
 namespace retape::detail {
 
-/// Shared by all threads, so that a graph may be handed from one to another.
+/// Numbers the entries in execution order. All threads share it, so that a graph may be handed from
+/// one to another.
 inline std::atomic<std::uint64_t> next_sequence{0};
 
-/// One recorded op. It owns its inputs' entries, and can recompute its own outputs from theirs.
+/// A tensor owns its entry, and an entry owns the entries of its inputs. An entry keeps its op, so
+/// it can recompute its outputs from its inputs.
 struct Entry : Node {
   Entry(std::unique_ptr<const Operation> op, std::vector<Operand> operands)
       : Node{false}, operation(std::move(op)), inputs(std::move(operands)) {}
@@ -29,37 +33,41 @@ struct Entry : Node {
   std::uint64_t sequence = next_sequence.fetch_add(1, std::memory_order_relaxed);
   Reads saved;
   Origin origin;
-  /// The outermost segment that recorded it, for comparison only; null if it cannot be replayed.
+  /// The outermost segment that recorded the entry, for comparison only. It is null outside
+  /// segments, for a collective, and once the entry is released.
   const Segment* outermost_segment = nullptr;
   bool finished = false;          ///< its backward has run without `retain_graph`
-  bool follows_finished = false;  ///< it cannot be replayed, since an entry behind it was swept
-  std::size_t slot = 0;           ///< its number in the sweep under way
-  std::size_t model_index = 0;    ///< its number in a budget's model of the tape
+  bool follows_finished = false;  ///< it depends on a finished entry, so it is not recomputable
+  std::size_t slot = 0;           ///< its index in the current backward pass's Graph
+  std::size_t model_index = 0;    ///< its index in a budget's TapeModel
   std::size_t scratch_bytes = 0;  ///< what forward allocated besides the outputs
 
   int input_count() const { return static_cast<int>(inputs.size()); }
   int output_count() const { return static_cast<int>(outputs.size()); }
 
-  /// Whether its inputs are at hand, or can be recomputed.
+  /// Whether each input is held, or can be recomputed.
   bool recomputable() const { return recomputable_; }
 
-  /// Follows every change of its inputs' holds and claims.
+  /// Must be called after every change of the holds and claims on its inputs.
   void update_recomputable();
 
-  /// Whether another entry may still need it to be replayed.
+  /// Whether another entry claims one of its outputs, or holds one that was dropped.
   bool may_be_recomputed() const;
 
-  /// Frees what backward needed, unless a branch that was not swept may have to replay this entry.
+  /// Called after the entry's backward. It releases the entry, unless a branch that this pass did
+  /// not go through may have to recompute it. SimulatedTape::finish must do the same.
   void finish();
 
  private:
-  // The links stay, so that a later sweep can tell whether it would pass through here.
+  // Ends all its holds and claims. The edges stay, so that a later pass can tell that it would go
+  // through here.
   void release();
 
   bool released_ = false;
   bool recomputable_ = false;
 };
 
+/// The entry that an edge points at; null for a leaf or a constant.
 Entry* entry_of(const Edge& edge);
 
 /// The output whose gradient an edge stands for; null for a leaf or a constant.

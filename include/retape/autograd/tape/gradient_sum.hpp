@@ -1,3 +1,5 @@
+// The sum of the terms that backward gives to one tensor. A leaf has one for its `grad()`, and a
+// backward pass has one for each output of an op.
 #pragma once
 
 #include <algorithm>
@@ -9,20 +11,21 @@
 
 namespace retape::detail {
 
-/// The running total of one tensor's gradient. Undefined means "no gradient", which is not zero.
+/// An undefined total means "no gradient", which is not the same as zeros.
 class GradientSum {
  public:
-  /// What a parameter's total is to the other ranks. Optimizers take only a whole one.
+  /// Whether a parameter's total still has to be reduced over the ranks. Optimizers take only a
+  /// whole one.
   enum class Share : std::uint8_t {
     whole,
     pending,  ///< this rank's weighted terms, which a DataParallel is going to reduce
     stray,    ///< this rank's terms, which nothing is going to reduce
   };
 
-  /// Why a total must be cleared before training goes on. Later ones are graver.
+  /// Why a total must be cleared before training goes on. A later flaw overrides an earlier one.
   enum class Flaw : std::uint8_t {
     none,
-    ignored,  ///< the parameters beside this unlisted one were updated by hand, and it was not
+    ignored,  ///< no list has its parameter, and a manual update passed it over
     spent,    ///< its parameter has been assigned a new value since
     partial,  ///< a backward pass threw before it had added all its terms
   };
@@ -41,15 +44,17 @@ class GradientSum {
   Flaw flaw() const { return flaw_; }
   void add_flaw(Flaw flaw) { flaw_ = std::max(flaw_, flaw); }
 
-  /// Where the total must live, such as a window of a bucket; undefined if it may live anywhere.
+  /// The memory that the total must occupy, such as a window of a DataParallel's bucket. It is
+  /// undefined if the total may be anywhere.
   const Array& home() const;
 
-  /// Moves the total to `home`, which is contiguous. An undefined home sets the total free.
+  /// Moves the total to `home`, which is contiguous. An undefined `home` lifts the restriction.
   void set_home(Array home);
 
-  /// The total as a value that later sweeps and updates leave alone.
+  /// The total as an array that later passes and updates leave alone.
   Array snapshot() const { return home_ ? total_.copied(*type_, kind_) : total_; }
 
+  /// All that `restore` needs to undo a backward pass.
   struct State {
     Array total;
     Share share;
@@ -62,16 +67,24 @@ class GradientSum {
 
   void restore(State state);
 
+  /// Returns the total, and goes back to "no gradient".
   Array take();
 
-  /// Frees a total that nobody asked to clear. Until `take()`, later totals lack its terms.
+  /// Frees the total because its parameter is frozen. `lost_terms()` then stays true until
+  /// `take()`.
   void drop();
   bool lost_terms() const { return lost_terms_; }
 
+  /// Whether a GPU has reported a bad index since the total got its first term.
   bool predates_late_error() const { return defined() && late_errors_at_start_ != late_errors; }
 
-  /// Reuses the memory of either side where nobody else sees it; the bits are the same either way.
+  /// Adds in place to whichever of the total and the term nobody else sees. The bits are the same
+  /// either way.
   void add(Array term);
+
+  /// Replaces the total's elements by a copy of `value`'s. Its share and its flaw stay, so that
+  /// `set_grad(grad() * 2)` cannot make an unreduced or unfinished gradient look sound.
+  void assign(const Array& value);
 
   /// The total, contiguous and safe to change in place. It starts as zeros.
   const Array& writable(const Shape& shape);
@@ -80,7 +93,7 @@ class GradientSum {
   void add_at_home(const Array& term);
 
   Array total_;
-  std::shared_ptr<const Array> home_;  // few totals have one, and a sweep makes many
+  std::shared_ptr<const Array> home_;  // a pointer, since few totals have a home
   const ArrayType* type_ = nullptr;
   MemoryKind kind_ = MemoryKind::activation;
   Share share_ = Share::whole;

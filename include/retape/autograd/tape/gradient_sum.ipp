@@ -57,6 +57,12 @@ RETAPE_INLINE void GradientSum::add(Array term) {
   term.add_to(total_);
 }
 
+RETAPE_INLINE void GradientSum::assign(const Array& value) {
+  if (!defined()) late_errors_at_start_ = late_errors;
+  total_ = home_ ? *home_ : Array::allocate(*type_, value.shape(), kind_);
+  value.copy_to(total_);
+}
+
 RETAPE_INLINE const Array& GradientSum::writable(const Shape& shape) {
   if (!defined()) {
     late_errors_at_start_ = late_errors;

@@ -1,3 +1,5 @@
+// The engine's untyped view of an op, and of the arguments of its backward. tensor/apply.hpp wraps
+// a typed op in these.
 #pragma once
 
 #include <optional>
@@ -11,40 +13,46 @@
 
 namespace retape::detail {
 
-/// What an op's backward sees. The sweep reuses one frame, so that its vectors stay allocated.
+/// The arguments and results of one op's backward. A pass reuses one frame, so that its vectors
+/// stay allocated.
 struct BackwardFrame {
   struct Port {
     Array array;                      ///< without storage unless the op declared that it reads it
     GradientSum* gradient = nullptr;  ///< null for an input that needs none
+    /// Whether the op has given this input a gradient.
     bool served = false;
-    std::optional<std::size_t> open_term{};  ///< the term that the op was handed to write
+    std::optional<std::size_t> open_term{};  ///< the index of the term that the op writes
   };
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  /// Added to the inputs' totals once the op has returned, and let go of its own references.
+  /// Each term is added to its input's total once the op has returned. By then the op has no
+  /// reference to it, so its memory can be reused.
   std::vector<std::pair<int, Array>> terms;
   void* workspace = nullptr;
 
   void give(int input, Array term);
 
-  /// Memory for a term that the op writes. A gradient's first term is written straight to its home.
+  /// Returns memory for a term that the op writes. A gradient's first term goes straight to its
+  /// home.
   const Array& open_term(int input, const ArrayType& type);
 
+  /// Returns the input's total itself, for an op that adds to it in place.
   const Array& running_total(int input);
 
-  /// Zeros for an output that the loss does not depend on.
+  /// Returns zeros for an output that the loss does not depend on.
   const Array& output_gradient(int output, bool may_be_strided = true);
 
-  /// What a rehearsal takes an op to do that it cannot run: read each gradient, and write a term
-  /// for each input.
+  /// Stands in for an op that cannot be rehearsed: it reads each output's gradient, and allocates a
+  /// term for each input.
   void imitate_backward(bool accepts_strides);
 };
 
 /// The elements of all inputs together.
 double element_count(std::span<const Operand> inputs);
 
-/// The untyped face of an op. Forward is a pure function of the op's members and its inputs.
+/// `forward` must be a pure function of the op's members and its inputs, since recomputation calls
+/// it again.
 class Operation {
  public:
   Operation() = default;
@@ -59,7 +67,7 @@ class Operation {
   virtual Reads reads(Wanted /*wanted*/) const { return {}; }
   virtual std::size_t workspace_bytes(std::span<const Operand> /*inputs*/) const { return 0; }
 
-  /// A collective involves other ranks, so it runs once and is never replayed.
+  /// A collective involves other ranks, so it runs once and is never recomputed.
   virtual bool is_collective() const { return false; }
   virtual bool is_view() const { return false; }
   /// Whether a rehearsal shows what its backward really allocates.
@@ -67,13 +75,13 @@ class Operation {
   /// Whether its input's gradient is its output's, element for element, under another shape.
   virtual bool only_reshapes() const { return false; }
 
-  /// Operations in forward; by default, one per input element.
+  /// Estimates the arithmetic operations of forward.
   virtual double cost(std::span<const Operand> inputs) const { return element_count(inputs); }
 };
 
 Array allocate_output(std::string_view op, const ArrayType& type, const Shape& shape);
 
-/// The scratch memory that an op declared, on the device of its first input.
+/// Allocates the scratch memory that an op declared, on the device of its first input.
 std::unique_ptr<Storage> allocate_workspace(const Operation& operation,
                                             std::span<const Operand> inputs);
 

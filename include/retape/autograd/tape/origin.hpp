@@ -1,5 +1,5 @@
-// Modules are plain structs with no call hook, so an op's place in the model is inferred from the
-// last named parameter that its thread read.
+// An op's place in the model, for error messages and reports. Modules are plain structs with no
+// call hook, so the place is inferred from the last named parameter that the thread read.
 #pragma once
 
 #include <memory>

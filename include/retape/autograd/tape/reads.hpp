@@ -1,3 +1,4 @@
+// How an op tells the tape which of its inputs and outputs to save for backward.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Running an op, and putting it on the tape.
+// Runs an op's forward, and records it on the tape if an input needs a gradient.
 #pragma once
 
 #include <memory>
@@ -16,16 +16,17 @@ bool will_record(std::span<const Operand> inputs);
 
 TracedOp traced(const Operation& operation, std::string_view pass, const Origin& origin);
 
-/// Forward and replay both come through here, so they run the same machine code.
+/// Runs the op. Forward and recomputation both call this, so they run the same machine code.
 void compute(const Operation& operation, std::span<const Operand> inputs,
              std::span<const Array> outputs);
 
-/// Fills `outputs`, which the caller allocated, and makes `results` the handles to them.
+/// Computes `outputs`, which the caller allocated, records the op, and makes `results` the handles
+/// to them.
 void run(std::unique_ptr<const Operation> operation, std::vector<Operand> inputs,
          std::span<const Array> outputs, std::span<Variable> results);
 
-/// An op that only gives its input's bytes another layout. It has an entry for the gradient's sake,
-/// but no value of its own, so it is never replayed.
+/// An op that only gives its input's bytes another layout. It has an entry for its gradient, but
+/// the result shares its base's Value, so a view is never recomputed.
 class ViewOperation : public Operation {
  public:
   bool is_view() const final { return true; }

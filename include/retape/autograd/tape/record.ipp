@@ -23,7 +23,7 @@ RETAPE_SINGLE_COPY RETAPE_INLINE void compute(const Operation& operation,
                                               std::span<const Array> outputs) {
   const NoGrad no_grad;
   const AllocatingFor allocating(operation.name());
-  const ScopedValue quiet(detecting_anomalies, false);  // the op answers for its inner steps
+  const ScopedValue quiet(detecting_anomalies, false);  // only the op's own result is checked
   const std::unique_ptr<Storage> workspace = allocate_workspace(operation, inputs);
   operation.forward(inputs, outputs, workspace ? workspace->data() : nullptr);
 }
@@ -44,7 +44,7 @@ RETAPE_INLINE std::shared_ptr<Entry> make_entry(std::unique_ptr<const Operation>
 }
 
 /// Holds the values that backward reads or that a recomputation starts from, and claims the other
-/// inputs if the entry may be recomputed. variable.hpp defines these words.
+/// inputs if the entry may be recomputed. value.hpp defines these words.
 RETAPE_INLINE void save_values(const std::shared_ptr<Entry>& entry,
                                std::span<const Array> outputs) {
   Wanted wanted;
@@ -83,9 +83,9 @@ RETAPE_INLINE void run(std::unique_ptr<const Operation> operation, std::vector<O
     return meter.rise();
   }();
   current_origin() = {origin.parameter, false};
-  if (detecting_anomalies && std::ranges::any_of(outputs, holds_nan)) {
+  if (detecting_anomalies && std::ranges::any_of(outputs, has_nan)) {
     report_nan(operation->name(), origin, "forward",
-               std::ranges::any_of(inputs, holds_nan, &Operand::array));
+               std::ranges::any_of(inputs, has_nan, &Operand::array));
   }
 
   for (std::size_t k = 0; k < outputs.size(); ++k) results[k].array = outputs[k];

@@ -1,3 +1,7 @@
+// The forward half of `checkpoint`. A segment is the ops that one call records. While it is open,
+// each of its entries holds or claims every input, so that it can be recomputed. When it closes, it
+// drops the saved values that only the tape refers to. backward/checkpoint_planner.hpp is the other
+// half.
 #pragma once
 
 #include <functional>
@@ -24,23 +28,23 @@ using KeepPolicy = std::function<bool(const OpInfo&)>;
 
 namespace detail {
 
-/// The identity of a stretch of the tape, which the values that it dropped point at.
+/// Identifies a segment and its place among nested ones. Each value that it dropped points at it.
 struct Segment {
   explicit Segment(std::shared_ptr<const Segment> outer);
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
   ~Segment() = default;
 
-  /// It takes a time that is logarithmic in the depth.
+  /// Whether `other` is around this segment. The time is logarithmic in the depth.
   bool lies_in(const Segment* other) const;
 
   std::shared_ptr<const Segment> enclosing;
-  const Segment* jump = this;  ///< one of the segments around it, if there are any
+  const Segment* jump = this;  ///< a shortcut to a segment further out
   int depth;
-  bool of_budget = false;  ///< it stands for whatever a budget dropped
+  bool of_budget = false;  ///< not a checkpoint, but the mark of what a budget dropped
 };
 
-/// A segment being recorded. Without `close()`, as on an exception, it drops nothing.
+/// A segment that is being recorded. Without `close()`, as after an exception, it drops nothing.
 class OpenSegment {
  public:
   explicit OpenSegment(KeepPolicy keep);
@@ -56,9 +60,11 @@ class OpenSegment {
 
   void add(const std::shared_ptr<Entry>& entry, std::span<const Array> outputs);
 
-  /// Whether replay starts from this value, instead of recomputing it.
+  /// Whether an entry of this segment holds the input `value` instead of claiming it. It does if
+  /// the value comes from outside the segment, or if the policy keeps it.
   bool holds_input(const Value& value) const;
 
+  /// Drops the saved values, and releases the inputs of entries that will never be recomputed.
   void close();
 
  private:
@@ -74,8 +80,9 @@ class OpenSegment {
 
   void drop(Value& value) const;
 
-  /// Lets go of the pins of an entry that the segment will never replay. Its readers are settled
-  /// first. A budget may yet replay it.
+  /// If nothing will make the segment recompute the entry, this releases the inputs that its
+  /// backward does not read. It must be called for the entry's readers first. Under a budget, the
+  /// entry stays recomputable.
   static void release_unneeded_inputs(Entry& entry);
 
   static inline thread_local OpenSegment* innermost_ = nullptr;
@@ -86,8 +93,8 @@ class OpenSegment {
   const Segment* outermost_segment_;
   KeepPolicy keep_;
   std::uint64_t first_sequence_;
-  std::vector<std::weak_ptr<Entry>> entries_;  // of the whole nest, in the outermost segment
-  std::vector<Output> outputs_;                // in any other
+  std::vector<std::weak_ptr<Entry>> entries_;  // only in the outermost segment: all nested entries
+  std::vector<Output> outputs_;                // only in an inner segment
 };
 
 }  // namespace detail

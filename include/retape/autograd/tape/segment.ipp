@@ -68,7 +68,8 @@ RETAPE_INLINE void OpenSegment::close() {
   for (const Output& output : outputs_ | std::views::reverse) {
     if (const std::shared_ptr<Entry> entry = output.entry.lock()) drop(entry->outputs[output.k]);
   }
-  // Until the outermost segment ends, more may be dropped and so more replayed.
+  // Only the outermost segment has entries here. Until it ends, more values may be dropped, so
+  // inner segments must leave every entry recomputable.
   for (const std::weak_ptr<Entry>& link : entries_ | std::views::reverse) {
     const std::shared_ptr<Entry> entry = link.lock();
     if (!entry) continue;
@@ -98,7 +99,7 @@ RETAPE_INLINE void OpenSegment::release_unneeded_inputs(Entry& entry) {
     Operand& input = entry.inputs[i];
     if (entry.saved.has_input(i) || !input.value) continue;
     const std::shared_ptr<Storage> bytes = input.value->kept;
-    // Without bytes, its claim or its hold is what lets the value be recomputed.
+    // A value without bytes can be recomputed only as long as this claim or hold lasts.
     if (budgeted && !bytes) continue;
     input.release();
     if (budgeted) hold_or_claim(entry, input, bytes);

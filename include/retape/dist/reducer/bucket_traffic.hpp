@@ -68,7 +68,7 @@ class BucketTraffic {
   }
 
   void divide(const Bucket& bucket) const {
-    if (total_weight_ == 1) return;
+    if (total_weight_ == 1 || total_weight_ == 0) return;  // 0 if all came from set_grad
     const GradientSpan span{bucket.flat.address(), bucket.flat.shape().numel()};
     (*replicas_)[bucket.members.front()].kernels->scale({&span, 1}, 1 / total_weight_);
   }

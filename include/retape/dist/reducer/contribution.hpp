@@ -33,8 +33,13 @@ class Contribution {
   void resume() {
     require_current_for_training(replicas_->list(), "DataParallel", &ParameterState::replicated);
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
-      const ParameterState& state = (*replicas_)[k];
+      ParameterState& state = (*replicas_)[k];
       if (state.gradient.defined()) {
+        // The step began without gradients, so only set_grad can have made a whole one since.
+        if (begun_ && state.gradient.share() == GradientSum::Share::whole) {
+          state.gradient.set_share(GradientSum::Share::pending);
+          own_.used[k] = true;
+        }
         refuse_foreign_gradient(k);
       } else if (own_.used[k]) {
         require(!state.trainable, "DataParallel", "the gradient of ", replicas_->description(k),
@@ -45,6 +50,7 @@ class Contribution {
   }
 
   void add(double weight, bool tracked, std::span<const Completion> completions) {
+    begun_ = true;
     own_.weight += weight;
     own_.tracked = own_.tracked || tracked;
     for (const Completion& completion : completions) {
@@ -118,6 +124,7 @@ class Contribution {
   void restart() {
     own_ = StepHeader{.used = std::vector<bool>(replicas_->size())};
     collectives_ = 0;
+    begun_ = false;
   }
 
  private:
@@ -134,6 +141,7 @@ class Contribution {
 
   const Replicas* replicas_;
   StepHeader own_;
+  bool begun_ = false;
   std::uint64_t collectives_ = 0;  ///< how many this step has run; equal on all ranks
 };
 

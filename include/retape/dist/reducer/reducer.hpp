@@ -21,7 +21,8 @@ namespace retape::detail {
 
 inline Seed seed_of(const MicroBatch& batch) {
   if (!batch.seeded()) return {};
-  return {batch.loss.edge, batch.make_seed(batch.loss.shape(), "backward", batch.weight)};
+  return {batch.loss.edge, batch.make_seed(batch.loss.shape(), "backward", batch.weight),
+          batch.weight};
 }
 
 inline void check_micro_batch(const MicroBatch& batch) {
