@@ -44,6 +44,10 @@ extern std::vector<rt::Index> places;
 void use(const std::string& image, const std::string& text);
 }  // namespace on_annotations
 
+namespace on_architecture {
+extern Values w1, w2, seed;
+}  // namespace on_architecture
+
 namespace on_data_parallel {
 extern Values loss_a, loss_b;
 extern rt::Index tokens_a, tokens_b;

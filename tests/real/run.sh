@@ -3,7 +3,7 @@
 #   RETAPE_TEST_DATA=FOLDER tests/real/run.sh \
 #     [models] [tokenizers] [images] [formats] [training] [clip] [blip2] [vitdet] \
 #     [tokenizer_folders] [sentence_folders] [exports] [defaults]
-# By default, all run. docs/architecture.md says what FOLDER holds. PYTHON names an interpreter that
+# By default, all run. docs/contributing.md says what FOLDER holds. PYTHON names an interpreter that
 # has the packages of requirements.txt; without it, they are installed in build/real-venv.
 set -euo pipefail
 RETAPE_TEST_DATA=$(realpath -e "${RETAPE_TEST_DATA:?must name the folder with the data sets}")
