@@ -129,6 +129,7 @@ class GradientFlow {
 
   GradientSum& total_of(const Edge& edge) {
     if (const Value* output = output_of(edge)) return gradients_[output->slot];
+    if (before_hooks_.empty()) return final_total_of(*edge.leaf());
     const auto hooked = before_hooks_.find(edge.leaf());
     return hooked != before_hooks_.end() ? hooked->second : final_total_of(*edge.leaf());
   }

@@ -68,10 +68,15 @@ struct Entry : Node {
 };
 
 /// The entry that an edge points at; null for a leaf or a constant.
-Entry* entry_of(const Edge& edge);
+inline Entry* entry_of(const Edge& edge) {
+  return edge.node && !edge.node->is_leaf ? static_cast<Entry*>(edge.node.get()) : nullptr;
+}
 
 /// The output whose gradient an edge stands for; null for a leaf or a constant.
-Value* output_of(const Edge& edge);
+inline Value* output_of(const Edge& edge) {
+  Entry* entry = entry_of(edge);
+  return entry != nullptr ? &entry->outputs[edge.output] : nullptr;
+}
 
 }  // namespace retape::detail
 

@@ -59,13 +59,4 @@ RETAPE_INLINE void Entry::release() {
   recomputable_ = false;
 }
 
-RETAPE_INLINE Entry* entry_of(const Edge& edge) {
-  return edge.node && !edge.node->is_leaf ? static_cast<Entry*>(edge.node.get()) : nullptr;
-}
-
-RETAPE_INLINE Value* output_of(const Edge& edge) {
-  Entry* entry = entry_of(edge);
-  return entry != nullptr ? &entry->outputs[edge.output] : nullptr;
-}
-
 }  // namespace retape::detail
