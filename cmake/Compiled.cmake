@@ -14,9 +14,9 @@ function(retape_add_compiled_library)
   endif()
 endfunction()
 
-# retape_add_bodies(UNIT COMPONENT GLOB...) compiles the .ipp files that match as one file, UNIT.cpp.
-# The globs are relative to retape/, and also match in subfolders. A file that an earlier unit has
-# taken is left out.
+# retape_add_bodies(UNIT COMPONENT GLOB... [EXCEPT REGEX]) compiles the .ipp files that match as one
+# file, UNIT.cpp. The globs are relative to retape/, and also match in subfolders. A file that an
+# earlier unit has taken is left out.
 function(retape_add_bodies unit component)
   get_target_property(units retape_compiled RETAPE_UNITS)
   if(unit IN_LIST units)
@@ -24,8 +24,12 @@ function(retape_add_bodies unit component)
   endif()
   set_property(TARGET retape_compiled APPEND PROPERTY RETAPE_UNITS ${unit})
 
-  list(TRANSFORM ARGN PREPEND "${retape_INCLUDE_DIR}/retape/" OUTPUT_VARIABLE globs)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" EXCEPT "")
+  list(TRANSFORM arg_UNPARSED_ARGUMENTS PREPEND "${retape_INCLUDE_DIR}/retape/" OUTPUT_VARIABLE globs)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${retape_INCLUDE_DIR}" ${globs})
+  if(arg_EXCEPT)
+    list(FILTER files EXCLUDE REGEX "${arg_EXCEPT}")
+  endif()
   get_property(taken TARGET retape_compiled PROPERTY RETAPE_BODIES)
   list(REMOVE_ITEM files ${taken})
   set_property(TARGET retape_compiled APPEND PROPERTY RETAPE_BODIES ${files})

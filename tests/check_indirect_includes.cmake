@@ -40,3 +40,9 @@ file(GLOB public RELATIVE "${ROOT}" "${ROOT}/data/*.hpp" "${ROOT}/dist/*.hpp")
 forbid_indirectly(compiled
   "${of_components}|zlib|retape/data/tokenizer/|retape/dist/(mpi/|reducer/(reducer|buckets|replicas))"
   retape.hpp mpi.hpp ${public})
+forbid_indirectly(compiled "zlib|nlohmann/json\\.hpp"
+  io/chrome_trace.hpp io/memory_chart.hpp io/pretrained.hpp io/safetensors.hpp io/tensorboard.hpp)
+
+# The loader and the exporter know no model family.
+file(GLOB generic RELATIVE "${ROOT}" "${ROOT}/io/pretrained/*")
+forbid_indirectly(header_only "retape/models" ${generic})

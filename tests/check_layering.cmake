@@ -14,7 +14,13 @@ set(below_nn ${below_ops} ops)
 set(below_optim ${below_ops} ops cpu)  # an element-wise rule needs only the CPU's plain loop
 set(below_models ${below_nn} nn optim vision)
 set(below_dist ${below_ops} ops cuda)
-set(below_io ${below_models} cuda data dist models)
+set(below_io ${below_models} cuda data dist)
+
+# These files, and no others, may also use the folder that follows them.
+set(exceptions
+  "^models/[^/]+/pretrained\\.[hi]pp$" io  # a family says how it is stored
+  "^io/pretrained\\.[hi]pp$" models  # the umbrella over the loader and the built-in families
+  "^nn/activation_kernels\\.ipp$" cpu)
 
 # Third-party headers, and the starts of the paths that may include each.
 set(owner_Eigen cpu)
@@ -24,7 +30,7 @@ set(owner_cublasLt.h cuda)
 set(owner_cudnn_frontend.h cuda)
 set(owner_mpi.h dist/mpi/)
 set(owner_nccl.h dist/nccl/)
-set(owner_nlohmann data io)
+set(owner_nlohmann data io models/[^/]+/pretrained.ipp)
 set(owner_omp.h cpu)
 set(owner_oneapi cpu)
 set(owner_pugixml.hpp data/annotations/)
@@ -43,10 +49,18 @@ foreach(header IN LISTS headers)
   if(NOT DEFINED below_${layer})
     message(SEND_ERROR "${header}: give ${layer}/ its place in ${CMAKE_CURRENT_LIST_FILE}")
   endif()
+  set(allowed ${layer} ${below_${layer}})
+  set(rest ${exceptions})
+  while(rest)
+    list(POP_FRONT rest pattern folder)
+    if(header MATCHES "${pattern}")
+      list(APPEND allowed ${folder})
+    endif()
+  endwhile()
   file(STRINGS "${ROOT}/${header}" lines REGEX "^ *# *include")
   foreach(line IN LISTS lines)
     if(line MATCHES "[<\"]retape/([^/>\"]+)")
-      if(NOT CMAKE_MATCH_1 STREQUAL layer AND NOT CMAKE_MATCH_1 IN_LIST below_${layer})
+      if(NOT CMAKE_MATCH_1 IN_LIST allowed)
         message(SEND_ERROR "${header}: ${layer}/ may not depend on ${CMAKE_MATCH_1}: ${line}")
       endif()
     elseif(line MATCHES "<([^/>]+)")

@@ -41,7 +41,7 @@ endif()
 retape_add_compiled_library()
 retape_add_bodies(autograd retape autograd/*.ipp)
 retape_add_bodies(tensor retape core/*.ipp tensor/*.ipp ops/*.ipp)
-retape_add_bodies(nn retape nn/*.ipp models/*.ipp)
+retape_add_bodies(nn retape nn/*.ipp models/*.ipp EXCEPT "/pretrained.ipp$")
 retape_add_bodies(optim retape optim/*.ipp)
 retape_add_bodies(dist retape dist/*.ipp)
 retape_add_bodies(data retape data/augmentation.ipp data/box_ap.ipp data/brace_pattern.ipp

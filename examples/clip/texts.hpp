@@ -23,7 +23,7 @@ struct ClipTexts : TokenizerFolder {
     rt::require(word.size() > 1 && tokenizer.is_special(word.back()), folder.string(),
                 "its tokenizer puts no end token after a text, which is where CLIP reads it");
     const Index end = word.back();
-    constexpr Index legacy = rt::detail::clip_legacy_end_token;
+    constexpr Index legacy = rt::models::ClipTextConfig::legacy_eos_token_id;
     rt::require(end != legacy, folder.string(), "its end token has the id 2, which transformers' ",
                 "CLIP takes for a text's highest id; use another tokenizer");
     nlohmann::json keys = source_keys(config)["text_config"];

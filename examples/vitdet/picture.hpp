@@ -87,7 +87,7 @@ class BoxPicture {
       const std::string colour = colours[label % colours.size()];
       draw_box(box, "stroke=\"" + colour + R"(" stroke-width="1.5")");
       svg_ << "<text x=\"" << box.left + 2 << "\" y=\"" << box.top + 11 << "\" fill=\"" << colour
-           << "\">" << rt::detail::xml_text(set.classes[label]) << ' ' << fixed(score, 2)
+           << "\">" << rt::io::xml_text(set.classes[label]) << ' ' << fixed(score, 2)
            << "</text>\n";
     }
     svg_ << "</g>\n";

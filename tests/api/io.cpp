@@ -7,12 +7,13 @@
 #include <string>
 
 #include <retape/io/chrome_trace.hpp>
+#include <retape/io/files.hpp>
 #include <retape/io/memory_chart.hpp>
 #include <retape/io/pretrained.hpp>
 #include <retape/io/safetensors.hpp>
-#include <retape/io/safetensors/writer.hpp>
 #include <retape/io/save_history.hpp>
 #include <retape/io/tensorboard.hpp>
+#include <retape/io/xml_text.hpp>
 #include <retape/retape.hpp>
 
 #include "pins.hpp"
@@ -65,6 +66,77 @@ void pretrained(models::Bert<float>& model, rt::nn::Linear<float>& own, const Pa
 
   io::save_pretrained(model, folder);
   io::save_pretrained(own, folder, io::SavePretrainedOptions{.originals = folder});
+}
+
+struct OwnConfig {
+  Index size = 1;
+  std::optional<Index> optional_size;
+  std::vector<Index> sizes;
+  rt::Size2d sides = 1;
+  double number = 0;
+  std::optional<double> optional_number;
+  bool flag = false;
+  std::string text;
+  rt::nn::Activation activation{};
+  std::vector<std::string> labels;
+
+  friend void config_fields(const io::ConfigFields& fields, OwnConfig& config) {
+    are<bool>(fields.reading(), fields.writing(), fields.is_set("a"), fields.holds("a", 1));
+    are<std::string>(fields.architecture(), fields.where(), fields.json_text());
+    are<io::ConfigFields>(fields.section("a"));
+    static_assert(std::same_as<decltype(fields.json()), nlohmann::json&>);
+    fields.size("a", config.size, 0, io::ConfigFields::max_layers);
+    fields.size("a", config.optional_size);
+    fields.sizes("a", config.sizes);
+    fields.sides("a", config.sides);
+    fields.square("a", config.size);
+    fields.number("a", config.number, -1, 1);
+    fields.fraction("a", config.number);
+    fields.fraction("a", config.optional_number);
+    fields.flag("a", config.flag);
+    fields.text("a", config.text);
+    fields.choice("a", config.flag, {{"no", false}, {"yes", true}});
+    fields.activation("a", config.activation);
+    fields.labels(config.size, config.labels);
+    fields.classifier_labels(config.size, config.labels);
+    fields.expect("a", nullptr);
+    fields.constant("a", "b");
+    fields.limit_weights(1e9);
+    fields.erase({"a", "b"});
+    fields.refuse_in_transformers("a reason");
+    fields.refuse("a", "b");
+  }
+};
+
+void own_format(const Path& folder, const models::Bert<float>& model, rt::nn::Linear<float>& own) {
+  static_assert(io::PretrainedConfig<OwnConfig> && io::PretrainedConfig<models::BertConfig>);
+  const auto config = io::read_config<OwnConfig>(folder);
+  const io::StoredNames names{.prefixes = {"a."},
+                              .submodels = {"b."},
+                              .respellings = {io::Respelling{.in_model = "a", .in_file = "b"}},
+                              .joined = {io::JoinedTensors{.in_model = "a", .in_file = {"b"}}},
+                              .transposed = {"*"},
+                              .resized = {io::ResizedTensors{.pattern = "*", .resize = nullptr}},
+                              .ignored = {"*"},
+                              .tied = {"*"},
+                              .duplicated = {{"a", "b"}},
+                              .side_files = {io::SideFile{.pattern = "*", .file_name = "a"}}};
+  const io::PretrainedFormat format{.config = {config, "Own"}, .names = names};
+  are<bool>(format.config.defined());
+  are<std::string>(format.config.text("float32"));
+  are<io::PretrainedFormat>(pretrained_format(model));
+  are<std::optional<io::Safetensors>>(io::open_weights(folder), io::open_weights(folder, "op"));
+  io::load_pretrained(own, folder, {.skip = {"bias"}});
+
+  static_assert(rt::nn::LayerStack{.blocks = "blocks", .stem = {"table"}}.stem[0] == "table");
+  are<int>(rt::nn::parameters(own)[0].depth());
+  own.weight = rt::Parameter<float>::zeros({2, 2});
+  rt::nn::init::embedding_(own.weight, 0.02, 1);
+  are<Index>(models::ClipTextConfig::legacy_eos_token_id);
+
+  io::write_file(folder / "a", "bytes");
+  are<std::string>(io::read_file(folder / "a"), io::read_file(folder / "a", "op"),
+                   io::xml_text("<"));
 }
 
 void saves(const Path& folder, const rt::ParameterList& list, rt::optim::AdamW& optimizer,

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <retape/io/tensorboard.hpp>
+#include <retape/io/tensorboard/events.hpp>
 
 #include "support/files.hpp"
 

@@ -93,8 +93,9 @@ TEST_CASE("any value under any key gives a config or an Error") {
         nlohmann::json changed = sound;
         changed[key] = value;
         try {
-          is_vit ? rt::detail::config_json(vit_from(changed.dump()), "ForImageClassification")
-                 : rt::detail::config_json(bert_from(changed.dump()), "ForSequenceClassification");
+          (is_vit ? io::ExportedConfig(vit_from(changed.dump()), "ViTForImageClassification")
+                  : io::ExportedConfig(bert_from(changed.dump()), "BertForSequenceClassification"))
+              .text("float32");
         } catch (const rt::Error& error) {
           CHECK(std::string_view(error.what()).find("config.json: ") != std::string_view::npos);
           ++refused;

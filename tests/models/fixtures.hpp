@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include <retape/data/json.hpp>
+#include <retape/io/files.hpp>
 #include <retape/io/pretrained.hpp>
 #include <retape/retape.hpp>
 

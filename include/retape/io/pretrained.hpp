@@ -1,10 +1,66 @@
-// Hugging Face folders, in and out. Needs the CMake target retape::io.
+// Loads and saves Hugging Face folders. This header joins the loader and the exporter, which know
+// no model family, with the built-in families. Needs the CMake target retape::io.
 #pragma once
 
-#include "retape/io/pretrained/blip2_fields.hpp"
-#include "retape/io/pretrained/clip_fields.hpp"
-#include "retape/io/pretrained/config.hpp"
-#include "retape/io/pretrained/load_pretrained.hpp"
-#include "retape/io/pretrained/save_pretrained.hpp"
-#include "retape/io/pretrained/vitdet_fields.hpp"
-#include "retape/io/pretrained/weight_files.hpp"
+#include <filesystem>
+
+#include "retape/io/pretrained/loading.hpp"
+#include "retape/io/pretrained/saving.hpp"
+#include "retape/models/bert/pretrained.hpp"
+#include "retape/models/blip2/pretrained.hpp"
+#include "retape/models/clip/pretrained.hpp"
+#include "retape/models/opt/pretrained.hpp"
+#include "retape/models/vit/pretrained.hpp"
+#include "retape/models/vitdet/pretrained.hpp"
+
+namespace retape::detail {
+
+/// The names of all built-in families together.
+io::StoredNames built_in_names();
+
+/// Calls the exporter, which also removes the side files that any built-in family may have left.
+void save_model(const Members& members, io::PretrainedFormat format,
+                const std::filesystem::path& folder, const io::SavePretrainedOptions& options);
+
+/// A module without a format of its own often contains a built-in model, or copies its names. It
+/// thus loads the files of every built-in family.
+template <class M>
+io::PretrainedFormat format_of([[maybe_unused]] const M& module) {
+  if constexpr (requires { pretrained_format(module); }) {
+    return pretrained_format(module);
+  } else {
+    return {io::ExportedConfig(), built_in_names()};
+  }
+}
+
+}  // namespace retape::detail
+
+namespace retape::io {
+
+/// Loads the safetensors that transformers would take from `folder` into the parameters and buffers
+/// of the same names. If one is missing or misshapen and may not be new, it throws and changes
+/// nothing.
+template <detail::Walkable M>
+LoadReport load_pretrained(M& module, const std::filesystem::path& folder,
+                           const LoadPretrainedOptions& options = {}) {
+  return detail::load_members(detail::members_of(module), detail::format_of(module).names, folder,
+                              options);
+}
+
+/// Writes model.safetensors, and config.json if the model's `pretrained_format` has a config. The
+/// weights are fp32 (fp64 for `double`), with LoRA adapters merged in; the model itself does not
+/// change. Other files in `folder` stay, and a crash leaves the old model or the new one. With
+/// several ranks, only one should call it.
+template <detail::Walkable M>
+void save_pretrained(const M& model, const std::filesystem::path& folder,
+                     const SavePretrainedOptions& options = {}) {
+  // `visit` is not const, but only reads here.
+  detail::save_model(detail::members_of(const_cast<M&>(model)),  // NOLINT(*-const-cast)
+                     detail::format_of(model), folder, options);
+}
+
+}  // namespace retape::io
+
+#ifndef RETAPE_COMPILED
+#include "retape/io/pretrained.ipp"
+#endif

@@ -1,22 +1,15 @@
 // Hugging Face's safetensors files. Needs nlohmann-json and zlib (the CMake target retape::io).
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstring>
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <set>
-#include <span>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "retape/io/files/mapped_file.hpp"
-#include "retape/io/safetensors/header.hpp"
-#include "retape/io/safetensors/writer.hpp"
+#include "retape/io/safetensors/stored_tensor.hpp"
+#include "retape/tensor/tensor.hpp"
 
 namespace retape {
 
@@ -25,25 +18,32 @@ class Safetensors;
 }  // namespace io
 
 namespace detail {
-class WeightLoader;
-inline Array read_array(const io::Safetensors& file, const std::string& name, const ArrayType& as);
+
+class MappedFile;
+class WeightFile;
+
+/// Whether `read_array` can give `tensor` as that type.
+bool is_readable_as(const io::StoredTensor& tensor, const ArrayType& as);
+
+/// The untyped form of `Safetensors::read`.
+Array read_array(const io::Safetensors& file, const std::string& name, const ArrayType& as);
+
 }  // namespace detail
 
 namespace io {
 
-/// Maps its files into memory, so opening costs only the header. Copies share the mapping.
+/// An open file, or the open shards of a model. The files are mapped into memory, so opening reads
+/// only their headers. Copies of this object share the mappings.
 class Safetensors {
  public:
   /// `path` is a .safetensors file, or the .index.json that lists a model's shards.
-  explicit Safetensors(const std::filesystem::path& path) : path_(path) {
-    path.extension() == ".json" ? open_shards() : open_file(path);
-  }
+  explicit Safetensors(const std::filesystem::path& path);
 
   const std::filesystem::path& path() const { return path_; }
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
 
-  /// A copy. Floating types convert to each other; any other must be T.
+  /// Copies a tensor out of the file. Floating types convert to each other; any other must be T.
   template <Element T, DeviceTag Device = Cpu>
   Tensor<T, Device> read(const std::string& name) const {
     return detail::constant<T, Device>(
@@ -51,36 +51,16 @@ class Safetensors {
   }
 
  private:
-  friend class detail::WeightLoader;
+  friend class detail::WeightFile;
+  friend detail::Array detail::read_array(const Safetensors&, const std::string&,
+                                          const detail::ArrayType&);
 
-  void open_file(const std::filesystem::path& path) {
-    files_.push_back(std::make_shared<detail::MappedFile>(path, "safetensors"));
-    detail::SafetensorsHeader header(files_.back()->bytes(), path.string());
-    for (const auto& [name, tensor] : header.tensors) {
-      require(tensors_.emplace(name, tensor).second, "safetensors", path.string(), ": tensor '",
-              name, "' is in another shard too");
-    }
-    metadata_.merge(header.metadata);
-  }
+  void open_file(const std::filesystem::path& path);
+  void open_shards();
+  const detail::MappedFile& file_of(const StoredTensor& tensor) const;
 
-  void open_shards() {
-    const nlohmann::json index = detail::read_json(path_, "safetensors");
-    const auto shard_of = index.find("weight_map");
-    require(shard_of != index.end() && shard_of->is_object(), "safetensors", path_.string(),
-            ": it has no 'weight_map'");
-    std::set<std::string> opened;
-    for (const auto& [name, entry] : shard_of->items()) {
-      const std::string shard = entry.is_string() ? entry.get<std::string>() : "";
-      // The system ends a name at a zero byte, which would give one file any number of names.
-      require(!shard.empty() && shard.find('/') == std::string::npos &&
-                  shard.find('\0') == std::string::npos,
-              "safetensors", path_.string(), ": the shard of '", name,
-              "' must be a file beside it, but it is ", entry);
-      if (opened.insert(shard).second) open_file(path_.parent_path() / shard);
-      require(tensors_.contains(name), "safetensors", path_.string(), ": tensor '", name,
-              "' is not in its shard, ", shard);
-    }
-  }
+  /// `target` is contiguous, and has the tensor's size and a type that it can be read as.
+  void read_into(const StoredTensor& tensor, const detail::Array& target) const;
 
   std::filesystem::path path_;
   std::vector<std::shared_ptr<const detail::MappedFile>> files_;
@@ -88,71 +68,29 @@ class Safetensors {
   std::map<std::string, std::string> metadata_;
 };
 
+/// A tensor of any type on any device, with its name in a file.
+class NamedTensor {
+ public:
+  template <TensorLike X>
+  NamedTensor(std::string name, const X& tensor)
+      : name_(std::move(name)), state_(detail::variable_of(tensor).array) {}
+
+  const std::string& name() const { return name_; }
+
+ private:
+  friend detail::Access;
+
+  std::string name_;
+  detail::Array state_;
+};
+
+/// Replaces the file at `path` only once the new one is whole and on the disk.
+void save_safetensors(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors,
+                      const std::map<std::string, std::string>& metadata = {});
+
 }  // namespace io
-
-namespace detail {
-
-/// Calls `function` with a number of that element type, and says whether it is a floating one.
-bool with_floating(std::string_view element, const auto& function) {
-  const auto attempt = [&]<class T>(T number) {
-    return element == element_name<T>() && (function(number), true);
-  };
-  return attempt(0.0) || attempt(0.0F) || attempt(bf16{}) || attempt(fp16{});
-}
-
-/// Through double, which holds every floating type exactly.
-inline std::vector<std::byte> converted(std::span<const std::byte> bytes, const StoredType& from,
-                                        const ArrayType& to) {
-  const std::size_t count = bytes.size() / from.bytes;
-  std::vector<std::byte> result(count * to.element_bytes);
-  std::array<double, 1024> block{};
-  for (std::size_t start = 0; start < count; start += block.size()) {
-    const std::size_t size = std::min(block.size(), count - start);
-    with_floating(from.element, [&]<class T>(T number) {
-      for (std::size_t i = 0; i < size; ++i) {
-        std::memcpy(static_cast<void*>(&number), &bytes[(start + i) * sizeof(T)], sizeof(T));
-        block[i] = convert<double>(number);
-      }
-    });
-    with_floating(to.element, [&]<class T>(T number) {
-      for (std::size_t i = 0; i < size; ++i) {
-        number = convert<T>(block[i]);
-        std::memcpy(&result[(start + i) * sizeof(T)], &number, sizeof(T));
-      }
-    });
-  }
-  return result;
-}
-
-/// Whether `read_array` can give `tensor` as that type.
-inline bool is_readable_as(const io::StoredTensor& tensor, const ArrayType& as) {
-  const StoredType* type = stored_type(tensor.dtype);
-  return type != nullptr && (type->element == as.element ||
-                             (as.floating && with_floating(type->element, [](auto) {})));
-}
-
-inline Array read_array(const io::Safetensors& file, const std::string& name, const ArrayType& as) {
-  const auto check = [&](bool condition, const auto&... parts) {
-    require(condition, "safetensors", file.path().string(), ": tensor '", name, "' ", parts...);
-  };
-  const auto found = file.tensors().find(name);
-  check(found != file.tensors().end(), "is not there");
-  const auto& [dtype, shape, bytes] = found->second;
-  check(is_readable_as(found->second, as), "is ", dtype, ", which cannot be read as ", as.element);
-  check(
-      dtype != "BOOL" || std::ranges::all_of(bytes, [](std::byte b) { return b <= std::byte{1}; }),
-      "is BOOL, but holds more than zeros and ones");
-
-  Array array = Array::allocate(as, shape);
-  if (bytes.empty()) return array;
-  if (const StoredType& type = *stored_type(dtype); type.element == as.element) {
-    as.upload(bytes.data(), array.address(), bytes.size());
-  } else {
-    const std::vector<std::byte> values = converted(bytes, type, as);
-    as.upload(values.data(), array.address(), values.size());
-  }
-  return array;
-}
-
-}  // namespace detail
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/io/safetensors.ipp"
+#endif

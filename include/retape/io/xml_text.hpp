@@ -1,30 +1,17 @@
+// Escapes text for XML and SVG files. Needs nlohmann-json.
 #pragma once
-
-#include <nlohmann/json.hpp>
 
 #include <string>
 
-#include "retape/core/error.hpp"
+#include "retape/core/macros.hpp"
 
-namespace retape::detail {
+namespace retape::io {
 
-/// Any bytes as the content of an XML element.
-inline std::string xml_text(const std::string& bytes) {
-  const auto utf8 =
-      nlohmann::json::parse(
-          nlohmann::json(bytes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace))
-          .get<std::string>();
-  std::string text;
-  for (const char c : utf8) {
-    if (c == '&' || c == '<' || c == '>') {
-      text += join("&#", static_cast<int>(c), ';');
-    } else {
-      text += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
-    }
-    // XML has no U+FFFE and U+FFFF, so they become the replacement character.
-    if (text.ends_with("\xEF\xBF\xBE") || text.ends_with("\xEF\xBF\xBF")) text.back() = '\xBD';
-  }
-  return text;
-}
+/// Makes any bytes valid as the content of an XML element. Invalid UTF-8 is replaced.
+std::string xml_text(const std::string& bytes);
 
-}  // namespace retape::detail
+}  // namespace retape::io
+
+#ifndef RETAPE_COMPILED
+#include "retape/io/xml_text.ipp"
+#endif

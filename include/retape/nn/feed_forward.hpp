@@ -1,26 +1,11 @@
+// A transformer block's MLP.
 #pragma once
 
-#include <cstdint>
-
+#include "retape/nn/activation.hpp"
 #include "retape/nn/dropout.hpp"
 #include "retape/nn/linear.hpp"
-#include "retape/tensor/activations.hpp"
 
 namespace retape::nn {
-
-/// Each stands for the function of that name.
-enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu, quick_gelu };
-
-/// An activation that is chosen at run time.
-template <FloatingTensor X>
-TensorOf<X> activate(const X& input, Activation activation) {
-  const TensorOf<X> x = input;
-  if (activation == Activation::gelu_tanh) return gelu_tanh(x);
-  if (activation == Activation::relu) return relu(x);
-  if (activation == Activation::silu) return silu(x);
-  if (activation == Activation::quick_gelu) return quick_gelu(x);
-  return gelu(x);
-}
 
 /// A transformer's MLP, `down(dropout(activation(up(x))))`, over [..., width].
 template <Floating T, DeviceTag Device = Cpu>

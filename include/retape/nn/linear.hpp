@@ -1,3 +1,4 @@
+// The fully connected layer. nn/lora.hpp can give it a low-rank adapter.
 #pragma once
 
 #include <cmath>
@@ -8,18 +9,19 @@
 
 namespace retape::nn {
 
-/// [..., in_features] to [..., out_features].
+/// Maps [..., in_features] to [..., out_features].
 template <Floating T, DeviceTag Device = Cpu>
 struct Linear {
   Parameter<T, Device> weight;  ///< [out_features, in_features]
   Parameter<T, Device> bias;
-  /// An adapter, which `add_lora` supplies: the layer acts as `weight + alpha / rank * B A`.
+  /// These two are undefined until `add_lora`. The layer then acts as `weight + alpha / rank * B
+  /// A`.
   Parameter<T, Device> lora_a;  ///< [rank, in_features]
   Parameter<T, Device> lora_b;  ///< [out_features, rank]
 
   Linear() = default;
 
-  /// Both are uniform within 1 / sqrt(in_features).
+  /// The weight and the bias start uniform within 1 / sqrt(in_features).
   Linear(Index in_features, Index out_features, bool with_bias = true)
       : weight(Parameter<T, Device>::zeros({out_features, in_features})) {
     const double bound = in_features > 0 ? 1 / std::sqrt(static_cast<double>(in_features)) : 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <map>
 #include <memory>
@@ -38,6 +39,13 @@ concept Module = requires(M& module, detail::IgnoreMembers& member) { module.vis
 struct Rename {
   std::string_view from;
   std::string_view to;
+};
+
+/// A module's optional `static constexpr layer_stack`, which gives its parameters their `depth()`
+/// for layer-wise decay of the learning rate. The names are those that its `visit` gives.
+struct LayerStack {
+  std::string_view blocks;                 ///< the container of blocks
+  std::array<std::string_view, 4> stem{};  ///< the members that come before the first block
 };
 
 /// Says in a `visit` that `field` is left out on purpose: it is not listed, loaded, saved, cloned
@@ -168,6 +176,7 @@ struct Members {
 
   std::vector<std::pair<std::string, std::shared_ptr<ParameterState>>> parameters;
   std::vector<Field> parameter_fields;  ///< where each of `parameters` lies
+  std::vector<int> depths;              ///< the `AnyParameter::depth` of each of `parameters`
   NamedBuffers buffers;
   std::vector<NamedField> other_fields;
   std::vector<bool*> training_flags;
@@ -181,6 +190,9 @@ struct Members {
   /// Records a Linear whose parameters start at position `first`. A derived layer may visit its
   /// members in any order.
   void add_linear(std::size_t first, const OwnedState& weight, OwnedState& a, OwnedState& b);
+
+  /// Sets the depths in the module at `path`, whose parameters start at position `first`.
+  void add_stack(const std::string& path, const nn::LayerStack& stack, std::size_t first);
 
   /// Applies the table of the module at `path` to its parameters and buffers, which start at these
   /// positions.
@@ -257,6 +269,7 @@ struct MemberWalk : Members {
       add_linear(first, Access::state(layer.weight), Access::state(layer.lora_a),
                  Access::state(layer.lora_b));
     }
+    if constexpr (requires { M::layer_stack; }) add_stack(path, M::layer_stack, first);
     if constexpr (requires { M::renames; }) rename(path, M::renames, first, first_buffer);
   }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <charconv>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -20,6 +23,7 @@ RETAPE_INLINE void Members::add(const std::string& path, OwnedState& parameter) 
   parameter.note_as_member();
   parameters.emplace_back(path, parameter);
   parameter_fields.push_back(parameter.field());
+  depths.push_back(0);
 }
 
 RETAPE_INLINE void Members::add(const std::string& path, const StateOwner<BufferState>& buffer) {
@@ -34,6 +38,29 @@ RETAPE_INLINE void Members::add_linear(std::size_t first, const OwnedState& weig
   for (std::size_t k = first; k < parameters.size(); ++k) {
     if (parameters[k].second == weight.get()) return linears.push_back({k, &a, &b});
   }
+}
+
+RETAPE_INLINE void Members::add_stack(const std::string& path, const nn::LayerStack& stack,
+                                      std::size_t first) {
+  const std::string blocks = child_path(path, stack.blocks) + '.';
+  std::map<std::size_t, int> layers;  // by parameter: 0 in the stem, and n + 1 in block n
+  int last = 0;
+  for (std::size_t k = first; k < parameters.size(); ++k) {
+    const std::string name = parameters[k].first + '.';
+    const auto holds_it = [&](std::string_view member) {
+      return !member.empty() && name.starts_with(child_path(path, member) + '.');
+    };
+    int block = -1;
+    if (name.starts_with(blocks)) {
+      std::from_chars(name.data() + blocks.size(), name.data() + name.size(), block);
+    }
+    if (block < 0 && std::ranges::none_of(stack.stem, holds_it)) continue;
+    layers[k] = block + 1;
+    last = std::max(last, block + 1);
+  }
+  require(!layers.empty() || first == parameters.size(), "visit", "the layer_stack of '", path,
+          "' names none of that module's members");
+  for (const auto& [k, layer] : layers) depths[k] = last + 1 - layer;
 }
 
 RETAPE_INLINE void Members::rename(const std::string& path, std::span<const nn::Rename> table,

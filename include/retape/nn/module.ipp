@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -19,11 +21,17 @@ RETAPE_INLINE ParameterList parameter_list(Members members) {
     linear_weights.insert({members.parameter_fields[linear.weight_position].get(),
                            linear.lora_a->field().get(), linear.lora_b->field().get()});
   }
+  std::unordered_map<const ParameterState*, int> depths;  // a tied parameter has its greatest
+  for (std::size_t k = 0; k < members.parameters.size(); ++k) {
+    int& depth = depths[members.parameters[k].second.get()];
+    depth = std::max(depth, members.depths[k]);
+  }
   for (std::size_t k = 0; const auto& [name, state] : members.parameters) {
     const std::size_t known = list.size();
     AnyParameter parameter(state, name);
     const Field& field = Access::field(parameter) = members.parameter_fields[k++];
     Access::is_linear_weight(parameter) = linear_weights.contains(field.get());
+    Access::depth(parameter) = depths[state.get()];
     list.push_back(parameter);
     // A later walk over a part of the model must not shorten the name.
     auto& label = state->name;

@@ -35,6 +35,11 @@ struct Access {
     return owner.state_;
   }
 
+  template <class Handle>
+  static auto& depth(Handle& handle) {
+    return handle.depth_;
+  }
+
   template <class List>
   static auto& buffers(List& list) {
     return list.buffers_;

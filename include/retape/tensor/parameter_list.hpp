@@ -37,6 +37,10 @@ class AnyParameter {
   /// Whether `nn::parameters` found this handle as the weight of an `nn::Linear` or of its adapter.
   bool is_linear_weight() const { return is_linear_weight_; }
 
+  /// How many layers lie between this parameter and the model's output, by its module's
+  /// `nn::LayerStack`: 1 in the last block, and most in the embeddings. It is 0 outside any stack.
+  int depth() const { return depth_; }
+
   /// A typed Parameter that is tied to this one. Throws if the type is another.
   template <Floating T, DeviceTag Device = Cpu>
   Parameter<T, Device> as() const {
@@ -59,6 +63,7 @@ class AnyParameter {
 
   std::shared_ptr<detail::ParameterState> state_;
   std::string name_;
+  int depth_ = 0;
   detail::Field field_;  // where it was found, if that is known
   bool is_linear_weight_ = false;
 };

@@ -66,7 +66,7 @@ class EarlierRun {
       return rt::detail::sync_entry(path_ / name);
     }
     if (!std::filesystem::is_directory(run_ / name)) return copy(name);
-    rt::detail::DurableFolder durable(path_ / name);
+    rt::detail::DurableFolder durable(path_ / name, "config.json");
     for (const Path& file : rt::detail::names_in(run_ / name)) {
       const Path from = run_ / name / file;
       const Path to = durable.staging() / file;

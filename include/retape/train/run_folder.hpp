@@ -114,7 +114,7 @@ class RunFolder {
     // What a link leads to may be anyone's model, so the export takes the link's place.
     const Path target = foreign ? path_ / ".model.new" : folder;
     if (foreign) std::filesystem::remove_all(target);
-    rt::detail::DurableFolder durable(target);
+    rt::detail::DurableFolder durable(target, "config.json");
     write(durable.staging());
     if (rt::detail::holds_files(folder, durable.staging())) return;
     if (foreign) {

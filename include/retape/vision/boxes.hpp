@@ -1,4 +1,4 @@
-// Boxes in an image, as readers, detectors and measures pass them to each other.
+// Boxes in an image, as readers, detectors and metrics pass them to each other.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,8 @@
 
 namespace retape {
 
-/// In pixels from the image's top left corner, so a whole image is {0, 0, width, height}.
+/// The edges are in pixels from the image's top left corner, so a whole image is {0, 0, width,
+/// height}.
 struct Box {
   double left = 0;
   double top = 0;
@@ -22,7 +23,7 @@ struct Box {
   double height() const { return std::max(bottom - top, 0.0); }
   double area() const { return width() * height(); }
 
-  /// What lies in both. It has area 0 if nothing does.
+  /// The intersection, whose area is 0 if the boxes do not meet.
   Box overlap(const Box& other) const {
     return {std::max(left, other.left), std::max(top, other.top), std::min(right, other.right),
             std::min(bottom, other.bottom)};
@@ -33,7 +34,7 @@ struct Box {
     return overlap({0, 0, static_cast<double>(image.width), static_cast<double>(image.height)});
   }
 
-  /// Where it is after its image has been resized.
+  /// Where the box lies after its image has been resized.
   Box resized(Size2d from, Size2d to) const {
     const double across = static_cast<double>(to.width) / static_cast<double>(from.width);
     const double down = static_cast<double>(to.height) / static_cast<double>(from.height);
@@ -43,13 +44,14 @@ struct Box {
   friend bool operator==(const Box&, const Box&) = default;
 };
 
-/// What an annotation says is there.
+/// An object in an annotation.
 struct LabeledBox {
   Box box;
   Index label = 0;
   /// COCO's crowd: a detection that lies inside it is neither right nor wrong.
   bool crowd = false;
-  /// Of its mask, by which COCO sorts objects into sizes. By default the box's.
+  /// The area of the object's mask, by which COCO sorts objects into sizes. The default is the
+  /// box's area.
   std::optional<double> area{};
   /// VOC's difficult object: a detection that matches it by IoU is neither right nor wrong.
   bool difficult = false;
@@ -57,7 +59,7 @@ struct LabeledBox {
   friend bool operator==(const LabeledBox&, const LabeledBox&) = default;
 };
 
-/// What a model says is there.
+/// An object that a model has found.
 struct Detection {
   Box box;
   Index label = 0;

@@ -42,7 +42,8 @@ inline void create_folder(const std::filesystem::path& folder) {
   if (created) sync_entry(std::filesystem::canonical(folder));
 }
 
-/// Where `path` is built. The name is fixed, so that the next attempt clears what a crash left.
+/// The temporary name under which `path` is written. The name is fixed, so that the next attempt
+/// clears what a crash left.
 inline std::filesystem::path partial_path(const std::filesystem::path& path) {
   return path.parent_path() / join('.', path.filename().string(), ".partial");
 }

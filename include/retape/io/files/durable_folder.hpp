@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "retape/io/files/durable_file.hpp"
@@ -20,8 +21,12 @@ class DurableFolder {
   using Path = std::filesystem::path;
   using Names = std::vector<Path>;
 
-  explicit DurableFolder(const Path& path)
-      : path_(resolved(path)),
+  /// `commit_file` names a file without which no program uses the folder. Where the folder cannot
+  /// be swapped whole, that file is removed first and replaced last, so that a crash in between
+  /// leaves a folder that does not load.
+  explicit DurableFolder(const Path& path, Path commit_file = {})
+      : commit_file_(std::move(commit_file)),
+        path_(resolved(path)),
         beside_(partial_path(path_)),
         // A folder that exists may be a mount point, or lie in one that cannot be written.
         staging_(std::filesystem::is_directory(path_) ? partial_path(path_ / "files") : beside_) {
@@ -53,9 +58,6 @@ class DurableFolder {
   }
 
  private:
-  /// Without this file, no program takes a folder for a model.
-  static constexpr const char* key_file = "config.json";
-
   static Path resolved(const Path& path) {
     std::error_code error;
     const Path whole = std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
@@ -68,15 +70,16 @@ class DurableFolder {
     sync_entry(to);
   }
 
-  /// Large files are not worth reading to find out.
+  /// A large file counts as changed, because comparing it would cost more than it saves.
   bool is_unchanged(const Path& name) const {
     const Path file = staging_ / name;
     return !is_real_folder(file) && std::filesystem::file_size(file) < (1U << 20U) &&
            holds_files(path_ / name, file);
   }
 
-  /// Swaps the folder for one with the staged files and links to those that stay. False, with the
-  /// folder unchanged, where that cannot be done: a mount point, the working directory or NFS.
+  /// Swaps the folder for one with the staged files and links to those that stay. Returns false,
+  /// with the folder unchanged, where that cannot be done: a mount point, the working directory or
+  /// NFS.
   bool exchange(const Names& replaced) {
     std::error_code error;
     if (is_inside(std::filesystem::current_path(error), path_)) return false;
@@ -101,13 +104,12 @@ class DurableFolder {
     return true;
   }
 
-  /// If it is `guarded`, the key file is absent while old and new files are mixed, so that a crash
-  /// leaves a folder that does not load.
+  /// If it is `guarded`, the commit file is absent while old and new files are mixed.
   void replace_in_place(Names changed, bool guarded) const {
-    if (guarded && has_entry(staging_ / key_file)) {
-      std::erase(changed, key_file);
-      changed.emplace_back(key_file);
-      remove(key_file);
+    if (guarded && !commit_file_.empty() && has_entry(staging_ / commit_file_)) {
+      std::erase(changed, commit_file_);
+      changed.emplace_back(commit_file_);
+      remove(commit_file_);
     }
     for (const Path& name : changed) {
       const bool staged = has_entry(staging_ / name);
@@ -136,6 +138,7 @@ class DurableFolder {
     std::filesystem::remove_all(beside_, ignored);
   }
 
+  Path commit_file_;
   Path path_;
   Path beside_;
   Path staging_;

@@ -10,19 +10,19 @@
 
 namespace retape::detail {
 
-/// Unlike `exists`, it is true of a link that leads nowhere.
+/// Unlike `std::filesystem::exists`, this is true of a link that leads nowhere.
 inline bool has_entry(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
 }
 
-/// A folder that is not a link.
+/// Whether `path` is a folder, and not a link to one.
 inline bool is_real_folder(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::is_directory(std::filesystem::symlink_status(path, ignored));
 }
 
-/// Sorted, and safe to go through while the folder changes.
+/// The sorted names of a folder's entries. The caller may change the folder while it reads them.
 inline std::vector<std::filesystem::path> names_in(const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> names;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
@@ -46,8 +46,8 @@ inline bool holds_files(const std::filesystem::path& whole, const std::filesyste
          MappedFile(whole, "compare").text() == MappedFile(part, "compare").text();
 }
 
-/// Copies a file or a folder by hard links, which take no time and no space. False if the file
-/// system refuses one.
+/// Copies a file or a folder by hard links, which take no time and no space. Returns false if the
+/// file system refuses one.
 inline bool link_files(const std::filesystem::path& from, const std::filesystem::path& to) {
   std::error_code error;
   if (std::filesystem::is_symlink(from)) {

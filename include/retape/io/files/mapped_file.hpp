@@ -1,3 +1,4 @@
+// Maps a file into memory for reading.
 #pragma once
 
 #include <fcntl.h>
@@ -5,8 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string_view>
@@ -16,7 +19,8 @@
 
 namespace retape::detail {
 
-/// A file that is there but cannot be had now, for want of rights, memory or descriptors.
+/// The error for a file that exists but cannot be opened now, for lack of rights, memory or
+/// descriptors.
 class FileUnavailable : public Error {
  public:
   using Error::Error;
@@ -26,12 +30,13 @@ class FileUnavailable : public Error {
 class MappedFile {
  public:
   MappedFile(const std::filesystem::path& path, std::string_view op) {
+    std::error_code ignored;
+    path_ = std::filesystem::absolute(path, ignored);
     // Without O_NONBLOCK, opening a named pipe would wait for its writer.
     const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) refuse(path, op, errno);
-    struct stat status{};
-    const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
-    size_ = regular ? static_cast<std::size_t>(status.st_size) : 0;
+    const bool regular = fstat(descriptor, &status_) == 0 && S_ISREG(status_.st_mode);
+    size_ = regular ? static_cast<std::size_t>(status_.st_size) : 0;
     if (size_ > 0) data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
     const int cause = errno;
     close(descriptor);
@@ -47,6 +52,37 @@ class MappedFile {
   std::span<const std::byte> bytes() const { return {static_cast<std::byte*>(data_), size_}; }
   std::string_view text() const { return {static_cast<char*>(data_), size_}; }
 
+  const std::filesystem::path& path() const { return path_; }
+
+  bool contains(std::span<const std::byte> part) const {
+    const auto start = reinterpret_cast<std::uintptr_t>(data_);
+    const auto first = reinterpret_cast<std::uintptr_t>(part.data());
+    return start <= first && first + part.size() <= start + size_;
+  }
+
+  /// Whether the file has become shorter, so that reading all of the mapping would crash. Deleting
+  /// the file, or renaming another over it, leaves the mapping whole.
+  bool is_truncated() const {
+    struct stat now{};
+    return stat(path_.c_str(), &now) == 0 && now.st_dev == status_.st_dev &&
+           now.st_ino == status_.st_ino && now.st_size < status_.st_size;
+  }
+
+  /// Calls `use` with `part` of the file, a megabyte at a time. Each chunk's pages are unmapped
+  /// afterwards, so that a file that is copied does not count twice in the resident memory.
+  void read_in_chunks(std::span<const std::byte> part, const auto& use) const {
+    constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    while (!part.empty()) {
+      const std::span<const std::byte> chunk = part.first(std::min(chunk_bytes, part.size()));
+      use(chunk);
+      part = part.subspan(chunk.size());
+      const auto start = static_cast<std::size_t>(chunk.data() - bytes().data());
+      madvise(static_cast<std::byte*>(data_) + start / page * page, start % page + chunk.size(),
+              MADV_DONTNEED);
+    }
+  }
+
  private:
   [[noreturn]] static void refuse(const std::filesystem::path& path, std::string_view op,
                                   int cause) {
@@ -56,6 +92,8 @@ class MappedFile {
     throw FileUnavailable(message);
   }
 
+  std::filesystem::path path_;
+  struct stat status_{};
   void* data_ = nullptr;
   std::size_t size_ = 0;
 };

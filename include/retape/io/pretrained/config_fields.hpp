@@ -1,241 +1,199 @@
-// The fields of a config.json, checked one by one.
+// A model's config.json. One function, `config_fields(fields, config)`, lists a config's fields
+// once, and serves both for reading the file and for writing it.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <algorithm>
-#include <array>
+#include <concepts>
+#include <cstddef>
 #include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
+#include <variant>
 #include <vector>
 
-#include "retape/data/json.hpp"
-#include "retape/io/pretrained/peft_adapter.hpp"
-#include "retape/models/bert/config.hpp"
-#include "retape/models/vit/config.hpp"
+#include "retape/core/size2d.hpp"
+#include "retape/nn/activation.hpp"
 
-namespace retape::detail {
+namespace retape::io {
 
-/// Exports write the first name of a value.
-template <class Value, std::size_t count>
-using ValueNames = std::array<std::pair<std::string_view, Value>, count>;
+/// A JSON value that is neither a list nor an object.
+using ConfigValue = std::variant<std::nullptr_t, bool, Index, double, std::string>;
 
-inline constexpr ValueNames<nn::Activation, 9> activation_names{{
-    {"gelu", nn::Activation::gelu},
-    {"gelu_python", nn::Activation::gelu},
-    {"gelu_new", nn::Activation::gelu_tanh},
-    {"gelu_fast", nn::Activation::gelu_tanh},
-    {"gelu_pytorch_tanh", nn::Activation::gelu_tanh},
-    {"quick_gelu", nn::Activation::quick_gelu},
-    {"relu", nn::Activation::relu},
-    {"silu", nn::Activation::silu},
-    {"swish", nn::Activation::silu},
-}};
-
-inline constexpr ValueNames<models::Pooling, 3> pooling_names{{
-    {"cls", models::Pooling::cls},
-    {"mean", models::Pooling::mean},
-    {"pooler", models::Pooling::pooler},
-}};
-
-template <class Value, std::size_t count>
-std::string name_in(const ValueNames<Value, count>& names, Value value) {
-  return std::string(std::ranges::find(names, value, [](auto& row) { return row.second; })->first);
-}
-
-/// A key that is absent leaves its field as it was, at the default.
+/// The keys of a config.json, or of an object inside it, while it is being read or written. When
+/// reading, each call checks one key and copies it into a field; an absent key leaves the field at
+/// its default, and an error names the file and the key. When writing, the same call copies the
+/// field into the key.
 class ConfigFields {
  public:
-  using Json = nlohmann::json;
   static constexpr Index max_size = Index{1} << 24;
   static constexpr Index max_layers = 1024;
   static constexpr Index max_labels = Index{1} << 20;
   static constexpr double max_weights = 1e10;
 
-  ConfigFields(const std::filesystem::path& folder, std::string_view op)
-      : where_(join(op, ": ", (folder / "config.json").string())), json_(read_config(folder, op)) {}
+  /// Opens `folder`/config.json for reading. Errors start with `op`. Here and in each section, the
+  /// keys that change any model in transformers, such as `quantization_config`, are refused.
+  ConfigFields(const std::filesystem::path& folder, std::string_view op);
 
-  /// The fields of a nested object, which may be absent.
-  ConfigFields section(const char* key) const {
-    if (is_set(key) && !find(key)->is_object()) refuse(key, "an object");
-    ConfigFields nested = *this;
-    nested.where_ += join(": ", key);
-    nested.json_ = is_set(key) ? *find(key) : Json::object();
-    return nested;
+  bool reading() const { return reading_; }
+  bool writing() const { return !reading_; }
+
+  /// The keys of a nested object, which may be absent.
+  ConfigFields section(const std::string& key) const;
+
+  /// A whole number from `low` to `high`. An optional one may also be null.
+  void size(const std::string& key, Index& field, Index low = 1, Index high = max_size) const;
+  void size(const std::string& key, std::optional<Index>& field, Index low = 1,
+            Index high = max_size) const;
+
+  /// A list of whole numbers from `low` to `high`.
+  void sizes(const std::string& key, std::vector<Index>& field, Index low = 1,
+             Index high = max_size) const;
+
+  /// One size, or [height, width]. For `square`, both must be equal.
+  void sides(const std::string& key, Size2d& field) const;
+  void square(const std::string& key, Index& field) const;
+
+  void number(const std::string& key, double& field,
+              double low = std::numeric_limits<double>::lowest(),
+              double high = std::numeric_limits<double>::max()) const;
+
+  /// A number from 0 to 1. An optional one may also be null.
+  void fraction(const std::string& key, double& field) const { number(key, field, 0, 1); }
+  void fraction(const std::string& key, std::optional<double>& field) const;
+
+  void flag(const std::string& key, bool& field) const;
+  void text(const std::string& key, std::string& field) const;
+
+  /// One of several names, each of which stands for a value. A value's first name is written.
+  template <std::equality_comparable Value>
+  void choice(const std::string& key, Value& field,
+              std::initializer_list<std::pair<std::string_view, Value>> choices) const {
+    std::vector<std::string_view> names;
+    for (const auto& choice : choices) names.push_back(choice.first);
+    const auto present =
+        std::ranges::find(choices, field, &std::pair<std::string_view, Value>::second);
+    const std::size_t chosen = choose(key, names, present - choices.begin());
+    if (chosen < names.size()) field = choices.begin()[chosen].second;
   }
 
-  /// The start of an error message.
+  /// An activation under any of its names in transformers.
+  void activation(const std::string& key, nn::Activation& field) const;
+
+  /// The keys `num_labels`, `id2label` and `label2id`. As in transformers, a file that has none of
+  /// them has two labels.
+  void labels(Index& count, std::vector<std::string>& names) const;
+
+  /// Like `labels`, for a config that serves models with and without a classifier. The labels are
+  /// written only if the architecture ends in "Classification". Keys that describe the source's
+  /// task, such as `problem_type`, stay only if the architecture and the labels are the source's.
+  void classifier_labels(Index& count, std::vector<std::string>& names) const;
+
+  /// Refuses a file in which the key has any other value than this or null. Nothing is written.
+  void expect(const std::string& key, const ConfigValue& value) const;
+
+  /// Like `expect`, but the value is also written. This is the call for `model_type`.
+  void constant(const std::string& key, const ConfigValue& value) const;
+
+  /// Throws "KEY is VALUE, but it must be `expected`".
+  [[noreturn]] void refuse(const std::string& key, std::string_view expected) const;
+
+  /// When reading, refuses a count of weights that only a damaged file can have. Call it with a
+  /// rough count, so that the error comes before anything is allocated.
+  void limit_weights(double weights) const;
+
+  /// Whether the key is present and not null.
+  bool is_set(const std::string& key) const;
+  bool holds(const std::string& key, const ConfigValue& value) const;
+
+  /// When writing, removes keys that the config's source had and that no longer hold.
+  void erase(std::initializer_list<const char*> keys) const;
+
+  /// When writing, makes transformers refuse the export and print `reason`. It is for a model that
+  /// transformers would load, but would compute differently.
+  void refuse_in_transformers(std::string_view reason) const;
+
+  /// The name of the model's class in transformers: the file's first, or the one being exported.
+  const std::string& architecture() const { return architecture_; }
+
+  /// The start of an error message about these keys.
   const std::string& where() const { return where_; }
-  const Json& json() const { return json_; }
 
-  const Json* find(const char* key) const {
-    const auto found = json_.find(key);
-    return found != json_.end() ? &*found : nullptr;
-  }
-
-  bool is_null(const char* key) const { return find(key) != nullptr && find(key)->is_null(); }
-  bool is_set(const char* key) const { return find(key) != nullptr && !is_null(key); }
-
-  [[noreturn]] void refuse(const char* key, std::string_view expected) const {
-    fail(where_, key, " is ", find(key)->dump(-1, ' ', true).substr(0, 80), ", but it must be ",
-         expected);
-  }
-
-  /// For what retape implements in one way only.
-  void expect(const char* key, const Json& value) const {
-    if (is_set(key) && *find(key) != value) {
-      refuse(key, value.dump() + "; nothing else is supported");
-    }
-  }
-
-  void size(const char* key, Index& field, Index low = 1, Index high = max_size) const {
-    if (const Json* value = find(key)) field = whole(key, *value, low, high);
-  }
-
-  /// One number, or [height, width].
-  void sides(const char* key, Size2d& field) const {
-    const Json* value = find(key);
-    if (value == nullptr) return;
-    const bool is_pair = value->is_array() && value->size() == 2;
-    field = {whole(key, is_pair ? value->front() : *value, 1, max_size),
-             whole(key, is_pair ? value->back() : *value, 1, max_size)};
-  }
-
-  void square(const char* key, Index& field) const {
-    Size2d size = field;
-    sides(key, size);
-    if (size.height != size.width) refuse(key, "square");
-    field = size.height;
-  }
-
-  void layers(const char* key, std::vector<Index>& field) const {
-    if (!is_set(key)) return;
-    if (!find(key)->is_array()) refuse(key, "a list of layers");
-    for (const Json& layer : *find(key)) field.push_back(whole(key, layer, 0, max_layers));
-  }
-
-  void number(const char* key, double& field, double low, double high) const {
-    const Json* value = find(key);
-    if (value == nullptr) return;
-    field = value->is_number() ? value->get<double>() : low - 1;
-    if (field < low || field > high) refuse(key, join("a number from ", low, " to ", high));
-  }
-
-  void fraction(const char* key, double& field) const { number(key, field, 0, 1); }
-
-  void flag(const char* key, bool& field) const {
-    const Json* value = find(key);
-    if (value == nullptr) return;
-    if (!value->is_boolean()) refuse(key, "true or false");
-    field = value->get<bool>();
-  }
-
-  template <class Value, std::size_t count>
-  void choice(const char* key, Value& field, const ValueNames<Value, count>& names) const {
-    if (find(key) == nullptr) return;
-    std::string known = "one of";
-    for (const auto& [name, value] : names) {
-      if (*find(key) == std::string(name)) return static_cast<void>(field = value);
-      known += join(" \"", name, '"');
-    }
-    refuse(key, known);
-  }
-
-  /// As in transformers, there are two labels unless num_labels or id2label says otherwise. Its
-  /// versions differ on which of those wins, so they must agree.
-  void labels(Index& count, std::vector<std::string>& names) const {
-    count = 2;
-    if (is_set("num_labels")) size("num_labels", count, 0, max_labels);
-    const Index stated = count;
-    if (is_set("id2label")) read_id2label(count, names);
-    if (is_set("num_labels") && stated != count) {
-      refuse("num_labels", join(count, ", the number of labels in id2label"));
-    }
-    if (names.empty() || names[0] == "LABEL_0") read_label2id(count, names);
-  }
-
-  /// The vectors of `hidden_size` numbers in an image's position table and patch projection.
-  double patch_rows(Size2d image, Index patch, Index channels) const {
-    const Index patches = (image.height / patch) * (image.width / patch);
-    require(patches > 0, where_, "image_size ", image, " is smaller than patch_size ",
-            Size2d(patch));
-    return static_cast<double>(patches) +
-           static_cast<double>(channels) * static_cast<double>(patch * patch);
-  }
-
-  /// About how many weights a stack of blocks has, with `other_rows` vectors beside them.
-  double tower_weights(const auto& config, Index mlp_width, auto other_rows) const {
-    require(config.hidden_size % config.num_attention_heads == 0, where_, "hidden_size ",
-            config.hidden_size, " must be a multiple of num_attention_heads ",
-            config.num_attention_heads);
-    const Index rows = config.num_hidden_layers * (4 * config.hidden_size + 2 * mlp_width);
-    return (static_cast<double>(rows) + static_cast<double>(other_rows)) *
-           static_cast<double>(config.hidden_size);
-  }
-
-  /// Refuses sizes that only a damaged file has, before anything is allocated.
-  void limit_weights(double weights) const {
-    require(weights <= max_weights, where_, "its sizes make ", weights,
-            " weights, but the limit is ", max_weights);
-  }
+  /// The object itself, for values of other forms. Using it takes <nlohmann/json.hpp>.
+  nlohmann::json& json() const { return *json_; }
+  std::string json_text() const;
 
  private:
-  static Json read_config(const std::filesystem::path& folder, std::string_view op) {
-    // A folder with an adapter alone has no config.json, which is not the cause to report.
-    std::error_code ignored;
-    if (!std::filesystem::exists(folder / "config.json", ignored)) refuse_peft_adapter(folder, op);
-    return read_json(folder / "config.json", op);
-  }
+  friend class ExportedConfig;
 
-  void read_id2label(Index& count, std::vector<std::string>& names) const {
-    const Json& table = *find("id2label");
-    count = std::ssize(table);
-    if (!table.is_object() || count > max_labels) {
-      refuse("id2label", join("an object of at most ", max_labels, " labels"));
-    }
-    for (Index id = 0; id < count; ++id) {
-      const auto label = table.find(std::to_string(id));
-      require(label != table.end() && label->is_primitive() && !label->is_null(), where_,
-              "id2label has ", count, " entries, but no label for \"", id, '"');
-      names.push_back(label->is_string() ? label->get<std::string>() : label->dump());
-    }
-  }
+  ConfigFields() = default;
 
-  /// Some files name their labels only there. One that does not number each once is passed over.
-  void read_label2id(Index count, std::vector<std::string>& names) const {
-    const Json* table = find("label2id");
-    if (table == nullptr || !table->is_object() || std::ssize(*table) != count) return;
-    std::vector<std::string> by_id(count);
-    for (const auto& [name, id] : table->items()) {
-      if (id.is_number_unsigned() && id.get<std::size_t>() < by_id.size()) {
-        by_id[id.get<std::size_t>()] = name;
-      }
-    }
-    if (std::ranges::count(by_id, "") == 0) names = by_id;
-  }
+  const nlohmann::json* find(const std::string& key) const;
+  void refuse_unsupported_keys() const;
+  Index whole(const std::string& key, const nlohmann::json& value, Index low, Index high) const;
+  std::size_t choose(const std::string& key, const std::vector<std::string_view>& names,
+                     std::size_t present) const;
+  void read_id2label(Index& count, std::vector<std::string>& names) const;
+  void read_label2id(Index count, std::vector<std::string>& names) const;
 
-  Index whole(const char* key, const Json& value, Index low, Index high) const {
-    const double number = value.is_number_integer() ? value.get<double>() : -1;
-    if (number < static_cast<double>(low) || number > static_cast<double>(high)) {
-      refuse(key, join("a whole number from ", low, " to ", high));
-    }
-    return static_cast<Index>(number);
-  }
-
+  bool reading_ = false;
   std::string where_;
-  Json json_;
+  std::string architecture_;
+  std::shared_ptr<nlohmann::json> json_;
 };
 
-/// What most stacks of blocks call alike. `fields` is a ConfigFields, or a FieldWriter.
-void tower_fields(const auto& fields, auto& config) {
-  fields.size("hidden_size", config.hidden_size);
-  fields.size("num_hidden_layers", config.num_hidden_layers, 0, ConfigFields::max_layers);
-  fields.size("num_attention_heads", config.num_attention_heads);
-  fields.size("intermediate_size", config.intermediate_size);
-  fields.choice("hidden_act", config.hidden_act, activation_names);
-  fields.fraction("layer_norm_eps", config.layer_norm_eps);
+/// A struct with a function `config_fields(fields, config)` in its namespace, or as its friend.
+template <class Config>
+concept PretrainedConfig =
+    std::semiregular<Config> &&
+    requires(const ConfigFields& fields, Config& config) { config_fields(fields, config); };
+
+/// Reads `folder`/config.json. If the config has a `std::string source_json`, that receives the
+/// whole file, so that an export keeps the keys that `config_fields` does not list.
+template <PretrainedConfig Config>
+Config read_config(const std::filesystem::path& folder, std::string_view op = "read_config") {
+  const ConfigFields fields(folder, op);
+  Config config{};
+  if constexpr (requires { config.source_json; }) config.source_json = fields.json_text();
+  config_fields(fields, config);
+  return config;
 }
 
-}  // namespace retape::detail
+/// The config.json that an export gets. A default-constructed one stands for none.
+class ExportedConfig {
+ public:
+  ExportedConfig() = default;
+
+  /// `architecture` is the name of the model's class, such as "BertForMaskedLM".
+  template <PretrainedConfig Config>
+  ExportedConfig(const Config& config, std::string architecture)
+      : architecture_(std::move(architecture)), write_([config](const ConfigFields& fields) {
+          Config copy = config;
+          config_fields(fields, copy);
+        }) {
+    if constexpr (requires { config.source_json; }) source_json_ = config.source_json;
+  }
+
+  bool defined() const { return write_ != nullptr; }
+
+  /// The file's text, for weights of this `dtype`, such as "float32".
+  std::string text(const std::string& dtype) const;
+
+ private:
+  std::string architecture_;
+  std::string source_json_;
+  std::function<void(const ConfigFields&)> write_;
+};
+
+}  // namespace retape::io
+
+#ifndef RETAPE_COMPILED
+#include "retape/io/pretrained/config_fields.ipp"
+#endif

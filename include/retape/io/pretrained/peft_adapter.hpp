@@ -1,4 +1,4 @@
-// The refusals of a folder that holds a PEFT adapter.
+// The errors for a folder that holds a PEFT adapter.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-// How an export keeps transformers from loading a model that it would compute otherwise.
+// How an export keeps transformers from loading a model that it would compute differently.
 #pragma once
 
 #include <nlohmann/json.hpp>

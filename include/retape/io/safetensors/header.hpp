@@ -16,21 +16,10 @@
 #include <utility>
 #include <vector>
 
-#include "retape/core/shape.hpp"
 #include "retape/data/json.hpp"
+#include "retape/io/safetensors/stored_tensor.hpp"
 
-namespace retape {
-
-namespace io {
-/// A tensor as it lies in a file. Its bytes last as long as the Safetensors.
-struct StoredTensor {
-  std::string dtype;  ///< as in the file: "F32", "BF16", "I64"
-  Shape shape;
-  std::span<const std::byte> bytes;  ///< row-major, and not always aligned
-};
-}  // namespace io
-
-namespace detail {
+namespace retape::detail {
 
 static_assert(std::endian::native == std::endian::little, "retape: safetensors is little-endian");
 
@@ -54,12 +43,17 @@ inline constexpr auto stored_types = std::to_array<StoredType>({{"F64", "double"
                                                                 {"U8", "uint8", 1},
                                                                 {"BOOL", "bool", 1}});
 
-/// Null for a type that retape lacks, such as F8_E4M3.
+/// The result is null for a type that retape lacks, such as F8_E4M3.
 inline const StoredType* stored_type(std::string_view dtype) {
   const auto found = std::ranges::find(stored_types, dtype, &StoredType::dtype);
   return found != stored_types.end() ? &*found : nullptr;
 }
 
+inline const StoredType& stored_type_of(std::string_view element) {
+  return *std::ranges::find(stored_types, element, &StoredType::element);
+}
+
+/// Parses a file's header, and checks it against the file's size.
 class SafetensorsHeader {
  public:
   static constexpr std::uint64_t max_bytes = 100'000'000;
@@ -170,5 +164,4 @@ class SafetensorsHeader {
   std::span<const std::byte> data_;
 };
 
-}  // namespace detail
-}  // namespace retape
+}  // namespace retape::detail

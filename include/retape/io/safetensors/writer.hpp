@@ -1,3 +1,4 @@
+// Writes safetensors files from untyped arrays.
 #pragma once
 
 #include <zlib.h>
@@ -13,31 +14,11 @@
 #include <utility>
 #include <vector>
 
+#include "retape/core/array.hpp"
 #include "retape/io/files/durable_file.hpp"
 #include "retape/io/safetensors/header.hpp"
-#include "retape/tensor/tensor.hpp"
 
-namespace retape {
-
-namespace io {
-/// A tensor of any type on any device, with its name in a file.
-class NamedTensor {
- public:
-  template <TensorLike X>
-  NamedTensor(std::string name, const X& tensor)
-      : name_(std::move(name)), state_(detail::variable_of(tensor).array) {}
-
-  const std::string& name() const { return name_; }
-
- private:
-  friend detail::Access;
-
-  std::string name_;
-  detail::Array state_;
-};
-}  // namespace io
-
-namespace detail {
+namespace retape::detail {
 
 inline std::size_t byte_count(const Array& array) {
   return static_cast<std::size_t>(array.shape().numel()) * array.type->element_bytes;
@@ -56,7 +37,7 @@ inline std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0) 
       crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
-/// Holds one tensor at a time on the host.
+/// The writer holds only one tensor at a time on the host.
 class SafetensorsWriter {
  public:
   void add(const std::string& name, const Array& array) {
@@ -66,8 +47,7 @@ class SafetensorsWriter {
   /// `bytes` is called when the tensor's turn comes.
   void add(const std::string& name, const ArrayType& type, const Shape& shape,
            std::function<std::string()> bytes) {
-    const auto stored = std::ranges::find(stored_types, type.element, &StoredType::element);
-    entries_.push_back({name, *stored, shape, std::move(bytes)});
+    entries_.push_back({name, stored_type_of(type.element), shape, std::move(bytes)});
   }
 
   /// With `sealed`, the file ends in a tensor "checksum": the CRC-32 of all bytes before it.
@@ -135,20 +115,4 @@ class SafetensorsWriter {
   std::vector<Entry> entries_;
 };
 
-}  // namespace detail
-
-namespace io {
-
-/// Replaces the file at `path` only once the new one is whole and on the disk.
-inline void save_safetensors(const std::filesystem::path& path,
-                             const std::vector<NamedTensor>& tensors,
-                             const std::map<std::string, std::string>& metadata = {}) {
-  detail::SafetensorsWriter writer;
-  for (const NamedTensor& tensor : tensors) {
-    writer.add(tensor.name(), detail::Access::state(tensor));
-  }
-  writer.write(path, metadata);
-}
-
-}  // namespace io
-}  // namespace retape
+}  // namespace retape::detail

@@ -5,13 +5,13 @@
 
 namespace retape::models {
 
-/// Token ids to logits [batch, num_labels].
+/// Maps token ids to logits [batch, num_labels].
 template <Floating T, DeviceTag Device = Cpu>
 class BertForSequenceClassification {
  public:
   Bert<T, Device> bert;
   nn::Dropout dropout;
-  nn::Linear<T, Device> dense;  ///< RoBERTa has it in place of a pooler
+  nn::Linear<T, Device> dense;  ///< RoBERTa's head has this layer in place of a pooler
   nn::Linear<T, Device> classifier;
 
   BertForSequenceClassification() = default;
@@ -48,7 +48,7 @@ class BertForSequenceClassification {
   bool roberta_ = false;
 };
 
-/// Token ids to logits over the vocabulary.
+/// Maps token ids to logits over the vocabulary.
 template <Floating T, DeviceTag Device = Cpu>
 class BertForMaskedLM {
  public:
@@ -87,10 +87,11 @@ class BertForMaskedLM {
     member(roberta_ ? "lm_head.decoder" : "cls.predictions.decoder", decoder);
   }
 
-  /// [batch, length, vocab_size].
+  /// Returns [batch, length, vocab_size].
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const { return head(bert(batch)); }
 
-  /// [count, vocab_size], for positions `row * length + column`. No others go through the head.
+  /// Returns [count, vocab_size] for the positions `row * length + column`. Only those go through
+  /// the head.
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch,
                                const Tensor<Index, Device>& positions) const {
     return head(index_select(bert(batch).flatten(0, 1), 0, positions));

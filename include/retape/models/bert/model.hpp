@@ -1,4 +1,5 @@
-// The encoder of BERT and RoBERTa, with the parameter names of Hugging Face's.
+// The encoder of BERT (Devlin et al., 2018) and RoBERTa (Liu et al., 2019), with the parameter
+// names of Hugging Face's.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +21,7 @@ namespace retape {
 
 namespace models {
 
-/// Each is [batch, length].
+/// The input of a text encoder. Each tensor is [batch, length].
 template <DeviceTag Device = Cpu>
 struct TokenBatch {
   Tensor<Index, Device> input_ids{};
@@ -48,15 +49,15 @@ struct BertBlock : nn::TransformerBlock<T, Device> {
   });
 };
 
-/// [batch, width] from [batch, length, width]. An empty batch may have length 0.
+/// Takes [batch, width] from [batch, length, width]. An empty batch may have length 0.
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> first_token(const Tensor<T, Device>& tokens) {
   return tokens.narrow(1, 0, std::min<Index>(tokens.size(1), 1))
       .reshape({tokens.size(0), tokens.size(2)});
 }
 
-/// As a product, which needs no masked copy of the tokens. A row of nothing but padding gives
-/// zeros.
+/// Averages the tokens that are not padding. It is a matmul, which needs no masked copy of the
+/// tokens. A row that is all padding gives zeros.
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> mean_token(const Tensor<T, Device>& tokens, const Tensor<bool, Device>& padding) {
   auto counted = ones<Wide<T>, Device>(tokens.shape().slice(0, 2));
@@ -69,7 +70,8 @@ Tensor<T, Device> mean_token(const Tensor<T, Device>& tokens, const Tensor<bool,
 
 namespace models {
 
-/// Token ids to tokens [batch, length, hidden_size]. `config.model_type` makes it BERT or RoBERTa.
+/// Maps token ids to hidden states [batch, length, hidden_size]. `config.model_type` makes it BERT
+/// or RoBERTa.
 template <Floating T, DeviceTag Device = Cpu>
 struct Bert {
   BertConfig config;
@@ -78,6 +80,8 @@ struct Bert {
   nn::Dropout dropout;
   std::vector<detail::BertBlock<T, Device>> blocks;
   nn::Linear<T, Device> pooler;
+
+  static constexpr nn::LayerStack layer_stack{"encoder.layer", {"embeddings"}};
 
   Bert() = default;
   explicit Bert(BertConfig settings, bool with_pooler = true)
@@ -126,7 +130,7 @@ struct Bert {
         nn::AttentionMask<T, Device>{.key_padding_mask = batch.key_padding_mask});
   }
 
-  /// One vector for each row: [batch, hidden_size].
+  /// Gives one vector for each row: [batch, hidden_size].
   Tensor<T, Device> embed(const TokenBatch<Device>& batch, Pooling pooling) const {
     require(pooling != Pooling::pooler || pooler.weight.defined(), "Bert",
             "it was constructed without a pooler");

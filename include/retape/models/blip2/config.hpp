@@ -1,3 +1,4 @@
+// The settings of BLIP-2, and its presets.
 #pragma once
 
 #include <optional>
@@ -8,9 +9,9 @@
 
 namespace retape::models {
 
-/// Hugging Face's fields. The defaults are EVA's ViT-g/14.
+/// The fields have Hugging Face's names. The defaults are EVA's ViT-g/14.
 struct Blip2VisionConfig {
-  /// The side of a square.
+  /// The side of the square images, in pixels.
   Index image_size = 224;
   Index patch_size = 14;
   Index hidden_size = 1408;
@@ -23,7 +24,7 @@ struct Blip2VisionConfig {
   double layer_norm_eps = 1e-6;
 };
 
-/// Hugging Face's fields and defaults.
+/// The fields have Hugging Face's names and defaults.
 struct Blip2QFormerConfig {
   Index hidden_size = 768;
   Index num_hidden_layers = 12;
@@ -39,7 +40,7 @@ struct Blip2QFormerConfig {
   double layer_norm_eps = 1e-12;
 };
 
-/// Hugging Face's fields. The default language model is OPT-125M.
+/// The fields have Hugging Face's names. The default language model is OPT-125M.
 struct Blip2Config {
   Blip2VisionConfig vision_config{};
   Blip2QFormerConfig qformer_config{};
@@ -47,7 +48,7 @@ struct Blip2Config {
   Index num_query_tokens = 32;
   /// The token that holds the queries' places in transformers. retape's inputs leave it out.
   std::optional<Index> image_token_index{};
-  /// The deviation of the normal initial weights, but for the language model's.
+  /// The standard deviation of the normal initial weights, but for the language model's.
   double initializer_range = 0.02;
   /// Makes each block a checkpointed segment, in the language model too.
   bool gradient_checkpointing = false;
@@ -55,32 +56,11 @@ struct Blip2Config {
   std::string source_json{};
 };
 
-/// `blip2-tiny` or `blip2-opt-2.7b`.
-inline Blip2Config blip2_preset(std::string_view name) {
-  if (name == "blip2-tiny") {
-    return {.vision_config = {.image_size = 64,
-                              .patch_size = 16,
-                              .hidden_size = 128,
-                              .num_hidden_layers = 2,
-                              .num_attention_heads = 4,
-                              .intermediate_size = 256},
-            .qformer_config = {.hidden_size = 128,
-                               .num_hidden_layers = 2,
-                               .num_attention_heads = 4,
-                               .intermediate_size = 256},
-            .text_config = {.hidden_size = 128,
-                            .num_hidden_layers = 2,
-                            .num_attention_heads = 4,
-                            .ffn_dim = 512,
-                            .max_position_embeddings = 128},
-            .num_query_tokens = 8};
-  }
-  require(name == "blip2-opt-2.7b", "blip2_preset", "'", name,
-          "' is unknown; choose blip2-tiny or blip2-opt-2.7b");
-  return {.text_config = {.hidden_size = 2560,
-                          .num_hidden_layers = 32,
-                          .num_attention_heads = 32,
-                          .ffn_dim = 10240}};
-}
+/// `name` is `blip2-tiny` or `blip2-opt-2.7b`.
+Blip2Config blip2_preset(std::string_view name);
 
 }  // namespace retape::models
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/blip2/config.ipp"
+#endif

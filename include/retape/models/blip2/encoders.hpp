@@ -32,6 +32,8 @@ struct Blip2ImageTower {
   std::vector<Blip2ImageBlock<T, Device>> blocks;
   nn::LayerNorm<T, Device> norm;
 
+  static constexpr nn::LayerStack layer_stack{"encoder.layers", {"embeddings"}};
+
   Blip2ImageTower() = default;
 
   explicit Blip2ImageTower(const models::Blip2VisionConfig& config)
@@ -133,6 +135,8 @@ struct QFormer {
   nn::LayerNorm<T, Device> norm;
   nn::Dropout dropout;
   std::vector<QFormerBlock<T, Device>> blocks;
+
+  static constexpr nn::LayerStack layer_stack{"encoder.layer", {"layernorm"}};
 
   QFormer() = default;
 

@@ -1,3 +1,5 @@
+// BLIP-2 (Li et al., 2023) with OPT as its language model, and the parameter names of Hugging
+// Face's.
 #pragma once
 
 #include <optional>
@@ -44,26 +46,28 @@ struct Blip2ForConditionalGeneration {
     member("language_model", language_model);
   }
 
-  /// [batch, num_query_tokens, the language model's hidden_size].
+  /// Returns [batch, num_query_tokens, the language model's hidden_size].
   Tensor<T, Device> embed_images(const Tensor<T, Device>& images) const {
     const Tensor<T, Device> tokens = vision_model(images, config);
     return language_projection(qformer(query_tokens, tokens, config.gradient_checkpointing));
   }
 
-  /// Logits [batch, length, vocab_size] of each token's successor.
+  /// Returns the logits [batch, length, vocab_size] of each token's successor.
   Tensor<T, Device> operator()(const Tensor<T, Device>& images,
                                const Tensor<Index, Device>& input_ids) const {
     return language_model.head(decode(images, input_ids));
   }
 
-  /// [count, vocab_size], for positions `row * length + column`. No others go through the head.
+  /// Returns [count, vocab_size] for the positions `row * length + column`. Only those go through
+  /// the head.
   Tensor<T, Device> operator()(const Tensor<T, Device>& images,
                                const Tensor<Index, Device>& input_ids,
                                const Tensor<Index, Device>& positions) const {
     return language_model.head(index_select(decode(images, input_ids).flatten(0, 1), 0, positions));
   }
 
-  /// Each image's greedy continuation of `prompt`, which starts with the first token of a text.
+  /// Returns each image's greedy continuation of `prompt`, which starts with the first token of a
+  /// text.
   std::vector<std::vector<Index>> generate(const Tensor<T, Device>& images,
                                            const std::vector<Index>& prompt,
                                            const GenerateOptions& options = {}) const {
@@ -72,7 +76,7 @@ struct Blip2ForConditionalGeneration {
     return language_model.generate(joined(images, ids.expand({images.size(0), -1})), options);
   }
 
-  /// As `Vit::resize`, for squares.
+  /// Works as `Vit::resize` does, for square images.
   void resize(Index image_size) {
     Blip2VisionConfig& vision = config.vision_config;
     detail::resize_positions(vision_model.positions,

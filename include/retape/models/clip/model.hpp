@@ -1,3 +1,5 @@
+// CLIP (Radford et al., 2021, "Learning Transferable Visual Models From Natural Language
+// Supervision"), with the parameter names of Hugging Face's.
 #pragma once
 
 #include <cmath>
@@ -10,8 +12,8 @@
 
 namespace retape::models {
 
-/// Images and texts to unit vectors of one space, as transformers' CLIPModel. Those and the logit
-/// scale have the wide type. `dist::contrastive_loss` is its loss.
+/// Maps images and texts to unit vectors in one space, as transformers' CLIPModel does. The vectors
+/// and the logit scale have the wide type. `dist::contrastive_loss` is its loss.
 template <Floating T, DeviceTag Device = Cpu>
 struct Clip {
   using Embeddings = Tensor<Wide<T>, Device>;
@@ -41,24 +43,24 @@ struct Clip {
     member("text_projection", text_projection);
   }
 
-  /// [batch, projection_dim] from [batch, channels, height, width].
+  /// Maps [batch, channels, height, width] to [batch, projection_dim].
   Embeddings embed_images(const Tensor<T, Device>& images) const {
     return normalize(cast<Wide<T>>(visual_projection(vision_model(images, config))));
   }
 
-  /// [batch, projection_dim] from [batch, length]. Rows are padded on the right, with any token.
+  /// Maps [batch, length] to [batch, projection_dim]. Rows are padded on the right, with any token.
   Embeddings embed_texts(const Tensor<Index, Device>& input_ids) const {
     return normalize(cast<Wide<T>>(text_projection(text_model(input_ids, config))));
   }
 
-  /// The scaled cosines, [images, texts].
+  /// Returns the scaled cosines, [images, texts].
   Embeddings operator()(const Tensor<T, Device>& images,
                         const Tensor<Index, Device>& input_ids) const {
     const Embeddings rows = embed_images(images) * exp(logit_scale);
     return linear(rows, embed_texts(input_ids));
   }
 
-  /// Keeps the factor between 1 and 100. Call it after each step.
+  /// Keeps the factor on the cosines between 1 and 100. Call it after each step.
   void clamp_logit_scale() { logit_scale.clamp_(0, std::log(100.0)); }
 
   /// Freezes the image tower but for its last groups, which are OpenCLIP's: the stem; each block
@@ -79,7 +81,7 @@ struct Clip {
     nn::freeze(vision_model.first_norm);
   }
 
-  /// As `Vit::resize`, for squares.
+  /// Works as `Vit::resize` does, for square images.
   void resize(Index image_size) {
     ClipVisionConfig& vision = config.vision_config;
     detail::resize_positions(vision_model.positions,

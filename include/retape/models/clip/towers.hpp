@@ -32,7 +32,7 @@ struct ClipBlock : nn::TransformerBlock<T, Device> {
 
 inline double inverse_root(Index count) { return 1 / std::sqrt(static_cast<double>(count)); }
 
-/// With transformers' initial weights, which shrink with width and depth.
+/// Builds a tower's blocks with transformers' initial weights, which shrink with width and depth.
 template <Floating T, DeviceTag Device>
 std::vector<ClipBlock<T, Device>> clip_blocks(const auto& config) {
   const Index width = config.hidden_size;
@@ -59,6 +59,8 @@ struct ClipImageTower {
   std::vector<ClipBlock<T, Device>> blocks;
   nn::LayerNorm<T, Device> norm;
 
+  static constexpr nn::LayerStack layer_stack{"encoder.layers", {"embeddings", "pre_layrnorm"}};
+
   ClipImageTower() = default;
 
   explicit ClipImageTower(const models::ClipVisionConfig& config)
@@ -83,7 +85,7 @@ struct ClipImageTower {
     member("post_layernorm", norm);
   }
 
-  /// [batch, hidden_size], at the class token.
+  /// Returns the class token's [batch, hidden_size].
   Tensor<T, Device> operator()(const Tensor<T, Device>& images,
                                const models::ClipConfig& config) const {
     const Tensor<T, Device> tokens = first_norm(image_tokens(
@@ -97,6 +99,8 @@ struct ClipTextTower {
   nn::Embedding<T, Device> words, positions;
   std::vector<ClipBlock<T, Device>> blocks;
   nn::LayerNorm<T, Device> norm;
+
+  static constexpr nn::LayerStack layer_stack{"encoder.layers", {"embeddings"}};
 
   ClipTextTower() = default;
 
@@ -114,7 +118,8 @@ struct ClipTextTower {
     member("final_layer_norm", norm);
   }
 
-  /// [batch, hidden_size], at the end token. It is causal, so what follows that needs no mask.
+  /// Returns the end token's [batch, hidden_size]. Attention is causal, so the padding after that
+  /// token needs no mask.
   Tensor<T, Device> operator()(const Tensor<Index, Device>& ids,
                                const models::ClipConfig& config) const {
     check_token_rows(ids.shape(), config.text_config.max_position_embeddings, "Clip");

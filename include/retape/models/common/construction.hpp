@@ -1,7 +1,6 @@
-// What the models share.
+// Helpers that several families use to build their layers and to run their blocks.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,16 +12,21 @@
 
 namespace retape::detail {
 
-/// Normal weights and zero biases. Norms, whose weights have one axis, stay as they are.
-/// It makes no ParameterList, which would hide that an enclosing `visit` forgot the module.
 template <Floating T, DeviceTag Device>
-void initialize_normally(nn::Module auto& module, double stddev) {
-  for (const auto& [name, state] : members_of(module).parameters) {
+void initialize_members(const Members& members, double stddev) {
+  for (const auto& [name, state] : members.parameters) {
     Parameter<T, Device> parameter;
     Access::state(parameter) = state;
     if (parameter.dim() > 1) nn::init::normal_(parameter, 0, stddev);
     if (name.ends_with("bias")) nn::init::constant_(parameter, 0);
   }
+}
+
+/// Gives a module normal weights and zero biases. Norms, whose weights have one axis, stay as they
+/// are. It makes no ParameterList, which would hide that an enclosing `visit` forgot the module.
+template <Floating T, DeviceTag Device>
+void initialize_normally(nn::Module auto& module, double stddev) {
+  initialize_members<T, Device>(members_of(module), stddev);
 }
 
 template <Floating T, DeviceTag Device>
@@ -32,13 +36,9 @@ nn::Linear<T, Device> normal_linear(Index in_features, Index out_features, doubl
   return layer;
 }
 
-inline void check_labels(Index num_labels, const std::vector<std::string>& id2label,
-                         std::string_view op) {
-  require(id2label.empty() || std::ssize(id2label) == num_labels, op, "num_labels is ", num_labels,
-          ", but id2label has ", id2label.size(), " names; set both, or clear id2label");
-}
+void check_labels(Index num_labels, const std::vector<std::string>& id2label, std::string_view op);
 
-/// Normal rows, but for a padding row of zeros.
+/// Builds a table of normal rows, but for a padding row of zeros.
 template <Floating T, DeviceTag Device>
 nn::Embedding<T, Device> normal_embedding(Index rows, Index width, double stddev,
                                           std::optional<Index> padding = {}) {
@@ -51,18 +51,10 @@ nn::Embedding<T, Device> normal_embedding(Index rows, Index width, double stddev
   return table;
 }
 
-/// It rises evenly from 0 in the first block to `last_rate`.
-inline double drop_path_at(Index layer, Index layers, double last_rate) {
-  return last_rate * static_cast<double>(layer) /
-         static_cast<double>(std::max<Index>(layers - 1, 1));
-}
+/// The rate rises evenly from 0 in the first block to `last_rate`.
+double drop_path_at(Index layer, Index layers, double last_rate);
 
-inline void check_token_rows(const Shape& shape, Index max_length, std::string_view model) {
-  require(shape.rank() == 2 && shape[1] > 0, model, "input_ids of shape ", shape,
-          " must be [batch, length], with at least one token in a row");
-  require(shape[1] <= max_length, model, "the input has ", shape[1],
-          " tokens in a row, but the model has positions for ", max_length, "; truncate it");
-}
+void check_token_rows(const Shape& shape, Index max_length, std::string_view model);
 
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> run_blocks(const auto& blocks, bool checkpointing, Tensor<T, Device> x,
@@ -74,3 +66,7 @@ Tensor<T, Device> run_blocks(const auto& blocks, bool checkpointing, Tensor<T, D
 }
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/common/construction.ipp"
+#endif

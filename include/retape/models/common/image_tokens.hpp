@@ -1,3 +1,4 @@
+// Turns images into the tokens that CLIP's and BLIP-2's image towers start from.
 #pragma once
 
 #include <string_view>

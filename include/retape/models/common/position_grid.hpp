@@ -2,7 +2,6 @@
 // its first row is the class token's.
 #pragma once
 
-#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -12,13 +11,9 @@
 
 namespace retape::detail {
 
-inline Size2d patch_grid(Size2d image, Index patch_size, std::string_view model) {
-  require(patch_size > 0 && std::min(image.height, image.width) >= patch_size, model,
-          "images of size ", image, " are smaller than a patch of ", patch_size);
-  return {image.height / patch_size, image.width / patch_size};
-}
+Size2d patch_grid(Size2d image, Index patch_size, std::string_view model);
 
-/// The patches' rows, as [1, rows, columns, width].
+/// Interpolates the patches' rows, and returns them as [1, rows, columns, width].
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> patch_positions(const Tensor<T, Device>& table, Size2d from, Size2d to) {
   return interpolate(table.slice(-2, 1).reshape({1, from.height, from.width, table.size(-1)}), to,
@@ -46,3 +41,7 @@ void resize_positions(Parameter<T, Device>& positions, Size2d from, Size2d to) {
 }
 
 }  // namespace retape::detail
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/common/position_grid.ipp"
+#endif

@@ -1,12 +1,13 @@
+// The settings of OPT.
 #pragma once
 
 #include <string>
 
-#include "retape/nn/feed_forward.hpp"
+#include "retape/nn/activation.hpp"
 
 namespace retape::models {
 
-/// Hugging Face's fields. The defaults are OPT-125M.
+/// The fields have Hugging Face's names. The defaults are OPT-125M.
 struct OptConfig {
   Index vocab_size = 50272;
   Index hidden_size = 768;
@@ -20,7 +21,7 @@ struct OptConfig {
   nn::Activation activation_function = nn::Activation::relu;
   double dropout = 0.1;
   double attention_dropout = 0;
-  /// The deviation of the normal initial weights.
+  /// The standard deviation of the normal initial weights.
   double init_std = 0.02;
   /// Makes each block a checkpointed segment.
   bool gradient_checkpointing = false;

@@ -1,4 +1,4 @@
-// The OPT language model, with the parameter names of Hugging Face's.
+// The OPT language model (Zhang et al., 2022), with the parameter names of Hugging Face's.
 #pragma once
 
 #include <algorithm>
@@ -35,9 +35,9 @@ struct OptBlock : nn::TransformerBlock<T, Device> {
 namespace models {
 
 struct GenerateOptions {
-  /// Fewer if the model's positions end before.
+  /// Generation stops earlier if the model's positions run out.
   Index max_new_tokens = 30;
-  /// By default the config's.
+  /// The default is the config's end token.
   std::optional<Index> eos_token_id{};
   /// Only tokens below this are chosen, since a model may have more than its tokenizer.
   std::optional<Index> vocab_size{};
@@ -51,6 +51,9 @@ struct OptForCausalLM {
   nn::LayerNorm<T, Device> norm;
   std::vector<detail::OptBlock<T, Device>> blocks;
   nn::Linear<T, Device> head;
+
+  static constexpr nn::LayerStack layer_stack{
+      "model.decoder.layers", {"model.decoder.embed_tokens", "model.decoder.embed_positions"}};
 
   OptForCausalLM() = default;
 
@@ -81,12 +84,12 @@ struct OptForCausalLM {
     member("lm_head", head);
   }
 
-  /// Logits [batch, length, vocab_size] of each token's successor.
+  /// Returns the logits [batch, length, vocab_size] of each token's successor.
   Tensor<T, Device> operator()(const Tensor<Index, Device>& input_ids) const {
     return head(decode(words(input_ids)));
   }
 
-  /// What `head` reads, from embeddings [batch, length, hidden_size].
+  /// Maps embeddings [batch, length, hidden_size] to the hidden states that `head` reads.
   Tensor<T, Device> decode(const Tensor<T, Device>& embeddings) const {
     return norm(detail::run_blocks(blocks, config.gradient_checkpointing, placed(embeddings, 0),
                                    nn::AttentionMask<T, Device>{.is_causal = true}));
@@ -127,7 +130,8 @@ struct OptForCausalLM {
     return embeddings + positions.weight.narrow(0, first_position + start, embeddings.size(1));
   }
 
-  /// A row is open while it has `length` tokens. Returns how many still are.
+  /// Appends `next` to the rows that have not ended, which are those with `length` tokens. Returns
+  /// how many rows have still not ended.
   static Index extend(std::vector<std::vector<Index>>& rows, Index length,
                       const std::vector<Index>& next, Index end_token) {
     Index open = 0;

@@ -1,3 +1,4 @@
+// The settings of ViT, and its presets.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 #include <vector>
 
 #include "retape/core/size2d.hpp"
-#include "retape/nn/feed_forward.hpp"
+#include "retape/nn/activation.hpp"
 
 namespace retape::models {
 
@@ -22,10 +23,10 @@ struct VitConfig {
   bool qkv_bias = true;
   double hidden_dropout_prob = 0;
   double attention_probs_dropout_prob = 0;
-  /// Of the last block; it rises evenly from 0 at the first.
+  /// The last block's rate. The rate rises evenly from 0 at the first block.
   double drop_path_rate = 0;
   double layer_norm_eps = 1e-12;
-  /// The deviation of the normal initial weights.
+  /// The standard deviation of the normal initial weights.
   double initializer_range = 0.02;
   Index num_labels = 1000;
   /// Empty, or a name for each of the `num_labels` classes.
@@ -36,27 +37,11 @@ struct VitConfig {
   std::string source_json{};
 };
 
-/// `vit-mnist`, `vit-tiny`, `vit-small` or `vit-base`.
-inline VitConfig vit_preset(std::string_view name) {
-  if (name == "vit-mnist") {
-    return {.image_size = 28,
-            .patch_size = 7,
-            .num_channels = 1,
-            .hidden_size = 64,
-            .num_hidden_layers = 4,
-            .num_attention_heads = 4,
-            .intermediate_size = 128,
-            .num_labels = 10};
-  }
-  if (name == "vit-tiny") {
-    return {.hidden_size = 192, .num_attention_heads = 3, .intermediate_size = 768};
-  }
-  if (name == "vit-small") {
-    return {.hidden_size = 384, .num_attention_heads = 6, .intermediate_size = 1536};
-  }
-  require(name == "vit-base", "vit_preset", "'", name,
-          "' is unknown; choose vit-mnist, vit-tiny, vit-small or vit-base");
-  return {};
-}
+/// `name` is `vit-mnist`, `vit-tiny`, `vit-small` or `vit-base`.
+VitConfig vit_preset(std::string_view name);
 
 }  // namespace retape::models
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/vit/config.ipp"
+#endif

@@ -1,4 +1,5 @@
-// The Vision Transformer, with the configuration and parameter names of Hugging Face's.
+// The Vision Transformer (Dosovitskiy et al., 2020), with the configuration and parameter names of
+// Hugging Face's.
 #pragma once
 
 #include <algorithm>
@@ -38,8 +39,8 @@ struct VitBlock : nn::TransformerBlock<T, Device> {
 
 namespace models {
 
-/// Images [batch, channels, height, width] to tokens [batch, 1 + patches, hidden_size], class token
-/// first.
+/// Maps images [batch, channels, height, width] to tokens [batch, 1 + patches, hidden_size], class
+/// token first.
 template <Floating T, DeviceTag Device = Cpu>
 struct Vit {
   VitConfig config;
@@ -50,6 +51,8 @@ struct Vit {
   std::vector<detail::VitBlock<T, Device>> blocks;
   nn::LayerNorm<T, Device> norm;
   nn::Linear<T, Device> pooler;
+
+  static constexpr nn::LayerStack layer_stack{"encoder.layer", {"embeddings"}};
 
   Vit() = default;
   explicit Vit(VitConfig settings, bool with_pooler = true)
@@ -94,13 +97,13 @@ struct Vit {
     return norm(encode(images, interpolate_pos_encoding));
   }
 
-  /// Hugging Face's `pooler_output`, from this model's result.
+  /// Computes Hugging Face's `pooler_output` from this model's result.
   Tensor<T, Device> pool(const Tensor<T, Device>& tokens) const {
     require(pooler.weight.defined(), "Vit", "it was constructed without a pooler");
     return tanh(pooler(tokens.select(1, 0)));
   }
 
-  /// The tokens before the final norm.
+  /// Returns the tokens before the final norm.
   Tensor<T, Device> encode(const Tensor<T, Device>& images,
                            bool interpolate_pos_encoding = false) const {
     const Shape image{config.num_channels, config.image_size.height, config.image_size.width};
@@ -117,8 +120,8 @@ struct Vit {
     return detail::run_blocks(blocks, config.gradient_checkpointing, std::move(x));
   }
 
-  /// Makes `size` the model's own, with interpolated positions. That replaces their parameter, so
-  /// it comes before lists of parameters and optimizers are made.
+  /// Changes the model's image size, and interpolates its positions. This replaces their parameter,
+  /// so call it before making lists of parameters and optimizers.
   void resize(Size2d size) {
     detail::resize_positions(positions, grid_of(config.image_size), grid_of(size));
     config.image_size = size;
@@ -128,7 +131,7 @@ struct Vit {
   Size2d grid_of(Size2d size) const { return detail::patch_grid(size, config.patch_size, "Vit"); }
 };
 
-/// Images to logits [batch, num_labels], from the class token.
+/// Maps images to logits [batch, num_labels], from the class token.
 template <Floating T, DeviceTag Device = Cpu>
 struct VitForImageClassification {
   Vit<T, Device> vit;

@@ -1,6 +1,6 @@
+// The settings of ViTDet, and its presets.
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,11 +9,11 @@
 
 namespace retape::models {
 
-/// Hugging Face's fields and defaults, and then those of retape's detector.
+/// The backbone's fields have Hugging Face's names and defaults. The detector's are retape's own.
 struct VitDetConfig {
-  /// What the tables of relative positions are made for. Images may have any size.
+  /// The size that the tables of relative positions are made for. Images may have any size.
   Size2d image_size = 224;
-  /// What the table of absolute positions is made for.
+  /// The size that the table of absolute positions is made for.
   Size2d pretrain_image_size = 224;
   Index patch_size = 16;
   Index num_channels = 3;
@@ -31,15 +31,15 @@ struct VitDetConfig {
   bool qkv_bias = true;
   nn::Activation hidden_act = nn::Activation::gelu;
   double dropout_prob = 0;
-  /// Of the last block; it rises evenly from 0 at the first.
+  /// The last block's rate. The rate rises evenly from 0 at the first block.
   double drop_path_rate = 0;
   double layer_norm_eps = 1e-6;
-  /// The deviation of the normal initial weights.
+  /// The standard deviation of the normal initial weights.
   double initializer_range = 0.02;
 
-  /// Of every level of the pyramid, and of the head.
+  /// The channels of every level of the pyramid, and of the head.
   Index pyramid_channels = 256;
-  /// The head's 3x3 convolutions.
+  /// The number of 3x3 convolutions in the head.
   Index head_layers = 4;
   Index num_labels = 80;
   /// Empty, or a name for each of the `num_labels` classes.
@@ -51,52 +51,15 @@ struct VitDetConfig {
   std::string source_json{};
 };
 
-/// The ViTDet that a plain ViT's weights fit. It has relative positions, and windows of 14 in all
-/// blocks but the last of each quarter.
-inline VitDetConfig vitdet_from(const VitConfig& vit) {
-  require(vit.intermediate_size % vit.hidden_size == 0, "vitdet_from", "intermediate_size ",
-          vit.intermediate_size, " must be a multiple of hidden_size ", vit.hidden_size);
-  VitDetConfig config{.image_size = vit.image_size,
-                      .pretrain_image_size = vit.image_size,
-                      .patch_size = vit.patch_size,
-                      .num_channels = vit.num_channels,
-                      .hidden_size = vit.hidden_size,
-                      .num_hidden_layers = vit.num_hidden_layers,
-                      .num_attention_heads = vit.num_attention_heads,
-                      .mlp_ratio = vit.intermediate_size / vit.hidden_size,
-                      .window_size = 14,
-                      .use_relative_position_embeddings = true,
-                      .qkv_bias = vit.qkv_bias,
-                      .hidden_act = vit.hidden_act,
-                      .drop_path_rate = 0.1,
-                      .layer_norm_eps = vit.layer_norm_eps};
-  const Index layers = vit.num_hidden_layers;
-  for (Index layer = 0; layer < layers; ++layer) {
-    if (4 * layer / layers == 4 * (layer + 1) / layers)
-      config.window_block_indices.push_back(layer);
-  }
-  return config;
-}
+/// Returns the config of the ViTDet that a plain ViT's weights fit. It has relative positions, and
+/// windows of 14 in all blocks but the last of each quarter.
+VitDetConfig vitdet_from(const VitConfig& vit);
 
-/// `vitdet-mini`, `vitdet-tiny`, `vitdet-small` or `vitdet-base`.
-inline VitDetConfig vitdet_preset(std::string_view name) {
-  if (name == "vitdet-mini") {
-    return {.image_size = {240, 320},
-            .hidden_size = 128,
-            .num_hidden_layers = 4,
-            .num_attention_heads = 4,
-            .window_size = 5,
-            .window_block_indices = {0, 2},
-            .use_relative_position_embeddings = true,
-            .pyramid_channels = 48,
-            .head_layers = 2};
-  }
-  require(name == "vitdet-tiny" || name == "vitdet-small" || name == "vitdet-base", "vitdet_preset",
-          "'", name, "' is unknown; choose vitdet-mini, vitdet-tiny, vitdet-small or vitdet-base");
-  VitDetConfig config = vitdet_from(vit_preset("vit" + std::string(name.substr(name.find('-')))));
-  config.image_size = 1024;
-  config.layer_norm_eps = 1e-6;
-  return config;
-}
+/// `name` is `vitdet-mini`, `vitdet-tiny`, `vitdet-small` or `vitdet-base`.
+VitDetConfig vitdet_preset(std::string_view name);
 
 }  // namespace retape::models
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/vitdet/config.ipp"
+#endif

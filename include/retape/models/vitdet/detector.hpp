@@ -41,7 +41,7 @@ struct FeaturePyramid {
     member("outputs", outputs);
   }
 
-  /// The levels from 0 to 3. The fifth is every other cell of the fourth.
+  /// Computes one of the levels 0 to 3. The caller takes level 4 as every other cell of level 3.
   Tensor<T, Device> operator()(Tensor<T, Device> x, std::size_t level) const {
     if (level == 0) x = second_of_four(gelu(between(first_of_four(x))));
     if (level == 1) x = twice(x);
@@ -79,7 +79,7 @@ struct DenseHead {
     member("boxes", boxes);
   }
 
-  /// A level's logits, distances and centerness, [batch, cells, ...] in the wide type.
+  /// Returns a level's logits, distances and centerness, [batch, cells, ...] in the wide type.
   std::array<Tensor<Wide<T>, Device>, 3> operator()(Tensor<T, Device> x, double stride) const {
     for (const auto& layer : tower) {
       x = layer(x);
@@ -95,20 +95,12 @@ struct DenseHead {
 
 namespace models {
 
-/// The five levels for images of a size: strides of 4 to 64 pixels, with patches of 16.
-inline std::vector<PyramidLevel> pyramid_levels(const VitDetConfig& config, Size2d image_size) {
-  const Size2d grid = detail::patch_grid(image_size, config.patch_size, "VitDet");
-  std::vector<PyramidLevel> levels;
-  for (Index quarters = 1; quarters <= 16; quarters *= 2) {
-    levels.push_back(
-        {{detail::ceil_div(4 * grid.height, quarters), detail::ceil_div(4 * grid.width, quarters)},
-         static_cast<double>(quarters * config.patch_size) / 4});
-  }
-  return levels;
-}
+/// Describes the five levels for images of this size: strides of 4 to 64 pixels, with patches
+/// of 16.
+std::vector<PyramidLevel> pyramid_levels(const VitDetConfig& config, Size2d image_size);
 
-/// Images to what `fcos_loss` and `detect` take. The backbone has VitDetModel's names, and the rest
-/// is under `detector.`.
+/// Maps images to the predictions that `fcos_loss` and `detect` take. The backbone has
+/// VitDetModel's names, and the rest is under `detector.`.
 template <Floating T, DeviceTag Device = Cpu>
 struct VitDetForObjectDetection {
   VitDet<T, Device> backbone;
@@ -157,3 +149,7 @@ struct VitDetForObjectDetection {
 
 }  // namespace models
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/vitdet/detector.ipp"
+#endif

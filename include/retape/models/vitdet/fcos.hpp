@@ -25,14 +25,14 @@ struct FcosOutput {
 struct DetectOptions {
   /// The least probability of a class.
   double score_threshold = 0.05;
-  /// The best so many of an image go into NMS.
+  /// Only this many of an image's best candidates go into NMS.
   Index max_candidates = 3000;
   double nms_threshold = 0.6;
   Index max_detections = 100;
 };
 
-/// The focal loss of all cells, and the GIoU and centerness losses of the positives, over
-/// `targets.count()`.
+/// Sums the focal loss of all cells and the GIoU and centerness losses of the positive cells, and
+/// divides by `targets.count()`.
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> fcos_loss(const FcosOutput<T, Device>& output, const FcosTargets& targets) {
   using Numbers = Tensor<T, Device>;
@@ -68,7 +68,8 @@ Tensor<T, Device> fcos_loss(const FcosOutput<T, Device>& output, const FcosTarge
   return total / std::max<Index>(targets.count(), 1);
 }
 
-/// Each image's detections, by falling score: the geometric mean of class and centerness.
+/// Returns each image's detections, best first. A score is the geometric mean of the class's
+/// probability and the centerness.
 template <Floating T, DeviceTag Device>
 std::vector<std::vector<Detection>> detect(const FcosOutput<T, Device>& output,
                                            const DetectOptions& options = {}) {

@@ -18,7 +18,7 @@ struct PyramidLevel {
   double stride;  ///< in pixels
 
   Index size() const { return cells.height * cells.width; }
-  /// Of a row or a column, in pixels.
+  /// The centre of a row or a column, in pixels.
   double center(Index cell) const { return (static_cast<double>(cell) + 0.5) * stride; }
 
   friend bool operator==(const PyramidLevel&, const PyramidLevel&) = default;
@@ -30,36 +30,17 @@ class FcosTargets {
   static constexpr Index background = -1;
   static constexpr Index ignored = -2;
 
-  /// `levels` go from the finest on.
+  /// `levels` start with the finest.
   explicit FcosTargets(std::vector<PyramidLevel> levels) : levels_(std::move(levels)) {}
 
   /// An object has the cells within 1.5 strides of its centre and inside it, on the levels where
   /// its farthest edge is 4 to 8 strides away; the outer levels also take what is nearer or
   /// farther. Of two objects, the smaller has the cell. Free cells in a crowd or in a
   /// difficult object are ignored.
-  void add_image(std::span<const LabeledBox> objects) {
-    std::vector<LabeledBox> by_size(objects.begin(), objects.end());
-    for (LabeledBox& object : by_size) object.crowd |= object.difficult;
-    detail::sort_stably(by_size, std::less(), [](const LabeledBox& object) {
-      return std::pair(object.crowd, object.box.area());
-    });
-    const std::size_t before = positives_.size();
-    for (std::size_t level = 0; level < levels_.size(); ++level) {
-      const Index first = std::ssize(labels_);
-      labels_.resize(first + levels_[level].size(), background);
-      for (const LabeledBox& object : by_size) assign(object, level, first);
-    }
-    count_ += std::max<Index>(static_cast<Index>(positives_.size() - before), 1);
-  }
+  void add_image(std::span<const LabeledBox> objects);
 
   /// False for a box that is outside the image, or so thin that it lies between the cells' centres.
-  bool has_cell_for(const Box& box) const {
-    bool found = false;
-    for (std::size_t level = 0; level < levels_.size(); ++level) {
-      for_each_cell({box}, level, [&](Index /*cell*/, const Edges& /*edges*/) { found = true; });
-    }
-    return found;
-  }
+  bool has_cell_for(const Box& box) const;
 
   const std::vector<PyramidLevel>& levels() const { return levels_; }
   /// For each cell: a class, `background` or `ignored`.
@@ -68,8 +49,8 @@ class FcosTargets {
   const std::vector<Index>& positives() const { return positives_; }
   /// [positives, 4]: from the cell's centre to the left, top, right and bottom edge.
   const std::vector<double>& distances() const { return distances_; }
-  /// What the loss is a mean over, and so its weight in a `DataParallel`: the positives, and one
-  /// for each image without any.
+  /// The number that the loss is divided by, which is also its weight in a `DataParallel`. It
+  /// counts the positive cells, and one for each image that has none.
   Index count() const { return count_; }
 
  private:
@@ -103,22 +84,9 @@ class FcosTargets {
     }
   }
 
-  bool suits(std::size_t level, const Edges& edges) const {
-    const double strides = std::ranges::max(edges) / levels_[level].stride;
-    return std::ranges::min(edges) > 0 && (strides > 4 || level == 0) &&
-           (strides <= 8 || level + 1 == levels_.size());
-  }
+  bool suits(std::size_t level, const Edges& edges) const;
 
-  void assign(const LabeledBox& object, std::size_t level, Index first) {
-    for_each_cell(object, level, [&](Index cell, const Edges& edges) {
-      Index& label = labels_[first + cell];
-      if (label != background) return;
-      label = object.crowd ? ignored : object.label;
-      if (object.crowd) return;
-      positives_.push_back(first + cell);
-      distances_.insert(distances_.end(), edges.begin(), edges.end());
-    });
-  }
+  void assign(const LabeledBox& object, std::size_t level, Index first);
 
   std::vector<PyramidLevel> levels_;
   std::vector<Index> labels_;
@@ -128,3 +96,7 @@ class FcosTargets {
 };
 
 }  // namespace retape::models
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/vitdet/fcos_targets.ipp"
+#endif

@@ -1,5 +1,6 @@
-// ViTDet's backbone, with the configuration and parameter names of Hugging Face's VitDetModel.
-// Channels stay last throughout, so that linear layers, norms and convolutions share one layout.
+// The backbone of ViTDet (Li et al., 2022), with the configuration and parameter names of Hugging
+// Face's VitDetModel. Channels stay last throughout, so that linear layers, norms and convolutions
+// share one layout.
 #pragma once
 
 #include <algorithm>
@@ -115,14 +116,16 @@ struct VitDetBlock {
 
 namespace models {
 
-/// Images [batch, channels, height, width] of any size to a map [batch, hidden_size, rows, columns]
-/// with one cell for each patch.
+/// Maps images [batch, channels, height, width] of any size to a map [batch, hidden_size, rows,
+/// columns] with one cell for each patch.
 template <Floating T, DeviceTag Device = Cpu>
 struct VitDet {
   VitDetConfig config;
-  Parameter<T, Device> positions;  ///< a plain ViT's, so its first row is never read
+  Parameter<T, Device> positions;  ///< a plain ViT's table; its first row is never read
   nn::PatchEmbedding<T, Device> patches;
   std::vector<detail::VitDetBlock<T, Device>> blocks;
+
+  static constexpr nn::LayerStack layer_stack{"encoder.layer", {"embeddings"}};
 
   VitDet() = default;
 

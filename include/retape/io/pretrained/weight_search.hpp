@@ -18,15 +18,13 @@
 #include "retape/io/pretrained/retape_only.hpp"
 #include "retape/io/pretrained/shell_word.hpp"
 
-namespace retape {
+namespace retape::detail {
 
-namespace detail {
-
-class WeightFiles {
+class WeightSearch {
  public:
   using Paths = std::vector<std::filesystem::path>;
 
-  WeightFiles(const std::filesystem::path& folder, std::string_view op)
+  WeightSearch(const std::filesystem::path& folder, std::string_view op)
       : folder_(folder), op_(op), where_(join(op, ": ", folder.string())) {
     std::error_code error;
     files_.assign(std::filesystem::directory_iterator(folder, error), {});
@@ -34,8 +32,8 @@ class WeightFiles {
     std::ranges::sort(files_);
   }
 
-  /// The safetensors file, or the index of shards, that transformers would load. It looks in this
-  /// order too. Throws if the weights are in another form.
+  /// The safetensors file, or the index of shards, that transformers would load. transformers
+  /// looks in the same order. Throws if the weights are in another form.
   std::optional<std::filesystem::path> readable() const {
     refuse_peft_adapter(folder_, op_);
     refuse_distributed_checkpoint();
@@ -61,7 +59,7 @@ class WeightFiles {
             " is a git-lfs pointer, not the weights; run `git lfs pull` in that folder");
   }
 
-  /// Throws if one of them is a stand-in for its contents.
+  /// The files that match. It throws if one of them is a git-lfs pointer.
   Paths matching(const char* glob) const {
     Paths found;
     for (const std::filesystem::path& file : files_) {
@@ -75,7 +73,7 @@ class WeightFiles {
   /// The file that "transformers_weights" in config.json names, if it has that key.
   std::optional<std::filesystem::path> named_by_config() const {
     if (matching("config.json").empty()) return std::nullopt;
-    nlohmann::json config = read_json(folder_ / "config.json", op_);
+    nlohmann::json config = data::read_json(folder_ / "config.json", op_);
     unmark_retape_only(config);
     const nlohmann::json& value = config["transformers_weights"];
     if (value.is_null()) return std::nullopt;
@@ -122,7 +120,7 @@ class WeightFiles {
     }
   }
 
-  /// The clones part tied tensors, which safetensors refuses.
+  /// The suggested command clones each tensor, because safetensors refuses tied ones.
   [[noreturn]] void refuse_pickle(const Paths& files) const {
     std::string arguments = shell_word(folder_ / "model.safetensors");
     for (const std::filesystem::path& file : files) arguments += ' ' + shell_word(file);
@@ -152,15 +150,4 @@ class WeightFiles {
   Paths files_;
 };
 
-}  // namespace detail
-
-namespace io {
-
-/// False if `folder` has no weights at all. Weights that retape cannot read are an error, which
-/// says how to convert them, so that they are never taken for a model that is to start at random.
-inline bool has_weights(const std::filesystem::path& folder) {
-  return detail::WeightFiles(folder, "has_weights").readable().has_value();
-}
-
-}  // namespace io
-}  // namespace retape
+}  // namespace retape::detail

@@ -1,0 +1,40 @@
+// The config.json and the stored names of ViT. Needs the CMake target retape::io.
+#pragma once
+
+#include <filesystem>
+
+#include "retape/io/pretrained/format.hpp"
+#include "retape/models/vit/model.hpp"
+
+namespace retape::detail {
+
+io::StoredNames vit_names();
+
+}  // namespace retape::detail
+
+namespace retape::models {
+
+void config_fields(const io::ConfigFields& fields, VitConfig& config);
+
+template <Floating T, DeviceTag Device>
+io::PretrainedFormat pretrained_format(const Vit<T, Device>& model) {
+  return {{model.config, "ViTModel"}, detail::vit_names()};
+}
+
+template <Floating T, DeviceTag Device>
+io::PretrainedFormat pretrained_format(const VitForImageClassification<T, Device>& model) {
+  return {{model.config(), "ViTForImageClassification"}, detail::vit_names()};
+}
+
+}  // namespace retape::models
+
+namespace retape::io {
+
+/// Reads the config.json of a ViT. Absent keys get transformers' defaults.
+models::VitConfig read_vit_config(const std::filesystem::path& folder);
+
+}  // namespace retape::io
+
+#ifndef RETAPE_COMPILED
+#include "retape/models/vit/pretrained.ipp"
+#endif
