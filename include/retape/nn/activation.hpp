@@ -24,7 +24,7 @@ Tensor<T, Device> activated(const Tensor<T, Device>& x, nn::Activation activatio
 }
 
 // Choosing at run time takes the kernels of all five functions, so retape::compiled holds them.
-#ifdef RETAPE_COMPILED
+#if defined(RETAPE_COMPILED) && !defined(__CUDACC__)
 extern template Tensor<float, Cpu> activated(const Tensor<float, Cpu>&, nn::Activation);
 extern template Tensor<bf16, Cpu> activated(const Tensor<bf16, Cpu>&, nn::Activation);
 extern template Tensor<fp16, Cpu> activated(const Tensor<fp16, Cpu>&, nn::Activation);

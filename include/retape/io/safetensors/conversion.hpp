@@ -23,27 +23,29 @@ bool with_floating(std::string_view element, const auto& function) {
   return attempt(0.0) || attempt(0.0F) || attempt(bf16{}) || attempt(fp16{});
 }
 
-/// The conversion goes through double, which holds every floating type exactly.
+/// The bytes may be unaligned. The loop's constant length lets compilers vectorise it.
+template <Floating From, Floating To>
+void convert_elements(std::span<const std::byte> from, std::byte* to) {
+  constexpr std::size_t block = 256;
+  std::array<From, block> in{};
+  std::array<To, block> out{};
+  const std::size_t count = from.size() / sizeof(From);
+  for (std::size_t start = 0; start < count; start += block) {
+    const std::size_t size = std::min(block, count - start);
+    std::memcpy(static_cast<void*>(in.data()), &from[start * sizeof(From)], size * sizeof(From));
+    for (std::size_t i = 0; i < block; ++i) out[i] = convert<To>(in[i]);
+    std::memcpy(to + start * sizeof(To), out.data(), size * sizeof(To));
+  }
+}
+
 inline std::vector<std::byte> converted(std::span<const std::byte> bytes, const StoredType& from,
                                         const ArrayType& to) {
-  const std::size_t count = bytes.size() / from.bytes;
-  std::vector<std::byte> result(count * to.element_bytes);
-  std::array<double, 1024> block{};
-  for (std::size_t start = 0; start < count; start += block.size()) {
-    const std::size_t size = std::min(block.size(), count - start);
-    with_floating(from.element, [&]<class T>(T number) {
-      for (std::size_t i = 0; i < size; ++i) {
-        std::memcpy(static_cast<void*>(&number), &bytes[(start + i) * sizeof(T)], sizeof(T));
-        block[i] = convert<double>(number);
-      }
+  std::vector<std::byte> result(bytes.size() / from.bytes * to.element_bytes);
+  with_floating(from.element, [&]<class From>(From /*number*/) {
+    with_floating(to.element, [&]<class To>(To /*number*/) {
+      convert_elements<From, To>(bytes, result.data());
     });
-    with_floating(to.element, [&]<class T>(T number) {
-      for (std::size_t i = 0; i < size; ++i) {
-        number = convert<T>(block[i]);
-        std::memcpy(&result[(start + i) * sizeof(T)], &number, sizeof(T));
-      }
-    });
-  }
+  });
   return result;
 }
 
