@@ -1,3 +1,5 @@
+#include <array>
+#include <string_view>
 #include <type_traits>
 
 #include <retape/retape.hpp>
@@ -40,6 +42,69 @@ void steps(optim::Optimizer& optimizer, const rt::ParameterList& list) {
                        rt::clip_grad_norm(list, 1));
   static_assert(std::convertible_to<optim::GradNorm, double>);
 }
+
+static_assert(std::derived_from<optim::Muon, optim::Optimizer> && std::movable<optim::Muon>);
+
+void muon(const rt::ParameterList& list) {
+  are<optim::Muon>(optim::Muon(list),
+                   optim::Muon(list, {.lr = 0.02,
+                                      .weight_decay = 0,
+                                      .momentum = 0.9,
+                                      .nesterov = false,
+                                      .ns_coefficients = {2, -1.5, 0.5},
+                                      .eps = 1e-6,
+                                      .ns_steps = 3,
+                                      .adjust_lr_fn = optim::AdjustLr::match_rms_adamw}));
+  constexpr optim::MuonOptions m{};
+  static_assert(m.lr == 1e-3 && m.weight_decay == 0.1 && m.momentum == 0.95 && m.nesterov &&
+                m.eps == 1e-7 && m.ns_steps == 5 && m.adjust_lr_fn == optim::AdjustLr::original);
+  are<rt::ParameterList>(optim::hidden_matrices(list, {}));
+  are<bool>(list[0].is_linear_weight());
+}
+
+struct Stateless {
+  static constexpr std::string_view name = "Stateless";
+  float lr = 1;
+  void update_element(float& weight, float gradient, optim::Step step) const;
+};
+
+struct Prepared {
+  static constexpr std::string_view name = "Prepared";
+  double lr = 1, weight_decay = 0;
+  std::array<optim::State, 1> state() const;
+  template <class T>
+  T prepare(optim::Step step) const {
+    return static_cast<T>(step.number);
+  }
+  template <class T>
+  RETAPE_HOST_DEVICE void update_element(T& weight, T gradient, T& state, T prepared) const {
+    weight = state += gradient * prepared;
+  }
+};
+
+struct Whole {
+  static constexpr std::string_view name = "Whole";
+  double lr = 1;
+  auto state(const rt::Shape& shape) const {
+    return std::array{optim::State{.name = "s", .shape = shape, .initial = 1, .enabled = true}};
+  }
+  void update_tensor(Tensor& weight, const Tensor& gradient, Tensor& state, optim::Step step) const;
+};
+
+static_assert(optim::Rule<Stateless> && optim::Rule<optim::AdamWOptions> && !optim::Rule<int>);
+
+void rules(const rt::ParameterList& list) {
+  optim::RuleOptimizer<Stateless> mine(list, {.lr = 0.5});
+  optim::Optimizer& optimizer = mine;
+  optimizer.set_rule(list, Prepared{});
+  optimizer.set_rule(list, Whole{});
+  optimizer.set_range(list[0], 0, 16);
+  are<bool>(optimizer.needs_whole_tensor(list[0]));
+  are<Tensor>(optimizer.state<float>(list[0], "s"), optimizer.state<float, rt::Cpu>(list[0], "s"));
+  optim::compile_rule<Whole, rt::Cpu>();
+}
+
+void update_by_hand(Parameter& weight, double lr) { weight.add_(rt::sign(weight.grad()), -lr); }
 
 void schedules() {
   using optim::Decay;

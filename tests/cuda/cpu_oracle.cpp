@@ -24,3 +24,14 @@ op_tests::Outcome cuda_tests::run_on_cpu(const std::string& row, const op_table:
 cuda_tests::History cuda_tests::train_on_cpu(const Recipe& recipe) {
   return train<float, rt::Cpu>(recipe);
 }
+
+std::vector<std::vector<float>> cuda_tests::follow_rules_on_cpu() {
+  return follow_rules<rt::Cpu>();
+}
+
+float cuda_tests::step_beside_a_host_parameter(const rt::ParameterList& on_gpu) {
+  const rt::Parameter<float> weight(rt::ones<float>({}));
+  weight.backward();
+  rt::optim::AdamW(on_gpu + rt::ParameterList{weight}, {.lr = 0.25, .weight_decay = 0}).step();
+  return weight.item();
+}

@@ -6,6 +6,7 @@
 
 #include "cuda/small_bert.hpp"
 #include "ops/outcome.hpp"
+#include "support/user_rules.hpp"
 
 namespace cuda_tests {
 
@@ -13,6 +14,21 @@ op_tests::Outcome run_on_cpu(const std::string& row, const op_table::Shapes& sha
                              const std::vector<op_tests::Values>& inputs);
 
 History train_on_cpu(const Recipe& recipe);
+
+/// Returns the weights after `user_rules::ten_steps` with Adagrad, Adafactor and Muon.
+std::vector<std::vector<float>> follow_rules_on_cpu();
+
+/// Steps a list with an AdamW that is made in a file without the GPU's backend, together with a
+/// parameter on the host. All start at 1 with a gradient of 1. Returns the host's weight.
+float step_beside_a_host_parameter(const rt::ParameterList& on_gpu);
+
+template <class Device>
+std::vector<std::vector<float>> follow_rules() {
+  using user_rules::ten_steps;
+  return {ten_steps<float, Device>(user_rules::Adagrad{.initial_accumulator_value = 0.25}, {37}),
+          ten_steps<float, Device>(user_rules::Adafactor{}, {5, 7}),
+          ten_steps<float, Device>(rt::optim::MuonOptions{.lr = 0.02}, {12, 5})};
+}
 
 /// Runs a row on the inputs' device, and on the CPU from the same rounded numbers.
 template <class T, class D>

@@ -1,6 +1,6 @@
 // The input is a save's header, a zero byte and the data without the checksum. In the header, the
 // record is JSON and not a string, so that mutations reach its values.
-#include <retape/io/state/saved_state.hpp>
+#include <retape/io/save_history.hpp>
 #include <retape/retape.hpp>
 
 #include "fuzz/target.hpp"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include <retape/io/state/saved_state.hpp>
+#include <retape/io/save_history.hpp>
 #include <retape/nn/lora.hpp>
 #include <retape/retape.hpp>
 

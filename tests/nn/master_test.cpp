@@ -11,7 +11,7 @@
 #include <vector>
 
 #include <retape/io/pretrained.hpp>
-#include <retape/io/state/saved_state.hpp>
+#include <retape/io/save_history.hpp>
 #include <retape/retape.hpp>
 
 #include "support/files.hpp"

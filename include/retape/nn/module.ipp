@@ -16,7 +16,7 @@ RETAPE_INLINE ParameterList parameter_list(Members members) {
   members.coverage.vouch();
   Access::buffers(list) = std::move(members.buffers);
   Access::other_fields(list) = std::move(members.other_fields);
-  std::unordered_set<const void*> linear_weights;
+  std::unordered_set<Field::element_type*> linear_weights;
   for (const LinearFields& linear : members.linears) {
     linear_weights.insert({members.parameter_fields[linear.weight_position].get(),
                            linear.lora_a->field().get(), linear.lora_b->field().get()});

@@ -85,8 +85,14 @@ using DeclaredState = decltype(declared_state(std::declval<const R&>(), Shape{})
 template <class C, class R>
 using PreparedStep = decltype(prepared_step<C>(std::declval<const R&>(), {}));
 
+template <class States>
+inline constexpr std::size_t array_size = 0;
+
+template <std::size_t count>
+inline constexpr std::size_t array_size<std::array<optim::State, count>> = count;
+
 template <class R>
-inline constexpr std::size_t state_count = sizeof(DeclaredState<R>) / sizeof(optim::State);
+inline constexpr std::size_t state_count = array_size<DeclaredState<R>>;
 
 /// Probes the rule's update with a weight and states of type X, which is a number or a Tensor. The
 /// argument at `temporary` is an rvalue, where 0 is the weight and 1 the first state.
