@@ -44,6 +44,9 @@ std::string join_all(std::initializer_list<Printable> parts);
 
 [[noreturn, gnu::cold]] void fail_with(std::string_view op, std::initializer_list<Printable> parts);
 
+/// Throws for a handle, such as a "Tensor", that was default-constructed or moved from.
+[[noreturn, gnu::cold]] void refuse_undefined(const char* type);
+
 /// A manipulator such as std::hex is held by a pointer.
 template <class T>
 using Held = std::conditional_t<std::is_function_v<T>, T*, const T&>;

@@ -22,4 +22,8 @@ RETAPE_INLINE void fail_with(std::string_view op, std::initializer_list<Printabl
   throw Error(join_all({op, ": ", join_all(parts)}));
 }
 
+RETAPE_INLINE void refuse_undefined(const char* type) {
+  fail(type, "it is undefined: default-constructed or moved from");
+}
+
 }  // namespace retape::detail

@@ -63,11 +63,7 @@ class Shape {
   }
 
   /// The sizes of the axes in [first, last).
-  [[gnu::noinline]] Shape slice(int first, int last) const {
-    Shape part;
-    for (int dim = first; dim < last; ++dim) part.push_back((*this)[dim]);
-    return part;
-  }
+  Shape slice(int first, int last) const;
 
   /// A copy in which axis `dim` has another size.
   Shape with(int dim, Index size) const {
@@ -78,18 +74,9 @@ class Shape {
 
   void push_back(Index size) { insert(rank_, size); }
 
-  [[gnu::noinline]] void insert(int position, Index size) {
-    require(rank_ < max_rank, "Shape", "cannot add an axis to ", *this, "; a tensor has at most 8");
-    require(position >= 0 && position <= rank_, "Shape", "cannot insert at ", position, " in ",
-            *this);
-    for (int dim = rank_++; dim > position; --dim) sizes_[dim] = sizes_[dim - 1];
-    sizes_[position] = size;
-  }
+  void insert(int position, Index size);
 
-  void erase(int dim) {
-    for (int next = axis(dim, "Shape") + 1; next < rank_; ++next) sizes_[next - 1] = sizes_[next];
-    sizes_[--rank_] = 0;
-  }
+  void erase(int dim);
 
   friend bool operator==(const Shape& a, const Shape& b) {
     int dim = 0;
@@ -104,10 +91,7 @@ class Shape {
   }
 
  private:
-  [[noreturn, gnu::cold, gnu::noinline]] void refuse_axis(Index dim, std::string_view op) const {
-    detail::fail(op, "dim ", dim, " is out of range for shape ", *this, "; it must lie in [",
-                 -rank_, ", ", rank_, ")");
-  }
+  [[noreturn, gnu::cold]] void refuse_axis(Index dim, std::string_view op) const;
 
   std::array<Index, max_rank> sizes_{};
   int rank_ = 0;

@@ -45,3 +45,31 @@ RETAPE_INLINE AxisSplit split_around(const Shape& shape, int axis) {
 }
 
 }  // namespace retape::detail
+
+namespace retape {
+
+RETAPE_INLINE Shape Shape::slice(int first, int last) const {
+  Shape part;
+  for (int dim = first; dim < last; ++dim) part.push_back((*this)[dim]);
+  return part;
+}
+
+RETAPE_INLINE void Shape::insert(int position, Index size) {
+  require(rank_ < max_rank, "Shape", "cannot add an axis to ", *this, "; a tensor has at most 8");
+  require(position >= 0 && position <= rank_, "Shape", "cannot insert at ", position, " in ",
+          *this);
+  for (int dim = rank_++; dim > position; --dim) sizes_[dim] = sizes_[dim - 1];
+  sizes_[position] = size;
+}
+
+RETAPE_INLINE void Shape::erase(int dim) {
+  for (int next = axis(dim, "Shape") + 1; next < rank_; ++next) sizes_[next - 1] = sizes_[next];
+  sizes_[--rank_] = 0;
+}
+
+RETAPE_INLINE void Shape::refuse_axis(Index dim, std::string_view op) const {
+  detail::fail(op, "dim ", dim, " is out of range for shape ", *this, "; it must lie in [", -rank_,
+               ", ", rank_, ")");
+}
+
+}  // namespace retape

@@ -42,7 +42,7 @@ struct RandomWeights {
 template <class Distribution, Floating T, DeviceTag Device>
 void draw_weights(Parameter<T, Device>& parameter, double scale, double shift,
                   std::optional<Index> zero_row = {}) {
-  require(parameter.defined(), "Parameter", "it is undefined: default-constructed or moved from");
+  if (!parameter.defined()) detail::refuse_undefined("Parameter");
   Access::state(parameter)->initialize(RandomWeights<Distribution, Wide<T>, Device>{
       default_generator().draw(), static_cast<Wide<T>>(scale), static_cast<Wide<T>>(shift),
       zero_row});
@@ -56,7 +56,7 @@ namespace nn::init {
 /// default generator.
 template <Floating T, DeviceTag Device>
 void constant_(Parameter<T, Device>& parameter, double value) {
-  require(parameter.defined(), "Parameter", "it is undefined: default-constructed or moved from");
+  if (!parameter.defined()) detail::refuse_undefined("Parameter");
   detail::Access::state(parameter)->initialize([value](const detail::Array& target) {
     using Storage = detail::StorageBackend<Device>;
     if (target.type->wide != nullptr) {

@@ -58,7 +58,7 @@ class Buffer : public detail::TensorMethods<Buffer<T, Device>, T, Device>,
   friend detail::InPlaceUpdates<Buffer, T, Device>;
 
   detail::BufferState& state() const {
-    require(defined(), "Buffer", "it is undefined: default-constructed or moved from");
+    if (!defined()) detail::refuse_undefined("Buffer");
     return *state_.get();
   }
 

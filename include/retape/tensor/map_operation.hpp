@@ -9,56 +9,25 @@
 
 namespace retape::detail {
 
-/// What all formulas with so many leaves share, so that each of them compiles little but its loops.
-template <int leaves, Element T, DeviceTag Device>
-class MapOverLeaves : public Operation {
+/// The part of a formula's op that depends on no type, so that each formula compiles only its
+/// loops.
+class UntypedMap : public Operation {
  protected:
-  using Views = std::array<Strided<const void>, leaves>;
-  using Targets = std::array<void*, leaves>;
+  using SumTo = Array (*)(Array, const Shape&);
 
-  [[gnu::noinline]] static Views broadcast_leaves(const auto& ports, const Shape& shape) {
-    Views views;
-    for (int leaf = 0; leaf < leaves; ++leaf) {
-      const Array& array = ports[leaf].array;
-      views[leaf] = {array.strided<const void>().data, array.layout.expanded(shape)};
-    }
-    return views;
-  }
+  /// Writes a view of each leaf at the output's shape.
+  static void broadcast_leaves(std::span<const Operand> leaves, const Shape& shape,
+                               Strided<const void>* views);
+  static void broadcast_leaves(const BackwardFrame& frame, const Shape& shape,
+                               Strided<const void>* views);
 
   /// Leaves that are `passed_through`, like the terms of a sum, share the output's gradient.
-  [[gnu::noinline]] void give_gradients(BackwardFrame& frame, LeafSet passed_through) const {
-    const Array& gradient = frame.output_gradient(0);
-    std::array<Array, leaves> terms;
-    Targets targets{};
-    bool any = false;
-    LeafSet wide = 0;
-    for (int leaf = 0; leaf < leaves; ++leaf) {
-      const BackwardFrame::Port& port = frame.inputs[leaf];
-      if (port.gradient == nullptr || contains(passed_through, leaf)) continue;
-      // A term stays wide if it is going to be summed over a broadcast, or into an fp32 total.
-      const ArrayType& type =
-          port.array.shape() != gradient.shape() ? gradient.type->widened() : port.gradient->type();
-      if (type.wide == nullptr) wide |= LeafSet{1} << leaf;
-      terms[leaf] = Array::allocate(type, gradient.shape());
-      targets[leaf] = terms[leaf].address();
-      any = true;
-    }
-    if (any) {
-      compute_terms(broadcast_leaves(frame.inputs, gradient.shape()), gradient.strided<const T>(),
-                    targets, wide);
-    }
-    for (int leaf = 0; leaf < leaves; ++leaf) {
-      const BackwardFrame::Port& port = frame.inputs[leaf];
-      if (port.gradient == nullptr) continue;
-      frame.give(leaf, sum_to<T, Device>(terms[leaf].defined() ? std::move(terms[leaf]) : gradient,
-                                         port.array.shape()));
-    }
-  }
+  void give_gradients(BackwardFrame& frame, LeafSet passed_through, SumTo sum_to) const;
 
  private:
-  /// Gradients at the output's shape.
-  virtual void compute_terms(const Views& views, const Strided<const T>& gradient,
-                             const Targets& targets, LeafSet wide) const = 0;
+  /// Writes the leaves' gradients, at the output's shape, to those `targets` that are not null.
+  virtual void compute_terms(const BackwardFrame& frame, const Array& gradient,
+                             void* const* targets, LeafSet wide) const = 0;
 };
 
 Variable run_map(std::unique_ptr<const Operation> operation, const ArrayType& type,
@@ -66,8 +35,8 @@ Variable run_map(std::unique_ptr<const Operation> operation, const ArrayType& ty
 
 /// A whole formula as one op: one loop forward, and one backward for all of its leaves.
 template <class Formula, Element T, DeviceTag Device, Element Out = T>
-class MapOperation final : public MapOverLeaves<Formula::leaves, T, Device> {
-  using Base = MapOverLeaves<Formula::leaves, T, Device>;
+class MapOperation final : public UntypedMap {
+  using Views = std::array<Strided<const void>, Formula::leaves>;
 
  public:
   explicit MapOperation(const Formula& formula) : formula_(formula) {}
@@ -88,8 +57,9 @@ class MapOperation final : public MapOverLeaves<Formula::leaves, T, Device> {
 
   RETAPE_SINGLE_COPY void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
                                   void* /*workspace*/) const override {
-    Backend<Device>::template map<T>(formula_, Base::broadcast_leaves(inputs, outputs[0].shape()),
-                                     outputs[0].strided<Out>());
+    Views views;
+    broadcast_leaves(inputs, outputs[0].shape(), views.data());
+    Backend<Device>::template map<T>(formula_, views, outputs[0].strided<Out>());
   }
 
   Reads reads(Wanted wanted) const override {
@@ -101,16 +71,19 @@ class MapOperation final : public MapOverLeaves<Formula::leaves, T, Device> {
   }
 
   void backward([[maybe_unused]] BackwardFrame& frame) const override {
-    if constexpr (Floating<Out>) this->give_gradients(frame, Formula::passed_through);
+    if constexpr (Floating<Out>) give_gradients(frame, Formula::passed_through, &sum_to<T, Device>);
   }
 
  private:
-  void compute_terms([[maybe_unused]] const typename Base::Views& views,
-                     [[maybe_unused]] const Strided<const T>& gradient,
-                     [[maybe_unused]] const typename Base::Targets& targets,
+  void compute_terms([[maybe_unused]] const BackwardFrame& frame,
+                     [[maybe_unused]] const Array& gradient, [[maybe_unused]] void* const* targets,
                      [[maybe_unused]] LeafSet wide) const override {
     if constexpr (Floating<Out> && Formula::passed_through != first_leaves(Formula::leaves)) {
-      Backend<Device>::map_backward(formula_, views, gradient, targets, wide);
+      Views views;
+      broadcast_leaves(frame, gradient.shape(), views.data());
+      std::array<void*, Formula::leaves> to;
+      for (int leaf = 0; leaf < Formula::leaves; ++leaf) to[leaf] = targets[leaf];
+      Backend<Device>::map_backward(formula_, views, gradient.strided<const T>(), to, wide);
     }
   }
 

@@ -83,14 +83,14 @@ struct Resumption;
 template <TensorLike X>
 Variable variable_of(const X& x) {
   Variable variable = Access::variable(x);
-  require(variable.array.defined(), "Tensor", "it is undefined: default-constructed or moved from");
+  if (!variable.array.defined()) refuse_undefined("Tensor");
   return variable;
 }
 
 /// An untracked tensor over an array.
 template <Element T, DeviceTag Device>
 Tensor<T, Device> constant(Array array) {
-  return Access::wrap<T, Device>({std::move(array), {}, {}});
+  return Access::wrap<T, Device>(Variable(std::move(array)));
 }
 
 template <Floating T, DeviceTag Device>

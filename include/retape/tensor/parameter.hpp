@@ -94,17 +94,11 @@ class Parameter : public detail::TensorMethods<Parameter<T, Device>, T, Device>,
   friend detail::InPlaceUpdates<Parameter, T, Device>;
 
   detail::ParameterState& state() const {
-    require(defined(), "Parameter", "it is undefined: default-constructed or moved from");
+    if (!defined()) detail::refuse_undefined("Parameter");
     return *state_.get();
   }
 
-  detail::Variable variable() const {
-    if (!defined()) return {};
-    state_->require_loaded();
-    detail::current_origin() = {state_->name, true};
-    if (!state_->trainable) return {state_->value(), {}, {}};
-    return {state_->value(), {.node = state_.get(), .version = state_->version}, {}};
-  }
+  detail::Variable variable() const { return detail::read_parameter(state_.get()); }
 
   detail::OwnedState state_;
 };

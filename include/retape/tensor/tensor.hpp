@@ -33,7 +33,7 @@ class Tensor : public detail::TensorMethods<Tensor<T, Device>, T, Device> {
   bool defined() const { return variable_.array.defined(); }
 
   const Shape& shape() const {
-    require(defined(), "Tensor", "it is undefined: default-constructed or moved from");
+    if (!defined()) detail::refuse_undefined("Tensor");
     return variable_.shape();
   }
 

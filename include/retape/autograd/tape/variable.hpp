@@ -53,6 +53,7 @@ struct Edge {
 struct Variable {
   // Every tensor copies and destroys three shared pointers. Inlined, that is much of a program.
   Variable() = default;
+  explicit Variable(Array&& constant);
   Variable(Array elements, Edge gradient_edge, std::shared_ptr<Value> source);
   [[gnu::noinline]] Variable(const Variable&) = default;
   [[gnu::noinline]] Variable(Variable&&) noexcept = default;

@@ -24,6 +24,8 @@ RETAPE_INLINE void Leaf::refuse_as_unlisted(std::string_view op) const {
        "train; name it in its module's `visit`, or freeze it");
 }
 
+RETAPE_INLINE Variable::Variable(Array&& constant) : array(std::move(constant)) {}
+
 RETAPE_INLINE Variable::Variable(Array elements, Edge gradient_edge, std::shared_ptr<Value> source)
     : array(std::move(elements)), edge(std::move(gradient_edge)), value(std::move(source)) {}
 

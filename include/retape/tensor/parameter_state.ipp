@@ -1,0 +1,117 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "retape/tensor/parameter_state.hpp"
+
+namespace retape::detail {
+
+RETAPE_INLINE ParameterState::ParameterState(const ArrayType& value_type, const Shape& sizes,
+                                             const GradientKernels& gradient_table)
+    : Leaf(value_type, sizes), ParameterWeights(value_type, sizes), kernels(&gradient_table) {
+  unlisted = true;
+  set_trainable(true);
+}
+
+RETAPE_INLINE ParameterState::ParameterState(const Array& initial,
+                                             const GradientKernels& gradient_table)
+    : ParameterState(*initial.type, initial.shape(), gradient_table) {
+  overwrite(initial);
+}
+
+RETAPE_INLINE void ParameterState::set_trainable(bool enabled) {
+  trainable = enabled;
+  if (!enabled) {
+    gradient.drop();
+    if (!keeps_master) drop_master();
+  } else {
+    ensure_master();
+  }
+}
+
+RETAPE_INLINE void ParameterState::keep_master() {
+  ensure_master();
+  if (has_master()) precise();
+  keeps_master = true;
+}
+
+RETAPE_INLINE void ParameterState::set_lasting_master(bool lasting) {
+  if (lasting) return keep_master();
+  keeps_master = false;
+  if (!trainable) drop_master();
+}
+
+RETAPE_INLINE void ParameterState::begin_update() {
+  make_writable();
+  note_new_value();
+}
+
+RETAPE_INLINE void ParameterState::assign(const Array& source) {
+  overwrite(source);
+  note_assignment();
+}
+
+RETAPE_INLINE void ParameterState::assign_later(WeightSource value, WeightSource master) {
+  defer(std::move(value), std::move(master));
+  if (keeps_master) precise();
+  note_assignment();
+}
+
+RETAPE_INLINE void ParameterState::initialize(const WeightSource& source) {
+  if (is_16_bit()) refuse_rounded_update();
+  assign_later(source, source);
+}
+
+RETAPE_INLINE void ParameterState::assign_by_operator(const Array& source) {
+  require_complete_gradient("Parameter");
+  const bool in_use = gradient.defined() || keeps_master || !trainable || !unlisted;
+  if (source.type->wide != nullptr && in_use) {
+    fail("Parameter", "assigning a 16-bit tensor to ", description(),
+         " would round small updates away; use add_ or lerp_ for an update, or copy_ to set it");
+  }
+  assign(source);
+  if (gradient.defined()) gradient.add_flaw(GradientSum::Flaw::spent);
+}
+
+RETAPE_INLINE void ParameterState::note_update_by_hand() const {
+  if (!accounted_for) return;
+  const auto peer = std::static_pointer_cast<ParameterState>(unlisted_peer.lock());
+  if (peer && peer->unlisted && !peer->accounted_for && peer->gradient.defined()) {
+    peer->gradient.add_flaw(GradientSum::Flaw::ignored);
+  }
+}
+
+RETAPE_INLINE void ParameterState::note_widened(const Array& result) {
+  if (gradient.defined()) widened_ = result.storage;
+}
+
+RETAPE_INLINE void ParameterState::refuse_rounded_update() const {
+  if (widened_.expired() || !gradient.defined()) return;
+  fail("copy_", "cast<float> of ", description(),
+       " is its rounded value, so copying an update of that back would round small updates "
+       "away; use add_ or lerp_, or call zero_grad() first to set it");
+}
+
+RETAPE_INLINE void ParameterState::note_new_value() {
+  ++version;
+  missed_by_load.clear();
+  widened_.reset();
+}
+
+RETAPE_INLINE void ParameterState::note_assignment() {
+  note_new_value();
+  if (!gradient.defined()) return;
+  unlisted = false;
+  note_update_by_hand();
+}
+
+RETAPE_INLINE Variable read_parameter(const std::shared_ptr<ParameterState>& state) {
+  if (!state) return {};
+  state->require_loaded();
+  current_origin() = {state->name, true};
+  if (!state->trainable) return {state->value(), {}, {}};
+  return {state->value(), {.node = state, .version = state->version}, {}};
+}
+
+}  // namespace retape::detail
