@@ -1,7 +1,6 @@
 // `checkpoint` and its keep-policies. docs/architecture.md follows one value through it.
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <functional>
 #include <optional>
@@ -22,14 +21,10 @@ struct CheckpointOptions {
 };
 
 /// A policy that keeps the results of the named ops: `keep_ops({"linear", "attention"})`.
-inline KeepPolicy keep_ops(std::vector<std::string> names) {
-  return [names = std::move(names)](const OpInfo& op) {
-    return std::ranges::find(names, op.name) != names.end();
-  };
-}
+KeepPolicy keep_ops(std::vector<std::string> names);
 
 /// A policy that keeps the results of matrix products.
-inline KeepPolicy keep_products() { return keep_ops({"linear", "matmul"}); }
+KeepPolicy keep_products();
 
 namespace detail {
 
@@ -98,3 +93,7 @@ auto checkpoint(Function&& function, CheckpointOptions options = {}) {
 }
 
 }  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/tensor/checkpoint.ipp"
+#endif
