@@ -12,10 +12,10 @@ if(RETAPE_USE_CUDA)
   return()
 endif()
 
-retape_require_components(mpi)
+retape_require_components(io mpi)
 
 add_custom_target(bench)
-set(programs kernels/image_ops steps/budget_planning steps/train_step steps/vit_step)
+set(programs kernels/image_ops steps/budget_planning steps/load_model steps/train_step steps/vit_step)
 find_package(benchmark 1.7 QUIET)
 if(benchmark_FOUND)
   list(APPEND programs kernels/all_reduce kernels/kernels)
@@ -23,7 +23,7 @@ endif()
 foreach(program IN LISTS programs)
   cmake_path(GET program FILENAME name)
   add_executable(${name} EXCLUDE_FROM_ALL ${program}.cpp)
-  target_link_libraries(${name} PRIVATE retape::mpi ${libraries}
+  target_link_libraries(${name} PRIVATE retape::io retape::mpi ${libraries}
     $<TARGET_NAME_IF_EXISTS:benchmark::benchmark>)
   add_dependencies(bench ${name})
 endforeach()
