@@ -14,6 +14,7 @@
 #include "retape/models/common/position_grid.hpp"
 #include "retape/models/vitdet/config.hpp"
 #include "retape/nn/convolution.hpp"
+#include "retape/nn/feed_forward.hpp"
 #include "retape/nn/normalization.hpp"
 #include "retape/nn/patch_embedding.hpp"
 #include "retape/nn/window_attention.hpp"
