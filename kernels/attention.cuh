@@ -153,7 +153,8 @@ __global__ void __launch_bounds__(max_row_threads)
   });
 }
 
-/// Of the tile's scores that share an element of the bias, the first adds up all, in order.
+/// Where several of the tile's scores share an element of the bias, the first score's thread adds
+/// up all of their gradients, in order.
 template <class C>
 struct AddToBias {
   ScoreTile tile;

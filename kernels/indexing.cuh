@@ -37,7 +37,7 @@ struct IndexMap {
   Index count;
   const Index* indices;
 
-  /// -1 if the index is out of range.
+  /// Gives -1 if the index is out of range.
   __device__ Index target(Index at) const {
     const Index index = indices[at];
     if (!inside(index, split.size)) return -1;

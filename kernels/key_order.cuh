@@ -12,7 +12,8 @@ struct KeyOrder {
   std::int32_t* places;  ///< [batch, keys]: where each key goes, complemented for padding
 };
 
-/// One warp per sequence. One without any visible key gets a key of zeros, which gives zeros.
+/// Each warp takes a sequence. A sequence with no visible key gets a key of zeros, which gives
+/// zeros.
 template <class Length>
 __global__ void __launch_bounds__(block_size)
     order_keys(KeyOrder order, const bool* padded, Index batch_stride, Index key_stride,

@@ -28,7 +28,7 @@ __device__ __forceinline__ Pack<std::uint32_t, n> random_words(RandomDraw draw, 
   });
 }
 
-/// What elements [first, first + n) are multiplied by.
+/// The factors by which dropout multiplies elements [first, first + n).
 template <class C, int n>
 __device__ __forceinline__ Pack<C, n> dropout_factors(const DropoutMask& mask, Index first) {
   const auto words = random_words<n>(mask.draw, first);

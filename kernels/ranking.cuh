@@ -73,7 +73,7 @@ struct MergeRuns {
   }
 };
 
-/// The first of each line, without sorting it.
+/// Finds each line's best position, without sorting the line.
 template <class T>
 __global__ void __launch_bounds__(max_row_threads) find_best(LineOrder<T> order, Index* out) {
   if (row_index() >= order.split.outer * order.split.inner) return;

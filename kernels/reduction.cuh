@@ -11,7 +11,7 @@ struct Pieces {
   Index length;
 };
 
-/// For inner = 1. `out` is [outer, pieces].
+/// Folds contiguous rows, for inner = 1. `out` is [outer, pieces].
 template <Fold kind, class T, class C>
 __global__ void __launch_bounds__(max_row_threads)
     fold_rows(AxisSplit split, Pieces pieces, bool aligned, const T* x, C* out) {
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(block_size)
 template <class T>
 using RunningTotal = std::conditional_t<Floating<T>, double, Index>;
 
-/// One thread per line.
+/// Running sums, with one thread per line.
 template <class T, class Out>
 struct CumulativeSum {
   AxisSplit split;
@@ -81,7 +81,7 @@ struct CumulativeSum {
   }
 };
 
-/// One warp per line, for lines whose elements are neighbours.
+/// Running sums with one warp per line, for lines whose elements are neighbours.
 template <class T, class Out>
 __global__ void __launch_bounds__(block_size) cumulative_sum_rows(CumulativeSum<T, Out> task) {
   const Index line = row_index();

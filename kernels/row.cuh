@@ -11,7 +11,7 @@ namespace retape::detail::kernels {
 
 inline constexpr unsigned all_lanes = 0xFFFFFFFFU;
 inline constexpr int max_row_threads = 512;
-/// What `across_row` needs for a row of several warps.
+/// The shared memory that `across_row` needs for a row of several warps.
 inline constexpr std::size_t row_shared_bytes = max_row_threads / warp_size * 2 * sizeof(double);
 
 template <class T>

@@ -1,3 +1,4 @@
+// The tags of the devices, and the templates through which ops find a device's backend.
 #pragma once
 
 #include <concepts>

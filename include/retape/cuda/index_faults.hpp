@@ -52,7 +52,7 @@ class IndexFaults {
     fail("cuda", "index ", seen_->index, " of an earlier op is out of range");
   }
 
-  /// The same, but only if there was a check since the last time.
+  /// Calls `synchronize`, but only if indices were checked since its last call.
   void settle() {
     if (const std::scoped_lock lock(mutex_); refusals_.empty()) return;
     synchronize();

@@ -69,7 +69,7 @@ inline bool allows_packs(const WalkOperand& operand, Index n) {
                      [n](Index stride) { return stride % n == 0; });
 }
 
-/// Packs of `n`, from element `first` on.
+/// Describes a walk in packs of `n`, from element `first` on.
 template <int count>
 kernels::Walk<count> make_walk(const Shape& sizes, std::span<const WalkOperand> operands, Index n,
                                Index first) {

@@ -13,7 +13,7 @@ namespace retape::detail::gpu {
 /// All that a plan depends on. O, dO and the three gradients are contiguous [batch, length, heads,
 /// width], and every pointer is aligned to 16 bytes.
 struct FusedProblem {
-  /// Along batch, length and heads, in elements: positive multiples of 8. Width has stride 1.
+  /// The strides along batch, length and heads are positive multiples of 8. Width has stride 1.
   using Steps = std::array<Index, 3>;
 
   bool brain_float;  ///< bf16, or else fp16

@@ -12,7 +12,7 @@
 
 namespace retape::detail::gpu {
 
-/// Why cuDNN is not asked; empty if it is.
+/// The reason not to give this call to cuDNN, or an empty text if there is none.
 template <class T>
 std::string_view obstacle_to_fusing(const AttentionArguments<T>& args) {
   const Shape& query = args.query.layout.shape;
@@ -31,7 +31,7 @@ std::string_view obstacle_to_fusing(const AttentionArguments<T>& args) {
   return {};
 }
 
-/// One of [batch, length, heads, width], copied if cuDNN cannot read it where it is.
+/// An array [batch, length, heads, width], which is copied if cuDNN cannot read it where it is.
 template <class T>
 class FusedInput {
  public:
@@ -57,7 +57,7 @@ class FusedInput {
     return {layout_.strides[0], layout_.strides[1], layout_.strides[2]};
   }
 
-  /// Writes it to `to` in the order of keys, or `back` from that order.
+  /// Writes the array to `to` in the order of keys, or `back` from that order.
   void move_keys(const kernels::KeyOrder& order, bool back, T* to) const {
     const Shape& shape = layout_.shape;
     const auto [batch, length, head] = steps();

@@ -14,7 +14,7 @@ namespace retape::detail::gpu {
 /// The most scores in a tile. Fewer would leave an H100 waiting for launches.
 inline Index scores_per_tile = Index{1} << 23;
 
-/// A [batch, length, heads, width] as one matrix per head, with rows of zeros up to `rows`.
+/// An array [batch, length, heads, width] as one matrix per head, with rows of zeros up to `rows`.
 template <class T>
 class HeadMatrices {
  public:
@@ -66,7 +66,7 @@ class HeadMatrices {
   Scratch<T> memory_;
 };
 
-/// There is at least one sequence, head, query and key.
+/// Attention in tiles. It needs at least one sequence, head, query and key.
 template <class T>
 class TiledAttention {
   using C = Wide<T>;

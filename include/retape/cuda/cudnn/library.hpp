@@ -35,13 +35,13 @@ struct Library {
   cudnnHandle_t handle = make_handle(cuda::stream());
 };
 
-/// Never destroyed: at exit the runtime may already be gone.
+/// The library is never destroyed, since at exit the runtime may already be gone.
 inline Library& library() {
   static auto* const instance = new Library;
   return *instance;
 }
 
-/// Where `make` finds a plan for the problem, calls `prepare` and then launches it.
+/// If `make` finds a plan for the problem, this calls `prepare` and then launches the plan.
 template <class Problem>
 bool launch(const Problem& problem, const auto& make, VariantPack pack, const auto& prepare) {
   constexpr std::size_t most_plans = 1024;

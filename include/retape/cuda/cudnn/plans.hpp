@@ -24,7 +24,7 @@ inline std::unique_ptr<Graph> graph_of(Pass pass, const FusedProblem& problem, i
   return pass == Pass::forward ? forward_graph(problem, sm) : backward_graph(problem, sm);
 }
 
-/// False for what cuDNN would accept, and might get wrong. `version` is such as 91900.
+/// Returns false for a problem that cuDNN accepts but might get wrong. A `version` is like 91900.
 inline bool is_trusted(Pass pass, const FusedProblem& p, int sm, std::size_t version) {
   if (version < 91002) return false;  // the first release after the faulty 9.10.0 and 9.10.1
   // A kernel may take a row's maximum before it scales. NaN would also be no key for the cache.
@@ -67,7 +67,7 @@ inline void check(const fe::error_t& result, std::string_view step) {
   if (result.is_bad()) fail("cuDNN", step, " failed: ", result.err_msg);
 }
 
-/// False for a refusal.
+/// Returns false if cuDNN does not support the step, and throws for any other failure.
 inline bool accepted(const fe::error_t& result, std::string_view step) {
   if (result.is_bad() && is_refusal(result)) return false;
   check(result, step);

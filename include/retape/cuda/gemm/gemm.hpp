@@ -21,7 +21,7 @@ class Blas {
     return *blas;
   }
 
-  /// False if cuBLASLt has no algorithm for it.
+  /// Returns false if cuBLASLt has no algorithm for the problem.
   bool run(const GemmProblem& problem, const void* a, const void* b, const void* bias, bool add,
            void* out) {
     if (rehearsing()) return true;
@@ -36,7 +36,7 @@ class Blas {
 
  private:
   static constexpr std::size_t most_plans = 8192;
-  /// What Hopper asks for, and room on any GPU to split a weight gradient's long sum.
+  /// Hopper asks for this much. On any GPU it is room to split a weight gradient's long sum.
   static constexpr std::size_t workspace_bytes = std::size_t{32} << 20U;
 
   Blas() {
@@ -69,8 +69,8 @@ struct Matrices {
     return {data, form};
   }
 
-  /// That of every matrix's start. It is at most what all of the allocator's blocks have, so that a
-  /// replay in other blocks gets the same algorithm.
+  /// The alignment that every matrix's start has. It is capped at that of the allocator's blocks,
+  /// so that a replay in other blocks gets the same algorithm.
   std::uint32_t alignment() const {
     const auto bits = reinterpret_cast<std::uintptr_t>(data) | form.batch_stride * sizeof(T) | 256U;
     return std::uint32_t{1} << static_cast<unsigned>(std::countr_zero(bits));

@@ -77,7 +77,7 @@ class GemmPlan {
 
   bool supported() const { return algorithm_.has_value(); }
 
-  /// out = a * b + bias, or out += that.
+  /// out = a * b + bias, or out += a * b + bias.
   void run(cublasLtHandle_t handle, const void* a, const void* b, const void* bias, bool add,
            void* out, void* workspace, std::size_t workspace_bytes, cudaStream_t stream) const {
     static constexpr std::array<float, 2> floats{0, 1};
@@ -127,7 +127,7 @@ class GemmPlan {
           "cublasLtMatmulDescSetAttribute");
   }
 
-  /// The heuristic's first choice. Timing candidates would make a replay depend on luck.
+  /// Takes the heuristic's first choice. Timing candidates would make a replay depend on luck.
   void choose_algorithm(cublasLtHandle_t handle, const GemmProblem& problem,
                         std::uint64_t workspace_bytes) {
     cublasLtMatmulPreference_t preference = nullptr;
