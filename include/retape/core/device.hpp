@@ -25,7 +25,7 @@ concept DeviceTag = std::is_empty_v<Device> && requires {
 namespace detail {
 
 /// A device's kernels, as static functions over plain pointers and sizes. An umbrella header
-/// supplies the specialisation.
+/// supplies the specialisation, and backend_contract.hpp lists its functions.
 template <DeviceTag Device>
 struct Backend {
   static_assert(!DeviceTag<Device>,

@@ -17,7 +17,7 @@ inline std::uint64_t digest_of(const ByteSpan& span) {
   std::atomic<std::uint64_t> total = 0;
   parallel_for(ceil_div(words, piece_words), piece_words, [=, &total](Index piece) {
     const Index first = piece * piece_words;
-    total += sum_lanes<std::uint64_t>(std::min(piece_words, words - first), [=](Index i) {
+    total += sum_block<std::uint64_t>(std::min(piece_words, words - first), [=](Index i) {
       std::uint64_t word = 0;
       std::memcpy(&word, bytes + (first + i) * word_bytes, sizeof word);
       return digest_term(word, first + i);

@@ -68,7 +68,7 @@ template <class C, class Term, class Combine>
   return result;
 }
 
-/// Sums a `count` of terms that is known to be at most `longest_plain_sum`.
+/// Sums integers, or a `count` of terms that is known to be at most `longest_plain_sum`.
 template <class C, class Term>
 [[gnu::always_inline]] inline C sum_block(Index count, const Term& term) {
   return fold_lanes(count, C{0}, term, [](C a, C b) { return a + b; });

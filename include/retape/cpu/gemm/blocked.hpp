@@ -81,20 +81,20 @@ class GemmSlice {
       if (width % vector_size<float> == 0) {
         tile.run(rows, width, next_a, next_b);
       } else {
-        run_through(buffers.edge, tile, rows, width);
+        run_through(buffers.edge, tile, rows, width, next_a, next_b);
       }
     }
   }
 
   /// Multiplies through a padded buffer, for a width that is no whole number of vectors.
   static void run_through(Panel<float>& buffer, const TileProduct<float>& tile, Index rows,
-                          Index width) {
+                          Index width, Lookahead& next_a, Lookahead& next_b) {
     buffer.resize(rows, width);
     TileProduct<float> padded = tile;
     padded.out = buffer[0];
     padded.out_row_stride = buffer.leading_dimension();
     padded.start = nullptr;
-    padded.run(rows, round_up(width, vector_size<float>));
+    padded.run(rows, round_up(width, vector_size<float>), next_a, next_b);
     for (Index row = 0; row < rows; ++row) {
       for (Index i = 0; i < width; ++i) {
         const float start = tile.start != nullptr ? tile.start[row * tile.start_row_stride + i] : 0;
