@@ -1,6 +1,6 @@
-// The instances of ops that retape::compiled holds: those of a transformer on the Cpu, in float and
-// bf16. A file that uses another op, type or device compiles it itself. compiled_ops.ipp compiles
-// the list.
+// The instances of ops that retape::compiled holds: those that train and evaluate a transformer on
+// the Cpu, in float and bf16. A file that uses another op, type or device compiles it itself.
+// compiled_ops.ipp compiles the list.
 #pragma once
 
 #include "retape/core/instances.hpp"
@@ -8,8 +8,10 @@
 #include "retape/ops/concat.hpp"
 #include "retape/ops/cross_entropy.hpp"
 #include "retape/ops/dropout.hpp"
+#include "retape/ops/gradcheck.hpp"
 #include "retape/ops/linear.hpp"
 #include "retape/ops/normalization.hpp"
+#include "retape/ops/ranking.hpp"
 #include "retape/ops/softmax.hpp"
 
 #define RETAPE_OPS_OF(MARK, T)                     \
@@ -33,7 +35,10 @@
   MARK(apply_to<float, Cpu, CastOp<float, bf16, Cpu>>) \
   MARK(apply_to<bf16, Cpu, CastOp<bf16, float, Cpu>>)  \
   MARK(apply_to<bool, Cpu, CastOp<bool, float, Cpu>>)  \
-  MARK(apply_to<bool, Cpu, CastOp<bool, Index, Cpu>>)
+  MARK(apply_to<bool, Cpu, CastOp<bool, Index, Cpu>>)  \
+  MARK(extreme<float, Cpu>)                            \
+  MARK(wide_mean<float, Cpu>)                          \
+  MARK(jacobians<Cpu>)
 
 // A .cu file has no ops on the Cpu, with the library or without it.
 #if defined(RETAPE_COMPILED) && !defined(__CUDACC__)

@@ -51,15 +51,16 @@ auto ranked(const X& x, Index count, Index dim, bool largest, std::string_view o
   return Ranked<ElementOf<X>, DeviceOf<X>>{gather(x, dim, indices), indices};
 }
 
-template <TensorLike X>
-auto extreme(const X& x, Index dim, bool keepdim, bool largest, std::string_view op) {
-  TensorOf<X> keys = x.detach();
-  if constexpr (FloatingTensor<X>) {
+template <Element T, DeviceTag Device>
+Ranked<T, Device> extreme(const Tensor<T, Device>& x, Index dim, bool keepdim, bool largest,
+                          std::string_view op) {
+  Tensor<T, Device> keys = x.detach();
+  if constexpr (Floating<T>) {
     // The minimum is found as the maximum of -x, so that it does not pass over a NaN.
     if (!std::exchange(largest, true)) keys = -keys;
   }
   const auto indices = rank(keys, 1, dim, largest, op);
-  Ranked<ElementOf<X>, DeviceOf<X>> best{gather(x, dim, indices), indices};
+  Ranked<T, Device> best{gather(x, dim, indices), indices};
   if (!keepdim) best = {best.values.squeeze(dim), best.indices.squeeze(dim)};
   return best;
 }
@@ -88,12 +89,12 @@ Tensor<Index, DeviceOf<X>> argsort(const X& x, Index dim = -1, bool descending =
 /// equals.
 template <TensorLike X>
 auto max(const X& x, Index dim, bool keepdim = false) {
-  return detail::extreme(x, dim, keepdim, true, "max");
+  return detail::extreme(x.eval(), dim, keepdim, true, "max");
 }
 
 template <TensorLike X>
 auto min(const X& x, Index dim, bool keepdim = false) {
-  return detail::extreme(x, dim, keepdim, false, "min");
+  return detail::extreme(x.eval(), dim, keepdim, false, "min");
 }
 
 /// The indices of `max` or `min`.
