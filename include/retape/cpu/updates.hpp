@@ -27,10 +27,12 @@ inline constexpr Index piece_size = 4096;
 
 template <class Tensors>
 std::vector<Piece> cut_into_pieces(const Tensors& tensors) {
-  std::vector<Piece> pieces;
-  for (std::size_t k = 0; k < tensors.size(); ++k) {
+  Index total = 0;
+  for (const auto& tensor : tensors) total += ceil_div(tensor.count, piece_size);
+  std::vector<Piece> pieces(total);
+  for (std::size_t k = 0, next = 0; k < tensors.size(); ++k) {
     for (Index first = 0; first < tensors[k].count; first += piece_size) {
-      pieces.push_back({k, first, std::min(piece_size, tensors[k].count - first)});
+      pieces[next++] = {k, first, std::min(piece_size, tensors[k].count - first)};
     }
   }
   return pieces;

@@ -4,23 +4,26 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "retape/nn/module.hpp"
 
 namespace retape::detail {
 
+RETAPE_INLINE bool is_linear_weight(const Members& members, std::size_t position) {
+  const ParameterState* state = members.parameters[position].second.get();
+  for (const LinearFields& linear : members.linears) {
+    if (linear.weight_position == position) return true;
+    if (linear.lora_a->get().get() == state || linear.lora_b->get().get() == state) return true;
+  }
+  return false;
+}
+
 RETAPE_INLINE ParameterList parameter_list(Members members) {
   ParameterList list;
   members.coverage.vouch();
   Access::buffers(list) = std::move(members.buffers);
   Access::other_fields(list) = std::move(members.other_fields);
-  std::unordered_set<Field::element_type*> linear_weights;
-  for (const LinearFields& linear : members.linears) {
-    linear_weights.insert({members.parameter_fields[linear.weight_position].get(),
-                           linear.lora_a->field().get(), linear.lora_b->field().get()});
-  }
   std::unordered_map<const ParameterState*, int> depths;  // a tied parameter has its greatest
   for (std::size_t k = 0; k < members.parameters.size(); ++k) {
     int& depth = depths[members.parameters[k].second.get()];
@@ -29,8 +32,8 @@ RETAPE_INLINE ParameterList parameter_list(Members members) {
   for (std::size_t k = 0; const auto& [name, state] : members.parameters) {
     const std::size_t known = list.size();
     AnyParameter parameter(state, name);
-    const Field& field = Access::field(parameter) = members.parameter_fields[k++];
-    Access::is_linear_weight(parameter) = linear_weights.contains(field.get());
+    Access::is_linear_weight(parameter) = is_linear_weight(members, k);
+    Access::field(parameter) = members.parameter_fields[k++];
     Access::depth(parameter) = depths[state.get()];
     list.push_back(parameter);
     // A later walk over a part of the model must not shorten the name.

@@ -2,7 +2,8 @@
 // update that are the same for every rule.
 #pragma once
 
-#include <functional>
+#include <array>
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,27 +15,40 @@
 
 namespace retape::detail {
 
+struct OptimizerSlot;
 struct ParameterUpdate;
 
-/// An update whose checks and allocations are done. Calling it changes the weights.
-using PendingUpdate = std::function<void()>;
+inline constexpr std::size_t functor_alignment = __STDCPP_DEFAULT_NEW_ALIGNMENT__;
 
-/// A rule's code for the parameters of one wide type on one device.
+/// A rule's code for the parameters of one wide type on one device. These are plain functions, so
+/// that each rule adds little to a program's compile time.
 struct RuleKernel {
   std::string_view element;
   std::string_view device;
-  /// The updates share one rule, and must outlive the result.
-  PendingUpdate (*prepare)(std::span<const ParameterUpdate> updates);
+
+  /// An element-wise rule first writes a functor for each parameter, and then runs them together.
+  std::size_t functor_bytes = 0;
+  void (*make_functor)(const ParameterUpdate& update, void* functor) = nullptr;
+  void (*update_elements)(std::span<const UpdateTask> tasks, const void* functors) = nullptr;
+
+  /// A rule that needs whole tensors updates one parameter at a time.
+  void (*update_tensor)(const ParameterUpdate& update) = nullptr;
 };
 
+/// A rule's kernels for float and double on the two devices. Those that were not compiled are
+/// empty.
+using RuleKernels = std::array<RuleKernel, 4>;
+
+/// The base of an ErasedRule, which adds the rule itself.
 struct AnyRule {
-  std::shared_ptr<const void> options;  ///< the rule itself
   std::string_view name;
   double lr;
   std::optional<double> weight_decay;  ///< empty if the rule has no such member
   bool needs_whole_tensors;
-  std::vector<optim::State> (*state)(const void* options, const Shape& shape);
-  const std::vector<RuleKernel>* kernels;
+  std::size_t state_count;
+  /// Fills in the `state_count` declarations of the slot's states.
+  void (*declare_states)(OptimizerSlot& slot, const Shape& shape);
+  const RuleKernels* kernels;
 };
 
 /// Consecutive elements of a parameter, in row-major order.
@@ -67,6 +81,7 @@ struct OptimizerSlot {
 struct ParameterUpdate {
   ParameterState* parameter;
   OptimizerSlot* slot;
+  const RuleKernel* kernel;
   double lr;
   double weight_decay;
   optim::Step step;
@@ -75,14 +90,11 @@ struct ParameterUpdate {
 /// Gives each state that does not exist yet its initial value.
 void allocate_state(OptimizerSlot& slot, const ParameterState& parameter);
 
-/// Makes the parameters writable, and returns the addresses that an element-wise kernel needs.
-std::vector<UpdateTask> element_tasks(std::span<const ParameterUpdate> updates);
+/// Makes the parameter writable, and returns the addresses that an element-wise kernel needs.
+UpdateTask element_task(const ParameterUpdate& update);
 
-/// Calls a rule's `update_tensor` on the weights, the gradient and the states, in that order, and
-/// leaves the results in their places.
-using TensorUpdate = void (*)(const ParameterUpdate& update, std::span<Array> tensors);
-
-PendingUpdate prepare_tensor_updates(std::span<const ParameterUpdate> updates, TensorUpdate call);
+/// Checks the results of a rule's `update_tensor`, and only then stores them.
+void commit_tensors(const ParameterUpdate& update, const Array& weights, std::span<Array> states);
 
 }  // namespace retape::detail
 

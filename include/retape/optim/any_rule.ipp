@@ -25,49 +25,39 @@ RETAPE_INLINE void allocate_state(OptimizerSlot& slot, const ParameterState& par
   }
 }
 
-RETAPE_INLINE std::vector<UpdateTask> element_tasks(std::span<const ParameterUpdate> updates) {
-  std::vector<UpdateTask> tasks(updates.size());
-  for (std::size_t k = 0; k < updates.size(); ++k) {
-    ParameterState& parameter = *updates[k].parameter;
-    const OptimizerSlot& slot = *updates[k].slot;
-    parameter.begin_update();
-    const ElementRange range = slot.range.value_or(ElementRange{0, parameter.shape.numel()});
-    const auto start_of = [&](const Array& array) {
-      return static_cast<char*>(array.address()) + range.start * array.type->element_bytes;
-    };
-    UpdateTask& task = tasks[k];
-    task.count = range.end - range.start;
-    task.weights = start_of(parameter.precise());
-    task.gradient = start_of(parameter.gradient.total());
-    if (parameter.is_16_bit()) {
-      task.rounded = start_of(parameter.value());
-      task.rounding =
-          parameter.type().element == element_name<bf16>() ? Rounding::to_bf16 : Rounding::to_fp16;
-    }
-    for (std::size_t j = 0; j < slot.states.size(); ++j) {
-      task.state[j] = slot.states[j].array.address();
-    }
+RETAPE_INLINE UpdateTask element_task(const ParameterUpdate& update) {
+  ParameterState& parameter = *update.parameter;
+  const OptimizerSlot& slot = *update.slot;
+  parameter.begin_update();
+  const ElementRange range = slot.range.value_or(ElementRange{0, parameter.shape.numel()});
+  const auto start_of = [&](const Array& array) {
+    return static_cast<char*>(array.address()) + range.start * array.type->element_bytes;
+  };
+  UpdateTask task;
+  task.count = range.end - range.start;
+  task.weights = start_of(parameter.precise());
+  task.gradient = start_of(parameter.gradient.total());
+  if (parameter.is_16_bit()) {
+    const bool is_bf16 = parameter.type().element == element_name<bf16>();
+    task.rounded = start_of(parameter.value());
+    task.rounding = is_bf16 ? Rounding::to_bf16 : Rounding::to_fp16;
   }
-  return tasks;
+  for (std::size_t k = 0; k < slot.states.size(); ++k) {
+    task.state[k] = slot.states[k].array.address();
+  }
+  return task;
 }
 
-/// The rule works on handles, so the parameter and its state change only after it has returned and
-/// its results have been checked.
-RETAPE_INLINE void update_whole_tensor(const ParameterUpdate& update, TensorUpdate call) {
+RETAPE_INLINE void commit_tensors(const ParameterUpdate& update, const Array& weights,
+                                  std::span<Array> states) {
   ParameterState& parameter = *update.parameter;
   OptimizerSlot& slot = *update.slot;
-  std::vector<Array> tensors{parameter.precise(), parameter.gradient.snapshot()};
-  for (const OptimizerSlot::State& state : slot.states) tensors.push_back(state.array);
-  call(update, tensors);
-
   const auto check = [&](const Array& result, const Shape& shape, std::string_view what) {
     if (result.defined() && result.shape() == shape) return;
     fail(slot.rule->name, "update_tensor left '", what, "' of ", parameter.description(),
          result.defined() ? join(" with shape ", result.shape()) : " undefined",
          "; it must have shape ", shape);
   };
-  const Array& weights = tensors[0];
-  const std::span<Array> states = std::span(tensors).subspan(2);
   check(weights, parameter.shape, "weight");
   for (std::size_t k = 0; k < states.size(); ++k) {
     const OptimizerSlot::State& state = slot.states[k];
@@ -84,16 +74,6 @@ RETAPE_INLINE void update_whole_tensor(const ParameterUpdate& update, TensorUpda
   }
   weights.copy_to(parameter.value());
   if (parameter.has_master()) weights.copy_to(parameter.precise());
-}
-
-RETAPE_INLINE PendingUpdate prepare_tensor_updates(std::span<const ParameterUpdate> updates,
-                                                   TensorUpdate call) {
-  // A GPU reports a bad index late. Element-wise kernels look for one themselves, but ops do not.
-  updates.front().parameter->kernels->settle_checks();
-  return [updates, call] {
-    const NoGrad no_grad;
-    for (const ParameterUpdate& update : updates) update_whole_tensor(update, call);
-  };
 }
 
 }  // namespace retape::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -62,18 +63,19 @@ class Optimizer {
   }
 
  protected:
-  Optimizer(ParameterList parameters, detail::AnyRule rule);
+  Optimizer(ParameterList parameters, const std::shared_ptr<const detail::AnyRule>& rule);
   Optimizer(Optimizer&&) = default;
   Optimizer& operator=(Optimizer&&) = default;
 
  private:
   friend detail::Resumption;
 
-  void assign_rule(const ParameterList& parameters, detail::AnyRule rule);
+  void assign_rule(const ParameterList& parameters,
+                   const std::shared_ptr<const detail::AnyRule>& rule);
   detail::Array copy_state(const AnyParameter& parameter, std::string_view name,
                            const detail::ArrayType& type) const;
   std::size_t position_of(const AnyParameter& parameter) const;
-  Index total_steps() const;
+  std::vector<detail::ParameterUpdate> plan_updates();
   void require_no_partial_step(std::string_view op) const;
   void refuse_parameters_that_would_not_train() const;
   void refuse_gradients_of_one_rank() const;
@@ -83,7 +85,7 @@ class Optimizer {
   std::vector<detail::OptimizerSlot> slots_;  // one for each parameter
   double initial_lr_;
   double lr_;
-  bool partial_step_ = false;  // a step threw after it had changed a parameter
+  bool partial_step_ = false;  // set while a step changes parameters, and left set if it throws
 };
 
 /// An optimizer that follows the rule R: `RuleOptimizer<Lion> optimizer(parameters, {.lr = 1e-4})`.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
+#include <cstddef>
 #include <memory>
 #include <string>
 
@@ -17,35 +17,27 @@ namespace detail {
 /// element on the instructions that it has in a whole update, and keeps a GPU's loads aligned.
 inline constexpr Index range_alignment = 16;
 
-/// The updates that one kernel runs together, in one launch on a GPU.
-struct UpdateBatch {
-  const AnyRule* rule;
-  const RuleKernel* kernel;
-  std::vector<ParameterUpdate> updates{};
-  PendingUpdate run{};
-};
-
 RETAPE_INLINE double checked_setting(double value, std::string_view rule, std::string_view what) {
   require(value >= 0 && std::isfinite(value), rule, what,
           " must be finite and not negative, but it is ", value);
   return value;
 }
 
-RETAPE_INLINE std::shared_ptr<const AnyRule> checked_rule(AnyRule rule) {
+/// Returns a slot with the rule's states for this parameter. The rule may refuse its options or the
+/// parameter's shape.
+RETAPE_INLINE OptimizerSlot new_slot(const std::shared_ptr<const AnyRule>& shared_rule,
+                                     const ParameterState& parameter) {
+  const AnyRule& rule = *shared_rule;
   checked_setting(rule.lr, rule.name, "lr");
   checked_setting(rule.weight_decay.value_or(0), rule.name, "weight_decay");
-  return std::make_shared<const AnyRule>(std::move(rule));
-}
-
-/// Asks the rule which states this parameter needs. The rule may refuse its options or the shape.
-RETAPE_INLINE std::vector<OptimizerSlot::State> checked_states(const AnyRule& rule,
-                                                               const ParameterState& parameter) {
-  std::vector<optim::State> declared = rule.state(rule.options.get(), parameter.shape);
-  std::vector<OptimizerSlot::State> states(declared.size());
-  for (std::size_t k = 0; k < declared.size(); ++k) {
-    const optim::State& state = states[k].declared = std::move(declared[k]);
+  OptimizerSlot slot;
+  slot.rule = shared_rule;
+  slot.states = std::vector<OptimizerSlot::State>(rule.state_count);
+  rule.declare_states(slot, parameter.shape);
+  for (std::size_t k = 0; k < rule.state_count; ++k) {
+    const optim::State& state = slot.states[k].declared;
     bool is_new = !state.name.empty();
-    for (std::size_t j = 0; j < k; ++j) is_new &= states[j].declared.name != state.name;
+    for (std::size_t j = 0; j < k; ++j) is_new &= slot.states[j].declared.name != state.name;
     require(is_new, rule.name, "each state needs a name of its own, but one is '", state.name, "'");
     if (!state.shape) continue;
     check_sizes(*state.shape, rule.name);
@@ -53,7 +45,23 @@ RETAPE_INLINE std::vector<OptimizerSlot::State> checked_states(const AnyRule& ru
             state.name, "' has shape ", *state.shape, " and its parameter ", parameter.shape,
             "; only a rule with update_tensor can have a state of another shape");
   }
-  return states;
+  return slot;
+}
+
+RETAPE_INLINE bool have_same_states(const OptimizerSlot& a, const OptimizerSlot& b) {
+  if (a.rule->name != b.rule->name || a.states.size() != b.states.size()) return false;
+  for (std::size_t k = 0; k < a.states.size(); ++k) {
+    const optim::State& first = a.states[k].declared;
+    const optim::State& second = b.states[k].declared;
+    if (first.name != second.name || first.enabled != second.enabled) return false;
+    if (first.shape != second.shape) return false;
+  }
+  return true;
+}
+
+/// A batch of element-wise updates is one parallel region on the CPU, and one launch on a GPU.
+inline bool same_batch(const ParameterUpdate& a, const ParameterUpdate& b) {
+  return a.kernel == b.kernel && a.slot->rule == b.slot->rule;
 }
 
 RETAPE_INLINE const RuleKernel& kernel_for(const AnyRule& rule, const ParameterState& parameter) {
@@ -71,17 +79,16 @@ RETAPE_INLINE const RuleKernel& kernel_for(const AnyRule& rule, const ParameterS
 
 namespace optim {
 
-RETAPE_INLINE Optimizer::Optimizer(ParameterList parameters, detail::AnyRule rule)
-    : name_(rule.name),
+RETAPE_INLINE Optimizer::Optimizer(ParameterList parameters,
+                                   const std::shared_ptr<const detail::AnyRule>& rule)
+    : name_(rule->name),
       parameters_(std::move(parameters)),
       slots_(parameters_.size()),
-      initial_lr_(rule.lr),
-      lr_(rule.lr) {
-  const auto shared_rule = detail::checked_rule(std::move(rule));
+      initial_lr_(rule->lr),
+      lr_(rule->lr) {
   require(!parameters_.empty(), name_, "the list of parameters is empty");
   for (std::size_t k = 0; k < slots_.size(); ++k) {
-    slots_[k].rule = shared_rule;
-    slots_[k].states = detail::checked_states(*shared_rule, detail::state_of(parameters_[k]));
+    slots_[k] = detail::new_slot(rule, detail::state_of(parameters_[k]));
   }
   for (const AnyParameter& parameter : parameters_) {
     detail::ParameterState& state = detail::state_of(parameter);
@@ -89,6 +96,33 @@ RETAPE_INLINE Optimizer::Optimizer(ParameterList parameters, detail::AnyRule rul
     state.optimized = true;
     if (state.trainable) state.keep_master();
   }
+}
+
+/// Allocates what the updates need, and returns them with the members of each batch side by side.
+RETAPE_INLINE std::vector<detail::ParameterUpdate> Optimizer::plan_updates() {
+  std::size_t count = 0;
+  for (const AnyParameter& parameter : parameters_) count += parameter.has_grad() ? 1 : 0;
+  std::vector<detail::ParameterUpdate> updates(count);
+  for (std::size_t k = 0, next = 0; k < slots_.size(); ++k) {
+    if (!parameters_[k].has_grad()) continue;
+    detail::ParameterState& parameter = detail::state_of(parameters_[k]);
+    detail::OptimizerSlot& slot = slots_[k];
+    const detail::RuleKernel& kernel = detail::kernel_for(*slot.rule, parameter);
+    detail::allocate_state(slot, parameter);
+    parameter.keep_master();
+    updates[next++] = {&parameter,
+                       &slot,
+                       &kernel,
+                       lr_ * slot.rule_lr_scale * slot.lr_scale,
+                       slot.weight_decay.value_or(slot.rule->weight_decay.value_or(0)),
+                       Step{slot.steps + 1}};
+  }
+  for (std::size_t first = 0, end = 0; first < count; first = end) {
+    for (std::size_t k = first; k < count; ++k) {
+      if (detail::same_batch(updates[first], updates[k])) std::swap(updates[end++], updates[k]);
+    }
+  }
+  return updates;
 }
 
 RETAPE_INLINE void Optimizer::step() {
@@ -99,38 +133,40 @@ RETAPE_INLINE void Optimizer::step() {
   // Temporaries count as the optimizer's memory, so that no budget can refuse half of a step.
   const detail::ScopedValue temporaries(detail::temporary_kind, detail::MemoryKind::optimizer);
 
-  std::vector<detail::UpdateBatch> batches;
-  for (std::size_t k = 0; k < slots_.size(); ++k) {
-    if (!parameters_[k].has_grad()) continue;
-    detail::ParameterState& parameter = detail::state_of(parameters_[k]);
-    detail::OptimizerSlot& slot = slots_[k];
-    const detail::RuleKernel* kernel = &detail::kernel_for(*slot.rule, parameter);
-    detail::UpdateBatch* batch = nullptr;
-    for (detail::UpdateBatch& known : batches) {
-      if (known.rule == slot.rule.get() && known.kernel == kernel) batch = &known;
-    }
-    if (batch == nullptr)
-      batch = &batches.emplace_back(detail::UpdateBatch{slot.rule.get(), kernel});
-    detail::allocate_state(slot, parameter);
-    parameter.keep_master();
-    batch->updates.push_back({&parameter, &slot, lr_ * slot.rule_lr_scale * slot.lr_scale,
-                              slot.weight_decay.value_or(slot.rule->weight_decay.value_or(0)),
-                              Step{slot.steps + 1}});
-  }
-  for (detail::UpdateBatch& batch : batches) batch.run = batch.kernel->prepare(batch.updates);
+  const std::vector<detail::ParameterUpdate> updates = plan_updates();
 
-  const Index steps_before = total_steps();
-  try {
-    // Rules that are written with ops can still throw, so they go first.
-    for (const bool whole_tensors : {true, false}) {
-      for (const detail::UpdateBatch& batch : batches) {
-        if (batch.rule->needs_whole_tensors == whole_tensors) batch.run();
-      }
-    }
-  } catch (...) {
-    partial_step_ = total_steps() != steps_before;
-    throw;
+  // The functors of the batch that starts at update k lie side by side, from `stride * k` on.
+  std::size_t stride = 0;
+  for (const detail::ParameterUpdate& update : updates) {
+    stride = std::max(stride, update.kernel->functor_bytes);
+    // A GPU reports a bad index late. Element-wise kernels look for one themselves, but ops do not.
+    if (update.slot->rule->needs_whole_tensors) update.parameter->kernels->settle_checks();
   }
+  stride = (stride / detail::functor_alignment + 1) * detail::functor_alignment;
+  std::vector<std::byte> functors(stride * updates.size());
+  std::vector<detail::UpdateTask> tasks(updates.size());
+  for (std::size_t first = 0, k = 0; k < updates.size(); ++k) {
+    if (!detail::same_batch(updates[first], updates[k])) first = k;
+    const detail::RuleKernel& kernel = *updates[k].kernel;
+    if (kernel.make_functor == nullptr) continue;
+    kernel.make_functor(updates[k], &functors[stride * first + (k - first) * kernel.functor_bytes]);
+    tasks[k] = detail::element_task(updates[k]);
+  }
+
+  // Rules that are written with ops can still throw, so they go first.
+  for (const detail::ParameterUpdate& update : updates) {
+    if (update.kernel->update_tensor == nullptr) continue;
+    update.kernel->update_tensor(update);
+    partial_step_ = true;
+  }
+  for (std::size_t first = 0, end = 0; first < updates.size(); first = end) {
+    while (end < updates.size() && detail::same_batch(updates[first], updates[end])) ++end;
+    if (updates[first].kernel->update_elements == nullptr) continue;
+    partial_step_ = true;
+    for (std::size_t k = first; k < end; ++k) ++updates[k].slot->steps;
+    updates[first].kernel->update_elements({&tasks[first], end - first}, &functors[stride * first]);
+  }
+  partial_step_ = false;
 }
 
 RETAPE_INLINE void Optimizer::zero_grad() {
@@ -155,36 +191,31 @@ RETAPE_INLINE void Optimizer::set_weight_decay(const ParameterList& parameters,
   }
 }
 
-RETAPE_INLINE void Optimizer::assign_rule(const ParameterList& parameters, detail::AnyRule rule) {
-  const auto next = detail::checked_rule(std::move(rule));
-  require(initial_lr_ > 0 || next->lr == 0, "set_rule", "the rate of ", next->name,
+RETAPE_INLINE void Optimizer::assign_rule(const ParameterList& parameters,
+                                          const std::shared_ptr<const detail::AnyRule>& rule) {
+  require(initial_lr_ > 0 || rule->lr == 0, "set_rule", "the rate of ", rule->name,
           " is kept in proportion to the optimizer's, so make the optimizer with an lr above 0");
-  std::vector<detail::OptimizerSlot> slots = slots_;  // a refusal must change nothing
-  for (const AnyParameter& parameter : parameters) {
-    const detail::ParameterState& state = detail::state_of(parameter);
-    detail::OptimizerSlot& slot = slots[position_of(parameter)];
-    require(!slot.range || !next->needs_whole_tensors, "set_rule", next->name,
+  std::vector<detail::OptimizerSlot> fresh(parameters.size());
+  for (std::size_t k = 0; k < parameters.size(); ++k) {
+    const detail::ParameterState& state = detail::state_of(parameters[k]);
+    const detail::OptimizerSlot& slot = slots_[position_of(parameters[k])];
+    fresh[k] = detail::new_slot(rule, state);
+    require(!slot.range || !rule->needs_whole_tensors, "set_rule", rule->name,
             " needs whole tensors, but ", state.description(), " is restricted to a range");
-    require(slot.weight_decay.value_or(0) == 0 || next->weight_decay.has_value(), "set_rule",
-            next->name, " has no member named weight_decay, but one was set for ",
+    require(slot.weight_decay.value_or(0) == 0 || rule->weight_decay.has_value(), "set_rule",
+            rule->name, " has no member named weight_decay, but one was set for ",
             state.description());
-    std::vector<detail::OptimizerSlot::State> states = detail::checked_states(*next, state);
-    if (slot.steps == 0) {
-      slot.states = std::move(states);
-    } else {
-      const auto is_same = [&](const auto& a, const auto& b) {
-        return a.declared.name == b.declared.name && a.declared.enabled == b.declared.enabled &&
-               slot.shape_of(a, state.shape) == slot.shape_of(b, state.shape);
-      };
-      require(next->name == slot.rule->name && std::ranges::equal(states, slot.states, is_same),
-              "set_rule", state.description(), " already has the state of ", slot.rule->name,
-              ", which this ", next->name,
-              " cannot take over; set the rule before the first step, or make a new optimizer");
-    }
-    slot.rule = next;
-    slot.rule_lr_scale = initial_lr_ > 0 ? next->lr / initial_lr_ : 1;
+    require(slot.steps == 0 || detail::have_same_states(slot, fresh[k]), "set_rule",
+            state.description(), " already has the state of ", slot.rule->name, ", which this ",
+            rule->name,
+            " cannot take over; set the rule before the first step, or make a new optimizer");
   }
-  slots_ = std::move(slots);
+  for (std::size_t k = 0; k < parameters.size(); ++k) {
+    detail::OptimizerSlot& slot = slots_[position_of(parameters[k])];
+    if (slot.steps == 0) slot.states = std::move(fresh[k].states);
+    slot.rule = rule;
+    slot.rule_lr_scale = initial_lr_ > 0 ? rule->lr / initial_lr_ : 1;
+  }
 }
 
 RETAPE_INLINE bool Optimizer::needs_whole_tensor(const AnyParameter& parameter) const {
@@ -226,12 +257,6 @@ RETAPE_INLINE std::size_t Optimizer::position_of(const AnyParameter& parameter) 
     detail::fail(name_, detail::state_of(parameter).description(), " is not one of its parameters");
   }
   return static_cast<std::size_t>(found - parameters_.begin());
-}
-
-RETAPE_INLINE Index Optimizer::total_steps() const {
-  std::uint64_t total = 0;  // it may wrap, since only changes matter
-  for (const detail::OptimizerSlot& slot : slots_) total += static_cast<std::uint64_t>(slot.steps);
-  return static_cast<Index>(total);
 }
 
 RETAPE_INLINE void Optimizer::require_no_partial_step(std::string_view op) const {

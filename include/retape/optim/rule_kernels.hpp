@@ -7,11 +7,12 @@
 // one that its update accepts; 16-bit parameters use the float kernel on their masters.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
+#include <new>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "retape/cpu/updates.hpp"
 #include "retape/optim/any_rule.hpp"
@@ -21,15 +22,27 @@ namespace retape {
 namespace detail {
 
 template <optim::Rule R>
-std::vector<RuleKernel>& kernels_of() {
-  static auto* const kernels = new std::vector<RuleKernel>;  // it outlives static optimizers
-  return *kernels;
+inline constinit RuleKernels kernels_of{};
+
+template <optim::Rule R>
+struct ErasedRule : AnyRule {
+  R options;
+
+  static const R& of(const OptimizerSlot& slot) {
+    return static_cast<const ErasedRule&>(*slot.rule).options;
+  }
+};
+
+template <optim::Rule R>
+void declare_states(OptimizerSlot& slot, const Shape& shape) {
+  auto states = declared_state(ErasedRule<R>::of(slot), shape);
+  for (std::size_t k = 0; k < states.size(); ++k) slot.states[k].declared = std::move(states[k]);
 }
 
 /// Returns the rule with the rate and the decay that this parameter has in this step.
 template <optim::Rule R>
 R configured_rule(const ParameterUpdate& update) {
-  R rule = *static_cast<const R*>(update.slot->rule->options.get());
+  R rule = ErasedRule<R>::of(*update.slot);
   rule.lr = static_cast<decltype(R::lr)>(update.lr);
   if constexpr (HasWeightDecay<R>) {
     rule.weight_decay = static_cast<decltype(R::weight_decay)>(update.weight_decay);
@@ -50,42 +63,40 @@ struct ElementUpdate {
   }
 };
 
-template <optim::Rule R, class C, DeviceTag Device>
-PendingUpdate prepare_elements(std::span<const ParameterUpdate> updates) {
+template <optim::Rule R, class C>
+void make_functor(const ParameterUpdate& update, void* functor) {
   using Functor = ElementUpdate<R, C>;
-  static_assert(std::is_trivially_copyable_v<Functor>,
-                "retape: the result of `prepare` must be trivially copyable");
+  static_assert(std::is_trivially_copyable_v<Functor> && alignof(Functor) <= functor_alignment,
+                "retape: an element-wise rule and the result of its `prepare` must be plain data");
+  const R rule = configured_rule<R>(update);
+  new (functor) Functor{rule, prepared_step<C>(rule, update.step)};
+}
+
+template <optim::Rule R, class C, DeviceTag Device>
+void update_elements(std::span<const UpdateTask> tasks, const void* functors) {
   // The CPU's loop needs none of Eigen, so a .cu file can update parameters on the host.
   using Updates = std::conditional_t<std::same_as<Device, Cpu>, cpu::Updates, Backend<Device>>;
-  std::vector<Functor> functors;
-  for (const ParameterUpdate& update : updates) {
-    const R rule = configured_rule<R>(update);
-    functors.push_back({rule, prepared_step<C>(rule, update.step)});
-  }
-  return [updates, functors = std::move(functors), tasks = element_tasks(updates)] {
-    for (const ParameterUpdate& update : updates) ++update.slot->steps;
-    Updates::template update<C>(R::name, std::span(tasks), functors.data());
-  };
+  Updates::template update<C>(R::name, tasks, static_cast<const ElementUpdate<R, C>*>(functors));
 }
 
-template <optim::Rule R, class C, DeviceTag Device, std::size_t... k>
-void call_update_tensor(const ParameterUpdate& update, std::span<Array> arrays,
-                        std::index_sequence<k...> /*states*/) {
-  std::array<Tensor<C, Device>, sizeof...(k) + 2> tensors;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    tensors[i] = constant<C, Device>(std::move(arrays[i]));
-  }
-  const R rule = configured_rule<R>(update);
-  const auto step = prepared_step<C>(rule, update.step);
-  rule.update_tensor(tensors[0], std::as_const(tensors[1]), tensors[k + 2]..., step);
-  for (std::size_t i = 0; i < tensors.size(); ++i) arrays[i] = Access::variable(tensors[i]).array;
-}
-
+/// The rule works on handles, so nothing changes until it has returned.
 template <optim::Rule R, class C, DeviceTag Device>
-PendingUpdate prepare_tensors(std::span<const ParameterUpdate> updates) {
-  return prepare_tensor_updates(updates, [](const ParameterUpdate& one, std::span<Array> arrays) {
-    call_update_tensor<R, C, Device>(one, arrays, std::make_index_sequence<state_count<R>>());
-  });
+void update_tensor(const ParameterUpdate& update) {
+  Array weights = update.parameter->precise();
+  std::array<Array, state_count<R>> states;
+  [&]<std::size_t... k>(std::index_sequence<k...>) {
+    const NoGrad no_grad;
+    const R rule = configured_rule<R>(update);
+    const auto step = prepared_step<C>(rule, update.step);
+    const auto gradient = constant<C, Device>(update.parameter->gradient.snapshot());
+    auto weight = constant<C, Device>(std::move(weights));
+    [[maybe_unused]] std::array<Tensor<C, Device>, sizeof...(k)> state{
+        constant<C, Device>(update.slot->states[k].array)...};
+    rule.update_tensor(weight, gradient, state[k]..., step);
+    weights = Access::variable(weight).array;
+    states = {Access::variable(state[k]).array...};
+  }(std::make_index_sequence<state_count<R>>());
+  commit_tensors(update, weights, states);
 }
 
 template <optim::Rule R, class C, DeviceTag Device>
@@ -94,13 +105,17 @@ void add_kernel() {
   if constexpr (Accepts<R, C, X>) {
     static_assert(!UpdatesCopy<R, C, X>,
                   "retape: a rule must take the weight and each state as `T&`, to change them");
-    RuleKernel kernel{element_name<C>(), Device::name, nullptr};
+    RuleKernel& kernel =
+        kernels_of<R>[(std::same_as<Device, Cpu> ? 0 : 2) + (std::same_as<C, float> ? 0 : 1)];
+    kernel.element = element_name<C>();
+    kernel.device = Device::name;
     if constexpr (ElementRule<R>) {
-      kernel.prepare = &prepare_elements<R, C, Device>;
+      kernel.functor_bytes = sizeof(ElementUpdate<R, C>);
+      kernel.make_functor = &make_functor<R, C>;
+      kernel.update_elements = &update_elements<R, C, Device>;
     } else {
-      kernel.prepare = &prepare_tensors<R, C, Device>;
+      kernel.update_tensor = &update_tensor<R, C, Device>;
     }
-    kernels_of<R>().push_back(kernel);
   }
 }
 
@@ -141,23 +156,16 @@ void compile_rule_if_possible() {
 }
 
 template <optim::Rule R>
-AnyRule erase_rule(const R& rule) {
+std::shared_ptr<const AnyRule> erase_rule(const R& rule) {
   check_rule<R>();
   compile_rule_if_possible<R, Cpu>();
   compile_rule_if_possible<R, Cuda>();
   std::optional<double> weight_decay;
   if constexpr (HasWeightDecay<R>) weight_decay = rule.weight_decay;
-  const auto state = [](const void* options, const Shape& shape) {
-    const auto states = declared_state(*static_cast<const R*>(options), shape);
-    return std::vector<optim::State>(states.begin(), states.end());
-  };
-  return {std::make_shared<const R>(rule),
-          R::name,
-          rule.lr,
-          weight_decay,
-          !ElementRule<R>,
-          state,
-          &kernels_of<R>()};
+  const AnyRule erased{R::name,         rule.lr,        weight_decay,
+                       !ElementRule<R>, state_count<R>, &declare_states<R>,
+                       &kernels_of<R>};
+  return std::make_shared<ErasedRule<R>>(ErasedRule<R>{erased, rule});
 }
 
 }  // namespace detail
