@@ -40,7 +40,7 @@ endif()
 
 retape_add_compiled_library()
 retape_add_bodies(autograd retape autograd/*.ipp)
-retape_add_bodies(tensor retape core/*.ipp tensor/*.ipp ops/*.ipp)
+retape_add_bodies(tensor retape core/*.ipp cpu/memory.ipp tensor/*.ipp ops/*.ipp)
 retape_add_bodies(nn retape nn/*.ipp models/*.ipp EXCEPT "/pretrained.ipp$")
 retape_add_bodies(optim retape optim/*.ipp)
 retape_add_bodies(dist retape dist/*.ipp)

@@ -113,7 +113,7 @@ add_library(cudnn_doubles OBJECT cudnn_double.cpp cudnn_convolution_double.cpp)
 target_link_libraries(cudnn_doubles PRIVATE emulated)
 
 # The engine is compiled here once more, so that ASan sees it together with the reducer and streams.
-set(engine autograd tensor nn dist)
+set(engine autograd tensor nn optim dist)
 list(TRANSFORM engine REPLACE ".+" "#include \"${CMAKE_BINARY_DIR}/retape_compiled/\\0.cpp\"\n")
 list(JOIN engine "" engine)
 file(CONFIGURE OUTPUT all_suites.cpp CONTENT "${engine}${all_suites}")
