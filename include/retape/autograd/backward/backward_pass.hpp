@@ -25,8 +25,9 @@ class BackwardPass {
 
   const Graph& graph() const { return plan_.graph; }
 
-  /// Calls `after_step` after every step, which is all that a bucket step does. If a step throws,
-  /// the gradients are marked as partial, or put back if the plan was tentative.
+  /// Runs the steps, and calls `after_step` after each. A bucket step does nothing here, so
+  /// `after_step` must launch the bucket. If a step throws, the gradients are marked as partial, or
+  /// put back if the plan was tentative.
   void run(const std::function<void(const Step&)>& after_step = {}) {
     const bool into_leaves = !plan_.graph.targets() && !rehearsing();
     const bool tentative = plan_.tentative();
@@ -110,7 +111,7 @@ class BackwardPass {
     std::vector<Operand> inputs = entry.inputs;
     for (Operand& input : inputs) {
       if (input.value) input.array.storage = plan_.bytes[input.value->slot];
-      // Kernels take a null input for an absent one, and would go on with wrong numbers.
+      // A kernel would mistake a null pointer for an omitted input, and compute wrong numbers.
       require(input.array.defined() || input.array.type == nullptr, entry.operation->name(),
               "the schedule recomputes it after one of its inputs was freed");
     }

@@ -1,5 +1,5 @@
-// The steps of one backward pass, and the saved values that it has while it runs them. Making a
-// plan changes no gradient.
+// The steps of one backward pass, and the pass's references to the bytes that those steps read.
+// Making a plan changes no gradient.
 #pragma once
 
 #include <memory>
@@ -30,8 +30,8 @@ struct BackwardPlan {
   /// Whether a budget could still refuse the pass half-way.
   bool tentative() const { return supervisor && supervisor->tentative; }
 
-  /// Takes a reference to each value that the remaining steps start from, and to no other. It must
-  /// be called whenever the steps have changed.
+  /// Takes a reference to each value that the remaining steps start from, and to no other. These
+  /// are not holds in the sense of value.hpp. It must be called whenever the steps have changed.
   void hold_needed_values() {
     lifetimes_start_ = position;
     lifetimes_ = Lifetimes(graph, std::span(steps).subspan(position));
@@ -49,6 +49,8 @@ struct BackwardPlan {
     if (!lifetimes_.stays_on_tape(value)) bytes[value.slot] = std::move(storage);
   }
 
+  /// Ends the pass's references to the values that the current step was the last to use. That frees
+  /// a recomputed value. A kept one lasts while the tape or a tensor refers to it.
   void free_after_step() {
     for (const std::size_t slot : lifetimes_.freed_after(position - lifetimes_start_)) {
       bytes[slot].reset();
@@ -57,8 +59,8 @@ struct BackwardPlan {
 
   Graph graph;
   std::vector<Step> steps;
-  std::size_t position = 0;
-  std::vector<std::shared_ptr<Storage>> bytes;  ///< the pass's values, by `Value::slot`
+  std::size_t position = 0;                     ///< the index of the current step
+  std::vector<std::shared_ptr<Storage>> bytes;  ///< kept or recomputed, by `Value::slot`
   Seed seed;
   bool retain_graph = false;
   std::unique_ptr<BackwardSupervisor> supervisor;  ///< null without a budget

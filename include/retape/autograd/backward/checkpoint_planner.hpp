@@ -1,10 +1,13 @@
 // The backward half of `checkpoint`: lists the steps of a pass, with recomputations where they are
 // needed.
 //
-// Each entry's backward comes in reverse order of recording. Before the first one that reads a
-// value which a segment dropped, all that the pass needs of that segment's dropped values is
-// recomputed, in forward's order. So an entry is recomputed at most once for each segment around
-// it, only if something needs its result, and before its own backward.
+// Each entry's backward comes in reverse order of recording. Just before the first one that reads a
+// value which a segment dropped, the segment is "restored": every value that it dropped and that
+// the pass needs is recomputed, in forward's order. So an entry is recomputed at most once for each
+// segment around it, only if something needs its result, and before its own backward.
+//
+// The values that a budget dropped count as one more segment here. The budget then replaces the
+// steps with those of its own planner, which is in planner/.
 #pragma once
 
 #include <algorithm>
@@ -49,9 +52,9 @@ class CheckpointPlanner {
     }
   };
 
-  /// Returns `producers` and the entries behind their absent inputs, in execution order. A value
-  /// that an enclosing segment dropped is added to that segment's list instead, which is planned
-  /// after this one and runs before it.
+  /// Returns `producers` and, transitively, the producers of their inputs that are not kept, in
+  /// execution order. The producer of a value that an enclosing segment dropped is added to that
+  /// segment's list instead, which is planned after this one and runs before it.
   std::vector<Entry*> with_prerequisites(const std::vector<Entry*>& producers,
                                          const Segment& segment) {
     std::vector<Entry*> needed;

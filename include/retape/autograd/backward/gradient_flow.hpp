@@ -211,8 +211,8 @@ class GradientFlow {
     }
   }
 
-  /// If the pass reached a trainable parameter that no list contains, this tells all its leaves, so
-  /// that an update of any of them notices the omission.
+  /// If the pass reached a trainable parameter that is `Leaf::unlisted`, this notes it in every
+  /// leaf of the pass, so that an update of any of them notices the omission.
   void flag_unlisted_parameters() const {
     for (const std::shared_ptr<Entry>& entry : graph_->entries()) {
       for (const Operand& input : entry->inputs) {

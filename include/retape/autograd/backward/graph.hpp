@@ -48,6 +48,7 @@ class Graph {
   }
 
   bool runs_backward(const Entry& entry) const { return runs_backward_[entry.slot]; }
+  /// The part of `Entry::saved` that this pass reads, given the gradients that it wants.
   Reads reads(const Entry& entry) const { return reads_[entry.slot]; }
 
   /// Maps each wanted leaf that has hooks to the entry whose backward gives it its last term. The

@@ -61,8 +61,8 @@ class Lifetimes {
 
  private:
   std::vector<const Value*> taken_from_tape_;
-  std::vector<std::size_t> frees_;  // from the last step to the first
-  std::vector<std::size_t> frees_end_;
+  std::vector<std::size_t> frees_;      // from the last step to the first
+  std::vector<std::size_t> frees_end_;  // by step: where its slots end in frees_
   std::vector<bool> stays_;
 };
 

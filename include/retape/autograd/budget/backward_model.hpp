@@ -112,7 +112,8 @@ class BackwardModel {
     return proposal;
   }
 
-  /// It must be called before the proposal drops anything.
+  /// Makes the PlanCache's record of this pass, with the start that the pass would have had if the
+  /// budget had dropped nothing in forward. It must be called before the proposal drops anything.
   CachedPlan cache_entry(std::uint64_t hash, RecomputePlan answer, std::size_t limit) const {
     Start ideal = start(limit);
     for (Id id = 0; id < residency_.size(); ++id) {
@@ -152,7 +153,8 @@ class BackwardModel {
   }
 
   /// If a side branch has saved a value, as `sqrt(loss)` does, dropping that value would keep all
-  /// of the graph for its recomputation. So the small ones are never dropped.
+  /// of the graph for its recomputation. So such values are made fixed, from the last one back,
+  /// as far as they fit into 1/64 of the limit.
   void keep_small_shared_values(const Graph& graph, std::size_t limit) {
     std::vector<int> own_holds(graph.value_count());
     for (const std::shared_ptr<Entry>& entry : graph.entries()) {

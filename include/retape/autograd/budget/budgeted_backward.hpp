@@ -43,6 +43,8 @@ class BudgetedBackward {
   BudgetedBackward& operator=(const BudgetedBackward&) = delete;
   ~BudgetedBackward() { state_->backward = outer_; }
 
+  /// True if some step's memory is a guess: a step could be neither rehearsed nor looked up, or
+  /// DetectAnomaly is on, whose checks a rehearsal leaves out.
   bool tentative() const { return tentative_; }
 
   void before_step(BackwardPlan& plan) {

@@ -82,7 +82,7 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
   }
 
   std::unique_ptr<BackwardSupervisor> supervise(BackwardPlan& plan) const {
-    if (plan.graph.leaves().empty()) return nullptr;  // an idle rank
+    if (plan.graph.leaves().empty()) return nullptr;  // a rank that has nothing to differentiate
     const TracedOp event("budget", "schedule");
     state_->tape.begin_backward();
     if (!plan.retain_graph) state_->tape.detach_branches_of(plan.graph);
@@ -94,8 +94,8 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
         .finish = [pass] { pass->finish(); }});
   }
 
-  /// The device that has most of the graph's bytes, and that the pass is planned for. On any other,
-  /// the budget holds by eviction and refusal alone.
+  /// The device that has most of the graph's bytes, and that the pass is planned for. On any other
+  /// device, the budget only drops values during forward, and refuses what does not fit.
   static CachingAllocator& main_device(const Graph& graph) {
     std::vector<std::pair<CachingAllocator*, std::size_t>> totals{
         {&graph.leaves().front()->gradient.type().allocator(), 0}};

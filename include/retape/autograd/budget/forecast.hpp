@@ -14,8 +14,8 @@ namespace retape::detail::budget {
 /// The steps of a backward pass, and the values that the tape drops before the first of them.
 struct Proposal {
   std::vector<Step> steps;
-  std::vector<bool> dropped;  ///< by `Value::slot`; empty for none
-  std::vector<Value*> foreign_drops;
+  std::vector<bool> dropped;          ///< by `Value::slot`; empty for none
+  std::vector<Value*> foreign_drops;  ///< values to drop that are not in the pass's graph
 };
 
 struct Forecast {

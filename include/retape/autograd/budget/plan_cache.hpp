@@ -20,7 +20,8 @@
 
 namespace retape::detail::budget {
 
-/// Leaves out the bytes that no plan can drop, since those vary with what else the program holds.
+/// Identifies a tape in the cache. The hash leaves out the bytes that no plan can drop, since those
+/// vary with what else the program has in memory.
 inline std::uint64_t hash_of(const PlanningProblem& problem) {
   std::uint64_t hash = 0;
   for (const CostGraph::Value& value : problem.graph.values) {
@@ -70,9 +71,9 @@ class CachedPlan {
     keep_.clear();
   }
 
-  /// Returns a bit for each output to keep of the op with this prefix, or nothing if the prefix is
-  /// unknown. The search for them waits until the tape begins again, so shapes that never repeat
-  /// cost no search.
+  /// For the op with this prefix, returns a mask of the outputs to keep, or nothing if the prefix
+  /// is unknown. The search for them waits until another forward pass begins with the same op, so
+  /// shapes that never repeat cost no search.
   std::optional<std::uint64_t> outputs_to_keep(std::uint64_t prefix, std::size_t limit) {
     if (limit != ideal_.limit) return std::nullopt;
     if (keep_.empty() && prefix == first_prefix_) choose_values_to_keep();

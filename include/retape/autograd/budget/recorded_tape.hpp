@@ -38,8 +38,8 @@ class RecordedTape {
     records_.push_back(std::move(record));
   }
 
-  /// Returns false once the first entry since the last backward pass has died, as after an
-  /// evaluation.
+  /// A forward pass begins with the first entry after a backward pass. It ends with the next
+  /// backward pass, or when that entry is destroyed, as it is after an evaluation.
   bool forward_under_way() const { return !first_entry_.expired(); }
 
   void begin_backward() {
@@ -99,9 +99,9 @@ class RecordedTape {
     return true;
   }
 
-  /// A side branch, such as a metric, would keep all of a finished graph for a recomputation that
-  /// never comes. So the branch releases the inputs that its backward does not read, unless one of
-  /// its values has been dropped.
+  /// A side branch, such as a metric, depends on `graph` but is not part of it. Its claims would
+  /// keep all of the finished graph for a recomputation that never comes. So each of its entries
+  /// releases the inputs that its backward does not read, unless it `may_be_recomputed()`.
   void detach_branches_of(const Graph& graph) const {
     std::vector<Entry*> branches;
     std::unordered_set<const Entry*> in_branch;

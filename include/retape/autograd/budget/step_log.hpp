@@ -1,4 +1,5 @@
-// Collects the figures of a MemoryReport while one forward and backward pass run.
+// Collects the figures of a MemoryReport while one forward and backward pass run. The "step"
+// in the name is that training step, not a `Step`.
 #pragma once
 
 #include <algorithm>

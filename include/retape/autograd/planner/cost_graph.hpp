@@ -80,7 +80,7 @@ struct CostGraph {
 };
 
 enum class Residency : std::uint8_t {
-  absent,
+  absent,    ///< not in memory, so it must be recomputed before it is read
   resident,  ///< in memory, and free to be dropped
   fixed,     ///< in memory whatever the plan does
 };

@@ -14,11 +14,13 @@
 
 namespace retape::detail::budget {
 
+/// The weights in the Evictor's score. It has nothing to do with a checkpoint's KeepPolicy.
 struct Policy {
-  /// The weight of the absent regions that a drop would join, beside the recomputation that it
-  /// adds.
+  /// A drop costs the recomputation that it adds, plus this factor times the cost of the absent
+  /// region that it would form with its absent neighbours.
   double neighbours;
-  /// The score is divided by the distance to the power of half this number.
+  /// The score is divided by 1, by the root of the distance, or by the distance, for 0, 1 or 2. The
+  /// distance is counted in ops, from the current one to the value's next use in backward.
   int distance;
 };
 
@@ -46,6 +48,7 @@ class Evictor {
     ++changes_;
   }
 
+  /// `arrive` makes a value resident, and `leave` makes it absent.
   void arrive(Id value) {
     State& state = states_[value];
     regions_.remove(value, share_of(value));
@@ -73,9 +76,9 @@ class Evictor {
     });
   }
 
-  /// Returns the `eligible` resident value with the least score, or `none`. All values are scored
-  /// afresh only after a number of changes in proportion to theirs, which keeps the planning of a
-  /// long tape linear.
+  /// Returns the `eligible` resident value with the least score, or `none`. The ranking is reused
+  /// until it runs out, or until the number of changes exceeds a fixed fraction of the number of
+  /// resident values. That keeps the planning of a long tape linear.
   template <class Eligible>
   Id victim(const Eligible& eligible) {
     const bool stale = changes_ > residents_.size() / changes_per_ranking;

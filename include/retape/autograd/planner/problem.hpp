@@ -14,8 +14,8 @@ namespace retape::detail::budget {
 /// drop, such as gradients.
 struct Demand {
   Id op;
-  Id first_read;
-  Id reads;
+  Id first_read;  ///< an index into `PlanningProblem::reads`
+  Id reads;       ///< the number of values that it reads
   std::size_t bytes_before;
   std::size_t bytes_at_peak;
 };

@@ -1,4 +1,5 @@
-// All that recording and the backward pass call in a memory budget, which itself is in budget/.
+// The interfaces through which recording and the backward pass call a memory budget. The code
+// behind them is in budget/.
 //
 // These interfaces hold std::functions where virtual functions would be usual. GCC optimises every
 // override that it sees, in case it can call it directly, so each header-only program would compile
@@ -20,7 +21,8 @@ struct BackwardPlan;
 struct BackwardSupervisor {
   /// True if the plan guesses at the memory of some step, so that the pass could still be refused.
   bool tentative = false;
-  /// It may replace the plan's steps from the current one on, now or while that step allocates.
+  /// The budget may replace the plan's steps from the current one on, in this call or while that
+  /// step allocates.
   std::function<void(BackwardPlan& plan)> before_step;
   std::function<void(const BackwardPlan& plan)> after_step;
   std::function<void()> finish;
@@ -33,7 +35,8 @@ struct Budget : AllocationGuard {
   std::function<std::unique_ptr<BackwardSupervisor>(BackwardPlan& plan)> fit;
 };
 
-/// The calling thread's budget, or null. A budget is the only kind of guard.
+/// The calling thread's budget, or null. The cast is safe because every AllocationGuard is a
+/// Budget.
 inline Budget* current_budget() { return static_cast<Budget*>(allocation_guard); }
 
 /// While in scope, no budget is asked about allocations. It is for copies of weights on their way
@@ -43,8 +46,9 @@ class [[nodiscard]] OutsideBudget {
 };
 
 /// Keeps an entry recomputable under a budget, given an input that its backward does not read. The
-/// entry claims the input if that can be recomputed, and holds it otherwise. An input from a
-/// finished graph gets neither, or a running sum of losses would keep something of every step.
+/// entry holds the input if that cannot be recomputed or its advice is `keep`, and claims it
+/// otherwise. It does neither for an input from a finished graph, since a running sum of losses
+/// would then keep something of every training step.
 inline void hold_or_claim(Entry& entry, Operand& input, const std::shared_ptr<Storage>& bytes) {
   Value& value = *input.value;
   if (value.producer->finished || value.producer->follows_finished) {

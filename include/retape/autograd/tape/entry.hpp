@@ -24,20 +24,21 @@ struct Entry : Node {
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
 
-  // A chain of owners would unwind recursively, so the outermost destructor works through a list.
+  // Destroying an entry destroys its inputs' entries, which would overflow the stack on a long
+  // tape. So nested destructors put their inputs on a list, which the outermost one works through.
   ~Entry();
 
   std::unique_ptr<const Operation> operation;
   std::vector<Operand> inputs;
   std::vector<Value> outputs;
   std::uint64_t sequence = next_sequence.fetch_add(1, std::memory_order_relaxed);
-  Reads saved;
+  Reads saved;  ///< the inputs and outputs that its backward reads
   Origin origin;
-  /// The outermost segment that recorded the entry, for comparison only. It is null outside
-  /// segments, for a collective, and once the entry is released.
+  /// The outermost segment that recorded the entry. The pointer may dangle, so it is only compared.
+  /// It is null outside segments, for a collective, and once the entry is released.
   const Segment* outermost_segment = nullptr;
   bool finished = false;          ///< its backward has run without `retain_graph`
-  bool follows_finished = false;  ///< it depends on a finished entry, so it is not recomputable
+  bool follows_finished = false;  ///< it depends on a finished entry, so a budget leaves it out
   std::size_t slot = 0;           ///< its index in the current backward pass's Graph
   std::size_t model_index = 0;    ///< its index in a budget's TapeModel
   std::size_t scratch_bytes = 0;  ///< what forward allocated besides the outputs
@@ -45,7 +46,8 @@ struct Entry : Node {
   int input_count() const { return static_cast<int>(inputs.size()); }
   int output_count() const { return static_cast<int>(outputs.size()); }
 
-  /// Whether each input is held, or can be recomputed.
+  /// Whether its forward can run again: it is no collective, it is not released, and it holds or
+  /// claims each input that has a Value.
   bool recomputable() const { return recomputable_; }
 
   /// Must be called after every change of the holds and claims on its inputs.
@@ -55,12 +57,13 @@ struct Entry : Node {
   bool may_be_recomputed() const;
 
   /// Called after the entry's backward. It releases the entry, unless a branch that this pass did
-  /// not go through may have to recompute it. SimulatedTape::finish must do the same.
+  /// not go through may have to recompute it. The destructor then releases it instead.
+  /// SimulatedTape::finish must do the same.
   void finish();
 
  private:
-  // Ends all its holds and claims. The edges stay, so that a later pass can tell that it would go
-  // through here.
+  // Ends all its holds and claims, and gives up the bytes of its leaves and constants. The edges
+  // stay, so that a later pass can tell that it would go through a finished entry.
   void release();
 
   bool released_ = false;

@@ -34,6 +34,7 @@ RETAPE_INLINE void Entry::update_recomputable() {
 RETAPE_INLINE bool Entry::may_be_recomputed() const {
   for (int k = 0; k < output_count(); ++k) {
     const Value& output = outputs[k];
+    // A finished entry will not read its own output again, so that hold does not count.
     const int own_holds = finished && saved.has_output(k) ? 1 : 0;
     if (output.claims > 0 || (output.dropped_by && output.holds > own_holds)) return true;
   }

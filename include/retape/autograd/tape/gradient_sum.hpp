@@ -1,5 +1,5 @@
-// The sum of the terms that backward gives to one tensor. A leaf has one for its `grad()`, and a
-// backward pass has one for each output of an op.
+// A GradientSum adds up the terms that backward gives to one tensor, and the result is its total. A
+// leaf has one for its `grad()`, and a backward pass has one for each output of an op.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ class GradientSum {
   /// Whether a parameter's total still has to be reduced over the ranks. Optimizers take only a
   /// whole one.
   enum class Share : std::uint8_t {
-    whole,
+    whole,    ///< nothing is left to reduce
     pending,  ///< this rank's weighted terms, which a DataParallel is going to reduce
     stray,    ///< this rank's terms, which nothing is going to reduce
   };
@@ -25,7 +25,7 @@ class GradientSum {
   /// Why a total must be cleared before training goes on. A later flaw overrides an earlier one.
   enum class Flaw : std::uint8_t {
     none,
-    ignored,  ///< no list has its parameter, and a manual update passed it over
+    ignored,  ///< its parameter is `Leaf::unlisted`, and a manual update skipped it
     spent,    ///< its parameter has been assigned a new value since
     partial,  ///< a backward pass threw before it had added all its terms
   };

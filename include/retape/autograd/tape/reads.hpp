@@ -21,7 +21,7 @@ struct Wanted {
 };
 
 /// The values that an op's backward reads: `Reads{}.input(0, wanted[1]).output()`.
-/// The tape saves these, and nothing else.
+/// The tape saves these, and backward gets the bytes of nothing else.
 struct Reads {
   std::uint64_t inputs = 0;
   std::uint64_t outputs = 0;

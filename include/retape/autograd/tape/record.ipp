@@ -68,6 +68,7 @@ RETAPE_INLINE void save_values(const std::shared_ptr<Entry>& entry,
     } else if (current_budget() != nullptr && !entry->operation->is_collective()) {
       hold_or_claim(*entry, input, input.array.storage);
     }
+    // From here on, the entry reaches these bytes only through the Value, so they can be dropped.
     input.array.storage.reset();
   }
   entry->update_recomputable();

@@ -23,7 +23,8 @@ struct OpInfo {
   std::size_t bytes;  ///< memory needed to keep it
 };
 
-/// Says which values of a checkpointed segment to keep. It is asked during forward only.
+/// Returns true for a value that a checkpointed segment must keep instead of dropping it. It is
+/// asked during forward only.
 using KeepPolicy = std::function<bool(const OpInfo&)>;
 
 namespace detail {
@@ -41,7 +42,7 @@ struct Segment {
   std::shared_ptr<const Segment> enclosing;
   const Segment* jump = this;  ///< a shortcut to a segment further out
   int depth;
-  bool of_budget = false;  ///< not a checkpoint, but the mark of what a budget dropped
+  bool of_budget = false;  ///< true for the stand-in that a budget puts into `dropped_by`
 };
 
 /// A segment that is being recorded. Without `close()`, as after an exception, it drops nothing.
@@ -58,18 +59,21 @@ class OpenSegment {
   /// Whether this thread is still recording the segment that the entry lies in.
   static bool is_open_around(const Entry& entry);
 
+  /// Makes a newly recorded entry part of this segment.
   void add(const std::shared_ptr<Entry>& entry, std::span<const Array> outputs);
 
   /// Whether an entry of this segment holds the input `value` instead of claiming it. It does if
   /// the value comes from outside the segment, or if the policy keeps it.
   bool holds_input(const Value& value) const;
 
-  /// Drops the saved values, and releases the inputs of entries that will never be recomputed.
+  /// Calls `drop` for the values of this segment and of those inside it. The outermost segment also
+  /// calls `release_unneeded_inputs` for each entry.
   void close();
 
  private:
-  /// A value that an inner segment may drop. Only those that still have bytes pass on to the
-  /// segment around it, so that closing deeply nested segments does not take quadratic time.
+  /// Output `k` of an entry, which an inner segment may drop. When that segment ends, only the
+  /// outputs that still have bytes pass on to the segment around it, so that closing deeply nested
+  /// segments does not take quadratic time.
   struct Output {
     std::weak_ptr<Entry> entry;
     int k;
@@ -78,11 +82,13 @@ class OpenSegment {
 
   bool policy_keeps(const Value& value) const;
 
+  /// Drops the value if `kept` is the last reference to its bytes, the policy does not keep it, and
+  /// its producer is not released.
   void drop(Value& value) const;
 
   /// If nothing will make the segment recompute the entry, this releases the inputs that its
-  /// backward does not read. It must be called for the entry's readers first. Under a budget, the
-  /// entry stays recomputable.
+  /// backward does not read. It must be called for later entries first, since their claims make
+  /// this one look needed. Under a budget, the entry stays recomputable.
   static void release_unneeded_inputs(Entry& entry);
 
   static inline thread_local OpenSegment* innermost_ = nullptr;

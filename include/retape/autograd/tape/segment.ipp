@@ -86,7 +86,7 @@ RETAPE_INLINE bool OpenSegment::policy_keeps(const Value& value) const {
 }
 
 RETAPE_INLINE void OpenSegment::drop(Value& value) const {
-  // A backward inside the segment may have released the inputs of its producer.
+  // A backward pass inside the segment may have released the producer, which cannot run again then.
   if (value.producer->outermost_segment == nullptr) return;
   const bool held_by_tape_alone = value.kept.use_count() == 1;
   if (held_by_tape_alone && !policy_keeps(value)) value.drop(segment_);

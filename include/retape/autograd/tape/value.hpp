@@ -1,7 +1,7 @@
-// A saved value: one output of a recorded op, and the rules for keeping its bytes. This comment is
-// the one statement of those rules. Checkpoints and budgets both follow them.
+// A Value is one output of a recorded op, whether it is saved or not. This comment states the rules
+// for keeping its bytes. Checkpoints and budgets both follow them.
 //
-// Five verbs name every change of ownership:
+// Five verbs say what happens to the bytes:
 //
 //   hold       An entry needs the value's bytes, because its backward reads them or because its own
 //              recomputation starts from them. The first hold puts the bytes into `kept`.
@@ -20,7 +20,10 @@
 //   dropped   > 0     null    set          it recomputes them
 //
 // `hold` leads from unsaved to kept, `drop` from kept to dropped, and the last `release` from
-// either to unsaved. The program's tensors own their bytes beside all this, in any state.
+// either to unsaved. The program's tensors have references of their own to the bytes, and so has a
+// backward pass to the values that it is going to read. The last reference to end frees them.
+//
+// A whole entry is "released" once `Entry::release` has ended all its holds and claims.
 //
 // Invariants:
 //
@@ -32,7 +35,7 @@
 //      again.
 //   3. A value is dropped or claimed only if its producer is `recomputable()`: the producer is no
 //      collective, is not released, and holds or claims each input that has a Value. Its other
-//      inputs are leaves and constants, whose bytes it owns until it is released.
+//      inputs are leaves, their views and constants, whose bytes it owns until it is released.
 //   4. An entry releases nothing while it `may_be_recomputed()`, that is, while another entry
 //      claims one of its outputs or holds a dropped one.
 //
@@ -61,7 +64,7 @@ struct Value {
   Shape shape;
   const ArrayType* type = nullptr;
 
-  std::shared_ptr<Storage> kept;
+  std::shared_ptr<Storage> kept;  ///< the tape's one reference to the bytes, for all holds
   std::shared_ptr<const Segment> dropped_by;  ///< a checkpoint's segment, or the budget's
   int holds = 0;
   int claims = 0;

@@ -30,8 +30,8 @@ struct Leaf : Node {
   std::uint64_t version = 0;                ///< counts updates in place
   std::shared_ptr<const std::string> name;  ///< a parameter's path in its model
   bool replicated = false;                  ///< a DataParallel keeps it equal on all ranks
-  bool unlisted = false;                    ///< a parameter that no `visit` has shown yet
-  std::weak_ptr<Leaf> unlisted_peer;        ///< such a parameter, met in one pass with this leaf
+  bool unlisted = false;                    ///< a parameter that no module's `visit` has listed
+  std::weak_ptr<Leaf> unlisted_peer;        ///< an unlisted leaf that shared a pass with this one
 
   std::string description() const;
 
@@ -51,7 +51,8 @@ struct Edge {
 };
 
 struct Variable {
-  // Every tensor copies and destroys three shared pointers. Inlined, that is much of a program.
+  // Copying or destroying a Variable touches three shared pointers. These functions are not
+  // inlined, since their code at every use of a tensor would make up much of a program's size.
   Variable() = default;
   explicit Variable(Array&& constant);
   Variable(Array elements, Edge gradient_edge, std::shared_ptr<Value> source);
@@ -63,7 +64,8 @@ struct Variable {
 
   Array array;
   Edge edge;
-  std::shared_ptr<Value> value;  ///< shares ownership of its entry; null for constants and leaves
+  /// Shares ownership of the value's producer. It is null for constants, leaves and their views.
+  std::shared_ptr<Value> value;
 
   bool tracked() const { return edge.node != nullptr; }
   const Shape& shape() const { return array.shape(); }
