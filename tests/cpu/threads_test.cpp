@@ -6,6 +6,8 @@
 #include <atomic>
 #include <vector>
 
+#include "retape/cpu/task_shares.hpp"
+
 namespace cpu_tests {
 namespace {
 

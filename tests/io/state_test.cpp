@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "retape/io/safetensors/writer.hpp"
 #include "retape/io/save_history.hpp"
 #include "retape/retape.hpp"
 #include "support/files.hpp"

@@ -21,7 +21,9 @@ class BackwardPass {
                const BackwardOptions& options)
       : BackwardPass(plan_from(seed, targets, options)) {}
 
-  explicit BackwardPass(BackwardPlan plan) : plan_(std::move(plan)) { plan_.hold_needed_values(); }
+  explicit BackwardPass(BackwardPlan plan) : plan_(std::move(plan)) {
+    plan_.reference_needed_values();
+  }
 
   const Graph& graph() const { return plan_.graph; }
 

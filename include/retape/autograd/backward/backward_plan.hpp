@@ -30,9 +30,9 @@ struct BackwardPlan {
   /// Whether a budget could still refuse the pass half-way.
   bool tentative() const { return supervisor && supervisor->tentative; }
 
-  /// Takes a reference to each value that the remaining steps start from, and to no other. These
-  /// are not holds in the sense of value.hpp. It must be called whenever the steps have changed.
-  void hold_needed_values() {
+  /// Takes a reference to each value that the remaining steps start from, and to no other. It must
+  /// be called whenever the steps have changed.
+  void reference_needed_values() {
     lifetimes_start_ = position;
     lifetimes_ = Lifetimes(graph, std::span(steps).subspan(position));
     std::vector<std::shared_ptr<Storage>> needed(bytes.size());

@@ -188,7 +188,7 @@ class BackwardModel {
     for (const std::shared_ptr<Entry>& entry : plan.graph.entries()) {
       for (const Value& value : entry->outputs) {
         if (residency_[model_.id_of(value)] == Residency::resident) tape.drop(value);
-        if (stays_for_recompute(value)) tape.hold_for_pass(value);
+        if (stays_for_recompute(value)) tape.add_pass_reference(value);
       }
     }
     for (const Step& step : plan.steps) {

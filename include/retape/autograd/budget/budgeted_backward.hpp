@@ -203,7 +203,7 @@ class BudgetedBackward {
       }
     }
     for (Value* value : proposal.foreign_drops) state_->tape.drop(*value);
-    plan.hold_needed_values();
+    plan.reference_needed_values();
   }
 
   /// Plans the remaining steps anew. A `rise` is what the current step has turned out to allocate,

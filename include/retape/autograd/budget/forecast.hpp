@@ -32,7 +32,7 @@ inline Forecast forecast(const BackwardPlan& plan, const Proposal& proposal,
   std::vector<const Value*> taken_from_tape(plan.graph.value_count());
   std::vector<std::size_t> recomputed(plan.graph.value_count());
   for (const Value* value : lifetimes.taken_from_tape())
-    tape.hold_for_pass(*(taken_from_tape[value->slot] = value));
+    tape.add_pass_reference(*(taken_from_tape[value->slot] = value));
   for (const Value* value : proposal.foreign_drops) level -= value->bytes();
   for (const std::shared_ptr<Entry>& entry : plan.graph.entries()) {
     for (const Value& value : entry->outputs) {

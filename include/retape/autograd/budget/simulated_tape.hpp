@@ -24,7 +24,7 @@ class SimulatedTape {
   }
 
   /// The backward pass takes a reference of its own to a kept value, and later ends it.
-  void hold_for_pass(const Value& value) { ++references(value.kept); }
+  void add_pass_reference(const Value& value) { ++references(value.kept); }
   std::size_t release_for_pass(const Value& value) { return unreference(value.kept); }
 
   std::size_t drop(const Value& value) {
