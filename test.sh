@@ -16,7 +16,7 @@ if [[ $preset == cuda* ]]; then
 else
   ./setup.sh
 fi
-cmake --preset "$preset" --log-level=WARNING --no-warn-unused-cli -DRETAPE_UNITY_TRAINERS=ON
+cmake --preset "$preset" --log-level=WARNING
 cmake --build --preset "$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 ctest --preset "$preset" "$@"
 grep '^Skipped: ' "build/$preset/Testing/Temporary/LastTest.log" || true

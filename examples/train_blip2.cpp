@@ -2,21 +2,20 @@
 // the flags.
 #include <iostream>
 
-#include <retape/retape.hpp>
+#include <retape/cpu.hpp>
 
 #include "blip2/data.hpp"
-#include "common/loop.hpp"
-#include <retape/cli/program.hpp>
+#include "common/fit.hpp"
+#include "common/program.hpp"
 
 namespace {
 
 namespace rt = retape;
 
-void train(const trainer::Blip2Options& own, trainer::Options options,
-           const rt::dist::World& world) {
+void train(const trainer::Blip2Options& own, trainer::Options& options) {
   auto config = trainer::model_config(options, rt::io::read_blip2_config, rt::models::blip2_preset);
   const trainer::Blip2Texts texts(config, own, options);
-  if (!config.image_token_index && world.rank() == 0) {
+  if (!config.image_token_index && options.is_first_rank()) {
     std::cerr << "warning: the language model has no spare token for <image>, without which "
                  "transformers cannot run the export\n";
   }
@@ -32,22 +31,18 @@ void train(const trainer::Blip2Options& own, trainer::Options options,
       .prompt = texts.prompt,
       .generation = {.max_new_tokens = texts.max_length, .vocab_size = texts.vocab_size}};
   if (own.train_decoder) options.usual_lora_targets.emplace_back("*.[qv]_proj");
-  const auto task = trainer::on_gpu(options)
-                        ? trainer::make_blip2_on_gpu(options, settings)
-                        : trainer::make_task<trainer::Blip2Task, rt::Cpu>(options, settings);
-  trainer::fit(*task, data, options, world);
+  trainer::fit<trainer::Blip2Task>(settings, data, options);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  trainer::Options defaults;
-  defaults.usual_rates = {.random = 1e-4, .pretrained = 1e-5, .adapters = 1e-4};
-  defaults.head = "language_projection.*";
-  defaults.usual_lora_targets = {"*.qkv", "*.query", "*.value"};
-  trainer::Program program("train_blip2", "Trains BLIP-2 to caption images.", defaults);
+  trainer::Options options;
+  options.usual_rates = {.random = 1e-4, .pretrained = 1e-5, .adapters = 1e-4};
+  options.head = "language_projection.*";
+  options.usual_lora_targets = {"*.qkv", "*.query", "*.value"};
+  trainer::Program program("train_blip2", "Trains BLIP-2 to caption images.", options);
   trainer::Blip2Options own;
   trainer::add_blip2_flags(program.flags(), own);
-  return program.run(argc, argv,
-                     [&](const auto& options, const auto& world) { train(own, options, world); });
+  return program.run(argc, argv, [&] { train(own, options); });
 }

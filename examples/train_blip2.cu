@@ -1,13 +1,10 @@
 // train_blip2's model on the GPU.
-#include <retape/cuda.hpp>
-
 #include "blip2/task.hpp"
+#include "common/gpu_task.hpp"
 
 namespace trainer {
-namespace {
 
-[[maybe_unused]] const auto blip2_registered = make_blip2_on_gpu =
-    &make_task<Blip2Task, rt::Cuda, Blip2Settings>;
+template std::unique_ptr<Task<CaptionBatch>> make_task_on_gpu<Blip2Task, CaptionBatch>(
+    const Options&, const Blip2Settings&);
 
-}  // namespace
 }  // namespace trainer

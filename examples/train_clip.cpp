@@ -1,16 +1,15 @@
 // Trains CLIP to match images with their captions. docs/train-clip.md describes the flags.
-#include <retape/retape.hpp>
+#include <retape/cpu.hpp>
 
 #include "clip/data.hpp"
-#include "common/loop.hpp"
-#include <retape/cli/program.hpp>
+#include "common/fit.hpp"
+#include "common/program.hpp"
 
 namespace {
 
 namespace rt = retape;
 
-void train(const trainer::ClipOptions& own, trainer::Options options,
-           const rt::dist::World& world) {
+void train(const trainer::ClipOptions& own, trainer::Options& options) {
   auto config = trainer::model_config(options, rt::io::read_clip_config, rt::models::clip_preset);
   const trainer::ClipTexts texts(config, own, options);
   const trainer::ClipData data(config.vision_config, texts, own, options);
@@ -19,7 +18,7 @@ void train(const trainer::ClipOptions& own, trainer::Options options,
 
   const trainer::ClipSettings settings{
       .config = config,
-      .world = world,
+      .world = *options.world,
       .image_size = side,
       .chunk_size = own.chunk_size.value_or(options.batch_size),
       .local_loss = own.local_loss,
@@ -27,29 +26,25 @@ void train(const trainer::ClipOptions& own, trainer::Options options,
       .class_prompts = texts.class_prompts};
   // Every pair of a step is a negative for every other, so its batches are chunks under one loss.
   options.batch_size *= std::exchange(options.accum_steps, 1);
-  rt::require(options.train_data.empty() || options.batch_size > 1 || world.size() > 1,
+  rt::require(options.train_data.empty() || options.batch_size > 1 || options.world->size() > 1,
               "--batch-size", "a step needs two pairs, so that there is a wrong caption");
   rt::require(options.lora_rank == 0 || own.unlocked_groups == 0, "--lock-image-unlocked-groups",
               "with --lora-rank only adapters train; choose their layers with --lora-target");
   if (own.lock_image) options.usual_lora_targets = {"text_model.*.q_proj", "text_model.*.v_proj"};
 
-  const auto task = trainer::on_gpu(options)
-                        ? trainer::make_clip_on_gpu(options, settings)
-                        : trainer::make_task<trainer::ClipTask, rt::Cpu>(options, settings);
-  trainer::fit(*task, data, options, world);
+  trainer::fit<trainer::ClipTask>(settings, data, options);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  trainer::Options defaults;
-  defaults.usual_rates = {.random = 5e-4, .pretrained = 1e-5, .adapters = 2e-4};
-  defaults.head = "logit_scale";
-  defaults.usual_lora_targets = {"*.q_proj", "*.v_proj"};
+  trainer::Options options;
+  options.usual_rates = {.random = 5e-4, .pretrained = 1e-5, .adapters = 2e-4};
+  options.head = "logit_scale";
+  options.usual_lora_targets = {"*.q_proj", "*.v_proj"};
   trainer::Program program("train_clip", "Trains CLIP to match images with their captions.",
-                           defaults);
+                           options);
   trainer::ClipOptions own;
   trainer::add_clip_flags(program.flags(), own);
-  return program.run(argc, argv,
-                     [&](const auto& options, const auto& world) { train(own, options, world); });
+  return program.run(argc, argv, [&] { train(own, options); });
 }

@@ -1,13 +1,10 @@
 // train_clip's model on the GPU.
-#include <retape/cuda.hpp>
-
 #include "clip/task.hpp"
+#include "common/gpu_task.hpp"
 
 namespace trainer {
-namespace {
 
-[[maybe_unused]] const auto clip_registered = make_clip_on_gpu =
-    &make_task<ClipTask, rt::Cuda, ClipSettings>;
+template std::unique_ptr<Task<PairBatch>> make_task_on_gpu<ClipTask, PairBatch>(
+    const Options&, const ClipSettings&);
 
-}  // namespace
 }  // namespace trainer

@@ -1,13 +1,12 @@
 // Trains a Vision Transformer to classify images. docs/trainers.md describes the flags.
 #include <string>
 
-#include <retape/data/number.hpp>
+#include <retape/cpu.hpp>
 #include <retape/io/pretrained.hpp>
-#include <retape/retape.hpp>
 
-#include "common/loop.hpp"
+#include "common/fit.hpp"
 #include "common/model_folder.hpp"
-#include <retape/cli/program.hpp>
+#include "common/program.hpp"
 #include "vit/classification.hpp"
 #include "vit/flags.hpp"
 #include "vit/images.hpp"
@@ -18,18 +17,21 @@ namespace rt = retape;
 
 /// Pretraining's crops keep so little of an image that a short run from pretrained weights cannot
 /// learn from them. A resumed run keeps the crops that it began with.
-void choose_crop_scale(trainer::VitOptions& own, trainer::Options& options,
-                       const rt::dist::World& world) {
+void choose_crop_scale(trainer::VitOptions& own, trainer::Options& options) {
   const std::string flag = "--crop-scale";
-  options.flag_defaults[flag] = "0.08";
+  options.default_settings[flag] = "0.08";
   if (options.has_flag(flag)) return;
-  const std::string usual(trainer::model_has_weights(options) ? "0.8" : trainer::not_given);
-  options.recipe[flag] = trainer::resumed_flag(flag, options, world).value_or(usual);
-  own.augmentation.crop_scale[0] = rt::data::parse_number(options.recipe[flag]).value_or(0.08);
+  std::string& scale = options.settings[flag];
+  if (const auto resumed = rt::train::resumed_settings(options, *options.world)) {
+    if (resumed->contains(flag)) scale = resumed->at(flag);
+  } else if (trainer::model_has_weights(options)) {
+    scale = "0.8";
+  }
+  own.augmentation.crop_scale[0] = trainer::number_in(scale).value_or(0.08);
 }
 
-void train(trainer::VitOptions own, trainer::Options options, const rt::dist::World& world) {
-  choose_crop_scale(own, options, world);
+void train(trainer::VitOptions& own, trainer::Options& options) {
+  choose_crop_scale(own, options);
   auto config = trainer::model_config(options, rt::io::read_vit_config, rt::models::vit_preset);
   const trainer::Images images(config, own, options);
   const rt::Size2d size = images.image_size();
@@ -47,24 +49,18 @@ void train(trainer::VitOptions own, trainer::Options options, const rt::dist::Wo
               options.model, "patches of ", config.patch_size, " pixels do not tile images of ",
               size, "; choose another --image-size or --patch-size");
 
-  const auto task =
-      trainer::on_gpu(options)
-          ? trainer::make_vit_on_gpu(options, config, size)
-          : trainer::make_task<trainer::VitClassification, rt::Cpu>(options, config, size);
-  trainer::fit(*task, images, options, world);
+  trainer::fit<trainer::VitClassification>(trainer::VitSettings{config, size}, images, options);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  trainer::Options defaults;
-  defaults.usual_rates = {
+  trainer::Options options;
+  options.usual_rates = {
       .random = 1e-3, .pretrained = 2e-4, .adapters = 3e-3, .schedule = "linear"};
-  trainer::Program program("train_vit", "Trains a Vision Transformer to classify images.",
-                           defaults);
+  trainer::Program program("train_vit", "Trains a Vision Transformer to classify images.", options);
   trainer::VitOptions own;
   trainer::add_vit_flags(program.flags(), own);
   program.add_class_flags();
-  return program.run(argc, argv,
-                     [&](const auto& options, const auto& world) { train(own, options, world); });
+  return program.run(argc, argv, [&] { train(own, options); });
 }

@@ -1,13 +1,10 @@
 // train_vit's model on the GPU.
-#include <retape/cuda.hpp>
-
+#include "common/gpu_task.hpp"
 #include "vit/classification.hpp"
 
 namespace trainer {
-namespace {
 
-[[maybe_unused]] const auto vit_registered = make_vit_on_gpu =
-    &make_task<VitClassification, rt::Cuda, rt::models::VitConfig, rt::Size2d>;
+template std::unique_ptr<Task<ImageBatch>> make_task_on_gpu<VitClassification, ImageBatch>(
+    const Options&, const VitSettings&);
 
-}  // namespace
 }  // namespace trainer

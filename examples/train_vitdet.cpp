@@ -1,25 +1,24 @@
 // Trains ViTDet to find objects. docs/train-vitdet.md describes the flags.
 #include <filesystem>
 
-#include <retape/retape.hpp>
+#include <retape/cpu.hpp>
 
-#include "common/loop.hpp"
-#include <retape/cli/program.hpp>
+#include "common/fit.hpp"
+#include "common/program.hpp"
 #include "vitdet/data.hpp"
 
 namespace {
 
 namespace rt = retape;
 
-void train(const trainer::VitDetOptions& own, const trainer::Options& options,
-           const rt::dist::World& world) {
+void train(const trainer::VitDetOptions& own, const trainer::Options& options) {
   auto config =
       trainer::model_config(options, rt::io::read_vitdet_config, rt::models::vitdet_preset);
   const bool has_detector =
       std::filesystem::exists(std::filesystem::path(options.model) / "detector.safetensors");
   trainer::ModelClasses known{config.id2label, has_detector};
   while (has_detector && std::ssize(known.names) < config.num_labels) {
-    known.names.push_back(rt::detail::join("LABEL_", known.names.size()));
+    known.names.push_back(trainer::join("LABEL_", known.names.size()));
   }
   const trainer::BoxData data(config, known, own, options);
 
@@ -31,27 +30,22 @@ void train(const trainer::VitDetOptions& own, const trainer::Options& options,
   config.id2label = data.classes();
   config.num_labels = std::ssize(config.id2label);
 
-  const auto task =
-      trainer::on_gpu(options)
-          ? trainer::make_vitdet_on_gpu(options, config, may_be_new)
-          : trainer::make_task<trainer::VitDetTask, rt::Cpu>(options, config, may_be_new);
-  trainer::fit(*task, data, options, world);
+  trainer::fit<trainer::VitDetTask>(trainer::VitDetSettings{config, may_be_new}, data, options);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  trainer::Options defaults;
-  defaults.batch_size = 4;
-  defaults.usual_rates = {
+  trainer::Options options;
+  options.batch_size = 4;
+  options.usual_rates = {
       .random = 1e-3, .pretrained = 1e-4, .adapters = 1e-3, .longest_warmup = 250};
-  defaults.layer_decay = 0.7;
-  defaults.head = "detector.*";
-  defaults.usual_lora_targets = {"*.qkv"};
-  trainer::Program program("train_vitdet", "Trains ViTDet to find objects.", defaults);
+  options.layer_decay = 0.7;
+  options.head = "detector.*";
+  options.usual_lora_targets = {"*.qkv"};
+  trainer::Program program("train_vitdet", "Trains ViTDet to find objects.", options);
   trainer::VitDetOptions own;
   trainer::add_vitdet_flags(program.flags(), own);
   program.add_class_flags();
-  return program.run(argc, argv,
-                     [&](const auto& options, const auto& world) { train(own, options, world); });
+  return program.run(argc, argv, [&] { train(own, options); });
 }

@@ -1,13 +1,10 @@
 // train_vitdet's model on the GPU.
-#include <retape/cuda.hpp>
-
+#include "common/gpu_task.hpp"
 #include "vitdet/task.hpp"
 
 namespace trainer {
-namespace {
 
-[[maybe_unused]] const auto vitdet_registered = make_vitdet_on_gpu =
-    &make_task<VitDetTask, rt::Cuda, rt::models::VitDetConfig, std::vector<std::string>>;
+template std::unique_ptr<Task<BoxBatch>> make_task_on_gpu<VitDetTask, BoxBatch>(
+    const Options&, const VitDetSettings&);
 
-}  // namespace
 }  // namespace trainer

@@ -2,7 +2,7 @@ set(RETAPE_TEST_AREAS "" CACHE STRING "Build only these folders of tests/; empty
 
 find_package(doctest REQUIRED)
 if(NOT RETAPE_TEST_AREAS)  # the engine's areas need no component
-  retape_require_components(data mpi)
+  retape_require_components(cli data mpi)
 endif()
 
 add_library(retape_test_flags INTERFACE)
@@ -15,7 +15,8 @@ target_compile_definitions(retape_test_flags INTERFACE
 target_compile_options(retape_test_flags INTERFACE
   $<$<CONFIG:Release>:-O$<IF:$<BOOL:$<TARGET_PROPERTY:BARELY_OPTIMISED>>,g,2>>)
 target_link_libraries(retape_test_flags INTERFACE retape::retape retape_build_flags doctest::doctest
-  $<TARGET_NAME_IF_EXISTS:retape::data> $<TARGET_NAME_IF_EXISTS:retape::mpi>)
+  $<TARGET_NAME_IF_EXISTS:retape::cli> $<TARGET_NAME_IF_EXISTS:retape::data>
+  $<TARGET_NAME_IF_EXISTS:retape::mpi>)
 
 add_library(retape_test_main OBJECT main.cpp)
 target_link_libraries(retape_test_main PRIVATE doctest::doctest retape_build_flags)
@@ -69,8 +70,13 @@ if(TARGET models_tests)
   target_link_libraries(models_tests PRIVATE kill_at_write)
 endif()
 if(TARGET examples_tests AND TARGET train_vit)
+  # train_vit as a machine without MPI, ICU and libvips builds it.
+  add_executable(train_vit_plain ../examples/train_vit.cpp ../examples/common/common.cpp)
+  target_link_libraries(train_vit_plain PRIVATE retape::cli retape::compiled retape_build_flags)
+  target_compile_options(train_vit_plain PRIVATE -O0)
+  set_target_properties(train_vit_plain PROPERTIES UNITY_BUILD ON)
   add_dependencies(examples_tests
-    kill_at_write train_vit train_bert train_clip train_blip2 train_vitdet)
+    kill_at_write train_vit train_vit_plain train_bert train_clip train_blip2 train_vitdet)
 endif()
 
 if(RETAPE_TEST_AREAS)
@@ -136,6 +142,8 @@ if(RETAPE_BUILD_EXAMPLES)
   foreach(name causal_lm mlp custom_functor custom_op)
     add_test(NAME examples/${name} COMMAND ${name})
   endforeach()
+  add_test(NAME examples/custom_trainer COMMAND
+    "${CMAKE_CURRENT_SOURCE_DIR}/examples/check_custom_trainer.sh" $<TARGET_FILE:custom_trainer> 1)
   add_test(NAME examples/data_parallel COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
     --bind-to none -n 2 $<TARGET_FILE:data_parallel>)
 endif()

@@ -46,3 +46,7 @@ forbid_indirectly(compiled "zlib|nlohmann/json\\.hpp"
 # The loader and the exporter know no model family.
 file(GLOB generic RELATIVE "${ROOT}" "${ROOT}/io/pretrained/*")
 forbid_indirectly(header_only "retape/models" ${generic})
+
+# The loop knows no model family, and only its command line needs CLI11.
+forbid_indirectly(header_only "${of_components}|CLI/|retape/models/|retape/io/pretrained" train/fit.hpp)
+forbid_indirectly(compiled "CLI/|nlohmann/json\\.hpp|zlib|retape/train/(loop|output)/" cli.hpp)

@@ -15,6 +15,8 @@ set(below_optim ${below_ops} ops cpu)  # an element-wise rule needs only the CPU
 set(below_models ${below_nn} nn optim vision)
 set(below_dist ${below_ops} ops cuda)
 set(below_io ${below_models} cuda data dist)
+set(below_train ${below_io} io)
+set(below_cli ${below_train} train)
 
 # These files, and no others, may also use the folder that follows them.
 set(exceptions
@@ -23,6 +25,7 @@ set(exceptions
   "^nn/activation_kernels\\.ipp$" cpu)
 
 # Third-party headers, and the starts of the paths that may include each.
+set(owner_CLI cli)
 set(owner_Eigen cpu)
 set(owner_archive.h data/shard/)
 set(owner_archive_entry.h data/shard/)
@@ -30,13 +33,13 @@ set(owner_cublasLt.h cuda)
 set(owner_cudnn_frontend.h cuda)
 set(owner_mpi.h dist/mpi/)
 set(owner_nccl.h dist/nccl/)
-set(owner_nlohmann data io models/[^/]+/pretrained.ipp)
+set(owner_nlohmann data io train models/[^/]+/pretrained.ipp)
 set(owner_omp.h cpu)
 set(owner_oneapi cpu)
 set(owner_pugixml.hpp data/annotations/)
 set(owner_unicode data/text_file.ipp data/table/ data/tokenizer/ data/annotations/)
 set(owner_vips data/image.ipp data/image/)
-set(owner_zlib.h data/idx.ipp data/web_dataset.ipp data/shard/ io/)
+set(owner_zlib.h data/idx.ipp data/web_dataset.ipp data/shard/ io/ train/checksum.ipp)
 
 file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/*.[hi]pp" "${ROOT}/kernels/*.cuh")
 list(FILTER headers INCLUDE REGEX "/")  # the umbrellas join the layers

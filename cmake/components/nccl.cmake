@@ -9,6 +9,7 @@ if(NOT Nccl_FOUND)
 endif()
 
 retape_add_target(nccl retape::cuda Nccl::Nccl Threads::Threads)
+target_compile_definitions(retape_nccl INTERFACE RETAPE_USE_NCCL)
 if(TARGET retape::mpi)  # its RETAPE_USE_MPI lets nccl_world() start under mpirun
   target_link_libraries(retape_nccl INTERFACE retape::mpi)
 endif()

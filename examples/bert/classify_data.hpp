@@ -1,3 +1,4 @@
+// The samples of --task classify.
 #pragma once
 
 #include <array>
@@ -11,7 +12,7 @@
 namespace trainer {
 
 /// A text, or a pair that the model reads as one, with a class.
-class ClassifyData final : public Data {
+class ClassifyData final : public Data<LabelledTexts> {
  public:
   ClassifyData(const Vocabulary& vocabulary, const rt::models::BertConfig& config,
                const BertOptions& own, const Options& options)
@@ -21,10 +22,10 @@ class ClassifyData final : public Data {
 
   Index size(Split split) const override { return std::ssize(set(split).labels); }
 
-  Batch prepare(Split split, std::span<const Index> samples, Index /*epoch*/) const override {
+  LabelledTexts prepare(Split split, Samples samples, Index /*epoch*/) const override {
     LabelledTexts batch{padded(set(split).texts, samples, vocabulary_.pad_id), {}};
     for (const Index sample : samples) batch.labels.push_back(set(split).labels[sample]);
-    return {std::ssize(samples), std::move(batch)};
+    return batch;
   }
 
   std::string objective() const override { return classes_.objective(); }

@@ -1,3 +1,4 @@
+// The samples of --task mlm.
 #pragma once
 
 #include <algorithm>
@@ -11,18 +12,18 @@
 #include <retape/data/masking.hpp>
 #include <retape/data/text_file.hpp>
 
-#include <retape/train/checksum.hpp>
+#include "../common/data.hpp"
 #include "tasks.hpp"
 #include "vocabulary.hpp"
 
 namespace trainer {
 
 /// Plain text, cut into blocks of --max-length tokens. The last block is short.
-class MlmData final : public Data {
+class MlmData final : public Data<MaskedTexts> {
  public:
   MlmData(const Vocabulary& vocabulary, const BertOptions& own, const Options& options)
       : vocabulary_(vocabulary),
-        block_(vocabulary.max_length - vocabulary.tokenizer.num_special_tokens()),
+        block_(vocabulary.max_length - vocabulary.tokenizer().num_special_tokens()),
         probability_(own.mask_probability),
         masker_(make_masker()),
         tokens_{encode(options.train_data), encode(options.val_data)},
@@ -33,14 +34,14 @@ class MlmData final : public Data {
   }
 
   /// Each epoch has new masks. Validation has the same in every epoch and every run.
-  Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
+  MaskedTexts prepare(Split split, Samples samples, Index epoch) const override {
     std::vector<rt::data::MaskedTokens> rows;
     for (const Index sample : samples) {
       const auto rest = std::span(tokens(split)).subspan(sample * block_);
       const std::vector<Index> ids(rest.begin(), rest.begin() + std::min(block_, std::ssize(rest)));
       auto random = split == Split::train ? rt::data::SampleRandom(seed_, epoch, sample)
                                           : rt::data::SampleRandom(0, -1, sample);
-      rows.push_back(masker_(vocabulary_.tokenizer.add_special_tokens(ids).ids, random));
+      rows.push_back(masker_(vocabulary_.tokenizer().add_special_tokens(ids).ids, random));
     }
     MaskedTexts batch;
     batch.texts.ids = rt::data::pad_rows(rows | std::views::transform(&rt::data::MaskedTokens::ids),
@@ -50,16 +51,15 @@ class MlmData final : public Data {
       batch.targets.insert(batch.targets.end(), row.targets.begin(), row.targets.end());
       start += batch.texts.ids.length;
     }
-    return {std::ssize(batch.targets), std::move(batch)};
+    return batch;
   }
 
   double items_per_sample() const override {
     return std::max(static_cast<double>(block_) * probability_, 1.0);
   }
 
-  Scalars measures(const Sums& sums) const override {
-    return {{"val_accuracy", sums.correct / sums.items},
-            {"val_perplexity", std::exp(sums.loss / sums.items)}};
+  Scalars measures(const Totals& totals) const override {
+    return {accuracy(totals), {"perplexity", std::exp(totals.loss())}};
   }
 
   std::string objective() const override { return "masked tokens"; }
@@ -75,7 +75,7 @@ class MlmData final : public Data {
   using Tokens = std::vector<std::int32_t>;
 
   rt::data::TokenMasker make_masker() const {
-    const rt::data::Tokenizer& tokenizer = vocabulary_.tokenizer;
+    const rt::data::Tokenizer& tokenizer = vocabulary_.tokenizer();
     rt::require(tokenizer.mask_id().has_value(), vocabulary_.folder.string(),
                 "its tokenizer has no mask token, which --task mlm needs");
     vocabulary_.require_known(*tokenizer.mask_id());
@@ -91,10 +91,10 @@ class MlmData final : public Data {
     for (const std::string& line : rt::data::read_lines(path)) {
       // To byte-level BPE, the line's end is all that parts its last word from the next.
       const auto text = vocabulary_.known(
-          vocabulary_.tokenizer.encode(line + '\n', {.add_special_tokens = false}));
+          vocabulary_.tokenizer().encode(line + '\n', {.add_special_tokens = false}));
       all.insert(all.end(), text.ids.begin(), text.ids.end());
     }
-    const auto special = [&](Index id) { return vocabulary_.tokenizer.is_special(id); };
+    const auto special = [&](Index id) { return vocabulary_.tokenizer().is_special(id); };
     rt::require(
         !std::ranges::all_of(all, special), path,
         "it has no token to predict: it is empty, or all of it is unknown to the tokenizer");

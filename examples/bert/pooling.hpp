@@ -1,4 +1,4 @@
-// --pooling.
+// How an embedding is taken from the tokens: the choice of --pooling, and its record in an export.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -20,7 +20,7 @@ inline std::string name_of(Pooling pooling) {
 /// In config.json, for the one pooling that sentence-transformers' Pooling stage lacks.
 inline constexpr const char* pooler_key = "embedding_pooling";
 
-/// The flag's, or else the model's own.
+/// Returns the pooling that the flag names, or else the model's own.
 inline Pooling choose_pooling(const rt::models::BertConfig& config, const BertOptions& own,
                               const Options& options) {
   rt::require(own.pooling.empty() || own.task != "mlm", "--pooling", "--task mlm does not pool");
@@ -32,7 +32,7 @@ inline Pooling choose_pooling(const rt::models::BertConfig& config, const BertOp
   return sentence_pooling(options.model);
 }
 
-/// So that the export has it.
+/// Records the pooling in the config, so that the export has it.
 inline void record_pooling(rt::models::BertConfig& config, const std::string& task,
                            Pooling pooling) {
   if (task == "classify") config.classifier_pooling = pooling;

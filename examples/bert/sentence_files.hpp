@@ -31,7 +31,7 @@ inline std::vector<SentenceStage> sentence_stages(const std::filesystem::path& m
   const auto text = read_if_there(path);
   if (!text) return {{"Transformer", ""}, {"Pooling", "1_Pooling"}};
   std::vector<SentenceStage> stages;
-  for (const auto& stage : rt::detail::parse_json(*text, "--model", path.string())) {
+  for (const auto& stage : rt::data::parse_json(*text, "--model", path.string())) {
     for (const char* key : {"type", "path"}) {
       rt::require(stage.contains(key) && stage[key].is_string(), path.string(), "a stage has no ",
                   key);
@@ -104,7 +104,7 @@ inline Pooling sentence_pooling(const std::filesystem::path& model) {
   return cls ? Pooling::cls : Pooling::mean;
 }
 
-/// For an export that was trained from `model`.
+/// The files of sentence-transformers for an export that was trained from `model`.
 inline Files sentence_files(const std::filesystem::path& model, Pooling pooling, Index width,
                             Index max_length) {
   const SentenceSettings text(model);

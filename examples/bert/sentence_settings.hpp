@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <string>
 
-#include <retape/data/tokenizer/settings.hpp>
+#include <retape/data/tokenizer_files.hpp>
 
 #include "../common/model_folder.hpp"
 
@@ -19,7 +19,7 @@ class SentenceSettings {
   explicit SentenceSettings(const std::filesystem::path& folder)
       : general_(json_if_there(folder / general_file)), general_path_(folder / general_file) {
     // An earlier export kept these keys of the model that it came from, but was trained without.
-    if (rt::detail::tokenizing::Settings(folder).is_earlier_export()) {
+    if (rt::data::is_earlier_export(folder)) {
       for (const char* key : {"model_type", "truncate_dim"}) general_.erase(key);
     }
     applies = !general_.contains("model_type") || general_["model_type"] == "SentenceTransformer";

@@ -1,3 +1,4 @@
+// The samples of --task siamese.
 #pragma once
 
 #include <algorithm>
@@ -15,9 +16,9 @@
 namespace trainer {
 
 /// Two texts, and how alike they are, from 0 to 1.
-class SiameseData final : public Data {
+class SiameseData final : public Data<ScoredPairs> {
  public:
-  SiameseData(const Vocabulary& vocabulary, const BertTask& task, const BertOptions& own,
+  SiameseData(const Vocabulary& vocabulary, const BertSettings& task, const BertOptions& own,
               const Options& options)
       : vocabulary_(vocabulary),
         pooling_(task.pooling),
@@ -27,26 +28,26 @@ class SiameseData final : public Data {
               encode(TextTable(options.val_data, own))} {
     const std::vector<float>& scores = sets_[0].scores;
     if (scores.size() > 1 && std::ranges::min(scores) == std::ranges::max(scores)) {
-      rt::detail::fail(options.train_data, "every pair has the label ", scores[0],
-                       ", which teaches the model to give all texts one similarity; add pairs "
-                       "that are more or less alike");
+      fail(options.train_data, "every pair has the label ", scores[0],
+           ", which teaches the model to give all texts one similarity; add pairs "
+           "that are more or less alike");
     }
     files_.insert(vocabulary.files.begin(), vocabulary.files.end());
   }
 
   Index size(Split split) const override { return std::ssize(set(split).scores); }
 
-  Batch prepare(Split split, std::span<const Index> samples, Index /*epoch*/) const override {
+  ScoredPairs prepare(Split split, Samples samples, Index /*epoch*/) const override {
     const Set& from = set(split);
     ScoredPairs batch{padded(from.first, samples, vocabulary_.pad_id),
                       padded(from.second, samples, vocabulary_.pad_id),
                       {}};
     for (const Index sample : samples) batch.scores.push_back(from.scores[sample]);
-    return {std::ssize(samples), std::move(batch)};
+    return batch;
   }
 
-  Scalars measures(const Sums& sums) const override {
-    return {{"val_spearman", spearman(sums.predictions, sums.targets)}};
+  Scalars measures(const Totals& totals) const override {
+    return {{"spearman", spearman(totals.gathered("cosines"), totals.gathered("scores"))}};
   }
 
   std::string objective() const override { return "similarity with pooling " + name_of(pooling_); }

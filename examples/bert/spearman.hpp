@@ -1,3 +1,4 @@
+// Spearman's rank correlation, the measure of --task siamese.
 #pragma once
 
 #include <algorithm>

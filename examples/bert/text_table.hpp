@@ -10,8 +10,9 @@
 #include <vector>
 
 #include <retape/data/table.hpp>
+#include <retape/data/text_file.hpp>
 
-#include <retape/train/checksum.hpp>
+#include "../common/data.hpp"
 #include "tasks.hpp"
 #include "vocabulary.hpp"
 
@@ -38,11 +39,11 @@ class TextTable {
     }
     for (Index row = 0; row < size(); ++row) {
       for (std::size_t column = 0; column < names_.size(); ++column) {
-        check(!rt::detail::is_blank(table_.columns[column][row]), row, "'", names_[column],
+        check(!rt::data::is_blank(table_.columns[column][row]), row, "'", names_[column],
               "' is empty");
       }
       std::string& label = table_.columns.back()[row];
-      label = std::string(rt::detail::trim(label));
+      label = std::string(rt::data::trim(label));
     }
   }
 
@@ -51,9 +52,7 @@ class TextTable {
   const std::string& text(int column, Index row) const { return table_.columns[column][row]; }
   const std::string& label(Index row) const { return table_.columns.back()[row]; }
 
-  std::string place(Index row) const {
-    return rt::detail::join(path_, ": line ", table_.lines[row]);
-  }
+  std::string place(Index row) const { return join(path_, ": line ", table_.lines[row]); }
 
   template <class... Parts>
   void check(bool condition, Index row, const Parts&... parts) const {

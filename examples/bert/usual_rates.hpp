@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include <retape/train/options.hpp>
+#include "../common/options.hpp"
 
 namespace trainer {
 

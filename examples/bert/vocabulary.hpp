@@ -17,14 +17,14 @@ struct Vocabulary : TokenizerFolder {
   Vocabulary(rt::models::BertConfig& config, const BertOptions& own, const Options& options)
       : TokenizerFolder(own, options), type_vocab_size_(config.type_vocab_size) {
     if (!model_is_folder(options)) {
-      config.vocab_size = tokenizer.vocab_size();
-      config.pad_token_id = tokenizer.pad_id().value_or(config.pad_token_id.value_or(0));
+      config.vocab_size = tokenizer().vocab_size();
+      config.pad_token_id = tokenizer().pad_id().value_or(config.pad_token_id.value_or(0));
     }
     require_fit(config.vocab_size);
     pad_on_the_right(options, true);
     pad_id = config.pad_token_id.value_or(0);
     const Index limit = config.max_length();
-    Index usual = usual_length(limit);
+    Index usual = source.max_length(limit);
     if (own.task == "siamese") {
       const SentenceSettings sentences(options.model);
       sentences.require_whole_embeddings(config.hidden_size);
@@ -43,11 +43,11 @@ struct Vocabulary : TokenizerFolder {
 
   /// Refuses a length or a model that cannot hold a single text, or a `pair`.
   void require_room(bool pair) const {
-    const Index special = tokenizer.num_special_tokens(pair);
+    const Index special = tokenizer().num_special_tokens(pair);
     rt::require(max_length > special + (pair ? 1 : 0), "--max-length", max_length,
                 " leaves no room for text beside ", special, " special tokens");
     for (const Index type :
-         (pair ? tokenizer.encode_pair("a", "a") : tokenizer.encode("a")).type_ids) {
+         (pair ? tokenizer().encode_pair("a", "a") : tokenizer().encode("a")).type_ids) {
       rt::require(type < type_vocab_size_, "--model", "its type_vocab_size is ", type_vocab_size_,
                   ", but the tokenizer gives ", pair ? "a pair of texts" : "a text",
                   " the token type ", type, ". To give every token the type 0, set ",
@@ -57,11 +57,11 @@ struct Vocabulary : TokenizerFolder {
   }
 
   rt::data::Encoding encode(const std::string& text) const {
-    return known(tokenizer.encode(prompt_ + text, {.max_length = max_length}));
+    return known(tokenizer().encode(prompt_ + text, {.max_length = max_length}));
   }
 
   rt::data::Encoding encode(const std::string& first, const std::string& second) const {
-    return known(tokenizer.encode_pair(first, second, {.max_length = max_length}));
+    return known(tokenizer().encode_pair(first, second, {.max_length = max_length}));
   }
 
   Index pad_id = 0;
@@ -72,13 +72,14 @@ struct Vocabulary : TokenizerFolder {
   /// transformers alone gives the same ids.
   void lower_case_first() {
     nlohmann::json steps = nlohmann::json::array({{{"type", "Lowercase"}}});
-    for (const auto& step : source.root()["normalizer"].steps("normalizers")) {
-      const std::string& type = step["type"].text();
+    for (const nlohmann::json& step : source.normalizers()) {
+      const auto type = step.at("type").get<std::string>();
       if (type == "Lowercase") return;
-      if (type == "BertNormalizer" && step["lowercase"].flag_or(true) && steps.size() == 1) return;
-      steps.push_back(step.json());
+      const bool lowers = step.value("lowercase", nlohmann::json()) != false;
+      if (type == "BertNormalizer" && lowers && steps.size() == 1) return;
+      steps.push_back(step);
     }
-    set_section("normalizer", {{"type", "Sequence"}, {"normalizers", steps}});
+    source.set_section("normalizer", {{"type", "Sequence"}, {"normalizers", steps}});
   }
 
   Index type_vocab_size_;

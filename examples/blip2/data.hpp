@@ -1,11 +1,14 @@
+// train_blip2's batches, measures and captions.json.
 #pragma once
 
-#include <algorithm>
+#include <functional>
 #include <set>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include <retape/data/text_file.hpp>
 
 #include "../captions/caption_data.hpp"
 #include "task.hpp"
@@ -13,23 +16,23 @@
 
 namespace trainer {
 
-class Blip2Data final : public CaptionData {
+class Blip2Data final : public CaptionData<CaptionBatch> {
  public:
   Blip2Data(Index image_size, const Blip2Texts& texts, const Blip2Options& own,
             const Options& options)
-      : CaptionData({usual_processor("Blip"), image_size, 3, own, options}, texts.files, own,
-                    options),
+      : CaptionData({rt::data::default_image_processor("Blip"), image_size, 3, own, options},
+                    texts.files, own, options),
         texts_(texts),
         decoder_(describe_decoder(own, options)) {}
 
-  Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
+  CaptionBatch prepare(Split split, Samples samples, Index epoch) const override {
     CaptionBatch batch;
     std::vector<std::vector<Index>> rows;
     set(split).read(samples, epoch, 3, [&](const CaptionedImage& pair) {
       images.append(pair.image, split, epoch, pair.sample, batch.pixels);
       if (split == Split::val && pair.sample == pair.first_of_image) {
         batch.to_caption.push_back(std::ssize(rows));
-        batch.findings.push_back({{"sample", pair.sample}, {"image_id", pair.image_id}});
+        batch.image_ids.push_back(pair.image_id);
       }
       const std::vector<Index> caption = texts_.caption(pair.caption);
       batch.successors.insert(batch.successors.end(), caption.begin(), caption.end());
@@ -42,35 +45,38 @@ class Blip2Data final : public CaptionData {
         batch.positions.push_back(row * batch.ids.length + column);
       }
     }
-    return {std::ssize(batch.positions), std::move(batch)};
+    return batch;
   }
 
   double items_per_sample() const override { return 12; }
 
-  Scalars measures(const Sums& sums) const override {
+  Scalars measures(const Totals& totals) const override {
+    const nlohmann::json captions = totals.records("captions");
     std::set<nlohmann::json> distinct;
-    for (const nlohmann::json& finding : sums.findings) distinct.insert(finding["tokens"]);
-    return {Data::measures(sums).front(),
-            {"val_distinct_captions",
-             static_cast<double>(distinct.size()) / static_cast<double>(sums.findings.size())}};
+    for (const nlohmann::json& caption : captions) distinct.insert(caption["tokens"]);
+    return {accuracy(totals),
+            {"distinct_captions",
+             static_cast<double>(distinct.size()) / static_cast<double>(captions.size())}};
   }
 
-  /// In the format of COCO's results.
-  Files results(const Sums& sums) const override {
-    nlohmann::json captions = sums.findings;
-    std::ranges::sort(captions.get_ref<nlohmann::json::array_t&>(), {},
-                      [](const nlohmann::json& finding) { return finding["sample"].get<Index>(); });
-    for (nlohmann::json& entry : captions) {
-      const std::string text = texts_.tokenizer.decode(entry["tokens"].get<std::vector<Index>>());
-      entry = {{"image_id", entry["image_id"]}, {"caption", rt::detail::trim(text)}};
-    }
-    return {{"captions.json", listed(captions)}};
+  Results results() const override {
+    return {{"captions.json", std::bind_front(&Blip2Data::coco_results, this)}};
   }
 
   std::string objective() const override { return "captioning"; }
   std::string description() const override { return CaptionData::description() + decoder_; }
 
  private:
+  /// The captions in the format of COCO's results.
+  std::string coco_results(const Totals& totals) const {
+    nlohmann::json captions = totals.records("captions");
+    for (nlohmann::json& entry : captions) {
+      const std::string text = texts_.tokenizer().decode(entry["tokens"].get<std::vector<Index>>());
+      entry = {{"image_id", entry["image_id"]}, {"caption", rt::data::trim(text)}};
+    }
+    return listed(captions);
+  }
+
   static std::string describe_decoder(const Blip2Options& own, const Options& options) {
     const bool random = own.language_model.empty() && !model_has_weights(options);
     std::string text = own.train_decoder ? "decoder     trained" : "decoder     frozen";

@@ -20,11 +20,11 @@ inline void add_blip2_flags(CLI::App& app, Blip2Options& options) {
   add_caption_flags(app, options, "32 of a caption");
   app.add_option("--language-model", options.language_model,
                  "An OPT's folder, for a --model without weights")
-      ->group("Model and data")
+      ->group(rt::cli::groups::files)
       ->type_name("DIR");
   app.add_flag("--train-decoder", options.train_decoder, "Do not freeze the language model")
       ->take_last()
-      ->group("Optimizer");
+      ->group(rt::cli::groups::optimizer);
   app.add_option("--prompt", options.prompt,
                  "Goes before every caption, and is not learnt. Default: the model's");
 }

@@ -6,6 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <retape/data/text_file.hpp>
+#include <retape/models/blip2/model.hpp>
+
 #include "flags.hpp"
 
 namespace trainer {
@@ -23,11 +26,13 @@ struct Blip2Texts : TokenizerFolder {
       adopt_tokens(text);
     }
     require_fit(text.vocab_size);
-    start_texts_with(text.bos_token_id);
+    // transformers gives the model a prompt as the tokenizer marks it, so the export's tokenizer
+    // must add the start token and nothing else.
+    if (tokenizer().id_to_token(text.bos_token_id)) source.start_texts_with(text.bos_token_id);
     end = text.eos_token_id;
     const nlohmann::json stored = source_keys(config)["caption_prompt"];
     const std::string opening(
-        rt::detail::trim(own.prompt.value_or(stored.is_string() ? stored.get<std::string>() : "")));
+        rt::data::trim(own.prompt.value_or(stored.is_string() ? stored.get<std::string>() : "")));
     prompt = words(opening);
     set_source_key(config, "caption_prompt",
                    opening.empty() ? nlohmann::json() : nlohmann::json(opening));
@@ -38,10 +43,10 @@ struct Blip2Texts : TokenizerFolder {
     max_length = chosen_length(own, 32, room);
 
     // transformers' processor adds this token if the tokenizer lacks it.
-    const Index placeholder = tokenizer.token_to_id("<image>").value_or(tokenizer.vocab_size());
+    const Index placeholder = tokenizer().token_to_id("<image>").value_or(tokenizer().vocab_size());
     // With another id in the config, transformers would leave the image out.
     if (placeholder < text.vocab_size) config.image_token_index = placeholder;
-    export_for({"input_ids", "attention_mask"}, tokenizer.pad_id().value_or(end),
+    export_for({"input_ids", "attention_mask"}, tokenizer().pad_id().value_or(end),
                text.max_position_embeddings);
     const nlohmann::json processor{{"processor_class", "Blip2Processor"},
                                    {"num_query_tokens", config.num_query_tokens}};
@@ -65,29 +70,19 @@ struct Blip2Texts : TokenizerFolder {
 
  private:
   std::vector<Index> words(const std::string& text) const {
-    return known(tokenizer.encode(text, {.add_special_tokens = false})).ids;
-  }
-
-  /// transformers gives the model a prompt as the tokenizer marks it, so the export's tokenizer
-  /// must add the start token and nothing else.
-  void start_texts_with(Index start) {
-    const std::optional<std::string> token = tokenizer.id_to_token(start);
-    const std::vector<Index> word{start + 1};
-    if (!token || tokenizer.add_special_tokens(word).ids == std::vector{start, start + 1}) return;
-    set_section("post_processor",
-                rt::detail::tokenizing::text_template({*token, static_cast<int>(start)}, nullptr));
+    return known(tokenizer().encode(text, {.add_special_tokens = false})).ids;
   }
 
   void adopt_tokens(rt::models::OptConfig& text) const {
-    std::vector<Index> marks = tokenizer.encode("").ids;
-    if (const auto only = tokenizer.token_to_id("<|endoftext|>"); only && marks.empty())
+    std::vector<Index> marks = tokenizer().encode("").ids;
+    if (const auto only = tokenizer().token_to_id("<|endoftext|>"); only && marks.empty())
       marks = {*only};
     rt::require(!marks.empty(), folder.string(),
                 "its tokenizer has no token to start or end a text");
     text.bos_token_id = marks.front();
     text.eos_token_id = marks.back();
-    text.pad_token_id = tokenizer.vocab_size();  // its row stays zero, so it is the placeholder's
-    text.vocab_size = tokenizer.vocab_size() + 1;
+    text.pad_token_id = tokenizer().vocab_size();  // its row stays zero, so it is the placeholder's
+    text.vocab_size = tokenizer().vocab_size() + 1;
   }
 };
 

@@ -11,12 +11,8 @@
 
 namespace trainer {
 
-/// With CLIP's means and deviations, which BLIP-2 has too.
-inline rt::data::ImageProcessor usual_processor(const std::string& family) {
-  return rt::detail::ImageProcessorConfig::defaults(family);
-}
-
-class CaptionData : public Data {
+template <CountedBatch Batch>
+class CaptionData : public Data<Batch> {
  public:
   CaptionData(ImageInput input, Files text_files, const CaptionOptions& own, const Options& options,
               Index classes = 0)

@@ -15,8 +15,9 @@
 
 #include <retape/data/brace_pattern.hpp>
 #include <retape/data/image.hpp>
+#include <retape/data/number.hpp>
 
-#include <retape/train/checksum.hpp>
+#include "../common/data.hpp"
 #include "flags.hpp"
 
 namespace trainer {
@@ -42,7 +43,7 @@ class CaptionSet {
       open_coco(own.of(split));
     } else {
       open_shards(labelled, own.caption_lines == "split",
-                  {.shuffle = split == Split::train && !options.no_shuffle,
+                  {.shuffle = split == Split::train && options.shuffle,
                    .shuffle_buffer = own.shuffle_buffer,
                    .seed = options.seed,
                    .check_texts = [classes](const rt::data::ShardSample& sample) {
@@ -92,18 +93,18 @@ class CaptionSet {
 
  private:
   static std::optional<Index> label_of(const rt::data::ShardSample& sample) {
-    return sample.fields.size() > 2 ? rt::detail::natural_number(sample.fields[2]) : std::nullopt;
+    return sample.fields.size() > 2 ? rt::data::parse_index(sample.fields[2]) : std::nullopt;
   }
 
   static void check_class(const rt::data::ShardSample& sample, Index classes) {
     if (classes == 0 || label_of(sample).value_or(classes) < classes) return;
-    throw rt::Error(rt::detail::join(sample.shard, ": ", sample.key, ": its class is '",
-                                     sample.fields[2].substr(0, 80),
-                                     "', but --class-names has the numbers 0 to ", classes - 1));
+    throw rt::Error(join(sample.shard, ": ", sample.key, ": its class is '",
+                         sample.fields[2].substr(0, 80),
+                         "', but --class-names has the numbers 0 to ", classes - 1));
   }
 
   void note_skipped(Index count, const std::string& what) {
-    if (count > 0) skipped_ += rt::detail::join(skipped_.empty() ? "" : "; ", count, ' ', what);
+    if (count > 0) skipped_ += join(skipped_.empty() ? "" : "; ", count, ' ', what);
   }
 
   void open_coco(const rt::data::AnnotationOptions& where) {
@@ -139,7 +140,7 @@ class CaptionSet {
     note_skipped(shards_->strays().count,
                  "with a second dot in the name, such as " + shards_->strays().example);
     if (const auto& [count, example] = shards_->multiline()[1]; count > 0) {
-      multiline_ = rt::detail::join(
+      multiline_ = join(
           "captions    in ", path_, ": ", count, " with several lines, such as ", example, "; ",
           split_lines ? "each line is a caption"
                       : "each is one caption (--caption-lines split makes one of each line)",

@@ -1,3 +1,4 @@
+// train_clip's batches and measures.
 #pragma once
 
 #include <span>
@@ -11,29 +12,30 @@
 
 namespace trainer {
 
-class ClipData final : public CaptionData {
+class ClipData final : public CaptionData<PairBatch> {
  public:
   ClipData(const rt::models::ClipVisionConfig& vision, const ClipTexts& texts,
            const ClipOptions& own, const Options& options)
-      : CaptionData({usual_processor("CLIP"), vision.image_size, vision.num_channels, own, options},
+      : CaptionData({rt::data::default_image_processor("CLIP"), vision.image_size,
+                     vision.num_channels, own, options},
                     texts.files, own, options, std::ssize(texts.class_prompts)),
         texts_(texts) {}
 
-  Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
+  PairBatch prepare(Split split, Samples samples, Index epoch) const override {
     PairBatch batch;
     set(split).read(samples, epoch, images.channels(), [&](const CaptionedImage& pair) {
       images.append(pair.image, split, epoch, pair.sample, batch.pixels);
       if (pair.label) batch.labels.push_back(*pair.label);
       batch.texts.push_back(pair.caption.empty() ? texts_.class_prompts[batch.labels.back()][0]
                                                  : texts_.encode(pair.caption));
-      if (split == Split::val) batch.findings.push_back({pair.first_of_image, batch.texts.back()});
+      if (split == Split::val) batch.keys.push_back({pair.first_of_image, batch.texts.back()});
     });
-    return {std::ssize(samples), std::move(batch)};
+    return batch;
   }
 
-  Scalars measures(const Sums& sums) const override {
-    Scalars all = retrieval_measures(sums);
-    if (!texts_.class_prompts.empty()) all.insert(all.begin() + 1, Data::measures(sums).front());
+  Scalars measures(const Totals& totals) const override {
+    Scalars all = retrieval_measures(totals);
+    if (!texts_.class_prompts.empty()) all.insert(all.begin() + 1, accuracy(totals));
     return all;
   }
 

@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include <retape/retape.hpp>
+#include <retape/cpu.hpp>
+#include <retape/ops.hpp>
 
 #include "../common/data.hpp"
 
@@ -18,12 +19,12 @@ namespace trainer {
 /// The images of all pairs, or their captions. Equal ones are one item.
 class RetrievalSide {
  public:
-  /// `embeddings` has a row for each pair, and `findings[pair][field]` tells the items apart.
-  RetrievalSide(const std::vector<float>& embeddings, const nlohmann::json& findings, int field)
-      : width_(embeddings.size() / findings.size()) {
+  /// `embeddings` has a row for each pair, and `keys[pair][field]` tells the items apart.
+  RetrievalSide(const std::vector<float>& embeddings, const nlohmann::json& keys, int field)
+      : width_(embeddings.size() / keys.size()) {
     std::map<nlohmann::json, std::size_t> numbers;
-    for (std::size_t pair = 0; pair < findings.size(); ++pair) {
-      const auto [found, is_new] = numbers.emplace(findings[pair][field], numbers.size());
+    for (std::size_t pair = 0; pair < keys.size(); ++pair) {
+      const auto [found, is_new] = numbers.emplace(keys[pair][field], numbers.size());
       item_of_pair_.push_back(found->second);
       if (is_new) {
         const auto row = std::span(embeddings).subspan(pair * width_, width_);
@@ -41,7 +42,6 @@ class RetrievalSide {
 
   Search search_in(const RetrievalSide& other) const {
     constexpr std::size_t block = 256;
-    const rt::detail::OutsideBudget not_the_model;
     const auto candidates = rt::tensor<float>({other.items(), width_}, other.rows_);
     Search result;
     for (std::size_t first = 0; first < items(); first += block) {
@@ -86,11 +86,13 @@ class RetrievalSide {
   std::vector<std::vector<std::size_t>> pairs_of_item_;
 };
 
-/// From each pair's scaled image embedding, its text embedding and its {image, caption}.
-inline Scalars retrieval_measures(const Sums& sums) {
-  const RetrievalSide images(sums.predictions, sums.findings, 0);
-  const RetrievalSide texts(sums.targets, sums.findings, 1);
-  Scalars measures{{"val_loss", 0}};
+/// Takes the loss and the recalls from each pair's scaled image embedding, its text embedding and
+/// its keys.
+inline Scalars retrieval_measures(const Totals& totals) {
+  const nlohmann::json keys = totals.records("keys");
+  const RetrievalSide images(totals.gathered("images"), keys, 0);
+  const RetrievalSide texts(totals.gathered("texts"), keys, 1);
+  Scalars measures{{"loss", 0}};
   const auto add = [&](const std::string& name, const RetrievalSide::Search& search) {
     measures[0].second += search.loss / 2;
     for (const Index k : {1, 5, 10}) {
@@ -99,8 +101,8 @@ inline Scalars retrieval_measures(const Sums& sums) {
                             static_cast<double>(found) / static_cast<double>(search.ranks.size()));
     }
   };
-  add("val_image_to_text_r", images.search_in(texts));
-  add("val_text_to_image_r", texts.search_in(images));
+  add("image_to_text_r", images.search_in(texts));
+  add("text_to_image_r", texts.search_in(images));
   return measures;
 }
 

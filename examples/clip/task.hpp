@@ -1,13 +1,14 @@
+// train_clip's model and loss.
 #pragma once
 
 #include <algorithm>
-#include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include <retape/data/padding.hpp>
+#include <retape/dist.hpp>
+#include <retape/models/clip/model.hpp>
 
 #include "../common/model_task.hpp"
 
@@ -16,8 +17,10 @@ namespace trainer {
 struct PairBatch {
   std::vector<float> pixels;  ///< [pairs, channels, side, side]
   std::vector<std::vector<Index>> texts;
-  std::vector<Index> labels;  ///< for zero-shot accuracy
-  nlohmann::json findings = nlohmann::json::array();
+  std::vector<Index> labels;         ///< for zero-shot accuracy
+  std::vector<nlohmann::json> keys;  ///< in validation, each pair's {image, caption}
+
+  Index items() const { return std::ssize(texts); }
 };
 
 struct ClipSettings {
@@ -31,7 +34,7 @@ struct ClipSettings {
   std::vector<std::vector<std::vector<Index>>> class_prompts;
 };
 
-template <class T, class Device>
+template <rt::Floating T, rt::DeviceTag Device>
 class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, Device> {
  public:
   explicit ClipTask(const ClipSettings& settings)
@@ -39,12 +42,10 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
     if (settings.unlocked_groups) this->model.lock_image(*settings.unlocked_groups);
   }
 
-  rt::io::LoadReport load(const std::string& folder) override {
-    rt::io::LoadReport report = ClipTask::ModelTask::load(folder);
+  void after_load() override {
     if (settings_.config.vision_config.image_size != settings_.image_size) {
       this->model.resize(settings_.image_size);
     }
-    return report;
   }
 
   void after_step() override {
@@ -55,7 +56,7 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
  private:
   using Embeddings = rt::Tensor<float, Device>;
 
-  BatchSums<Device> forward(const PairBatch& batch, Split split) const override {
+  rt::Tensor<float, Device> forward(const PairBatch& batch, Metrics& metrics) const override {
     const Index pairs = std::ssize(batch.texts);
     const Index side = settings_.image_size;
     const rt::Shape image{1, settings_.config.vision_config.num_channels, side, side};
@@ -66,21 +67,19 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
     });
     const Embeddings texts = embed(batch.texts);
     const Embeddings scale = rt::exp(this->model.logit_scale);
-    if (split == Split::train) {
-      return {rt::dist::contrastive_loss(settings_.world, images, texts, scale,
-                                         {.local_loss = settings_.local_loss}) *
-              pairs};
+    if (metrics.split() == Split::train) {
+      return rt::dist::contrastive_loss(settings_.world, images, texts, scale,
+                                        {.local_loss = settings_.local_loss}) *
+             pairs;
     }
-    // The loss and the recalls are taken later, over the whole set.
-    BatchSums<Device> sums{.loss = rt::zeros<float, Device>({}),
-                           .predictions = images * scale,
-                           .targets = texts,
-                           .findings = batch.findings};
+    metrics.gather("images", images * scale);
+    metrics.gather("texts", texts);
+    for (const nlohmann::json& keys : batch.keys) metrics.record("keys", keys);
     if (!batch.labels.empty()) {
       const auto labels = rt::tensor<Index, Device>({pairs}, batch.labels);
-      sums.correct = rt::sum(rt::argmax(rt::linear(images, classes()), 1) == labels);
+      metrics.count("correct", rt::sum(rt::argmax(rt::linear(images, classes()), 1) == labels));
     }
-    return sums;
+    return rt::zeros<float, Device>({});  // retrieval.hpp takes the loss over the whole set
   }
 
   /// Backward recomputes one chunk at a time, so that only one's activations are in memory.
@@ -114,8 +113,5 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
   ClipSettings settings_;
   mutable Embeddings classes_;
 };
-
-/// Set by train_clip.cu, in a build with CUDA.
-inline std::unique_ptr<Task> (*make_clip_on_gpu)(const Options&, const ClipSettings&) = nullptr;
 
 }  // namespace trainer

@@ -5,10 +5,10 @@
 #include <string>
 
 #include <retape/data/coco.hpp>
-#include <retape/data/image_folder.hpp>
+#include <retape/data/file_names.hpp>
 
 #include "data.hpp"
-#include <retape/cli/flags.hpp>
+#include "program.hpp"
 
 namespace trainer {
 
@@ -24,22 +24,22 @@ struct ImageFolders {
 inline void add_image_folder_flags(CLI::App& app, ImageFolders& options) {
   const std::string help = "The annotations' images. Default: where their format has them";
   app.add_option("--train-images", options.train_images, help)
-      ->group("Model and data")
+      ->group(rt::cli::groups::files)
       ->type_name("DIR");
   app.add_option("--val-images", options.val_images, help)
-      ->group("Model and data")
+      ->group(rt::cli::groups::files)
       ->type_name("DIR");
 }
 
 inline bool is_coco(const std::filesystem::path& path) {
-  return rt::detail::is_named(path.extension(), {".json"});
+  return rt::data::has_extension(path, {".json"});
 }
 
 inline nlohmann::json id_json(const rt::data::AnnotationId& id) {
   return std::visit([](const auto& value) { return nlohmann::json(value); }, id);
 }
 
-/// One entry on each line. Names of files can be any bytes.
+/// A JSON array with one entry on each line. Bytes of file names that are not UTF-8 are replaced.
 inline std::string listed(const nlohmann::json& entries) {
   std::string text = "[";
   for (const nlohmann::json& entry : entries) {

@@ -41,18 +41,17 @@ class ClassSummary {
   std::string text(const std::string& source) const {
     std::vector<Counts> used;
     std::ranges::copy_if(classes_, std::back_inserter(used), &Counts::samples);
-    std::string text = rt::detail::join("classes     ", classes_.size(), ", ", source);
-    if (used.size() < classes_.size()) text += rt::detail::join("; with samples: ", used.size());
+    std::string text = join("classes     ", classes_.size(), ", ", source);
+    if (used.size() < classes_.size()) text += join("; with samples: ", used.size());
     if (has_train_ && has_val_) text += "; counts are training/validation";
     text += '\n' + listing(used);
     if (respelt_ > 0) {
-      text += rt::detail::join(indent, "other spellings of a class: ", respelt_, ", such as ",
-                               example_, '\n');
+      text += join(indent, "other spellings of a class: ", respelt_, ", such as ", example_, '\n');
     }
     std::erase_if(used, [&](const Counts& counts) { return counts.train > 0 || !has_train_; });
     if (used.empty()) return text;
-    return text + rt::detail::join(indent, "in the validation set only: ", used.size(),
-                                   ", such as ", shown(used[0].name), '\n');
+    return text + join(indent, "in the validation set only: ", used.size(), ", such as ",
+                       shown(used[0].name), '\n');
   }
 
  private:
@@ -79,10 +78,10 @@ class ClassSummary {
     }
     for (const Counts& counts : used) {
       items.push_back(has_train_ && has_val_
-                          ? rt::detail::join(shown(counts.name), ' ', counts.train, '/', counts.val)
-                          : rt::detail::join(shown(counts.name), ' ', counts.samples()));
+                          ? join(shown(counts.name), ' ', counts.train, '/', counts.val)
+                          : join(shown(counts.name), ' ', counts.samples()));
     }
-    if (left_out > 0) items.insert(items.begin() + 10, rt::detail::join(left_out, " others"));
+    if (left_out > 0) items.insert(items.begin() + 10, join(left_out, " others"));
     std::string text;
     std::string line = indent + items[0];
     for (std::size_t k = 1; k < items.size(); ++k) {

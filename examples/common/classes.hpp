@@ -25,39 +25,11 @@ struct ClassRules {
 class Classes {
  public:
   Classes(const LabelCounts& counts, const ModelClasses& model, const Options& options,
-          const ClassRules& rules = {}) {
-    std::vector<Label> used;
-    std::ranges::copy_if(counts.labels(), std::back_inserter(used), &Label::samples);
-    const ClassMatch match = match_classes(used, model.names, options.exact_labels);
-    if (keeps_classes(used, match, model, options)) {
-      names_ = model.names;
-      trained_head_ = model.trained;
-      for (std::size_t k = 0; k < used.size(); ++k) ids_[used[k].text] = *match.ids[k];
-      source_ = match.by_number ? "as the model numbers them" : "as the model names them";
-    } else {
-      if (!options.exact_labels) check_labels(counts.labels(), rules.in_table);
-      take_from(counts.labels(), rules, options.exact_labels);
-      rt::require(std::ssize(names_) >= rules.least, used.front().place,
-                  "every sample has the label ", shown(names_.front()),
-                  ", but it takes two classes");
-      new_head_ = true;
-      source_ =
-          model.trained ? "from the data, for a new head in place of the model's" : "from the data";
-    }
-    summary_ = ClassSummary(names_);
-    for (const Label& label : used) summary_.add(id(label.text), label);
-    if (new_head_ && !summary_.splits_overlap()) {
-      const Label& unseen = *std::ranges::find_if(used, &Label::val);
-      rt::detail::fail(unseen.place, "the label ", shown(unseen.text),
-                       " is not in the training set, and neither is any other of the validation "
-                       "set; the training set has labels such as ",
-                       shown(std::ranges::find_if(used, &Label::train)->text));
-    }
-  }
+          const ClassRules& rules = {});
 
   const std::vector<std::string>& names() const { return names_; }
 
-  /// Of a label that was counted with at least one sample.
+  /// The class of a label, which must have been counted with at least one sample.
   Index id(const std::string& label) const { return ids_.at(label); }
 
   /// Whether the head must start at random, even if the model's has as many outputs.
@@ -120,17 +92,17 @@ class Classes {
     for (std::size_t id = 1; id < std::min<std::size_t>(names.size(), 5); ++id) {
       list += ", " + shown(names[id]);
     }
-    if (names.size() > 5) list += rt::detail::join(" and ", names.size() - 5, " more");
-    if (match.by_number) list = rt::detail::join("0 to ", names.size() - 1);
+    if (names.size() > 5) list += join(" and ", names.size() - 5, " more");
+    if (match.by_number) list = join("0 to ", names.size() - 1);
     const char* remedy = "";
     if (trains) {
       remedy = "; correct it, or give --new-head to train a new head for the data's classes";
     } else if (names[0] == "LABEL_0" && !match.by_number) {
       remedy = "; give the labels as numbers, or name the classes in config.json's id2label";
     }
-    rt::detail::fail(label.place, "the label ", shown(label.text),
-                     repeated ? " is the name of several" : " is not one",
-                     " of the model's classes, which are ", list, remedy);
+    fail(label.place, "the label ", shown(label.text),
+         repeated ? " is the name of several" : " is not one",
+         " of the model's classes, which are ", list, remedy);
   }
 
   /// A class is named by its most frequent spelling.
@@ -173,3 +145,7 @@ class Classes {
 };
 
 }  // namespace trainer
+
+#ifndef RETAPE_COMPILED
+#include "classes.ipp"
+#endif

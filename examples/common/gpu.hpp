@@ -1,24 +1,17 @@
-// What the loop needs of a GPU. It is compiled once for both builds, and gpu.cpp sets `gpu` in the
-// one that has CUDA.
+// What a trainer's .cpp file knows of the GPU. A build with CUDA links the .cu files as well.
 #pragma once
 
-#include <string>
-
-#include <retape/dist/world.hpp>
-
-#include <retape/train/options.hpp>
+#include "options.hpp"
 
 namespace trainer {
 
-struct Gpu {
-  /// Chooses this rank's GPU, and applies the flags to it.
-  rt::dist::World (*start)(const Options& options);
-  std::string (*name)();
-  std::string (*attention_paths)();
-};
+#ifdef TRAINERS_HAVE_CUDA
+inline constexpr bool has_cuda = true;
+#else
+inline constexpr bool has_cuda = false;
+#endif
 
-inline const Gpu* gpu = nullptr;
-
-inline bool on_gpu(const Options& options) { return options.device == "cuda"; }
+/// `rt::train::start<rt::Cuda>`, which gpu.cu compiles.
+rt::dist::World start_on_gpu(const rt::train::Options& options);
 
 }  // namespace trainer

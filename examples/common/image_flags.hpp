@@ -7,7 +7,7 @@
 #include <retape/core/size2d.hpp>
 #include <retape/data/augmentation.hpp>
 
-#include <retape/cli/flags.hpp>
+#include "program.hpp"
 
 namespace trainer {
 

@@ -48,7 +48,7 @@ class ImageInput {
   }
 
   std::string description() const {
-    return rt::detail::join("images      ", size(), augmented_ ? ", augmented\n" : "\n");
+    return join("images      ", size(), augmented_ ? ", augmented\n" : "\n");
   }
 
   Files files() const { return {{settings_file, to_json(processor)}}; }

@@ -7,8 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include <retape/data/number.hpp>
-
 #include "labels.hpp"
 
 namespace trainer {
@@ -40,14 +38,14 @@ inline void check_labels(const std::vector<Label>& labels, bool in_table) {
   Index words = 0;
   for (const Label& label : labels) {
     if (is_never_a_class(label.text) || is_missing_among_numbers(label.text, in_table)) continue;
-    ++(rt::data::parse_number(label_key(label.text)) ? numbers : words);
+    ++(number_in(label_key(label.text)) ? numbers : words);
   }
   for (const Label& label : labels) {
     const std::string key = label_key(label.text);
     const bool missing =
         is_never_a_class(label.text) ||
         (numbers > 0 && words == 0 && is_missing_among_numbers(label.text, in_table));
-    const bool fraction = rt::data::parse_number(key) && !whole_number_in(key);
+    const bool fraction = number_in(key) && !whole_number_in(key);
     rt::require(is_utf8(label.text), label.place, "the label is not UTF-8; rename it");
     rt::require(!missing, label.place, "the label ", shown(label.text),
                 " marks a missing value; remove such samples", exact_labels_hint);
@@ -61,10 +59,7 @@ inline void check_labels(const std::vector<Label>& labels, bool in_table) {
 
 /// 'Y' and 'y' are one answer, but in a set of handwritten letters they are two classes.
 inline void check_same_class(const Label& first, const Label& second) {
-  const icu::UnicodeString a = icu::UnicodeString::fromUTF8(class_name(first.text));
-  const icu::UnicodeString b = icu::UnicodeString::fromUTF8(class_name(second.text));
-  const bool letters = a.countChar32() == 1 && b.countChar32() == 1 &&
-                       u_isUUppercase(a.char32At(0)) != u_isUUppercase(b.char32At(0));
+  const bool letters = are_letters_of_other_case(class_name(first.text), class_name(second.text));
   rt::require(!letters, second.place, "the letters ", shown(first.text), " and ",
               shown(second.text), " may be one class or two; if one, spell them alike",
               exact_labels_hint);

@@ -1,10 +1,6 @@
 // Labels as the data spells them, and when two spellings are one label.
 #pragma once
 
-#include <unicode/normalizer2.h>
-#include <unicode/uchar.h>
-#include <unicode/unistr.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -15,10 +11,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include <retape/data/number.hpp>
-#include <retape/data/text_file.hpp>
-
 #include "data.hpp"
+#include "unicode.hpp"
 
 namespace trainer {
 
@@ -41,42 +35,25 @@ inline std::optional<Index> whole_number_in(std::string_view label) {
   return whole ? std::optional(value) : std::nullopt;
 }
 
-inline bool is_utf8(const std::string& text) {
-  std::string again;
-  return icu::UnicodeString::fromUTF8(text).toUTF8String(again) == text;
-}
-
-/// `text` in one of ICU's normal forms, without the space around it.
-inline std::string normalized_label(const icu::UnicodeString& text,
-                                    const icu::Normalizer2* (*form)(UErrorCode&)) {
-  UErrorCode status = U_ZERO_ERROR;
-  const icu::Normalizer2* normalizer = form(status);
-  rt::require(normalizer != nullptr, "labels", "ICU has no normal forms: ", u_errorName(status));
-  std::string normal;
-  normalizer->normalize(text, status).toUTF8String(normal);
-  const std::string label = without_zero_fraction(rt::detail::trim(normal));
+/// Writes a whole number as its digits alone, and leaves any other label as it is.
+inline std::string with_plain_number(const std::string& text) {
+  const std::string label = without_zero_fraction(text);
   // numpy's savetxt writes 1 as "1.000000000000000000e+00", and Excel as "1.00E+00".
-  const std::optional<double> number = rt::data::parse_number(label);
+  const std::optional<double> number = number_in(label);
   const bool whole = label.find('+', 1) != std::string::npos && number &&
                      *number == std::floor(*number) && std::abs(*number) < 1e9;
   return whole ? std::to_string(static_cast<Index>(*number)) : label;
 }
 
-/// The name that a label gives its class: composed (NFC), and without the invisible characters that
-/// editors leave behind. Joiners and variation selectors stay, since they change how a name looks.
+/// The name that a label gives its class.
 inline std::string class_name(const std::string& label) {
-  icu::UnicodeString text = icu::UnicodeString::fromUTF8(label);
-  for (const UChar32 invisible : {0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF}) {
-    text.findAndReplace(icu::UnicodeString(invisible), icu::UnicodeString());
-  }
-  return normalized_label(text, icu::Normalizer2::getNFCInstance);
+  return with_plain_number(composed(label));
 }
 
-/// Two labels are one if their keys are equal. The key is Unicode's NFKC_Casefold, which drops
-/// letter case, character width and invisible characters. "01", "+1" and "1.0" have the key "1".
+/// Two labels are one if their keys are equal. "A" and "a" have the key "a", and "01", "+1" and
+/// "1.0" have the key "1".
 inline std::string label_key(const std::string& label) {
-  const std::string key = normalized_label(icu::UnicodeString::fromUTF8(label),
-                                           icu::Normalizer2::getNFKCCasefoldInstance);
+  const std::string key = with_plain_number(folded(label));
   const std::optional<Index> number = whole_number_in(key);
   return number ? std::to_string(*number) : key;
 }

@@ -20,7 +20,8 @@ struct ModelClasses {
   bool trained = false;  ///< whether the weights have a head for them
 };
 
-/// Of a BERT or a ViT. A head for tokens, for choices or with one output classifies no sample.
+/// The classes of a BERT or a ViT. A head for tokens, for choices or with one output classifies no
+/// sample.
 ModelClasses classifier_classes(const auto& config, const Options& options) {
   const std::string architectures = source_keys(config)["architectures"].dump();
   const auto is_for = [&](const char* task) {
@@ -37,7 +38,7 @@ ModelClasses classifier_classes(const auto& config, const Options& options) {
   ModelClasses model{config.id2label, model_has_tensor(options, "classifier.weight") ||
                                           model_has_tensor(options, "classifier.out_proj.weight")};
   while (model.trained && std::ssize(model.names) < config.num_labels) {
-    model.names.push_back(rt::detail::join("LABEL_", model.names.size()));
+    model.names.push_back(join("LABEL_", model.names.size()));
   }
   return model;
 }

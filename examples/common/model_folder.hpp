@@ -4,18 +4,15 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <iostream>
 #include <optional>
 #include <sstream>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <retape/data/json.hpp>
-#include <retape/io/files/durable_file.hpp>
-#include <retape/io/files/mapped_file.hpp>
+#include <retape/io/files.hpp>
 #include <retape/io/pretrained.hpp>
 
 #include "task.hpp"
@@ -30,11 +27,10 @@ inline bool model_has_weights(const Options& options) {
   return model_is_folder(options) && rt::io::has_weights(options.model);
 }
 
-/// None for a model that starts at random.
+/// Returns nothing for a model that starts at random.
 inline std::optional<rt::io::Safetensors> model_weights(const Options& options) {
   if (!model_is_folder(options)) return std::nullopt;
-  const auto file = rt::detail::WeightFiles(options.model, "--model").readable();
-  return file ? std::optional(rt::io::Safetensors(*file)) : std::nullopt;
+  return rt::io::open_weights(options.model, "--model");
 }
 
 inline bool model_has_tensor(const Options& options, const std::string& name) {
@@ -44,15 +40,15 @@ inline bool model_has_tensor(const Options& options, const std::string& name) {
 
 inline std::optional<std::string> read_if_there(const std::filesystem::path& path) {
   if (!std::filesystem::exists(path)) return std::nullopt;
-  return std::string(rt::detail::MappedFile(path, "--model").text());
+  return rt::io::read_file(path, "--model");
 }
 
 inline nlohmann::json json_if_there(const std::filesystem::path& path) {
   if (!std::filesystem::exists(path)) return nlohmann::json::object();
-  return rt::detail::read_json(path, "--model");
+  return rt::data::read_json(path, "--model");
 }
 
-/// Those of config.json, which an export inherits.
+/// The keys of config.json, which an export inherits.
 inline nlohmann::json source_keys(const auto& config) {
   return nlohmann::json::parse(config.source_json.empty() ? "{}" : config.source_json);
 }
@@ -86,20 +82,14 @@ Config model_config(const Options& options, const auto& read_folder,
 }
 
 /// Prints what the folder lacks or has to spare, and returns the parameters that stay random.
-inline rt::ParameterList load_weights(Task& task, const Data& data, const Options& options) {
+inline rt::ParameterList load_weights(AnyTask& task, const AnyData& data, const Options& options) {
   const bool pretrained = model_has_weights(options);
   std::cout << "model       " << options.model
             << (pretrained ? ", pretrained, " : ", randomly initialised, ") << options.precision
             << (options.grad_checkpointing ? ", checkpointed per block\n" : "\n");
   if (!pretrained) return {};
   const rt::ParameterList head = task.parameters().matching(data.new_head());
-  std::vector<rt::detail::Array> initial;
-  for (const rt::AnyParameter& parameter : head) {
-    const rt::detail::Array& values = rt::detail::state_of(parameter).precise();
-    initial.push_back(values.copied(*values.type));
-  }
-  const rt::io::LoadReport report = task.load(options.model);
-  for (std::size_t k = 0; k < head.size(); ++k) rt::detail::state_of(head[k]).assign(initial[k]);
+  const rt::io::LoadReport report = task.load(options.model, data.new_head());
   std::stringstream lines;
   lines << report;
   for (std::string line; std::getline(lines, line);) std::cout << "            " << line << '\n';
@@ -111,12 +101,9 @@ inline rt::ParameterList load_weights(Task& task, const Data& data, const Option
 }
 
 /// Fills a new folder with the model and what prepares its input.
-inline void write_model(Task& task, const Data& data, const std::filesystem::path& folder) {
+inline void write_model(AnyTask& task, const AnyData& data, const std::filesystem::path& folder) {
   task.save(folder);
-  for (const auto& [name, bytes] : data.preprocessing()) {
-    rt::detail::create_folder((folder / name).parent_path());
-    rt::detail::write_file_durably(folder / name, bytes);
-  }
+  for (const auto& [name, bytes] : data.preprocessing()) rt::io::write_file(folder / name, bytes);
 }
 
 }  // namespace trainer

@@ -3,15 +3,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 
-#include <retape/frontend.hpp>
+#include <retape/cpu.hpp>
+#include <retape/dist/collectives.hpp>
+#include <retape/nn/module.hpp>
+#include <retape/optim.hpp>
 
 #include "model_folder.hpp"
-#include <retape/train/options.hpp>
+#include "options.hpp"
 #include "rates.hpp"
 #include "task.hpp"
 
@@ -27,7 +29,8 @@ inline void freeze_matching(const rt::ParameterList& parameters, const Options& 
 }
 
 /// With LoRA, only the adapters, the head and what no folder supplied (`random`) train.
-inline void choose_trainable(Task& task, const rt::ParameterList& random, const Options& options) {
+inline void choose_trainable(AnyTask& task, const rt::ParameterList& random,
+                             const Options& options) {
   if (options.lora_rank > 0) {
     const rt::ParameterList trained = (random + task.parameters().matching(options.head))
                                           .filter(&rt::AnyParameter::requires_grad);
@@ -49,8 +52,8 @@ inline rt::ParameterList output_layer(const rt::ParameterList& parameters, const
 }
 
 /// Call it after `choose_trainable`.
-inline Start start_of(Task& task, const Data& data, const rt::ParameterList& random,
-                      const Options& options, const rt::dist::World& world) {
+inline Start start_of(AnyTask& task, const rt::ParameterList& random, const Options& options,
+                      const std::function<double()>& head_input_norm) {
   Start start{Start::Kind::adapters};
   if (options.lora_rank == 0) {
     if (!model_has_weights(options)) return {Start::Kind::random};
@@ -61,50 +64,22 @@ inline Start start_of(Task& task, const Data& data, const rt::ParameterList& ran
   }
   if (options.lr || output_layer(random, options).empty()) return start;
   // Ranks on different machines may round differently, but must agree on the rate.
-  start.head_input_norm = rt::dist::all_gather(world, task.head_input_norm(data)).front();
+  start.head_input_norm = rt::dist::all_gather(*options.world, head_input_norm()).front();
   return start;
-}
-
-/// By Hugging Face's names: 0 for the embeddings, N + 1 for block N, none for what follows them.
-inline std::optional<int> depth_of(const rt::AnyParameter& parameter) {
-  const std::string& name = parameter.name();
-  for (const std::string block : {".layer.", ".layers."}) {
-    const std::size_t found = name.find(block);
-    if (found != std::string::npos) return std::stoi(name.substr(found + block.size())) + 1;
-  }
-  for (const char* stem : {"embeddings.", ".embed_", ".pre_layrnorm.", "qformer.layernorm."}) {
-    if (name.find(stem) != std::string::npos) return 0;
-  }
-  return std::nullopt;
-}
-
-/// Of a model with several stacks of blocks.
-inline std::string tower_of(const rt::AnyParameter& parameter) {
-  const std::string first = parameter.name().substr(0, parameter.name().find('.'));
-  return first.ends_with("_model") || first == "qformer" ? first : "";
 }
 
 /// The head learns at the full rate, a tower's last block at `decay` times that, and so on down.
 inline void set_layer_decay(rt::optim::Optimizer& optimizer, const rt::ParameterList& parameters,
                             double decay) {
-  std::map<std::string, int> heads;
-  for (const auto& parameter : parameters) {
-    int& head = heads[tower_of(parameter)];
-    head = std::max(head, depth_of(parameter).value_or(0) + 1);
-  }
-  for (const auto& tower : heads) {
-    for (int depth = 0; depth < tower.second; ++depth) {
-      const auto in_layer = [&](const auto& parameter) {
-        return depth_of(parameter) == depth && tower_of(parameter) == tower.first;
-      };
-      optimizer.set_lr_scale(parameters.filter(in_layer), std::pow(decay, tower.second - depth));
-    }
+  for (const rt::AnyParameter& parameter : parameters) {
+    optimizer.set_lr_scale({parameter}, std::pow(decay, parameter.depth()));
   }
 }
 
 /// Sets each parameter's share of the rate.
-inline void set_rate_shares(rt::optim::Optimizer& optimizer, const rt::ParameterList& parameters,
-                            const Rates& rates, const Options& options) {
+inline void set_rate_shares(rt::optim::Optimizer& optimizer, AnyTask& task, const Rates& rates,
+                            const Options& options) {
+  const rt::ParameterList parameters = task.parameters();
   set_layer_decay(optimizer, parameters, rates.layer_decay);
   if (rates.head_lr == rates.lr) return;
   const rt::ParameterList head = output_layer(parameters, options);
@@ -112,9 +87,9 @@ inline void set_rate_shares(rt::optim::Optimizer& optimizer, const rt::Parameter
   optimizer.set_lr_scale(head, rates.head_lr / rates.lr);
 }
 
-/// The loop sets its rate before each step.
-inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(const rt::ParameterList& parameters,
-                                                            const Options& options) {
+/// The rate is left at its default, since the loop sets it before each step.
+inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(AnyTask& task, const Options& options) {
+  const rt::ParameterList parameters = task.parameters();
   rt::require(std::ranges::any_of(parameters, &rt::AnyParameter::requires_grad), "--freeze",
               "every parameter is frozen, so there is nothing to train");
   std::unique_ptr<rt::optim::Optimizer> optimizer;
@@ -125,6 +100,17 @@ inline std::unique_ptr<rt::optim::Optimizer> make_optimizer(const rt::ParameterL
   } else {
     optimizer = std::make_unique<rt::optim::AdamW>(
         parameters, rt::optim::AdamWOptions{.weight_decay = options.weight_decay.value_or(0.01)});
+  }
+  if (options.optimizer == "muon") {
+    // Embeddings and heads stay with AdamW, and Muon's updates are scaled to suit the same rates.
+    const auto is_hidden_matrix = [](const rt::AnyParameter& parameter) {
+      return parameter.is_linear_weight() && parameter.depth() > 0;
+    };
+    optimizer->set_rule(
+        parameters.filter(is_hidden_matrix),
+        rt::optim::MuonOptions{.lr = optimizer->lr(),
+                               .weight_decay = options.weight_decay.value_or(0.01),
+                               .adjust_lr_fn = rt::optim::AdjustLr::match_rms_adamw});
   }
   const auto is_bias_or_norm = [](const auto& parameter) { return parameter.shape().rank() < 2; };
   optimizer->set_weight_decay(parameters.filter(is_bias_or_norm), 0);

@@ -9,7 +9,7 @@
 
 #include <retape/optim/lr_schedule.hpp>
 
-#include <retape/train/options.hpp>
+#include "options.hpp"
 
 namespace trainer {
 
@@ -17,7 +17,7 @@ namespace trainer {
 struct Start {
   enum class Kind { random, pretrained, adapters, head_alone };
 
-  Kind kind;
+  Kind kind = Kind::random;
   /// For a new head on pretrained weights, the L1 norm of its input; otherwise 0.
   double head_input_norm = 0;
 
@@ -45,29 +45,26 @@ struct Rates {
   Rates with_flags(const Options& options) const {
     return {lr,
             options.head_lr.value_or(head_lr),
-            options.warmup.value_or(warmup),
-            options.schedule.value_or(schedule),
-            options.clip_grad_norm.value_or(clip_grad_norm),
+            options.has_flag("--warmup") ? options.warmup : warmup,
+            options.has_flag("--schedule") ? options.settings.at("--schedule") : schedule,
+            options.has_flag("--clip-grad-norm") ? options.clip_grad_norm : clip_grad_norm,
             options.has_flag("--layer-decay") ? options.layer_decay : layer_decay};
   }
 
-  rt::optim::LrSchedule over(Index total_steps) const {
-    using rt::optim::Decay;
-    Decay decay = Decay::constant;
-    if (schedule == "linear") decay = Decay::linear;
-    if (schedule == "cosine") decay = Decay::cosine;
-    return {.lr = lr, .warmup_steps = warmup, .total_steps = total_steps, .decay = decay};
+  rt::optim::Decay decay() const {
+    if (schedule == "linear") return rt::optim::Decay::linear;
+    return schedule == "cosine" ? rt::optim::Decay::cosine : rt::optim::Decay::constant;
   }
 
-  /// As the flags that give these rates.
+  /// The flags that would give these rates.
   std::string text(const Options& options) const {
-    std::string flags = rt::detail::join("--lr ", lr);
-    if (head_lr != lr) flags += rt::detail::join(" --head-lr ", head_lr);
+    std::string flags = join("--lr ", lr);
+    if (head_lr != lr) flags += join(" --head-lr ", head_lr);
     if (layer_decay != 1 || options.layer_decay != 1) {
-      flags += rt::detail::join(" --layer-decay ", layer_decay);
+      flags += join(" --layer-decay ", layer_decay);
     }
-    return rt::detail::join(flags, " --warmup ", warmup, " --schedule ", schedule,
-                            " --clip-grad-norm ", clip_grad_norm);
+    return join(flags, " --warmup ", warmup, " --schedule ", schedule, " --clip-grad-norm ",
+                clip_grad_norm);
   }
 };
 
@@ -83,12 +80,12 @@ inline double new_head_rate(const Start& start, Index total_steps) {
   constexpr double way = 20;
   const auto steps = static_cast<double>(std::max<Index>(total_steps, 32));
   const double rate = std::min(way / steps / start.head_input_norm, 0.05);
-  return std::stod(rt::detail::join(std::setprecision(2), rate));
+  return std::stod(join(std::setprecision(2), rate));
 }
 
 /// The default rate comes with its recipe. A rate that the user gives is used as it is, as in
 /// PyTorch: no warmup, decay or clipping but what other flags ask for.
-inline Rates choose_rates(Start start, Index total_steps, const Options& options) {
+inline Rates first_rates(Start start, Index total_steps, const Options& options) {
   if (options.lr) return Rates::plain(*options.lr, options);
   const UsualRates& usual = options.usual_rates;
   Rates rates{.lr = usual.adapters,
@@ -101,6 +98,21 @@ inline Rates choose_rates(Start start, Index total_steps, const Options& options
   rates.head_lr = std::max(rates.lr, new_head_rate(start, total_steps));
   if (options.optimizer == "sgd") rates.lr = rates.head_lr = usual.sgd;
   return rates.with_flags(options);
+}
+
+/// The default rates of a run that was saved after `step`, at the rate `last_lr`. `plan` is that
+/// note of the save.
+inline Rates saved_rates(Index step, const nlohmann::json& plan, double last_lr,
+                         const Options& options) {
+  if (plan.contains("rates")) return plan["rates"].get<Rates>().with_flags(options);
+  // A save of release 0.1 has only its last rate, which the schedule leads back to the peak.
+  const Index done = step + plan.at("schedule_shift").get<Index>();
+  const Rates unit = Rates::plain(1, options);
+  const rt::optim::LrSchedule shares{.lr = 1,
+                                     .warmup_steps = unit.warmup,
+                                     .total_steps = done + plan.at("steps_left").get<Index>(),
+                                     .decay = unit.decay()};
+  return Rates::plain(last_lr / shares(done - 1), options);
 }
 
 }  // namespace trainer

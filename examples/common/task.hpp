@@ -1,49 +1,41 @@
+// A model with its loss, behind an interface that hides its precision and its device.
 #pragma once
 
 #include <string>
 
-#include <retape/frontend.hpp>
 #include <retape/io/pretrained.hpp>
+#include <retape/nn/lora.hpp>
+#include <retape/optim/optimizer.hpp>
 
 #include "data.hpp"
-#include <retape/train/options.hpp>
 
 namespace trainer {
 
-/// How a batch enters its step.
-struct MicroBatch {
-  double weight;      ///< not a count: it multiplies the loss scale, and fp16 has little room
-  double loss_scale;  ///< GradScaler's
-  bool last;
-};
-
-/// A model with its loss, of any precision on any device.
-class Task {
+/// What does not depend on the type of a batch.
+class AnyTask {
  public:
-  virtual ~Task() = default;
+  virtual ~AnyTask() = default;
 
   virtual rt::ParameterList parameters() = 0;
 
-  /// From and to a Hugging Face folder.
-  virtual rt::io::LoadReport load(const std::string& folder) = 0;
+  /// Loads a Hugging Face folder. Parameters that match `new_head` keep their random values.
+  virtual rt::io::LoadReport load(const std::string& folder, const std::string& new_head) = 0;
   virtual void save(const std::string& folder) = 0;
 
   virtual rt::ParameterList add_lora(const rt::nn::LoraOptions& options) = 0;
+  virtual void after_step() {}
+};
 
+template <CountedBatch Batch>
+class Task : public AnyTask {
+ public:
   /// The mean L1 norm of what the head reads of a few training samples. With 0, a new head gets no
   /// rate of its own.
-  virtual double head_input_norm(const Data& /*data*/) { return 0; }
+  virtual double head_input_norm(const Data<Batch>& /*data*/) { return 0; }
 
-  virtual void train(const Batch& batch, const MicroBatch& part,
-                     rt::dist::DataParallel& parallel) = 0;
-  virtual void after_step() {}
-  virtual void validate(const Batch& batch) = 0;
-
-  /// Of the batches since the last call. It alone waits for a GPU.
-  virtual Sums take_sums() = 0;
-
-  virtual rt::MemoryStats memory() const = 0;
-  virtual void reset_peak_memory() const = 0;
+  /// Trains the model, or only evaluates it if `optimizer` is null.
+  virtual void run(rt::optim::Optimizer* optimizer, const rt::train::Data<Batch>& data,
+                   const Options& options, const rt::train::Hooks& hooks) = 0;
 };
 
 }  // namespace trainer

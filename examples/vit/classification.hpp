@@ -1,8 +1,9 @@
+// train_vit's model and loss.
 #pragma once
 
-#include <memory>
-#include <string>
 #include <vector>
+
+#include <retape/models/vit/model.hpp>
 
 #include "../common/model_task.hpp"
 
@@ -11,35 +12,36 @@ namespace trainer {
 struct ImageBatch {
   std::vector<float> pixels;  ///< [samples, channels, height, width]
   std::vector<Index> labels;
+
+  Index items() const { return std::ssize(labels); }
 };
 
-template <class T, class Device>
+struct VitSettings {
+  rt::models::VitConfig config;
+  rt::Size2d image_size;  ///< weights are loaded at the config's size, and then fitted to this one
+};
+
+template <rt::Floating T, rt::DeviceTag Device>
 class VitClassification final
     : public ModelTask<rt::models::VitForImageClassification<T, Device>, ImageBatch, Device> {
  public:
-  /// Weights that are loaded have the size of `config`, and are then fitted to `size`.
-  VitClassification(const rt::models::VitConfig& config, rt::Size2d size)
-      : VitClassification::ModelTask(config, {"classifier.*"}), size_(size) {}
-
-  rt::io::LoadReport load(const std::string& folder) override {
-    rt::io::LoadReport report = VitClassification::ModelTask::load(folder);
-    if (this->model.vit.config.image_size != size_) this->model.vit.resize(size_);
-    return report;
-  }
+  explicit VitClassification(const VitSettings& settings)
+      : VitClassification::ModelTask(settings.config, {"classifier.*"}),
+        size_(settings.image_size) {}
 
  private:
-  BatchSums<Device> forward(const ImageBatch& batch, Split split) const override {
+  void after_load() override {
+    if (this->model.vit.config.image_size != size_) this->model.vit.resize(size_);
+  }
+
+  rt::Tensor<float, Device> forward(const ImageBatch& batch, Metrics& metrics) const override {
     const rt::Shape shape{batch.labels.size(), this->model.vit.config.num_channels, size_.height,
                           size_.width};
-    return classification_sums(this->model(rt::tensor<T, Device>(shape, batch.pixels)),
-                               batch.labels, split);
+    return classification_loss(this->model(rt::tensor<T, Device>(shape, batch.pixels)),
+                               batch.labels, metrics);
   }
 
   rt::Size2d size_;
 };
-
-/// Set by train_vit.cu, in a build with CUDA.
-inline std::unique_ptr<Task> (*make_vit_on_gpu)(const Options&, const rt::models::VitConfig&,
-                                                const rt::Size2d&) = nullptr;
 
 }  // namespace trainer

@@ -19,7 +19,7 @@ inline void add_vit_flags(CLI::App& app, VitOptions& options) {
           "The least area that a random crop keeps. Default: 0.08 from random weights, "
           "0.8 from pretrained ones");
   app.add_option("--patch-size", options.patch_size, "In pixels. Default: the model's")
-      ->group("Model and data")
+      ->group(rt::cli::groups::files)
       ->check(whole_number(1));
 }
 

@@ -10,10 +10,13 @@
 #include <vector>
 
 #include <retape/data/idx.hpp>
-#include <retape/data/image.hpp>
 #include <retape/data/image_folder.hpp>
+#include <retape/data/image_processor.hpp>
+#ifdef RETAPE_USE_IMAGES
+#include <retape/data/image.hpp>
+#endif
 
-#include <retape/train/checksum.hpp>
+#include "../common/data.hpp"
 #include "../common/labels.hpp"
 
 namespace trainer {
@@ -23,6 +26,11 @@ struct ImageSet {
   explicit ImageSet(std::string source) : path(std::move(source)) {
     if (path.empty()) return;
     if (std::filesystem::is_directory(path)) {
+#ifndef RETAPE_USE_IMAGES
+      fail(path,
+           "it is a folder, but this train_vit was built without the component images "
+           "(libvips) and reads only IDX files; run ./setup.sh and build again");
+#endif
       folder = rt::data::read_image_folder(path);
       classes = folder.classes;
       labels = folder.labels;
@@ -51,14 +59,16 @@ struct ImageSet {
   }
 
   /// An IDX image keeps its own channels.
-  rt::data::Image image(Index sample, Index channels) const {
+  rt::data::Image image(Index sample, [[maybe_unused]] Index channels) const {
+#ifdef RETAPE_USE_IMAGES
     if (!is_idx()) return rt::data::read_image(folder.files[sample], {.channels = channels});
+#endif
     const Index bytes = idx.shape.numel() / idx.shape[0];
     const auto pixels = std::span(idx.pixels).subspan(sample * bytes, bytes);
     return {idx.shape[1], idx.shape[2], idx.shape[3], {pixels.begin(), pixels.end()}};
   }
 
-  /// Of a folder's names, not its pixels, so that a damaged file can be replaced.
+  /// It covers a folder's file names but not its pixels, so that a damaged file can be replaced.
   std::uint32_t checksum() const {
     std::uint32_t sum = checksum_of(labels, checksum_of(idx.pixels));
     for (const auto& file : folder.files) sum = checksum_of(file.filename().string(), sum);

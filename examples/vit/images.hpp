@@ -19,7 +19,7 @@
 
 namespace trainer {
 
-class Images final : public Data {
+class Images final : public Data<ImageBatch> {
  public:
   Images(const rt::models::VitConfig& config, const VitOptions& own, const Options& options)
       : sets_{ImageSet(options.train_data), ImageSet(options.val_data)},
@@ -53,7 +53,7 @@ class Images final : public Data {
 
   Index size(Split split) const override { return std::ssize(set(split).labels); }
 
-  Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
+  ImageBatch prepare(Split split, Samples samples, Index epoch) const override {
     const ImageSet& from = set(split);
     const std::size_t values = channels_ * processor_.height() * processor_.width();
     ImageBatch batch{std::vector<float>(samples.size() * values), {}};
@@ -68,7 +68,7 @@ class Images final : public Data {
       }
       batch.labels.push_back(classes_.id(from.classes[from.labels[sample]]));
     }
-    return {std::ssize(samples), std::move(batch)};
+    return batch;
   }
 
   std::string objective() const override { return classes_.objective(); }
@@ -80,10 +80,9 @@ class Images final : public Data {
     const Index ignored = sets_[0].folder.ignored + sets_[1].folder.ignored;
     return classes_.description() + "images      " + std::to_string(processor_.height()) + 'x' +
            std::to_string(processor_.width()) + ", " + source_ +
-           (augmented_
-                ? rt::detail::join(", augmented with --crop-scale ", augmentation_.crop_scale[0],
-                                   " --flip ", augmentation_.flip_probability)
-                : "") +
+           (augmented_ ? join(", augmented with --crop-scale ", augmentation_.crop_scale[0],
+                              " --flip ", augmentation_.flip_probability)
+                       : "") +
            (ignored > 0 ? "; other files passed over: " + std::to_string(ignored) : "") + '\n';
   }
 

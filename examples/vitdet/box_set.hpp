@@ -9,7 +9,7 @@
 #include <retape/data/image.hpp>
 #include <retape/data/voc.hpp>
 
-#include <retape/train/checksum.hpp>
+#include "../common/data.hpp"
 #include "flags.hpp"
 
 namespace trainer {
@@ -60,10 +60,9 @@ struct BoxSet : rt::data::Annotations {
 
   std::string description() const {
     if (path.empty()) return "";
-    return rt::detail::join(
-               "boxes       ", objects, " in ", path, "; images with no object: ", bare_images,
-               validates_ ? "; missed in the AP for zero area: " : "; left out for zero area: ",
-               empty_boxes, '\n') +
+    return join("boxes       ", objects, " in ", path, "; images with no object: ", bare_images,
+                validates_ ? "; missed in the AP for zero area: " : "; left out for zero area: ",
+                empty_boxes, '\n') +
            note(turned_, "that EXIF turns",
                 upright_
                     ? "their boxes are taken as drawn on the upright image (see --exif-orientation)"
@@ -88,8 +87,8 @@ struct BoxSet : rt::data::Annotations {
 
   static std::string note(const ImageList& list, const char* which, const char* outcome) {
     if (list.count == 0) return "";
-    return rt::detail::join("            images ", which, ": ", list.count, ", such as ",
-                            list.names, "; ", outcome, '\n');
+    return join("            images ", which, ": ", list.count, ", such as ", list.names, "; ",
+                outcome, '\n');
   }
 
   static bool same_proportions(rt::Size2d a, rt::Size2d b) {

@@ -47,7 +47,7 @@ class Categories {
 
   static std::string with_id(const BoxSet& set, std::size_t category) {
     const auto label = [&](const auto& id) {
-      return rt::detail::join(set.classes[category], " (id ", id, ')');
+      return join(set.classes[category], " (id ", id, ')');
     };
     return std::visit(label, set.class_ids[category]);
   }

@@ -1,3 +1,4 @@
+// train_vitdet's batches, its average precision and its result files.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,7 @@
 
 namespace trainer {
 
-class BoxData final : public Data {
+class BoxData final : public Data<BoxBatch> {
  public:
   BoxData(const rt::models::VitDetConfig& config, const ModelClasses& model,
           const VitDetOptions& own, const Options& options)
@@ -46,7 +47,7 @@ class BoxData final : public Data {
 
   Index size(Split split) const override { return std::ssize(set(split).images); }
 
-  Batch prepare(Split split, std::span<const Index> samples, Index epoch) const override {
+  BoxBatch prepare(Split split, Samples samples, Index epoch) const override {
     BoxBatch batch{images_.shape(std::ssize(samples)), {}, rt::models::FcosTargets(levels_)};
     for (const Index sample : samples) {
       const rt::data::Image image = set(split).read_image(sample, images_.channels());
@@ -61,9 +62,8 @@ class BoxData final : public Data {
             object.box.area() < 0.25 * whole.area();  // too little of it is left to judge
       }
       batch.targets.add_image(objects);
-      if (split == Split::val) batch.findings.push_back({{"sample", sample}});
     }
-    return {batch.targets.count(), std::move(batch)};
+    return batch;
   }
 
   /// An object has up to nine cells.
@@ -71,8 +71,8 @@ class BoxData final : public Data {
     return 1 + 9 * static_cast<double>(sets_[0].objects) / static_cast<double>(size(Split::train));
   }
 
-  Scalars measures(const Sums& sums) const override {
-    std::vector<std::vector<rt::Detection>> by_sample = detections(sums);
+  Scalars measures(const Totals& totals) const override {
+    std::vector<std::vector<rt::Detection>> by_sample = detections(totals);
     std::vector<std::vector<rt::LabeledBox>> objects;
     std::vector<std::vector<rt::Detection>> found;
     for (const auto& [id, sample] : val_by_id_) {
@@ -82,27 +82,19 @@ class BoxData final : public Data {
       found.push_back(std::move(by_sample[sample]));
     }
     const rt::data::BoxAp ap = rt::data::box_ap(objects, found);
-    return {{"val_ap", ap.ap},
-            {"val_ap50", ap.ap50},
-            {"val_ap75", ap.ap75},
-            {"val_ap_small", ap.ap_small},
-            {"val_ap_medium", ap.ap_medium},
-            {"val_ap_large", ap.ap_large}};
+    return {{"ap", ap.ap},
+            {"ap50", ap.ap50},
+            {"ap75", ap.ap75},
+            {"ap_small", ap.ap_small},
+            {"ap_medium", ap.ap_medium},
+            {"ap_large", ap.ap_large}};
   }
 
-  /// The first is in the format of COCO's results.
-  Files results(const Sums& sums) const override {
-    const std::vector<std::vector<rt::Detection>> found = detections(sums);
-    nlohmann::json entries = nlohmann::json::array();
-    for (std::size_t sample = 0; sample < found.size(); ++sample) {
-      for (const auto& [box, label, score] : found[sample]) {
-        entries.push_back({{"image_id", id_json(sets_[1].images[sample].id)},
-                           {"category_id", id_json(sets_[1].class_ids[label])},
-                           {"bbox", {box.left, box.top, box.width(), box.height()}},
-                           {"score", score}});
-      }
-    }
-    return {{"detections.json", listed(entries)}, {"boxes.svg", BoxPicture::of(sets_[1], found)}};
+  Results results() const override {
+    return {{"detections.json", [this](const Totals& totals) { return coco_results(totals); }},
+            {"boxes.svg", [this](const Totals& totals) {
+               return BoxPicture::of(sets_[1], detections(totals));
+             }}};
   }
 
   std::string objective() const override { return "boxes of " + classes_.objective(); }
@@ -140,18 +132,33 @@ class BoxData final : public Data {
     if (count == 0) return;
     rt::require(count < sets_[0].objects, sets_[0].path, "at ", image_size(),
                 " every box is too small to learn, or outside its image; are they in pixels?");
-    unreachable_ = rt::detail::join(
+    unreachable_ = join(
         "            training boxes too small or thin at this size, or outside: ", count, '\n');
   }
 
   const BoxSet& set(Split split) const { return sets_[split == Split::train ? 0 : 1]; }
 
-  /// In the annotations' pixels.
-  std::vector<std::vector<rt::Detection>> detections(const Sums& sums) const {
+  /// The detections in the format of COCO's results.
+  std::string coco_results(const Totals& totals) const {
+    const std::vector<std::vector<rt::Detection>> found = detections(totals);
+    nlohmann::json entries = nlohmann::json::array();
+    for (std::size_t sample = 0; sample < found.size(); ++sample) {
+      for (const auto& [box, label, score] : found[sample]) {
+        entries.push_back({{"image_id", id_json(sets_[1].images[sample].id)},
+                           {"category_id", id_json(sets_[1].class_ids[label])},
+                           {"bbox", {box.left, box.top, box.width(), box.height()}},
+                           {"score", score}});
+      }
+    }
+    return listed(entries);
+  }
+
+  /// Each validation image's detections, in the annotations' pixels.
+  std::vector<std::vector<rt::Detection>> detections(const Totals& totals) const {
     std::vector<std::vector<rt::Detection>> found(size(Split::val));
-    for (const nlohmann::json& finding : sums.findings) {
-      const auto sample = finding["sample"].get<Index>();
-      for (const nlohmann::json& entry : finding["boxes"]) {
+    const nlohmann::json boxes = totals.records("boxes");
+    for (Index sample = 0; sample < std::ssize(found); ++sample) {
+      for (const nlohmann::json& entry : boxes.at(sample)) {
         const auto [left, top, right, bottom, label, score] = entry.get<std::array<double, 6>>();
         found[sample].push_back(
             {rt::Box{left, top, right, bottom}.resized(image_size(), sets_[1].frame(sample)),

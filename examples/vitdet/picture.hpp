@@ -1,8 +1,6 @@
 // Images with their objects and detections, as one SVG.
 #pragma once
 
-#include <vips/vips.h>
-
 #include <algorithm>
 #include <array>
 #include <iomanip>
@@ -11,9 +9,8 @@
 #include <vector>
 
 #include <retape/data/image.hpp>
-#include <retape/data/pixels/resize.hpp>
+#include <retape/data/image_processor.hpp>
 #include <retape/io/xml_text.hpp>
-#include <retape/train/text.hpp>
 
 #include "box_set.hpp"
 
@@ -44,20 +41,6 @@ class BoxPicture {
   static constexpr Index columns = 3, gap = 8, heading = 22;
   static constexpr double least_score = 0.4;
 
-  static std::string jpeg_in_base64(const rt::data::Image& image) {
-    const auto source = rt::detail::own_vips(vips_image_new_from_memory(
-        image.pixels.data(), image.pixels.size(), static_cast<int>(image.width),
-        static_cast<int>(image.height), 3, VIPS_FORMAT_UCHAR));
-    void* bytes = nullptr;
-    std::size_t size = 0;
-    rt::require(vips_jpegsave_buffer(source.get(), &bytes, &size, nullptr) == 0, "boxes.svg",
-                "libvips cannot write a JPEG");
-    const rt::detail::VipsPointer<void> jpeg(bytes, &g_free);
-    return rt::detail::VipsPointer<char>(g_base64_encode(static_cast<guchar*>(bytes), size),
-                                         &g_free)
-        .get();
-  }
-
   void draw_box(const rt::Box& box, const std::string& style) {
     svg_ << "<rect x=\"" << box.left << "\" y=\"" << box.top << "\" width=\"" << box.width()
          << "\" height=\"" << box.height() << R"(" fill="none" )" << style << "/>\n";
@@ -72,11 +55,8 @@ class BoxPicture {
         std::clamp<Index>(image.width * panel.height / image.height, 1, panel.width));
     svg_ << "<g transform=\"translate(" << sample % columns * (panel.width + gap) << ' '
          << sample / columns * (panel.height + gap) + heading << ")\"><image width=\""
-         << shown.width << "\" height=\"" << shown.height << R"(" href="data:image/jpeg;base64,)"
-         << jpeg_in_base64(rt::detail::resize_image(
-                image, {0, 0, image.height, image.width}, shown.height, shown.width,
-                {0, 0, shown.height, shown.width}, rt::data::Resample::bilinear))
-         << "\"/>\n";
+         << shown.width << "\" height=\"" << shown.height << "\" href=\""
+         << rt::data::jpeg_data_url(rt::data::resize(image, shown)) << "\"/>\n";
     for (const rt::LabeledBox& object : set.images[sample].objects) {
       draw_box(object.box.resized(frame, shown).clipped(shown),
                R"(stroke="white" stroke-dasharray="4 3")");
@@ -87,8 +67,8 @@ class BoxPicture {
       const std::string colour = colours[label % colours.size()];
       draw_box(box, "stroke=\"" + colour + R"(" stroke-width="1.5")");
       svg_ << "<text x=\"" << box.left + 2 << "\" y=\"" << box.top + 11 << "\" fill=\"" << colour
-           << "\">" << rt::io::xml_text(set.classes[label]) << ' ' << fixed(score, 2)
-           << "</text>\n";
+           << "\">" << rt::io::xml_text(set.classes[label]) << ' '
+           << join(std::fixed, std::setprecision(2), score) << "</text>\n";
     }
     svg_ << "</g>\n";
   }

@@ -1,9 +1,10 @@
+// train_vitdet's model and loss.
 #pragma once
 
-#include <algorithm>
-#include <memory>
 #include <string>
 #include <vector>
+
+#include <retape/models/vitdet/detector.hpp>
 
 #include "../common/model_task.hpp"
 
@@ -13,34 +14,36 @@ struct BoxBatch {
   rt::Shape shape;
   std::vector<float> pixels;
   rt::models::FcosTargets targets;
-  nlohmann::json findings = nlohmann::json::array();  ///< one for each image, in validation
+
+  Index items() const { return targets.count(); }
 };
 
-template <class T, class Device>
+struct VitDetSettings {
+  rt::models::VitDetConfig config;
+  std::vector<std::string> may_be_new;  ///< globs for the parameters that the folder may lack
+};
+
+template <rt::Floating T, rt::DeviceTag Device>
 class VitDetTask final
     : public ModelTask<rt::models::VitDetForObjectDetection<T, Device>, BoxBatch, Device> {
  public:
-  using VitDetTask::ModelTask::ModelTask;
+  explicit VitDetTask(const VitDetSettings& settings)
+      : VitDetTask::ModelTask(settings.config, settings.may_be_new) {}
 
  private:
-  BatchSums<Device> forward(const BoxBatch& batch, Split split) const override {
+  rt::Tensor<float, Device> forward(const BoxBatch& batch, Metrics& metrics) const override {
     const auto output = this->model(rt::tensor<T, Device>(batch.shape, batch.pixels));
-    BatchSums<Device> sums{rt::models::fcos_loss(output, batch.targets) * batch.targets.count()};
-    if (split == Split::train) return sums;
-    sums.findings = batch.findings;
-    auto finding = sums.findings.begin();
+    rt::Tensor<float, Device> loss = rt::models::fcos_loss(output, batch.targets) * batch.items();
+    if (metrics.split() == Split::train) return loss;
     for (const std::vector<rt::Detection>& found : rt::models::detect(output)) {
-      nlohmann::json& boxes = (*finding++)["boxes"] = nlohmann::json::array();
+      nlohmann::json boxes = nlohmann::json::array();
       for (const auto& [box, label, score] : found) {
         boxes.push_back({box.left, box.top, box.right, box.bottom, label, score});
       }
+      metrics.record("boxes", boxes);
     }
-    return sums;
+    return loss;
   }
 };
-
-/// Set by train_vitdet.cu, in a build with CUDA.
-inline std::unique_ptr<Task> (*make_vitdet_on_gpu)(const Options&, const rt::models::VitDetConfig&,
-                                                   const std::vector<std::string>&) = nullptr;
 
 }  // namespace trainer

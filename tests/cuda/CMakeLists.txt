@@ -126,10 +126,10 @@ add_cuda_test(emulated with_cache 0 "${CMAKE_COMMAND}" -E env RETAPE_CUDA_CACHE=
 
 if(TARGET train_vit)
   file(CONFIGURE OUTPUT trainers_emulated.cpp CONTENT
-    "#include \"${PROJECT_BINARY_DIR}/examples/trainers.cu\"
-#include \"${PROJECT_SOURCE_DIR}/examples/common/gpu.cpp\"\n")
+    "#include \"${PROJECT_BINARY_DIR}/examples/trainers.cu\"\n")
   add_library(trainers_emulated OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers_emulated.cpp")
-  target_link_libraries(trainers_emulated PUBLIC emulated retape::io)
+  target_link_libraries(trainers_emulated PUBLIC emulated retape::train)
+  target_compile_definitions(trainers_emulated PRIVATE RETAPE_USE_NCCL)
   foreach(name train_vit train_bert train_clip train_blip2 train_vitdet)
     add_executable(${name}_emulated)
     target_link_libraries(${name}_emulated PRIVATE trainers_emulated cudnn_doubles ${name}_main)

@@ -5,6 +5,7 @@
 
 #include <retape/data/tokenizer.hpp>
 #include <retape/io/pretrained.hpp>
+#include <retape/train.hpp>
 #ifdef RETAPE_EMULATED
 #include <retape/cuda.hpp>
 #else
@@ -99,6 +100,15 @@ void train(const rt::dist::StepSamples& samples);
 namespace on_tensors {
 extern std::vector<double> values;
 }  // namespace on_tensors
+
+namespace on_training {
+extern int argc;
+extern char** argv;
+extern rt::train::Data<Batch> data;
+extern rt::models::VitForImageClassification<float> vit;
+Batch train_batch(rt::train::Samples samples, rt::Index epoch);
+Batch val_batch(rt::train::Samples samples, rt::Index epoch);
+}  // namespace on_training
 
 namespace on_vision_models {
 extern std::string folder;

@@ -226,6 +226,16 @@ TEST_CASE_FIXTURE(Workspace, "--val-data alone evaluates") {
   check_close(result["val_loss"], trained["loss"]);
 }
 
+TEST_CASE_FIXTURE(Workspace, "--optimizer muon takes the blocks' matrices, and resumes") {
+  const std::string flags = "--optimizer muon --max-steps 3 --save-every 2 ";
+  const Run whole = train(flags);
+  check_contains(whole.out, "3 of adamw and muon");
+  CHECK(train(flags + "--resume out/checkpoints/step-00000002")["val_loss"] == whole["val_loss"]);
+  CHECK(train(flags + "--optimizer adamw")["val_loss"] != whole["val_loss"]);
+  const std::string frozen = flags + "--freeze 'vit.encoder.*.weight' ";
+  CHECK(train(frozen)["val_loss"] == train(frozen + "--optimizer adamw")["val_loss"]);
+}
+
 TEST_CASE_FIXTURE(Workspace, "--config reads flags, and the command line overrides it") {
   write_file(folder / "run.toml", "lr = 0.25\nmax-steps = 3\nfreeze = [\"vit.e*\", \"vit.l*\"]\n");
   const Run result = train("--config run.toml --max-steps 9 --max-steps 2");

@@ -1,14 +1,14 @@
 // The input is the value of --memory-budget. A command line's clean refusal is CLI11's error.
 #include <retape/cli/flags.hpp>
+#include <retape/cli/program.hpp>
+
 #include "fuzz/target.hpp"
 
 namespace {
 
 struct CommandLine {
-  CLI::App app;
-  trainer::Options options;
-
-  CommandLine() { trainer::add_execution_flags(app, options); }
+  retape::train::Options options;
+  retape::cli::Program program{options};
 };
 
 }  // namespace
@@ -20,7 +20,7 @@ std::vector<std::string> fuzz::seeds() {
 void fuzz::run(std::string_view input) try {
   static CommandLine line;
   line.options.memory_budget.reset();
-  line.app.parse(std::vector{"--memory-budget=" + std::string(input)});
+  line.program.flags().parse(std::vector{"--memory-budget=" + std::string(input)});
   const auto bytes = line.options.memory_budget.value_or(0);
   expect(bytes >= 1 && bytes <= std::size_t{1} << 50U, "1 byte to 1024 TiB");
   expect(!input.starts_with('-'), "no negative size");

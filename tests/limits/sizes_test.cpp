@@ -3,6 +3,7 @@
 #include <string>
 
 #include <retape/cli/flags.hpp>
+
 #include "support/memory_cap.hpp"
 
 namespace sizes_limits_test {
@@ -12,7 +13,7 @@ using namespace retape::testing;
 /// The number of bytes, or the refusal.
 std::string converted(std::string size) {
   const MemoryCap cap(64);
-  const std::string refusal = trainer::byte_size()(size);
+  const std::string refusal = retape::cli::byte_size()(size);
   return refusal.empty() ? size : refusal;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -29,6 +30,10 @@ class Optimizer {
   void zero_grad();
 
   const ParameterList& parameters() const { return parameters_; }
+  /// The names of the rules in use, such as "AdamW" or "AdamW and Muon".
+  std::string name() const;
+  /// The size that the state will have once every parameter that is not frozen has been updated.
+  std::size_t state_bytes() const;
   double lr() const { return lr_; }
   void set_lr(double lr);
 

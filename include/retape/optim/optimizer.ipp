@@ -173,6 +173,30 @@ RETAPE_INLINE void Optimizer::zero_grad() {
   for (const AnyParameter& parameter : parameters_) parameter.zero_grad();
 }
 
+RETAPE_INLINE std::string Optimizer::name() const {
+  std::vector<std::string_view> names;
+  std::string text;
+  for (const detail::OptimizerSlot& slot : slots_) {
+    if (std::ranges::count(names, slot.rule->name) > 0) continue;
+    text += detail::join(names.empty() ? "" : " and ", slot.rule->name);
+    names.push_back(slot.rule->name);
+  }
+  return text;
+}
+
+RETAPE_INLINE std::size_t Optimizer::state_bytes() const {
+  std::size_t bytes = 0;
+  for (std::size_t k = 0; k < slots_.size(); ++k) {
+    const detail::ParameterState& parameter = detail::state_of(parameters_[k]);
+    for (const detail::OptimizerSlot::State& state : slots_[k].states) {
+      if (!parameter.trainable || !state.declared.enabled) continue;
+      bytes += static_cast<std::size_t>(slots_[k].shape_of(state, parameter.shape).numel()) *
+               parameter.gradient.type().element_bytes;
+    }
+  }
+  return bytes;
+}
+
 RETAPE_INLINE void Optimizer::set_lr(double lr) { lr_ = detail::checked_setting(lr, name_, "lr"); }
 
 RETAPE_INLINE void Optimizer::set_lr_scale(const ParameterList& parameters, double scale) {

@@ -1,132 +1,207 @@
-// metrics.jsonl, with one JSON object per optimizer step and per evaluation, and the same numbers
-// for TensorBoard.
+// Named metrics: what a loss function reports of its batch, and the totals over batches and ranks.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <nlohmann/json_fwd.hpp>
 
-#include <cerrno>
-#include <cmath>
-#include <cstddef>
-#include <filesystem>
-#include <fstream>
-#include <limits>
-#include <optional>
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <span>
 #include <string>
-#include <system_error>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
 
-#include <retape/io/tensorboard.hpp>
+#include "retape/dist/world.hpp"
+#include "retape/tensor/tensor.hpp"
+#include "retape/train/data.hpp"
 
-#include "../../../examples/common/data.hpp"
-#include "retape/train/run_folder.hpp"
+namespace retape {
 
-namespace trainer {
+namespace detail::training {
 
-struct StepMetrics {
-  Index step;
-  Index samples;
-  double loss;  ///< NaN if the step had nothing to predict
-  double lr;
-  double grad_norm;  ///< before clipping; not finite if fp16 overflowed and the step was skipped
-  double seconds;
-  double loading_seconds;
-  std::size_t peak_activation_bytes;
-};
+class MetricsCollector;
 
-struct ValMetrics {
-  Index step;
-  Index samples;
-  double loss;
-  Scalars measures;
-};
+/// The sum of a tensor's elements, to be read later: reading it now would wait for a GPU.
+template <TensorLike X>
+std::function<double()> deferred_sum(const X& x) {
+  return [values = x.detach()] {
+    double sum = 0;
+    for (const ElementOf<X> value : values.to_vector()) sum += static_cast<double>(value);
+    return sum;
+  };
+}
 
-/// Until they are opened, they write nothing.
-class MetricsFiles {
+/// The type that a tensor's elements are gathered in: 16-bit floats as float, and bool as bytes.
+template <Element T>
+using Gathered = std::conditional_t<std::same_as<T, bool>, std::uint8_t,
+                                    std::conditional_t<std::is_arithmetic_v<T>, T, float>>;
+
+}  // namespace detail::training
+
+namespace train {
+
+/// Numbers with their names, in the order in which they are logged.
+using Scalars = std::vector<std::pair<std::string, double>>;
+
+/// The loss function's optional second argument. The loop reads the tensors that it is given only
+/// after the step has been queued.
+class Metrics {
  public:
-  /// Keeps what the files say of the steps up to `kept`, and of evaluations without training.
-  void open(const RunFolder& folder, std::optional<Index> kept) {
-    open_lines(folder, kept);
-    events_.emplace(folder.path() / RunFolder::events,
-                    rt::io::TensorBoardOptions{.purge_step = kept ? *kept + 1 : 0});
+  Metrics(const Metrics&) = delete;
+  Metrics& operator=(const Metrics&) = delete;
+
+  /// Whether the batch is for training or for validation.
+  Split split() const { return split_; }
+
+  /// Logs the mean of all the elements that a step or an evaluation gives under `name`. A tensor
+  /// with no axes is the mean over its batch, and counts once for each of the batch's items.
+  template <TensorLike X>
+  void mean(std::string name, const X& values) {
+    const TensorOf<X> tensor = values;
+    if (tensor.shape().rank() == 0) {
+      add_batch_mean(Kind::mean, std::move(name), detail::training::deferred_sum(tensor));
+    } else {
+      sums_.push_back(
+          {Kind::mean, std::move(name), detail::training::deferred_sum(tensor), tensor.numel()});
+    }
   }
 
-  /// For an evaluation beside a training run: it keeps all that the files say.
-  void open_to_add(const RunFolder& folder) {
-    open_lines(folder, std::numeric_limits<Index>::max());
-    events_.emplace(folder.path() / RunFolder::events / "evaluation");
+  /// Likewise, for a number that is the mean over its batch.
+  void mean(std::string name, double value);
+
+  // The other three serve measures that are not means, such as F1. They are kept in validation
+  // only, for `Hooks::measures` and `Hooks::results` to read from the `Totals`.
+
+  /// Adds all elements to `Totals::count(name)`.
+  template <TensorLike X>
+  void count(std::string name, const X& values) {
+    if (split_ == Split::train) return;
+    sums_.push_back({Kind::count, std::move(name), detail::training::deferred_sum(values), 0});
   }
 
-  /// Whether the last line that was kept is an evaluation.
-  bool kept_an_evaluation() const { return evaluated_; }
-
-  void write(const StepMetrics& metrics) {
-    write_record({{"step", metrics.step},
-                  {"loss", metrics.loss},
-                  {"lr", metrics.lr},
-                  {"grad_norm", metrics.grad_norm},
-                  {"step_seconds", metrics.seconds},
-                  {"loading_seconds", metrics.loading_seconds},
-                  {"peak_activation_bytes", metrics.peak_activation_bytes}});
+  /// Appends all elements to `Totals::gathered(name)`.
+  template <TensorLike X>
+  void gather(std::string name, const X& values) {
+    if (split_ == Split::train) return;
+    using T = detail::training::Gathered<ElementOf<X>>;
+    const auto read = [tensor = values.detach()] {
+      std::string bytes;
+      for (const ElementOf<X> value : tensor.to_vector()) {
+        const auto number = static_cast<T>(value);
+        bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+      }
+      return bytes;
+    };
+    pieces_.push_back({std::move(name), detail::element_name<T>(), batch_, read});
   }
 
-  void write(const ValMetrics& metrics) {
-    nlohmann::ordered_json record{
-        {"step", metrics.step}, {"val_samples", metrics.samples}, {"val_loss", metrics.loss}};
-    for (const auto& [name, value] : metrics.measures) record[name] = value;
-    write_record(record);
-  }
+  /// Appends one value of any form to `Totals::records(name)`.
+  void record(std::string name, const nlohmann::json& value);
 
  private:
-  void open_lines(const RunFolder& folder, std::optional<Index> kept) {
-    path_ = folder.path() / RunFolder::metrics;
-    file_.open(path_, std::ios::app);
-    check();
-    if (!std::filesystem::is_regular_file(path_)) return;
-    if (kept) return drop_steps_after(*kept);
-    std::filesystem::resize_file(path_, 0);
-  }
+  friend detail::training::MetricsCollector;
 
-  /// A killed run may have left later steps, and half a line.
-  void drop_steps_after(Index last) {
-    std::ifstream earlier(path_);
-    std::size_t bytes = 0;
-    bool past = false;
-    std::string kept_later;
-    for (std::string line; std::getline(earlier, line);) {
-      const auto record = nlohmann::json::parse(line, nullptr, false);
-      const bool has_step = record.contains("step") && record["step"].is_number();
-      const Index step = has_step ? record["step"].get<Index>() : 0;
-      const bool dropped = step > last || (earlier.eof() && record.is_discarded());
-      past |= dropped || earlier.eof();
-      if (dropped) continue;
-      if (step != 0) evaluated_ = step == last && record.contains("val_loss");
-      if (past) kept_later += line + '\n';
-      if (!past) bytes += line.size() + 1;
-    }
-    std::filesystem::resize_file(path_, bytes);
-    file_ << kept_later << std::flush;
-    check();
-  }
+  enum class Kind : std::uint8_t { loss, mean, count };
 
-  void write_record(const nlohmann::ordered_json& record) {
-    if (!events_) return;
-    for (const auto& [name, value] : record.items()) {
-      if (name == "step" || !std::isfinite(value.get<double>())) continue;
-      events_->add_scalar(name, value.get<double>(), record["step"].get<Index>());
-    }
-    file_ << record << '\n' << std::flush;  // a run that is killed keeps its lines
-    check();
-    events_->flush();
-  }
+  struct Sum {
+    Kind kind;
+    std::string name;
+    std::function<double()> read;
+    Index weight;
+  };
 
-  void check() const {
-    if (file_) return;
-    throw rt::Error("cannot write " + path_ + ": " + std::generic_category().message(errno));
-  }
+  struct Piece {
+    std::string name;
+    std::string_view type;
+    Index batch;
+    std::function<std::string()> read;
+  };
 
-  std::string path_;
-  std::ofstream file_;
-  std::optional<rt::io::TensorBoardWriter> events_;
-  bool evaluated_ = false;
+  explicit Metrics(Split split) : split_(split) {}
+
+  void add_batch_mean(Kind kind, std::string name, std::function<double()> read);
+
+  Split split_;
+  Index batch_ = 0;  ///< the number of the current batch
+  Index items_ = 0;  ///< in the current batch
+  std::vector<Sum> sums_;
+  std::vector<Piece> pieces_;
 };
 
-}  // namespace trainer
+/// What the `Metrics` of all batches on all ranks come to. A name that no batch used is an error.
+class Totals {
+ public:
+  /// The items that the loss is a mean over.
+  double items() const { return loss_.weight; }
+  /// The mean loss; NaN if there were no items.
+  double loss() const { return loss_.sum / loss_.weight; }
+  /// Everything that was given to `Metrics::mean`, by name.
+  Scalars means() const;
+
+  double count(const std::string& name) const;
+
+  /// In the order of the samples, on any number of ranks. `T` is the tensors' element type, but
+  /// float for 16-bit floats and std::uint8_t for bool.
+  template <Element T = float>
+    requires std::same_as<T, detail::training::Gathered<T>>
+  std::vector<T> gathered(const std::string& name) const {
+    std::vector<T> values;
+    for (const std::string& bytes : pieces(name, detail::element_name<T>())) {
+      const std::size_t start = values.size();
+      values.resize(start + bytes.size() / sizeof(T));
+      if (!bytes.empty()) std::memcpy(values.data() + start, bytes.data(), bytes.size());
+    }
+    return values;
+  }
+
+  /// An array, in the order of the samples.
+  nlohmann::json records(const std::string& name) const;
+
+ private:
+  friend detail::training::MetricsCollector;
+
+  struct Sum {
+    double sum = 0;
+    double weight = 0;
+  };
+
+  const std::vector<std::string>& pieces(const std::string& name, std::string_view type) const;
+
+  Sum loss_;
+  std::map<std::string, Sum> means_;
+  std::map<std::string, Sum> counts_;
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> pieces_;  ///< name, type
+};
+
+}  // namespace train
+
+namespace detail::training {
+
+/// The loop's side of the `Metrics` of one step or one evaluation.
+class MetricsCollector {
+ public:
+  explicit MetricsCollector(train::Split split) : metrics_(split) {}
+
+  /// Every rank calls it equally often, even for a batch that it skips.
+  train::Metrics& begin_batch(Index items);
+
+  /// The current batch's loss, which is a mean over its items unless it is `summed`.
+  void add_loss(std::function<double()> read, bool summed);
+
+  /// Reads the tensors, and so waits for a GPU. It is a collective.
+  train::Totals reduce(const dist::World& world) const;
+
+ private:
+  train::Metrics metrics_;
+};
+
+}  // namespace detail::training
+}  // namespace retape
+
+#ifndef RETAPE_COMPILED
+#include "retape/train/metrics.ipp"
+#endif

@@ -1,4 +1,5 @@
-// What every trainer can be told. flags.hpp says what each setting means.
+// The settings of a training run. docs/training.md describes each one, and retape::cli gives each a
+// flag of the same name.
 #pragma once
 
 #include <cstddef>
@@ -9,93 +10,84 @@
 #include <string_view>
 #include <vector>
 
-#include <retape/dist/data_parallel.hpp>
+#include "retape/dist/data_parallel.hpp"
+#include "retape/optim/lr_schedule.hpp"
 
-namespace trainer {
+namespace retape::train {
 
-namespace rt = retape;
-using rt::Index;
-
-/// A trainer's recipe for a run without --lr. docs/trainers.md names the sources.
-struct UsualRates {
-  double random = 1e-3;
-  double pretrained = 1e-4;
-  double adapters = 1e-3;
-  double sgd = 1e-2;
-  std::string schedule = "cosine";
-  Index longest_warmup = 1000;  ///< it is otherwise a tenth of the run
-};
-
-/// Stands for the value of a flag that is absent.
+/// The value in `Options::settings` of a flag that the command line left out.
 inline constexpr std::string_view not_given = "not given";
 
 struct Options {
-  std::string program;
-  std::string model;
-  std::string train_data;
-  std::string val_data;
-  std::string output;
-  bool no_output = false;
-
-  std::optional<Index> epochs;
-  std::optional<Index> max_steps;
-  Index batch_size = 32;
-  Index accum_steps = 1;
+  /// The default is 1, or as many as `max_steps` needs. With both, the first to run out ends a run.
+  std::optional<Index> epochs{};
+  std::optional<Index> max_steps{};
+  Index batch_size = 32;  ///< samples in one forward pass of one rank
+  Index accum_steps = 1;  ///< batches in one optimizer step
+  /// Decides the order of the samples. `start` also seeds the initial weights and dropout with it.
   std::uint64_t seed = 0;
-  bool no_shuffle = false;
-  bool no_augment = false;
-  bool new_head = false;
-  bool exact_labels = false;
+  bool shuffle = true;
 
-  std::string optimizer = "adamw";
-  std::optional<double> lr;
-  std::optional<double> head_lr;
-  double momentum = 0;
-  std::optional<double> weight_decay;
-  std::optional<Index> warmup;
-  std::optional<std::string> schedule;
-  std::optional<double> clip_grad_norm;
-  std::vector<std::string> freeze;
-  double layer_decay = 1;
-  Index lora_rank = 0;
-  std::optional<double> lora_alpha;
-  std::vector<std::string> lora_targets;
-  // No flags: a trainer sets them for its model.
-  UsualRates usual_rates;
-  std::vector<std::string> usual_lora_targets{"*.query", "*.value"};
-  std::string head = "classifier.*";      ///< what trains beside the adapters
-  std::vector<std::string> output_layer;  ///< what --head-lr is for; empty for all of `head`
+  /// The peak learning rate. The default is the rate that the optimizer has.
+  std::optional<double> lr{};
+  Index warmup = 0;  ///< steps in which the rate rises to its peak
+  optim::Decay schedule = optim::Decay::constant;
+  double clip_grad_norm = 0;  ///< 0 is off
 
-  std::optional<Index> save_every;
-  double save_minutes = 10;
-  Index keep_saves = 0;
-  std::string resume;
+  /// The folder for metrics, saves and the model. The default is a new one under runs/.
+  std::string output{};
+  bool no_output = false;             ///< keep nothing
+  std::optional<Index> save_every{};  ///< steps between saves that are kept
+  double save_minutes = 10;           ///< between saves that the next one replaces; 0 is off
+  Index keep_saves = 0;               ///< 0 keeps all
+  /// "latest" for the newest save in `output`, or the folder of a save or of another run.
+  std::string resume{};
 
-  std::string device = "cpu";
-  std::string precision = "fp32";
-  bool tf32 = false;
-  bool deterministic = false;
-  std::optional<int> threads;
-  Index workers = 2;
-  bool grad_checkpointing = false;
-  std::optional<std::size_t> memory_budget;
-  std::string memory_report;
+  std::optional<std::size_t> memory_budget{};  ///< in bytes, for each rank's activations
+  std::string memory_report{};                 ///< an SVG file to draw a step's memory in
+  std::string trace{};                         ///< a file for a trace of the first steps
   bool detect_anomaly = false;
-  std::string trace;
+  std::optional<int> threads{};
+  Index workers = 2;  ///< threads that prepare batches ahead
+  bool tf32 = false;
+  bool deterministic = false;  ///< a CPU always is
 
+  /// The ranks that train together. The default is those that a launcher has started.
+  std::optional<dist::World> world{};
   bool static_graph = false;
-  std::size_t bucket_bytes = rt::dist::DataParallelOptions{}.bucket_bytes;
+  std::size_t bucket_size = dist::DataParallelOptions{}.bucket_bytes;
   bool print_schedule = false;
-  double timeout = 600;
+  double timeout = 600;  ///< seconds to wait for another rank
 
-  /// The flags that decide what is learnt, with their values as given.
-  std::map<std::string, std::string> recipe;
-  std::map<std::string, std::string> flag_defaults;
-  /// The value of every flag that could name an input file.
-  std::vector<std::string> paths_given;
-
-  /// Of a flag in `recipe`.
-  bool has_flag(const std::string& name) const { return recipe.at(name) != not_given; }
+  bool quiet = false;  ///< print no summary and no progress
+  /// What a new folder under runs/ is named after. The default is the program's file name.
+  std::string name{};
+  /// The program's own settings that decide what is learnt, such as {"width", "64"}. A save records
+  /// them, and a resumed run compares them.
+  std::map<std::string, std::string> settings{};
+  /// What a setting amounts to where its value is `not_given`.
+  std::map<std::string, std::string> default_settings{};
+  /// Files and folders that the run reads. One that lies in `output` is not moved aside.
+  std::vector<std::string> inputs{};
+  /// retape::cli sets it, so that messages name flags and not fields.
+  bool from_command_line = false;
 };
 
-}  // namespace trainer
+}  // namespace retape::train
+
+namespace retape::detail::training {
+
+/// How a message names an option: as its `flag`, such as "--max-steps", or as ".max_steps".
+std::string option_name(const train::Options& options, std::string_view flag);
+
+/// "constant", "linear" or "cosine".
+const char* schedule_name(optim::Decay schedule);
+
+/// Refuses values out of range, and options that contradict each other.
+void check_options(const train::Options& options);
+
+}  // namespace retape::detail::training
+
+#ifndef RETAPE_COMPILED
+#include "retape/train/options.ipp"
+#endif

@@ -1,0 +1,8 @@
+retape_find_component(train)
+find_package(CLI11 2.1 QUIET)
+if(TARGET retape::train AND CLI11_FOUND)
+  retape_add_target(cli retape::train CLI11::CLI11)
+  retape_add_bodies(cli cli cli/*.ipp)
+else()
+  set(retape_cli_NEEDS "zlib, nlohmann-json 3 and CLI11 2.1")
+endif()

@@ -1,0 +1,7 @@
+retape_find_component(io)
+if(TARGET retape::io)
+  retape_add_target(train retape::io)
+  retape_add_bodies(train train train/*.ipp)
+else()
+  set(retape_train_NEEDS "${retape_io_NEEDS}")
+endif()

@@ -1,1 +1,0 @@
-#include <retape/train/loop.ipp>

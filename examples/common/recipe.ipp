@@ -1,0 +1,58 @@
+// The bodies of recipe.hpp.
+#pragma once
+
+#include <retape/io/save_history.hpp>
+
+#include "model_folder.hpp"
+#include "optimization.hpp"
+#include "recipe.hpp"
+
+namespace trainer {
+
+RETAPE_INLINE Recipe::Recipe(AnyTask& task, const AnyData& data, const Options& options,
+                             const std::function<double()>& head_input_norm)
+    : task_(task), data_(data), options_(options) {
+  const rt::ParameterList random = load_weights(task, data, options);
+  choose_trainable(task, random, options);
+  if (data.size(Split::train) == 0) return;
+  start_ = start_of(task, random, options, head_input_norm);
+  optimizer_ = make_optimizer(task, options);
+  record_.emplace(options);
+}
+
+RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
+  rt::train::Hooks hooks{
+      .export_model = [this](const auto& folder) { write_model(task_, data_, folder); },
+      .after_step = [this](Index /*step*/) { task_.after_step(); },
+      .measures = [this](const Totals& totals) { return data_.measures(totals); },
+      .results = data_.results(),
+      .choose_rates = std::bind_front(&Recipe::choose_rates, this),
+      .write_notes =
+          [this](nlohmann::json& notes) {
+            record_->write(notes);
+            notes["plan"]["rates"] = rates_;
+            notes["plan"]["default_lr"] = !options_.lr;
+          },
+      .on_resume = [this](const auto& saved, bool finished) { record_->resume(saved, finished); }};
+  // The folder may hold the run of another trainer, whose results must move aside with the rest.
+  for (const char* name : {"captions.json", "detections.json", "boxes.svg"}) {
+    hooks.results.try_emplace(name);
+  }
+  return hooks;
+}
+
+RETAPE_INLINE rt::train::Rates Recipe::choose_rates(Index total_steps,
+                                                    const rt::io::SavedState* resumed) {
+  rates_ = first_rates(start_, total_steps, options_);
+  std::string source = options_.lr ? "" : join(", the default for ", start_.name());
+  // A default depends on the release and on the run's length, so a run keeps those it began with.
+  if (resumed != nullptr && !options_.lr && resumed->notes().at("plan").value("default_lr", true)) {
+    rates_ = saved_rates(resumed->step(), resumed->notes()["plan"], optimizer_->lr(), options_);
+    source = ", as in the saved run";
+  }
+  set_rate_shares(*optimizer_, task_, rates_, options_);
+  return {rates_.lr, rates_.warmup, rates_.decay(), rates_.clip_grad_norm,
+          rates_.text(options_) + source};
+}
+
+}  // namespace trainer

@@ -1,0 +1,70 @@
+// The bodies of fit.hpp. The loop's parts are in loop/, and what it writes and prints in output/.
+#pragma once
+
+#include <cmath>
+
+#include "retape/autograd/diagnostics/anomaly.hpp"
+#include "retape/train/fit.hpp"
+#include "retape/train/loop/failed_writes.hpp"
+#include "retape/train/loop/training.hpp"
+
+namespace retape {
+
+namespace detail::training {
+
+inline void check_dataset(const AnyDataset& set, std::string_view name) {
+  require(set.size >= 0, name, "its size is ", set.size);
+  require(set.size == 0 || set.batch != nullptr, name, "it has no function to make a batch");
+  require(set.size > 0 || set.batch == nullptr, name,
+          "it has a function to make batches, but its size is 0");
+  require(set.size == 0 || (set.items_per_sample > 0 && std::isfinite(set.items_per_sample)), name,
+          "items_per_sample must be above 0, but it is ", set.items_per_sample);
+}
+
+RETAPE_INLINE train::Result run_training(const Task& task, optim::Optimizer& optimizer,
+                                         const AnyData& data, const train::Options& options,
+                                         const train::Hooks& hooks, const dist::World& world) {
+  const Context context(options, hooks, world);
+  const SurviveFailedWrites survive;
+  const DetectAnomaly anomalies(options.detect_anomaly || detecting_anomalies);
+  const double own_lr = optimizer.lr();
+  const train::Result result = dist::fail_together(world, [&] {
+    check_dataset(data.train, "data.train");
+    check_dataset(data.val, "data.val");
+    require(data.train.size > 0, "data.train", "it has no samples; to evaluate, call evaluate");
+    print_setup(task, data, context);
+    return Training(task, optimizer, data, context).run();
+  });
+  optimizer.set_lr(own_lr);  // or a second fit would take the end of this schedule for its peak
+  task.set_training(false);
+  return result;
+}
+
+RETAPE_INLINE train::Result run_evaluation(const Task& task, const AnyData& data,
+                                           const train::Options& options, const train::Hooks& hooks,
+                                           const dist::World& world) {
+  const Context context(options, hooks, world);
+  const SurviveFailedWrites survive;
+  const DetectAnomaly anomalies(options.detect_anomaly || detecting_anomalies);
+  return dist::fail_together(world, [&] {
+    check_dataset(data.val, "data.val");
+    require(data.val.size > 0, "data.val", "it has no samples to evaluate");
+    require(options.resume.empty(), context.name("--resume"),
+            "an evaluation takes the model as it is; load the weights first");
+    if (hooks.load) hooks.load();
+    print_setup(task, data, context);
+    return evaluate_alone(task, data.val, context);
+  });
+}
+
+}  // namespace detail::training
+
+RETAPE_INLINE std::optional<std::map<std::string, std::string>> train::resumed_settings(
+    const Options& options, const dist::World& world) {
+  // Resuming itself warns of a damaged save.
+  const auto saved = detail::training::save_to_resume(options, world, {.warn = nullptr});
+  if (!saved || !saved->notes().contains("flags")) return std::nullopt;
+  return saved->notes()["flags"].get<std::map<std::string, std::string>>();
+}
+
+}  // namespace retape

@@ -1,0 +1,88 @@
+// One pass over the validation set, and the report of it.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "retape/autograd/tape/budget_hooks.hpp"
+#include "retape/train/fit.hpp"
+#include "retape/train/loop/batches.hpp"
+#include "retape/train/loop/budget_scope.hpp"
+#include "retape/train/loop/stop_signals.hpp"
+#include "retape/train/output/summary.hpp"
+
+namespace retape::detail::training {
+
+/// The ranks share the samples, and each sample counts once. Returns nothing if `signals` is given
+/// and one of them cut the pass short.
+inline std::optional<train::Totals> validate(const Task& task, const AnyDataset& set,
+                                             const Context& context, const StopSignals* signals) {
+  const dist::Sampler sampler(context.world, set.size,
+                              {.batch_size = context.options.batch_size, .shuffle = false});
+  Index left = sampler.steps_per_epoch();
+  Batches batches(set, sampler, 0, left, 1, context.options.workers);
+  MetricsCollector metrics(train::Split::val);
+  task.set_training(false);
+  for (; left > 0 && (signals == nullptr || !signals->received()); --left) {
+    task.validate(batches.next(), metrics);
+  }
+  if (dist::all_reduce(context.world, left) > 0) return std::nullopt;
+  return metrics.reduce(context.world);
+}
+
+/// With no items at all, the loss and the means are NaN, which the files show as null.
+inline ValMetrics validation_metrics(const train::Totals& totals, Index samples, Index step,
+                                     const train::Hooks& hooks) {
+  const auto require_finite = [&](double loss) {
+    require(std::isfinite(loss), "validation", "the loss after step ", step, " is ", loss);
+  };
+  if (totals.items() > 0) require_finite(totals.loss());
+  const OutsideBudget not_the_model;
+  ValMetrics metrics{step, samples, totals.loss(), totals.means()};
+  for (auto& measure : hooks.measures ? hooks.measures(totals) : train::Scalars()) {
+    if (measure.first == "loss") {
+      require_finite(metrics.loss = measure.second);
+    } else {
+      metrics.measures.push_back(std::move(measure));
+    }
+  }
+  return metrics;
+}
+
+inline std::map<std::string, double> by_key(const ValMetrics& metrics) {
+  std::map<std::string, double> values;
+  for (const auto& [key, value] : metrics.keyed()) values[key] = value;
+  return values;
+}
+
+/// An evaluation with no training. In the folder of a training run, it adds to what is there.
+inline train::Result evaluate_alone(const Task& task, const AnyDataset& set,
+                                    const Context& context) {
+  const std::unique_ptr<RunFolder> folder = RunFolder::take(context.options.output, context);
+  const BudgetScope budget(context);
+  const train::Totals totals = validate(task, set, context, nullptr).value();
+  const ValMetrics metrics = validation_metrics(totals, set.size, 0, context.hooks);
+  MetricsFiles files;
+  if (folder) {
+    const RunFolder::Files results = folder->results_of(totals);
+    if (folder->has_training_run()) {
+      if (!results.empty()) folder->set_results_aside();
+      files.open_to_add(*folder);
+    } else {
+      folder->set_earlier_run_aside(std::nullopt, false);
+      files.open(*folder, std::nullopt);
+    }
+    folder->write_results(results);
+  }
+  files.write(metrics);
+  print_validation(metrics, context);
+  print_attention(task, context);
+  return {.output = context.options.output, .metrics = by_key(metrics)};
+}
+
+}  // namespace retape::detail::training

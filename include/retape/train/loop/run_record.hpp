@@ -1,0 +1,153 @@
+// What a save records of its run's data and settings, so that a resumed run can tell whether it is
+// the same run.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+#include <iostream>
+#include <optional>
+#include <string>
+#include <system_error>
+
+#include "retape/dist/collectives.hpp"
+#include "retape/io/state/saved_state.hpp"
+#include "retape/train/loop/context.hpp"
+#include "retape/train/loop/data_checksum.hpp"
+
+namespace retape::detail::training {
+
+class RunRecord {
+ public:
+  /// A collective, which refuses ranks that differ in their samples. `lr` is the peak rate.
+  RunRecord(const AnyData& data, double lr, const Context& context)
+      : context_(context), data_name_(name_of(data.train, "data.train")) {
+    const train::Options& options = context.options;
+    const nlohmann::json validation =
+        data.val.source.empty()
+            ? nlohmann::json(data_checksum(data.val, name_of(data.val, "data.val")))
+            : nlohmann::json(data.val.source);
+    const auto number = [](const std::optional<Index>& value) {
+      return value ? nlohmann::json(*value) : nlohmann::json(train::not_given);
+    };
+    notes_ = as_utf8({{"objective", data.objective},
+                      {"data_checksum", data_checksum(data.train, data_name_)},
+                      {"validation", {validation, data.val.size}},
+                      {"flags", options.settings},
+                      {"options",
+                       {{"--epochs", number(options.epochs)},
+                        {"--max-steps", number(options.max_steps)},
+                        {"--batch-size", options.batch_size},
+                        {"--accum-steps", options.accum_steps},
+                        {"--seed", options.seed},
+                        {"--shuffle", options.shuffle},
+                        {"--lr", lr},
+                        {"--warmup", options.warmup},
+                        {"--schedule", schedule_name(options.schedule)},
+                        {"--clip-grad-norm", options.clip_grad_norm}}}});
+    const std::string own = notes_["data_checksum"].dump();
+    require(dist::all_gather(context.world, own).front() == own, data_name_,
+            "its samples differ from those of rank 0");
+    for (const auto& [flag, value] : notes_["options"].items()) {
+      const std::string first = dist::all_gather(context.world, text_of(value)).front();
+      require(first == text_of(value), context.name(flag), "it is ", text_of(value), " here, but ",
+              first, " on rank 0");
+    }
+  }
+
+  const nlohmann::json& notes() const { return notes_; }
+
+  void require_same_objective(const io::SavedState& saved) const {
+    const auto brief = [](const nlohmann::json& text) {
+      const auto whole = text.get<std::string>();
+      return whole.size() > 200 ? whole.substr(0, 200) + "..." : whole;
+    };
+    const bool of_first_release = !saved.notes().contains("validation");
+    require(saved.notes().at("objective") == notes_["objective"], context_.name("--resume"),
+            saved.folder().string(), " was trained for ", brief(saved.notes()["objective"]),
+            ", but this run for ", brief(notes_["objective"]),
+            of_first_release
+                ? "; it is of release 0.1, so see CHANGELOG.md for the flag that resumes it"
+                : "");
+  }
+
+  /// Reports what has changed. In a run that is `finished` no change could take effect, so each is
+  /// an error.
+  void resume(const io::SavedState& saved, bool finished) {
+    const nlohmann::json& before = saved.notes();
+    const auto refuse = [&](const std::string& what) {
+      fail(context_.name("--resume"), saved.folder().string(), " has no step left, and ", what,
+           "; give more ", context_.name("--epochs"), " to go on from it, or start afresh without ",
+           context_.name("--resume"));
+    };
+    if (before.at("data_checksum") != notes_["data_checksum"]) {
+      if (finished) refuse("was trained on other samples than " + data_name_ + "'s");
+      if (context_.is_first_rank()) {
+        std::cerr << "warning: the training samples differ from the saved run's, so this epoch may "
+                     "skip or repeat some\n";
+      }
+    }
+    bool changed = false;
+    const auto report = [&](const std::string& key, const std::string& name,
+                            const std::string& earlier, const std::string& value) {
+      if (finished && key != "--epochs" && key != "--max-steps") {
+        refuse(join("had ", name, ' ', earlier, ", where this run has ", value));
+      }
+      context_.out() << "changed     " << name << ": " << value << ", where the saved run had "
+                     << earlier << '\n';
+      changed = true;
+    };
+    for (const auto& [name, entry] : notes_["flags"].items()) {
+      const auto value = entry.get<std::string>();
+      const std::string earlier = before.at("flags").value(name, value);
+      if (!means_the_same(name, earlier, value)) report(name, name, earlier, value);
+    }
+    // Options that changed with their flags have been reported. Others were edited in the program.
+    if (before.contains("options") && !(changed && context_.options.from_command_line)) {
+      for (const auto& [flag, value] : notes_["options"].items()) {
+        const nlohmann::json earlier = before["options"].value(flag, value);
+        if (earlier != value) report(flag, context_.name(flag), text_of(earlier), text_of(value));
+      }
+    }
+    same_validation_ = before.value("validation", notes_["validation"]) == notes_["validation"];
+  }
+
+  /// Whether the resumed run's evaluations were of this run's validation set.
+  bool has_same_validation() const { return same_validation_; }
+
+ private:
+  /// Returns `json` as it reads back from a save, where a file's name of any bytes becomes UTF-8.
+  static nlohmann::json as_utf8(const nlohmann::json& json) {
+    return nlohmann::json::parse(
+        json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  }
+
+  static std::string text_of(const nlohmann::json& value) {
+    return value.is_string() ? value.get<std::string>() : value.dump();
+  }
+
+  static std::optional<double> number_in(std::string_view text) {
+    if (text.starts_with('+')) text.remove_prefix(1);
+    double value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    const bool whole = error == std::errc() && end == text.data() + text.size();
+    return whole ? std::optional(value) : std::nullopt;
+  }
+
+  /// "1e-3" is "0.001", and a flag that is not given has its default.
+  bool means_the_same(const std::string& name, std::string a, std::string b) const {
+    const auto& defaults = context_.options.default_settings;
+    const auto usual = defaults.find(name);
+    for (std::string* value : {&a, &b}) {
+      if (*value == train::not_given && usual != defaults.end()) *value = usual->second;
+    }
+    return a == b || (number_in(a) && number_in(a) == number_in(b));
+  }
+
+  const Context& context_;
+  std::string data_name_;
+  nlohmann::json notes_;
+  bool same_validation_ = true;
+};
+
+}  // namespace retape::detail::training

@@ -1,0 +1,147 @@
+// When a run saves, which saves it deletes, and how it resumes from one.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "retape/io/save_history.hpp"
+#include "retape/train/loop/plan.hpp"
+#include "retape/train/loop/run_record.hpp"
+#include "retape/train/output/run_folder.hpp"
+#include "retape/train/output/stopwatch.hpp"
+
+namespace retape::detail::training {
+
+/// Returns nothing if the options resume nothing, or if "latest" finds no save.
+inline std::optional<io::SavedState> save_to_resume(const train::Options& options,
+                                                    const dist::World& world,
+                                                    const io::SaveHistoryOptions& reporting = {}) {
+  if (options.resume.empty()) return std::nullopt;
+  const auto latest_in = [&](const std::filesystem::path& folder) {
+    return io::SaveHistory(folder, world, reporting).latest();
+  };
+  if (options.resume == "latest") {
+    return latest_in(std::filesystem::path(options.output) / RunFolder::saves);
+  }
+  // A run's output folder, or its checkpoints/, stands for the latest save in it.
+  const std::filesystem::path named = options.resume;
+  for (const auto& folder : {named / RunFolder::saves, named}) {
+    if (auto saved = latest_in(folder)) return saved;
+  }
+  return io::SavedState(named);
+}
+
+class Saves {
+ public:
+  /// With an empty `folder`, nothing is saved.
+  Saves(std::filesystem::path folder, const AnyData& data, const Plan& plan, const Context& context)
+      : context_(context),
+        folder_(std::move(folder)),
+        history_(folder_, context.world),
+        record_(data, plan.rates().lr, context) {}
+
+  /// Restores the save that the options name, and returns the number of steps done. Returns nothing
+  /// if the run starts afresh. It changes no file.
+  std::optional<Index> resume(const io::TrainingState& state, Plan& plan) {
+    const std::optional<io::SavedState> saved = save_to_resume(context_.options, context_.world);
+    if (!saved && !context_.options.resume.empty()) {
+      context_.out() << "resumed     nothing: no save in " << folder_.string()
+                     << ", so starting afresh\n";
+    }
+    if (!saved) return std::nullopt;
+    const Index step = saved->step();
+    std::error_code absent;
+    try {
+      record_.require_same_objective(*saved);
+      saved->restore(state);
+      plan.choose_rates(&*saved);
+      plan.resume(step, saved->notes().at("plan"));
+      require(step <= plan.total_steps(), context_.name("--resume"), saved->folder().string(),
+              " is past this run's last step, ", plan.total_steps(), "; raise ",
+              context_.name("--max-steps"), ", or name an earlier save");
+      const bool finished = step == plan.total_steps();
+      if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, finished);
+      record_.resume(*saved, finished);
+      if (std::filesystem::equivalent(saved->folder() / "..", folder_, absent)) {
+        own_ = unpruned_ = step;  // the run may have been killed before it could prune
+        timed_ = saved->notes().value("timed_saves", timed_);
+      }
+    } catch (const nlohmann::json::exception&) {
+      fail(context_.name("--resume"), saved->folder().string(), " was not saved by a trainer");
+    }
+    context_.out() << "resumed     after step " << step << ", from " << saved->folder().string()
+                   << (step == plan.total_steps() ? "; no step is left\n" : "\n");
+    return step;
+  }
+
+  /// The step of the newest save that this run has in its own folder.
+  std::optional<Index> own_step() const { return own_; }
+
+  bool has_same_validation() const { return record_.has_same_validation(); }
+
+  /// Moves later saves aside, so that "latest" never mixes two runs. Rank 0 gets their new folder.
+  std::optional<std::filesystem::path> set_other_runs_aside() const {
+    if (folder_.empty()) return std::nullopt;
+    return history_.set_aside_after(own_.value_or(-1));
+  }
+
+  /// By this rank's clock. A step as long as the last one must not take the run past the interval.
+  bool timer_is_due(double step_seconds) const {
+    const double minutes = context_.options.save_minutes;
+    return !folder_.empty() && minutes > 0 && since_save_.seconds() + step_seconds >= 60 * minutes;
+  }
+
+  /// The loop's notes with the program's. It refuses a hook that overwrites one of the loop's.
+  nlohmann::json notes(const Plan& plan, Index step) const {
+    nlohmann::json notes = record_.notes();
+    notes["plan"] = plan.notes(step);
+    notes["timed_saves"] = timed_;
+    if (!context_.hooks.write_notes) return notes;
+    const nlohmann::json own = notes;
+    context_.hooks.write_notes(notes);
+    for (const nlohmann::json& change : nlohmann::json::diff(own, notes)) {
+      require(change["op"].get<std::string>() == "add", "write_notes", "the loop keeps the note ",
+              change["path"], "; choose another key");
+    }
+    return notes;
+  }
+
+  /// A `timed` save stays only until there is a newer save.
+  void save(const io::TrainingState& state, const Plan& plan, Index step, bool timed = false) {
+    if (folder_.empty() || step == 0) return;
+    if (dist::all_gather(context_.world, own_.value_or(0)).front() == step) return;
+    if (timed) timed_.insert(step);
+    history_.save(state, step, notes(plan, step));
+    own_ = unpruned_ = step;
+    since_save_ = {};
+  }
+
+  /// Call it once the saved weights have given a finite loss: a save of a run that has diverged
+  /// must not displace the good ones.
+  void prune() {
+    const std::optional<Index> step = std::exchange(unpruned_, {});
+    if (!step) return;
+    while (!timed_.empty() && *timed_.begin() < *step) {
+      history_.remove(timed_.extract(timed_.begin()).value());
+    }
+    if (context_.options.keep_saves > 0) history_.prune(*step, context_.options.keep_saves);
+  }
+
+ private:
+  const Context& context_;
+  std::filesystem::path folder_;
+  io::SaveHistory history_;
+  RunRecord record_;
+  std::optional<Index> own_;
+  std::optional<Index> unpruned_;
+  std::set<Index> timed_;  ///< the steps of the timer's saves that are still on the disk
+  Stopwatch since_save_;
+};
+
+}  // namespace retape::detail::training

@@ -1,0 +1,327 @@
+// The training loop. One process is the case of one rank.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "retape/optim/grad_scaler.hpp"
+#include "retape/optim/gradients.hpp"
+#include "retape/train/fit.hpp"
+#include "retape/train/loop/evaluation.hpp"
+#include "retape/train/loop/saves.hpp"
+#include "retape/train/output/progress.hpp"
+#include "retape/train/output/trace_file.hpp"
+
+namespace retape::detail::training {
+
+class Training {
+ public:
+  /// Takes the run's folder, and resumes a save or loads the starting weights. It writes nothing.
+  Training(const Task& task, optim::Optimizer& optimizer, const AnyData& data,
+           const Context& context)
+      : task_(task),
+        optimizer_(optimizer),
+        data_(data),
+        context_(context),
+        options_(context.options),
+        world_(context.world),
+        plan_(data.train, optimizer.lr(), context),
+        parameters_(task.parameters + optimizer.parameters()),
+        parallel_(world_, parameters_,
+                  {.static_graph = options_.static_graph, .bucket_bytes = options_.bucket_size}),
+        scales_loss_(std::ranges::any_of(parameters_, is_fp16)),
+        scaler_({.enabled = scales_loss_}),
+        output_(choose_output()),
+        folder_(RunFolder::take(output_, context)),
+        saves_(output_.empty() ? output_ : output_ / RunFolder::saves, data, plan_, context),
+        trace_(context),
+        budget_(context),
+        step_(resume_or_load()),
+        progress_(step_, plan_.total_steps(), context.out()) {
+    saves_.notes(plan_, step_);  // a hook that cannot write its notes fails now, not at a save
+  }
+
+  train::Result run() {
+    signals_.emplace(options_.from_command_line);
+    if (folder_ && step_ < plan_.total_steps()) require_room();
+    dist::barrier(world_);
+    context_.out() << "output      " << (output_.empty() ? "none" : output_.string()) << '\n';
+    print_plan(plan_, optimizer_, context_);
+
+    const bool finished = take_steps();
+    if (!finished) stop();
+    return {.steps = step_, .stopped = !finished, .output = output_, .metrics = last_evaluation_};
+  }
+
+ private:
+  static const ArrayType& type_of(const AnyParameter& parameter) {
+    return state_of(parameter).type();
+  }
+
+  static bool is_fp16(const AnyParameter& parameter) {
+    return type_of(parameter).element == element_name<fp16>();
+  }
+
+  /// Returns an empty path if the run keeps nothing.
+  std::filesystem::path choose_output() const {
+    std::string folder = options_.output;
+    if (context_.is_first_rank() && folder.empty() && !options_.no_output) {
+      folder = RunFolder::create_new(context_);
+    }
+    const std::string first = dist::all_gather(world_, folder).front();
+    return first.empty() || options_.output.empty() ? first : options_.output;
+  }
+
+  /// Returns the number of steps done.
+  Index resume_or_load() {
+    if (const std::optional<Index> step = saves_.resume(state(), plan_)) return *step;
+    if (context_.hooks.load) {
+      dist::fail_together(world_, context_.hooks.load);
+      parallel_.broadcast_parameters();
+      parallel_.broadcast_buffers();
+    }
+    plan_.choose_rates(nullptr);
+    return 0;
+  }
+
+  /// Saves and exports hold at least four bytes for each weight that trains.
+  void require_room() const {
+    std::size_t save_bytes = optimizer_.state_bytes();
+    std::size_t export_bytes = 0;
+    for (const AnyParameter& parameter : parameters_) {
+      const ArrayType& type = type_of(parameter);
+      const auto count = static_cast<std::size_t>(parameter.numel());
+      save_bytes += count * (parameter.requires_grad() ? type.widened() : type).element_bytes;
+      if (context_.hooks.export_model) export_bytes += count * type.widened().element_bytes;
+    }
+    folder_->require_room(save_bytes, export_bytes);
+  }
+
+  /// Returns false if a signal asked the run to stop.
+  bool take_steps() {
+    const Index first = step_;
+    Batches batches(data_.train, plan_.sampler, first, plan_.total_steps(),
+                    plan_.batches_per_step(), options_.workers);
+    if (first > 0) {
+      // The earlier run may have stopped between its save and what follows it.
+      begin_writing();
+      const bool evaluated = on_any_rank(files_.kept_an_evaluation());
+      if (!after_step(!evaluated || !saves_.has_same_validation(), 0)) return false;
+    }
+    while (step_ < plan_.total_steps()) {
+      if (on_any_rank(signals_->received())) return false;
+      const StepMetrics metrics = take_step(batches);
+      begin_writing();
+      saving_on_failure([&] {
+        report(metrics, step_ == first + 1);
+        saves_.prune();
+      });
+      if (!after_step(true, metrics.seconds)) return false;
+    }
+    saves_.prune();
+    return true;
+  }
+
+  /// The loop calls it only once there is a step to write, so that a run that cannot take one moves
+  /// nothing of an earlier run.
+  void begin_writing() {
+    if (std::exchange(writing_, true)) return;
+    const std::optional<std::filesystem::path> other_saves = saves_.set_other_runs_aside();
+    dist::fail_together(world_, [&] {
+      if (!folder_) return;
+      folder_->set_earlier_run_aside(other_saves, saves_.own_step().has_value());
+      files_.open(*folder_, saves_.own_step());
+    });
+  }
+
+  io::TrainingState state() {
+    return {.parameters = parameters_,
+            .optimizers = {&optimizer_},
+            .scaler = &scaler_,
+            .parallel = &parallel_};
+  }
+
+  bool on_any_rank(bool condition) const {
+    return dist::all_reduce(world_, static_cast<int>(condition)) > 0;
+  }
+
+  StepMetrics take_step(Batches& batches) {
+    const TraceSpan span("step");
+    const Stopwatch stopwatch;
+    const dist::StepSamples samples = plan_.sampler.step(step_);
+    for (const AnyParameter& parameter : parameters_) parameter.zero_grad();
+    task_.reset_peak_memory();
+
+    MetricsCollector metrics(train::Split::train);
+    double loading_seconds = 0;
+    saving_on_failure([&] { loading_seconds = compute_gradients(samples, batches, metrics); });
+    scaler_.unscale_(optimizer_);
+    const double limit = plan_.rates().clip_grad_norm;
+    const optim::GradNorm pending_norm = limit > 0
+                                             ? optim::clip_grad_norm(optimizer_.parameters(), limit)
+                                             : optim::grad_norm(optimizer_.parameters());
+    optimizer_.set_lr(plan_.lr(step_++));
+    scaler_.step(optimizer_);
+    scaler_.update();
+    if (context_.hooks.after_step) context_.hooks.after_step(step_);
+
+    // Numbers are read only now, so that a GPU has the whole step queued before the host waits.
+    const train::Totals totals = metrics.reduce(world_);
+    if (totals.items() > 0) require_finite(totals.loss(), "loss");
+    const double norm = pending_norm;
+    // In fp16 an overflow is routine: the scaler skips the step and lowers the scale.
+    if (!scales_loss_) require_finite(norm, "gradient norm");
+
+    return {.step = step_,
+            .samples = samples.total,
+            .loss = totals.loss(),
+            .lr = optimizer_.lr(),
+            .grad_norm = norm,
+            .seconds = stopwatch.seconds(),
+            .loading_seconds = loading_seconds,
+            .peak_activation_bytes = task_.memory().peak_activation_bytes,
+            .means = totals.means()};
+  }
+
+  /// Every item has the same weight, however the batches fall. Returns the seconds spent waiting
+  /// for them.
+  double compute_gradients(const dist::StepSamples& samples, Batches& batches,
+                           MetricsCollector& metrics) {
+    const double usual_items = static_cast<double>(samples.total) * data_.train.items_per_sample;
+    double waited = 0;
+    task_.set_training(true);
+    for (std::size_t left = samples.batches.size(); left > 0; --left) {
+      const Stopwatch waiting;
+      const AnyBatch batch = batches.next();
+      waited += waiting.seconds();
+      task_.train(batch,
+                  {.weight = static_cast<double>(batch.items) / usual_items,
+                   .loss_scale = scaler_.get_scale(),
+                   .last = left == 1},
+                  parallel_, metrics);
+    }
+    return waited;
+  }
+
+  /// Runs work that changes no weight, and saves if it fails: a corrupt sample or a failed write
+  /// must not cost the steps since the last save.
+  void saving_on_failure(const std::function<void()>& work) {
+    const Generator generator = default_generator();
+    try {
+      dist::fail_together(world_, work);
+    } catch (const dist::GroupError& cause) {
+      default_generator() = generator;
+      try {
+        saves_.save(state(), plan_, step_);
+      } catch (const dist::GroupError&) {
+        throw cause;  // NOLINT(*-throw-by-value-catch-by-reference): the first failure is the news
+      }
+      throw;
+    }
+  }
+
+  void require_finite(double value, const char* what) const {
+    if (std::isfinite(value)) return;
+    fail("training", "the ", what, " of step ", step_, " is ", value, "; lower ",
+         context_.name("--lr"), ", or find the op with ", context_.name("--detect-anomaly"));
+  }
+
+  void report(const StepMetrics& metrics, bool first) {
+    files_.write(metrics);
+    trace_.end_step(step_ == plan_.total_steps());
+    if (first) {
+      print_attention(task_, context_);
+      print_memory(task_.memory(), context_);
+      if (options_.print_schedule) context_.out() << '\n' << parallel_.schedule() << '\n';
+    }
+    budget_.end_step(step_ == plan_.total_steps());
+    progress_.update(metrics);
+  }
+
+  /// Saves, exports and evaluates where each is due. Returns false if a signal cut the evaluation
+  /// short.
+  bool after_step(bool may_evaluate, double step_seconds) {
+    const bool last = step_ >= plan_.total_steps();
+    if (last || (options_.save_every && step_ % *options_.save_every == 0)) {
+      saves_.save(state(), plan_, step_);
+    } else if (on_any_rank(saves_.timer_is_due(step_seconds))) {
+      saves_.save(state(), plan_, step_, true);
+    }
+    if (!plan_.ends_epoch(step_)) return true;
+    progress_.end_line();
+    if (last) export_model();
+    return !may_evaluate || data_.val.size == 0 || evaluate();
+  }
+
+  bool evaluate() {
+    parallel_.broadcast_buffers();
+    std::optional<train::Totals> totals;
+    saving_on_failure([&] { totals = validate(task_, data_.val, context_, &*signals_); });
+    if (!totals) return false;
+    saving_on_failure([&] {
+      const ValMetrics metrics = validation_metrics(*totals, data_.val.size, step_, context_.hooks);
+      if (folder_) folder_->write_results(folder_->results_of(*totals));
+      files_.write(metrics);
+      print_validation(metrics, context_);
+      last_evaluation_ = by_key(metrics);
+    });
+    return true;
+  }
+
+  void export_model() {
+    dist::fail_together(world_, [&] {
+      if (!folder_ || !context_.hooks.export_model) return;
+      task_.set_training(false);
+      folder_->export_model(context_.hooks.export_model);
+      context_.out() << "exported    " << (output_ / RunFolder::model).string() << '\n';
+    });
+  }
+
+  void stop() {
+    progress_.end_line();
+    require(!output_.empty(), "stopped", "by a signal after step ", step_,
+            "; nothing is saved with ", context_.name("--no-output"));
+    saves_.save(state(), plan_, step_);
+    trace_.end_step(true);
+    std::ostream& out = context_.out();
+    out << "stopped     by a signal ";
+    if (step_ == 0) {
+      out << "before the first step\n";
+      return;
+    }
+    out << "after step " << step_ << "; go on with ";
+    if (options_.output.empty()) out << context_.name("--output") << ' ' << output_.string() << ' ';
+    out << context_.name("--resume") << " latest\n";
+  }
+
+  const Task& task_;
+  optim::Optimizer& optimizer_;
+  const AnyData& data_;
+  const Context& context_;
+  const train::Options& options_;
+  dist::World world_;
+  Plan plan_;
+  ParameterList parameters_;
+  dist::DataParallel parallel_;
+  bool scales_loss_;
+  optim::GradScaler scaler_;
+  std::filesystem::path output_;
+  std::unique_ptr<RunFolder> folder_;
+  Saves saves_;
+  TraceFile trace_;
+  BudgetScope budget_;
+  Index step_;
+  Progress progress_;
+  MetricsFiles files_;
+  std::optional<StopSignals> signals_;
+  std::map<std::string, double> last_evaluation_;
+  bool writing_ = false;
+};
+
+}  // namespace retape::detail::training
