@@ -25,6 +25,7 @@ class Recipe {
   rt::train::Hooks hooks();
 
  private:
+  /// The first hook that the loop calls in a run that trains.
   rt::train::Rates choose_rates(Index total_steps, const rt::io::SavedState* resumed);
 
   AnyTask& task_;

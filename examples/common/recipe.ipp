@@ -17,7 +17,6 @@ RETAPE_INLINE Recipe::Recipe(AnyTask& task, const AnyData& data, const Options& 
   if (data.size(Split::train) == 0) return;
   start_ = start_of(task, random, options, head_input_norm);
   optimizer_ = make_optimizer(task, options);
-  record_.emplace(options);
 }
 
 RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
@@ -43,6 +42,7 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
 
 RETAPE_INLINE rt::train::Rates Recipe::choose_rates(Index total_steps,
                                                     const rt::io::SavedState* resumed) {
+  record_.emplace(options_);  // by now the loop has compared the ranks' data and parameters
   rates_ = first_rates(start_, total_steps, options_);
   std::string source = options_.lr ? "" : join(", the default for ", start_.name());
   // A default depends on the release and on the run's length, so a run keeps those it began with.

@@ -21,21 +21,29 @@ inline void check_dataset(const AnyDataset& set, std::string_view name) {
           "items_per_sample must be above 0, but it is ", set.items_per_sample);
 }
 
+/// Gives the optimizer its rate back however a run ends. A second `fit` would otherwise take the
+/// last rate of this run's schedule for its peak.
+struct KeepRate {
+  optim::Optimizer& optimizer;
+  double lr;
+
+  ~KeepRate() { optimizer.set_lr(lr); }
+};
+
 RETAPE_INLINE train::Result run_training(const Task& task, optim::Optimizer& optimizer,
                                          const AnyData& data, const train::Options& options,
                                          const train::Hooks& hooks, const dist::World& world) {
   const Context context(options, hooks, world);
   const SurviveFailedWrites survive;
   const DetectAnomaly anomalies(options.detect_anomaly || detecting_anomalies);
-  const double own_lr = optimizer.lr();
-  const train::Result result = dist::fail_together(world, [&] {
+  const KeepRate keep_rate{optimizer, optimizer.lr()};
+  train::Result result = dist::fail_together(world, [&] {
     check_dataset(data.train, "data.train");
     check_dataset(data.val, "data.val");
     require(data.train.size > 0, "data.train", "it has no samples; to evaluate, call evaluate");
     print_setup(task, data, context);
     return Training(task, optimizer, data, context).run();
   });
-  optimizer.set_lr(own_lr);  // or a second fit would take the end of this schedule for its peak
   task.set_training(false);
   return result;
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "retape/autograd/tape/budget_hooks.hpp"
 #include "retape/train/task.hpp"
 
 namespace retape::detail::training {
@@ -16,6 +17,7 @@ namespace retape::detail::training {
 /// evenly over the set. They do not depend on any option, and cover a set of up to 512 samples.
 inline std::uint32_t data_checksum(const AnyDataset& set, std::string_view name) {
   if (set.checksum) return *set.checksum;
+  const OutsideBudget not_a_step;
   constexpr Index batch_size = 32;
   const Index batches = std::min<Index>(16, (set.size + batch_size - 1) / batch_size);
   const auto add_batch = [&](Index number, std::uint32_t sum) {

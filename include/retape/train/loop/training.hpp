@@ -37,11 +37,11 @@ class Training {
                   {.static_graph = options_.static_graph, .bucket_bytes = options_.bucket_size}),
         scales_loss_(std::ranges::any_of(parameters_, is_fp16)),
         scaler_({.enabled = scales_loss_}),
+        trace_(context),
+        budget_(context),
         output_(choose_output()),
         folder_(RunFolder::take(output_, context)),
         saves_(output_.empty() ? output_ : output_ / RunFolder::saves, data, plan_, context),
-        trace_(context),
-        budget_(context),
         step_(resume_or_load()),
         progress_(step_, plan_.total_steps(), context.out()) {
     saves_.notes(plan_, step_);  // a hook that cannot write its notes fails now, not at a save
@@ -311,11 +311,11 @@ class Training {
   dist::DataParallel parallel_;
   bool scales_loss_;
   optim::GradScaler scaler_;
+  TraceFile trace_;
+  BudgetScope budget_;
   std::filesystem::path output_;
   std::unique_ptr<RunFolder> folder_;
   Saves saves_;
-  TraceFile trace_;
-  BudgetScope budget_;
   Index step_;
   Progress progress_;
   MetricsFiles files_;
