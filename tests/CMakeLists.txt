@@ -128,12 +128,14 @@ set_tests_properties(plain_compiler/build PROPERTIES FIXTURES_SETUP plain_mlp)
 set_tests_properties(plain_compiler/run PROPERTIES FIXTURES_REQUIRED plain_mlp)
 
 set(components_of_install data io mpi)
-set(components_of_archive compiled cli mpi train)
+set(components_of_archive compiled)
 foreach(route install archive fetch subdirectory)
   add_test(NAME packaging/${route}
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh" ${route} ${components_of_${route}})
   set_tests_properties(packaging/${route} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+add_test(NAME packaging/custom_trainer
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh" install cli mpi)
 
 if(RETAPE_BUILD_EXAMPLES)
   add_test(NAME packaging/trainers

@@ -71,7 +71,7 @@ TEST_CASE_FIXTURE(ConfigFolder, "configs that these models do not implement are 
   CHECK_THROWS_WITH(io::read_opt_config(with(R"({"word_embed_proj_dim": 512})")),
                     Contains("word_embed_proj_dim"));
   CHECK_THROWS_WITH(io::read_vitdet_config(with(R"({"window_block_indices": 3})")),
-                    Contains("a list of layers"));
+                    Contains("a list of whole numbers"));
 }
 
 struct LogitScale {

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds and runs a training program outside the checkout:
 #   check.sh install|archive|fetch|subdirectory [components]
-# With no components, every library but Eigen is hidden from CMake.
+# With the component cli, the program is examples/custom_trainer.cpp, which is killed and resumed.
+# With no components, or only `compiled`, every library but Eigen is hidden from CMake.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 route=$1
@@ -16,12 +17,12 @@ fail() {
   exit 1
 }
 
-cp "$root"/tests/packaging/consumer/* "$root/examples/mlp.cpp" .
+cp "$root"/tests/packaging/consumer/* "$root"/examples/{mlp,custom_trainer}.cpp .
 mkdir retape
 cp -a "$root"/{CMakeLists.txt,CMakePresets.json,cmake,include,kernels,examples,tests,bench} retape
 
 flags=(-G Ninja -DROUTE="$route" -DCOMPONENTS="$(tr ' ' ';' <<<"$*")" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)
-if (($# == 0)); then
+if [[ ${*:-compiled} == compiled ]]; then
   flags+=(-DCMAKE_DISABLE_FIND_PACKAGE_{OpenMP,OneDNN,ZLIB,nlohmann_json,ICU,Vips,LibArchive,pugixml,MPI}"=ON")
 elif [[ $1 == cuda ]]; then
   flags+=(-DRETAPE_USE_CUDA=ON -DCudnnFrontend_ROOT="$root/build/deps/cudnn-frontend")
@@ -59,12 +60,20 @@ cmake -B build --no-warn-unused-cli "${flags[@]}"
 if grep '"command"' build/compile_commands.json | grep -E ' (-W[a-km-z]|-march|-O[0-9])'; then
   fail "our flags have reached the consumer"
 fi
+if [[ " $* " == *' compiled '* ]]; then
+  grep '"command".*retape_compiled/' build/compile_commands.json >units || fail "retape::compiled has no sources"
+  if grep -v ' -fno-math-errno ' units; then fail "the program's flags have not reached retape::compiled"; fi
+fi
 ctest --test-dir build --show-only | grep 'Total Tests: 0' || fail "our tests have reached the consumer"
 cmake --build build
 [[ $(find build -type f -executable -not -path '*/CMakeFiles/*' -not -path '*/_deps/*-src/*') == build/train ]] ||
   fail "our programs were built for the consumer"
+[[ " $* " == *' compiled '* || -z $(find build -name libretape_compiled.a) ]] ||
+  fail "retape::compiled was built for a header-only consumer"
 
-if [[ " $* " == *' mpi '* ]]; then
+if [[ " $* " == *' cli '* ]]; then
+  "$root/tests/examples/check_custom_trainer.sh" "$PWD/build/train"
+elif [[ " $* " == *' mpi '* ]]; then
   "$root/tests/mpirun.sh" -n 1 build/train
 else
   build/train
