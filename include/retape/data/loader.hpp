@@ -6,8 +6,8 @@
 #include <condition_variable>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <queue>
 #include <string_view>
 #include <thread>
@@ -91,7 +91,7 @@ class Loader {
     const Index ahead = std::ssize(requests_);
     Request& oldest = requests_.front();
     workers_.wait_for(oldest.finished);
-    std::optional<Batch> batch = std::move(oldest.batch);
+    const std::unique_ptr<Batch> batch = std::move(oldest.batch);
     const std::exception_ptr error = oldest.error;
     requests_.pop();
     const Index k = next_++;
@@ -104,7 +104,7 @@ class Loader {
   static constexpr std::string_view op = "Loader";
 
   struct Request {
-    std::optional<Batch> batch;
+    std::unique_ptr<Batch> batch;  // GCC gives false warnings for an optional of an optional
     std::exception_ptr error;
     bool finished = false;
   };
@@ -113,7 +113,7 @@ class Loader {
     Request& added = requests_.emplace();
     const auto fill = [this, k, &added] {
       try {
-        added.batch.emplace(make_(k));
+        added.batch = std::make_unique<Batch>(make_(k));
       } catch (...) {
         added.error = std::current_exception();
       }
