@@ -123,6 +123,7 @@ void own_format(const Path& folder, const models::Bert<float>& model, rt::nn::Li
                               .side_files = {io::SideFile{.pattern = "*", .file_name = "a"}}};
   const io::PretrainedFormat format{.config = {config, "Own"}, .names = names};
   are<bool>(format.config.defined());
+  format.config.read_back(folder, "op");
   are<std::string>(format.config.text("float32"));
   are<io::PretrainedFormat>(pretrained_format(model));
   are<std::optional<io::Safetensors>>(io::open_weights(folder), io::open_weights(folder, "op"));

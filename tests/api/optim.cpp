@@ -58,7 +58,7 @@ void muon(const rt::ParameterList& list) {
   constexpr optim::MuonOptions m{};
   static_assert(m.lr == 1e-3 && m.weight_decay == 0.1 && m.momentum == 0.95 && m.nesterov &&
                 m.eps == 1e-7 && m.ns_steps == 5 && m.adjust_lr_fn == optim::AdjustLr::original);
-  are<rt::ParameterList>(optim::hidden_matrices(list, {}));
+  are<rt::ParameterList>(optim::hidden_matrices(list, list), optim::hidden_matrices(list));
   are<bool>(list[0].is_linear_weight());
 }
 

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <vector>
 
@@ -114,6 +115,36 @@ TEST_CASE("bad hooks are refused") {
     w.register_hook([](const Value& g) { return g * std::numeric_limits<float>::quiet_NaN(); });
     const rt::DetectAnomaly detect;
     CHECK_THROWS_WITH(loss.backward(), Contains("returned a NaN"));
+  }
+}
+
+TEST_CASE("a hook cannot use or change the gradients that are being summed") {
+  rt::Parameter<float> w(pair_of(1, 2));
+  rt::optim::SGD optimizer({w}, {.lr = 1});
+  const std::vector<std::function<void()>> calls{
+      [&] { optimizer.step(); },        [&] { optimizer.zero_grad(); },
+      [&] { w.zero_grad(); },           [&] { w.set_grad(pair_of(1, 1)); },
+      [&] { w.requires_grad_(false); }, [&] { rt::optim::clip_grad_norm({w}, 1); }};
+  for (const std::function<void()>& call : calls) {
+    const rt::RemovableHandle handle = w.register_hook([&](const Value&) { call(); });
+    CHECK_THROWS_WITH(rt::sum(w * w).backward(), Contains("a gradient hook cannot call this"));
+    handle.remove();
+    optimizer.zero_grad();
+    CHECK(w.to_vector() == Floats{1, 2});
+    CHECK(w.requires_grad());
+  }
+}
+
+TEST_CASE("a pass goes on with a parameter's old value after a hook has updated it") {
+  for (const bool checkpointed : {false, true}) {
+    rt::Parameter<float> w(pair_of(1, 2));
+    const Value x = pair_of(3, 4).requires_grad_();
+    const Value y =
+        rt::checkpoint([&] { return Value(Value(x * w) * x); }, {.enabled = checkpointed});
+    y.register_hook([&](const Value& g) { w.add_(g); });
+    rt::sum(y).backward();
+    CHECK(x.grad().to_vector() == Floats{6, 16});
+    CHECK(w.to_vector() == Floats{2, 3});
   }
 }
 

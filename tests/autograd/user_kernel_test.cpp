@@ -199,6 +199,13 @@ TEST_CASE("a task keeps its scratch to itself, also across a nested loop") {
   }
 }
 
+TEST_CASE("a nested loop with scratch is told to share the outer loop's") {
+  const auto nested = [](Index /*task*/) {
+    rt::parallel_for_with_scratch<float>(1, 1, 1, [](Index /*task*/, std::span<float> /*own*/) {});
+  };
+  CHECK_THROWS_WITH(rt::parallel_for(1, 1, nested), Contains("enough scratch for both"));
+}
+
 TEST_CASE("scratch counts against a budget, and an impossible size is refused") {
   const rt::testing::ActivationMeter meter;
   {

@@ -1,5 +1,6 @@
 // A model of the user's own, written on public names alone.
 #include <filesystem>
+#include <limits>
 
 #include "models/fixtures.hpp"
 
@@ -186,10 +187,145 @@ TEST_CASE("a master that is read late has the file's bits, unless the file was o
   for (const bool shorter : {false, true}) {
     Model<rt::bf16> stale = load();
     const std::string file = folder / "source/model.safetensors";
-    rt::testing::write_file(file, std::string(shorter ? 0 : std::filesystem::file_size(file), 'x'));
+    const std::string moved = folder / "moved";
+    std::filesystem::rename(file, moved);
+    rt::testing::write_file(moved,
+                            std::string(shorter ? 0 : std::filesystem::file_size(moved), 'x'));
+    CHECK_THROWS_WITH(stale.blocks[1](rt::ones<rt::bf16>({1, 3})), Contains("been overwritten"));
     CHECK_THROWS_WITH(rt::optim::SGD(nn::parameters(stale)), Contains("has been overwritten"));
     CHECK(bits(stale.table.weight) == bits(model.table.weight));
   }
+}
+
+TEST_CASE("after the first recorded op, not even an unused parameter depends on the file") {
+  const ScratchFolder folder;
+  io::save_pretrained(Model<float>(), folder / "source");
+  const Weights expected = weights_in(folder / "source");
+  Model<rt::bf16> model;
+  io::load_pretrained(model, folder / "source");
+  const Model<rt::bf16> copy = nn::clone(model);
+  const std::size_t without_masters = rt::memory_stats().parameter_bytes;
+  const auto forward = [&] { model.blocks[1](rt::ones<rt::bf16>({1, 3})); };
+  {
+    const rt::NoGrad no_grad;
+    forward();
+  }
+  CHECK(rt::memory_stats().parameter_bytes == without_masters);
+  forward();
+  rt::testing::write_file(folder / "source/model.safetensors", "");
+  io::save_pretrained(model, folder / "out");
+  io::save_pretrained(copy, folder / "copy");
+  CHECK(identical(weights_in(folder / "out"), expected));
+  CHECK(identical(weights_in(folder / "copy"), expected));
+}
+
+/// Its format takes a model that is not const, and its layer_stack is a function.
+struct TiedPair {
+  std::string transposed = "b";
+  rt::Parameter<float> a = rt::randn<float>({3, 2}), b{};
+
+  TiedPair() { b.tie(a); }
+
+  static nn::LayerStack layer_stack() { return {"blocks", {"a"}}; }
+
+  void visit(auto& member) {
+    member("a", a);
+    member("b", b);
+  }
+
+  friend io::PretrainedFormat pretrained_format(TiedPair& model) {
+    return {{Config{}, "TiedPair"}, {.transposed = {model.transposed}}};
+  }
+};
+
+struct FormatAsMember : Encoder {
+  io::PretrainedFormat pretrained_format() const;
+};
+
+struct FormatOfPointer {
+  friend io::PretrainedFormat pretrained_format(const FormatOfPointer* model);
+};
+
+struct ConfigByValue {
+  friend void config_fields(const io::ConfigFields& fields, ConfigByValue config);
+};
+
+static_assert(rt::detail::HasMisdeclaredFormat<FormatAsMember> &&
+              rt::detail::HasMisdeclaredFormat<FormatOfPointer> &&
+              rt::detail::FillsCopyOfConfig<ConfigByValue>);
+
+TEST_CASE("a tie loads back with one name transposed, and a pattern must match") {
+  const ScratchFolder folder;
+  const TiedPair saved;
+  TiedPair loaded;
+  io::save_pretrained(saved, folder / "out");
+  CHECK(weights_in(folder / "out").at("b").shape() == rt::Shape{2, 3});
+  CHECK(io::load_pretrained(loaded, folder / "out").empty());
+  CHECK(bits(loaded.a) == bits(saved.a));
+
+  CHECK_THROWS_WITH(io::load_pretrained(loaded, folder / "out", {.skip = {"c"}}),
+                    Contains("'c' in `skip` matches"));
+  loaded.transposed = "c";
+  CHECK_THROWS_WITH(io::load_pretrained(loaded, folder / "out"), Contains("'c' in the format's"));
+  CHECK_THROWS_WITH(io::save_pretrained(loaded, folder / "typo"), Contains("weights are saved"));
+  CHECK(io::has_weights(folder / "typo"));
+}
+
+TEST_CASE("a config that would not read back is reported once the weights are saved") {
+  for (const Config& config :
+       {Config{.window = 0}, Config{.theta = std::numeric_limits<double>::infinity()}}) {
+    const ScratchFolder folder;
+    CHECK_THROWS_WITH(io::save_pretrained(Model<float>(config), folder / "out"),
+                      Contains(config.window ? "window is 0" : "theta is null"));
+    CHECK(weights_in(folder / "out").size() == 5);
+  }
+}
+
+TEST_CASE("an export without a config stops the folder's config from naming the old weights") {
+  const ScratchFolder folder;
+  nn::Linear<float> layer(2, 2);
+  io::save_pretrained(layer, folder / "out");
+  std::filesystem::rename(folder / "out/model.safetensors", folder / "out/old.safetensors");
+  io::write_file(folder / "out/config.json",
+                 R"({"mine": 1, "transformers_weights": "old.safetensors"})");
+  const nn::Linear<float> newer(2, 2);
+  io::save_pretrained(newer, folder / "out");
+  io::load_pretrained(layer, folder / "out");
+  CHECK(bits(layer.weight) == bits(newer.weight));
+  CHECK(rt::data::read_json(folder / "out/config.json").dump() == R"({"mine":1})");
+}
+
+TEST_CASE("absent labels keep their defaults, which for the built-in families are two") {
+  const ScratchFolder folder;
+  io::write_file(folder / "config.json", "{}");
+  Index count = 1;
+  std::vector<std::string> names{"only"};
+  io::ConfigFields(folder / "", "test").labels(count, names);
+  CHECK(count == 1);
+  CHECK(names == std::vector<std::string>{"only"});
+  CHECK(io::read_vit_config(folder / "").num_labels == 2);
+}
+
+class PrivateStack {
+  [[maybe_unused]] static constexpr nn::LayerStack layer_stack{"blocks", {"layer"}};
+  nn::Linear<float> layer_{1, 1};
+
+ public:
+  void visit(auto& member) { member("layer", layer_); }
+};
+
+struct SubmoduleNamedStack {
+  nn::Linear<float> layer_stack{1, 1};
+  void visit(auto& member) { member("layer_stack", layer_stack); }
+};
+
+TEST_CASE("a layer_stack is used or refused, unless it is a submodule") {
+  TiedPair pair;
+  PrivateStack hidden;
+  SubmoduleNamedStack named;
+  CHECK(nn::parameters(pair)[0].depth() == 1);
+  CHECK_THROWS_WITH(nn::parameters(hidden), Contains("is private"));
+  CHECK(nn::parameters(named)[0].depth() == 0);
 }
 
 struct Wrapper {

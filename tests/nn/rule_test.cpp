@@ -107,8 +107,8 @@ TEST_CASE("a rule's lr and weight_decay follow the schedule and the groups") {
                idle = rt::ones<float>({});
   RuleOptimizer<Lion> optimizer({plain, slow, own, idle}, {.lr = 1, .weight_decay = 0.5});
   optimizer.set_weight_decay({own}, 1);
-  optimizer.set_lr(0.25);
   optimizer.set_rule({own}, optim::SGDOptions{.lr = 0.5, .weight_decay = 9});
+  optimizer.set_lr(0.25);
   optimizer.set_lr_scale({slow}, 0.5);
   ((plain + slow + own) * 3).backward();
   optimizer.step();
@@ -139,6 +139,43 @@ TEST_CASE("new options keep a rule's state, and another rule cannot take it over
   CHECK_THROWS_WITH(RuleOptimizer<Adagrad>({weight}).set_weight_decay({weight}, 0),
                     Contains("needs a rule with a member named weight_decay"));
 }
+
+TEST_CASE("set_rule gives the rate that it is told, or throws") {
+  const Weight weight = rt::zeros<float>({}), other = rt::zeros<float>({});
+  optim::SGD optimizer({weight, other}, {.lr = 1});
+  CHECK_THROWS_WITH(optimizer.set_rule({}, Lion{}), Contains("is empty"));
+  CHECK_THROWS_WITH(optimizer.set_rule({weight}, optim::SGDOptions{.momentum = 0.5}),
+                    Contains("must keep its rate of 1, but their lr is 0.001"));
+  optimizer.set_lr(0.25);
+  CHECK_THROWS_WITH(optimizer.set_rule({other}, Lion{.lr = 2}), Contains("relative to either"));
+  optimizer.set_rule({other}, Lion{.lr = optimizer.lr(), .weight_decay = 0});
+  for (const double lr : {optimizer.lr(), 1.0}) {
+    optimizer.set_rule({weight}, optim::SGDOptions{.lr = lr});
+    (weight + other).backward();
+    optimizer.step();
+    optimizer.zero_grad();
+  }
+  CHECK(weight.item() == -0.5);
+  CHECK(other.item() == -0.5);
+  CHECK_THROWS_WITH(optimizer.set_rule({weight}, optim::SGDOptions{.lr = 1, .momentum = 0.5}),
+                    Contains("the new options turn 'momentum_buffer' on"));
+}
+
+struct ChangingPrepare : Lion {
+  Step prepare(Step step);
+};
+
+struct ChangingState : Lion {
+  std::array<State, 1> state();
+};
+
+struct SharedDecay : Adagrad {
+  static inline double weight_decay = 0;
+};
+
+static_assert(rt::detail::HasMisdeclaredPrepare<ChangingPrepare> &&
+              rt::detail::HasMisdeclaredState<ChangingState> &&
+              rt::detail::HasStaticSetting<SharedDecay>);
 
 TEST_CASE_TEMPLATE("the master of a 16-bit weight moves exactly as a float weight does", T,
                    rt::bf16, rt::fp16) {
@@ -349,6 +386,8 @@ TEST_CASE("the hidden matrices are those of Linear layers, without the head and 
   }
   CHECK(names == std::vector<std::string>{"up.weight", "up.lora_A.weight", "up.lora_B.weight",
                                           "down.weight"});
+  CHECK(optim::hidden_matrices(all).size() == names.size() + 1);
+  CHECK_THROWS_WITH(optim::hidden_matrices(all, all.matching("haed.*")), Contains("head is empty"));
 }
 
 /// Four rules in one optimizer, with loss scaling, clipping, a schedule, and a layer that is

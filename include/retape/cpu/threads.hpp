@@ -85,6 +85,8 @@ void parallel_chunks(Index total, const Body& body) {
 /// elements of scratch. They are aligned to 64 bytes, and uninitialised when each task starts.
 template <ScratchElement T, ParallelBody<Index, std::span<T>> Body>
 void parallel_for_with_scratch(Index tasks, Index work_each, Index count, const Body& body) {
+  detail::refuse_inside_task("call parallel_for_with_scratch",
+                             "give the outer loop enough scratch for both, and use parallel_for");
   struct alignas(64) CacheLine {};
   const auto lines = static_cast<Index>((detail::scratch_bytes(count, sizeof(T)) + 63) / 64);
   const Index sets = detail::cpu::buffer_sets(tasks);

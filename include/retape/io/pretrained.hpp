@@ -3,7 +3,9 @@
 #pragma once
 
 #include <filesystem>
+#include <utility>
 
+#include "retape/core/optional_members.hpp"
 #include "retape/io/pretrained/loading.hpp"
 #include "retape/io/pretrained/saving.hpp"
 #include "retape/models/bert/pretrained.hpp"
@@ -22,11 +24,23 @@ io::StoredNames built_in_names();
 void save_model(const Members& members, io::PretrainedFormat format,
                 const std::filesystem::path& folder, const io::SavePretrainedOptions& options);
 
+template <class M>
+concept HasFormat = requires(M& module) { pretrained_format(module); };
+
+template <class M>
+concept HasMisdeclaredFormat =
+    !requires { &MemberProbe<M>::pretrained_format; } || requires { &M::pretrained_format; } ||
+    (!HasFormat<M> && (requires(M* pointer) { pretrained_format(pointer); } ||
+                       requires { pretrained_format(std::declval<M>()); }));
+
 /// A module without a format of its own often contains a built-in model, or copies its names. It
 /// thus loads the files of every built-in family.
 template <class M>
-io::PretrainedFormat format_of([[maybe_unused]] const M& module) {
-  if constexpr (requires { pretrained_format(module); }) {
+io::PretrainedFormat format_of([[maybe_unused]] M& module) {
+  static_assert(!HasMisdeclaredFormat<M>,
+                "retape: declare `friend io::PretrainedFormat pretrained_format(const Model&)`; it "
+                "cannot be a member function, or take a pointer or a copy");
+  if constexpr (HasFormat<M>) {
     return pretrained_format(module);
   } else {
     return {io::ExportedConfig(), built_in_names()};
@@ -54,9 +68,9 @@ LoadReport load_pretrained(M& module, const std::filesystem::path& folder,
 template <detail::Walkable M>
 void save_pretrained(const M& model, const std::filesystem::path& folder,
                      const SavePretrainedOptions& options = {}) {
-  // `visit` is not const, but only reads here.
-  detail::save_model(detail::members_of(const_cast<M&>(model)),  // NOLINT(*-const-cast)
-                     detail::format_of(model), folder, options);
+  // `visit` is not const, but only reads here. The same may hold for `pretrained_format`.
+  M& unlocked = const_cast<M&>(model);  // NOLINT(*-const-cast)
+  detail::save_model(detail::members_of(unlocked), detail::format_of(unlocked), folder, options);
 }
 
 }  // namespace retape::io

@@ -54,6 +54,7 @@ class Cloner {
       copy->keeps_master = original->keeps_master && !original->trainable;
       copy->adapter_scale = original->adapter_scale;
       copy->copy_weights(*original);
+      if (original->loaded_lazily) read_master_before_training(copy);
     }
     return copy;
   }

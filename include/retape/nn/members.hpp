@@ -11,9 +11,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "retape/core/optional_members.hpp"
 #include "retape/nn/aggregate_fields.hpp"
 #include "retape/nn/coverage.hpp"
 #include "retape/nn/linear.hpp"
@@ -57,6 +59,12 @@ void skip([[maybe_unused]] auto& member, [[maybe_unused]] const auto& field) {
 }  // namespace nn
 
 namespace detail {
+
+/// Whether M has a member named `layer_stack` that is not a public field.
+template <class M>
+concept MayHaveUnusableStack = !requires { &MemberProbe<M>::layer_stack; } && !requires {
+  requires std::is_member_object_pointer_v<decltype(&M::layer_stack)>;
+};
 
 template <class X>
 concept IsParameter = std::same_as<X, Parameter<ElementOf<X>, DeviceOf<X>>>;
@@ -194,6 +202,9 @@ struct Members {
   /// Sets the depths in the module at `path`, whose parameters start at position `first`.
   void add_stack(const std::string& path, const nn::LayerStack& stack, std::size_t first);
 
+  /// A member named `layer_stack` that gives no LayerStack must be a submodule, or this throws.
+  void refuse_unusable_stack(const std::string& path, std::size_t first) const;
+
   /// Applies the table of the module at `path` to its parameters and buffers, which start at these
   /// positions.
   void rename(const std::string& path, std::span<const nn::Rename> table, std::size_t first,
@@ -269,7 +280,13 @@ struct MemberWalk : Members {
       add_linear(first, Access::state(layer.weight), Access::state(layer.lora_a),
                  Access::state(layer.lora_b));
     }
-    if constexpr (requires { M::layer_stack; }) add_stack(path, M::layer_stack, first);
+    if constexpr (requires { add_stack(path, module.layer_stack, first); }) {
+      add_stack(path, module.layer_stack, first);
+    } else if constexpr (requires { add_stack(path, module.layer_stack(), first); }) {
+      add_stack(path, module.layer_stack(), first);
+    } else if constexpr (MayHaveUnusableStack<M>) {
+      refuse_unusable_stack(path, first);
+    }
     if constexpr (requires { M::renames; }) rename(path, M::renames, first, first_buffer);
   }
 

@@ -63,6 +63,16 @@ RETAPE_INLINE void Members::add_stack(const std::string& path, const nn::LayerSt
   for (const auto& [k, layer] : layers) depths[k] = last + 1 - layer;
 }
 
+RETAPE_INLINE void Members::refuse_unusable_stack(const std::string& path,
+                                                  std::size_t first) const {
+  const std::string submodule = child_path(path, "layer_stack") + '.';
+  for (std::size_t k = first; k < parameters.size(); ++k) {
+    if (parameters[k].first.starts_with(submodule)) return;
+  }
+  require(first == parameters.size(), "visit", "the layer_stack of '", path,
+          "' is private or no nn::LayerStack; make it a public one, or rename it");
+}
+
 RETAPE_INLINE void Members::rename(const std::string& path, std::span<const nn::Rename> table,
                                    std::size_t first, std::size_t first_buffer) {
   const auto apply = [&](std::string& name) {

@@ -72,6 +72,7 @@ void zero_grad(const ParameterList& parameters);
 
 template <detail::Walkable M>
 void zero_grad(M& module) {
+  detail::refuse_inside_hook("zero_grad");
   for (const auto& [name, state] : detail::members_of(module).parameters) state->gradient.take();
 }
 

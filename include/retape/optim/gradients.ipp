@@ -23,6 +23,7 @@ RETAPE_INLINE GradientBatches gradient_spans(const ParameterList& parameters) {
 }
 
 RETAPE_INLINE void scale_gradients(const ParameterList& parameters, double factor) {
+  refuse_inside_hook("GradScaler");
   for (const auto& [kernels, spans] : gradient_spans(parameters)) kernels->scale(spans, factor);
 }
 
@@ -53,6 +54,7 @@ RETAPE_INLINE GradNorm grad_norm(const ParameterList& parameters) {
 }
 
 RETAPE_INLINE GradNorm clip_grad_norm(const ParameterList& parameters, double max_norm) {
+  detail::refuse_inside_hook("clip_grad_norm");
   require(max_norm > 0, "clip_grad_norm", "max_norm must be positive, but it is ", max_norm);
   const detail::GradientBatches batches = detail::gradient_spans(parameters);
   GradNorm norm(batches);

@@ -106,6 +106,9 @@ using Muon = RuleOptimizer<MuonOptions>;
 /// an embedding.
 ParameterList hidden_matrices(const ParameterList& parameters, const ParameterList& head);
 
+/// The same for a model without a head. An empty `head` above throws, since it is likely a typo.
+ParameterList hidden_matrices(const ParameterList& parameters);
+
 }  // namespace optim
 }  // namespace retape
 

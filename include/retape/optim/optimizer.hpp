@@ -44,9 +44,11 @@ class Optimizer {
   /// Gives these parameters a weight decay that overrides their rule's.
   void set_weight_decay(const ParameterList& parameters, double weight_decay);
 
-  /// Gives these parameters another rule, or other options. Their rate is `rule.lr` while `lr()` is
-  /// the rate that the optimizer was made with, and `set_lr` changes all rates in proportion. Once
-  /// a parameter has been updated, its rule's options may change, but not its name or its states.
+  /// Gives these parameters another rule, or other options. Another rule learns at `rule.lr`, and
+  /// `set_lr` then changes all rates in proportion; once `set_lr` has changed `lr()`, `rule.lr`
+  /// must be `lr()`. Other options for the same rule must repeat its rate, which stays as it is.
+  /// After a parameter's first update, its rule's options may change, but not its name or its
+  /// states.
   template <Rule R>
   void set_rule(const ParameterList& parameters, const R& rule) {
     assign_rule(parameters, detail::erase_rule(rule));

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "retape/autograd/tape/record.hpp"
 #include "retape/optim/optimizer.hpp"
 #include "retape/tensor/stale_list.hpp"
 
@@ -48,15 +49,48 @@ RETAPE_INLINE OptimizerSlot new_slot(const std::shared_ptr<const AnyRule>& share
   return slot;
 }
 
-RETAPE_INLINE bool have_same_states(const OptimizerSlot& a, const OptimizerSlot& b) {
-  if (a.rule->name != b.rule->name || a.states.size() != b.states.size()) return false;
-  for (std::size_t k = 0; k < a.states.size(); ++k) {
-    const optim::State& first = a.states[k].declared;
-    const optim::State& second = b.states[k].declared;
-    if (first.name != second.name || first.enabled != second.enabled) return false;
-    if (first.shape != second.shape) return false;
+/// Says why the rule of `next` cannot take over the state of `slot`, or returns "" if it can.
+RETAPE_INLINE std::string state_conflict(const OptimizerSlot& slot, const OptimizerSlot& next) {
+  if (slot.rule->name != next.rule->name) return join(next.rule->name, " cannot take that over");
+  if (slot.states.size() != next.states.size()) return "the new rule has another number of states";
+  for (std::size_t k = 0; k < slot.states.size(); ++k) {
+    const optim::State& old = slot.states[k].declared;
+    const optim::State& wanted = next.states[k].declared;
+    if (old.name != wanted.name || old.shape != wanted.shape) {
+      return join("the new options change the name or the shape of '", old.name, "'");
+    }
+    if (old.enabled != wanted.enabled) {
+      return join("the new options turn '", old.name, wanted.enabled ? "' on" : "' off");
+    }
   }
-  return true;
+  return "";
+}
+
+/// Returns the slot's `rule_lr_scale` under `rule`, in an optimizer that was made with `initial_lr`
+/// and is now at `lr`. It throws wherever `rule.lr` could mean two things: an `lr` that was left
+/// out looks like any other, and a schedule gives the optimizer two rates to compare it with.
+RETAPE_INLINE double rule_lr_scale(const OptimizerSlot& slot, const AnyRule& rule,
+                                   double initial_lr, double lr) {
+  // A rule's `lr` may be a float.
+  const auto says = [&](double rate) {
+    return static_cast<float>(rule.lr) == static_cast<float>(rate);
+  };
+  if (slot.rule->name == rule.name) {
+    const double scale = slot.rule_lr_scale;
+    require(says(lr * scale) || says(initial_lr * scale), "set_rule", "new options for ", rule.name,
+            " must keep its rate of ", lr * scale, ", but their lr is ", rule.lr,
+            "; repeat the rate in them, and change it with set_lr or set_lr_scale");
+    return scale;
+  }
+  if (rule.lr == lr) return 1;
+  require(initial_lr > 0, "set_rule", "the rate of ", rule.name,
+          " is kept in proportion to the optimizer's, so make the optimizer with an lr above 0");
+  if (lr == initial_lr) return rule.lr / lr;
+  require(says(lr), "set_rule", "the optimizer's rate has changed from ", initial_lr, " to ", lr,
+          ", so the lr of ", rule.lr, " for ", rule.name,
+          " could be relative to either; call set_rule before set_lr and restore, or give it "
+          ".lr = optimizer.lr() and use set_lr_scale");
+  return 1;
 }
 
 /// A batch of element-wise updates is one parallel region on the CPU, and one launch on a GPU.
@@ -127,9 +161,11 @@ RETAPE_INLINE std::vector<detail::ParameterUpdate> Optimizer::plan_updates() {
 
 RETAPE_INLINE void Optimizer::step() {
   const detail::TracedOp event(name_, "optimizer");
+  detail::refuse_inside_hook("step");
   require_no_partial_step(name_);
   refuse_parameters_that_would_not_train();
   refuse_gradients_of_one_rank();
+  detail::begin_training();
   // Temporaries count as the optimizer's memory, so that no budget can refuse half of a step.
   const detail::ScopedValue temporaries(detail::temporary_kind, detail::MemoryKind::optimizer);
 
@@ -217,8 +253,7 @@ RETAPE_INLINE void Optimizer::set_weight_decay(const ParameterList& parameters,
 
 RETAPE_INLINE void Optimizer::assign_rule(const ParameterList& parameters,
                                           const std::shared_ptr<const detail::AnyRule>& rule) {
-  require(initial_lr_ > 0 || rule->lr == 0, "set_rule", "the rate of ", rule->name,
-          " is kept in proportion to the optimizer's, so make the optimizer with an lr above 0");
+  require(!parameters.empty(), "set_rule", "the list of parameters for ", rule->name, " is empty");
   std::vector<detail::OptimizerSlot> fresh(parameters.size());
   for (std::size_t k = 0; k < parameters.size(); ++k) {
     const detail::ParameterState& state = detail::state_of(parameters[k]);
@@ -229,16 +264,17 @@ RETAPE_INLINE void Optimizer::assign_rule(const ParameterList& parameters,
     require(slot.weight_decay.value_or(0) == 0 || rule->weight_decay.has_value(), "set_rule",
             rule->name, " has no member named weight_decay, but one was set for ",
             state.description());
-    require(slot.steps == 0 || detail::have_same_states(slot, fresh[k]), "set_rule",
-            state.description(), " already has the state of ", slot.rule->name, ", which this ",
-            rule->name,
-            " cannot take over; set the rule before the first step, or make a new optimizer");
+    const std::string conflict = slot.steps > 0 ? detail::state_conflict(slot, fresh[k]) : "";
+    require(conflict.empty(), "set_rule", state.description(), " already has the state of ",
+            slot.rule->name, ", and ", conflict,
+            "; set the rule before the first step, or make a new optimizer");
+    fresh[k].rule_lr_scale = detail::rule_lr_scale(slot, *rule, initial_lr_, lr_);
   }
   for (std::size_t k = 0; k < parameters.size(); ++k) {
     detail::OptimizerSlot& slot = slots_[position_of(parameters[k])];
     if (slot.steps == 0) slot.states = std::move(fresh[k].states);
     slot.rule = rule;
-    slot.rule_lr_scale = initial_lr_ > 0 ? rule->lr / initial_lr_ : 1;
+    slot.rule_lr_scale = fresh[k].rule_lr_scale;
   }
 }
 

@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "retape/core/optional_members.hpp"
 #include "retape/core/updates.hpp"
 #include "retape/tensor/tensor.hpp"
 
@@ -45,8 +46,8 @@ struct Step {
 ///   update_tensor   the same with tensors, for a rule that needs a parameter whole
 ///
 /// The optimizer calls a copy of the rule, whose `lr` and `weight_decay` it has set for the
-/// parameter and the step. Each optional function changes the arguments of the update, so a rule
-/// that misspells one does not compile.
+/// parameter and the step, so a `mutable` member remembers nothing. Each optional function changes
+/// the arguments of the update, so a rule that misspells one does not compile.
 template <class R>
 concept Rule = std::copy_constructible<R> &&            // a rule must be copyable
                std::floating_point<decltype(R::lr)> &&  // a rule needs a member `double lr`
@@ -141,9 +142,35 @@ concept TensorRule = TensorRuleOn<R, Cpu> || TensorRuleOn<R, Cuda>;
 template <class R>
 concept HasWeightDecay = requires { R::weight_decay; };
 
+template <class R>
+concept HasMisdeclaredState = !requires { &MemberProbe<R>::state; } && !requires(const R& rule) {
+  rule.state();
+} && !requires(const R& rule, const Shape& shape) { rule.state(shape); };
+
+template <class R, class C>
+concept PreparesFor = requires(const R& rule, optim::Step step) {
+  rule.template prepare<C>(step);
+} || requires(const R& rule, optim::Step step) { rule.prepare(step); };
+
+template <class R>
+concept HasMisdeclaredPrepare =
+    !requires { &MemberProbe<R>::prepare; } && !PreparesFor<R, float> && !PreparesFor<R, double>;
+
+/// All copies of a rule would share a static member, and so all parameters would get one value.
+template <class R>
+concept HasStaticSetting =
+    !std::is_member_pointer_v<decltype(&R::lr)> ||
+    (HasWeightDecay<R> && !std::is_member_pointer_v<decltype(&R::weight_decay)>);
+
 /// These are assertions and not constraints, since each then gives one line that names the remedy.
 template <optim::Rule R>
 constexpr void check_rule() {
+  static_assert(!HasMisdeclaredState<R>,
+                "retape: a rule's `state` must be a public `state() const` or `state(const "
+                "Shape&) const`");
+  static_assert(!HasMisdeclaredPrepare<R>,
+                "retape: a rule's `prepare` must be a public `prepare(optim::Step) const`");
+  static_assert(!HasStaticSetting<R>, "retape: a rule's `lr` and `weight_decay` cannot be static");
   if constexpr (!std::same_as<DeclaredState<R>, std::array<optim::State, state_count<R>>>) {
     static_assert(!optim::Rule<R>, "retape: `state` must return a std::array of optim::State");
   } else {

@@ -322,6 +322,7 @@ class TensorMethods : public TensorLikeBase {
 
   /// Goes back to "no gradient".
   void zero_grad() const {
+    refuse_inside_hook("zero_grad");
     if (GradientSum* gradient = gradient_sum()) gradient->take();
   }
 

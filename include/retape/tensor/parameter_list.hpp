@@ -32,7 +32,7 @@ class AnyParameter {
   bool requires_grad() const { return state_->trainable; }
   void requires_grad_(bool requires_grad = true) const { state_->set_trainable(requires_grad); }
   bool has_grad() const { return state_->gradient.defined(); }
-  void zero_grad() const { state_->gradient.take(); }
+  void zero_grad() const;
 
   /// Whether `nn::parameters` found this handle as the weight of an `nn::Linear` or of its adapter.
   bool is_linear_weight() const { return is_linear_weight_; }

@@ -21,6 +21,11 @@ RETAPE_INLINE AnyParameter::AnyParameter(std::shared_ptr<detail::ParameterState>
   state_->account_for();
 }
 
+RETAPE_INLINE void AnyParameter::zero_grad() const {
+  detail::refuse_inside_hook("zero_grad");
+  state_->gradient.take();
+}
+
 RETAPE_INLINE ParameterList::ParameterList() {}
 RETAPE_INLINE ParameterList::~ParameterList() {}
 

@@ -51,8 +51,9 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
   /// Whether the master survives freezing, because updates have added up in it or an optimizer may
   /// add some.
   bool keeps_master = false;
-  bool optimized = false;    ///< whether an optimizer has this parameter
-  double adapter_scale = 1;  ///< of LoRA's B; here, so that a list of parameters knows it
+  bool loaded_lazily = false;  ///< whether a file may still have to supply the master
+  bool optimized = false;      ///< whether an optimizer has this parameter
+  double adapter_scale = 1;    ///< of LoRA's B; here, so that a list of parameters knows it
   /// The `version` at which a DataParallel found that the ranks' values differ.
   std::optional<std::uint64_t> diverged_version;
 
@@ -101,6 +102,11 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
 
   std::weak_ptr<Storage> widened_;
 };
+
+/// Call this if the parameter's master may still be in a file. It is then read when any op is next
+/// recorded or any optimizer steps, even if this parameter takes no part. A run that has begun thus
+/// depends on no file, and a parameter that is frozen before then never has a master.
+void read_master_before_training(const std::shared_ptr<ParameterState>& state);
 
 /// Returns the parameter's value as an op's input, or an undefined handle for a null state.
 Variable read_parameter(const std::shared_ptr<ParameterState>& state);

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <utility>
+#include <vector>
 
+#include "retape/autograd/tape/record.hpp"
 #include "retape/tensor/parameter_state.hpp"
 
 namespace retape::detail {
@@ -21,6 +24,7 @@ RETAPE_INLINE ParameterState::ParameterState(const Array& initial,
 }
 
 RETAPE_INLINE void ParameterState::set_trainable(bool enabled) {
+  if (enabled != trainable) refuse_inside_hook("requires_grad_");
   trainable = enabled;
   if (!enabled) {
     gradient.drop();
@@ -104,6 +108,30 @@ RETAPE_INLINE void ParameterState::note_assignment() {
   if (!gradient.defined()) return;
   unlisted = false;
   note_update_by_hand();
+}
+
+inline std::mutex unread_masters_mutex;
+inline std::vector<std::weak_ptr<ParameterState>> unread_masters;
+
+/// A master that cannot be read stays in the list, so training is refused until that is mended.
+RETAPE_INLINE void read_unread_masters() {
+  const std::lock_guard lock(unread_masters_mutex);
+  for (const std::weak_ptr<ParameterState>& each : unread_masters) {
+    if (const auto state = each.lock()) state->compute_deferred_master();
+  }
+  unread_masters.clear();
+  before_training = nullptr;
+}
+
+RETAPE_INLINE void read_master_before_training(const std::shared_ptr<ParameterState>& state) {
+  if (!state->master_is_deferred()) return;
+  state->loaded_lazily = true;
+  const std::lock_guard lock(unread_masters_mutex);
+  std::erase_if(unread_masters, [&](const std::weak_ptr<ParameterState>& each) {
+    return each.expired() || each.lock() == state;
+  });
+  unread_masters.emplace_back(state);
+  before_training = &read_unread_masters;
 }
 
 RETAPE_INLINE Variable read_parameter(const std::shared_ptr<ParameterState>& state) {

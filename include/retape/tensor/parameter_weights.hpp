@@ -47,6 +47,12 @@ class ParameterWeights {
   /// Gives a 16-bit value that has no master one that equals the value.
   void ensure_master() { has_master_ = is_16_bit(); }
 
+  /// Whether the master has more precision than the value, and has yet to be computed.
+  bool master_is_deferred() const;
+
+  /// Computes such a master. Any thread may call this.
+  void compute_deferred_master() const;
+
   /// Makes these weights equal to `other`'s, which have the same type and shape.
   void copy_weights(const ParameterWeights& other);
 

@@ -27,6 +27,16 @@ RETAPE_INLINE Array ParameterWeights::widened_copy() const {
   return copy;
 }
 
+RETAPE_INLINE bool ParameterWeights::master_is_deferred() const {
+  const std::lock_guard lock(mutex_);
+  return master_source_ != nullptr;
+}
+
+RETAPE_INLINE void ParameterWeights::compute_deferred_master() const {
+  const std::lock_guard lock(mutex_);
+  if (master_source_) master();
+}
+
 RETAPE_INLINE void ParameterWeights::copy_weights(const ParameterWeights& other) {
   const std::lock_guard lock(other.mutex_);
   has_master_ = other.has_master_;
@@ -38,6 +48,7 @@ RETAPE_INLINE void ParameterWeights::copy_weights(const ParameterWeights& other)
 }
 
 RETAPE_INLINE void ParameterWeights::drop_master() {
+  const std::lock_guard lock(mutex_);
   has_master_ = false;
   master_ = {};
   master_source_ = nullptr;
@@ -50,6 +61,7 @@ RETAPE_INLINE void ParameterWeights::make_writable() {
 }
 
 RETAPE_INLINE void ParameterWeights::overwrite(const Array& source) {
+  const std::lock_guard lock(mutex_);
   value_.make_exclusive(MemoryKind::parameter);
   if (master_.defined()) {
     master_.make_exclusive(MemoryKind::parameter);
@@ -64,6 +76,7 @@ RETAPE_INLINE void ParameterWeights::overwrite(const Array& source) {
 }
 
 RETAPE_INLINE void ParameterWeights::defer(WeightSource value, WeightSource master) {
+  const std::lock_guard lock(mutex_);
   value_.make_exclusive(MemoryKind::parameter);
   master_ = {};
   value_source_ = std::move(value);

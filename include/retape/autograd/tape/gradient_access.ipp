@@ -25,6 +25,7 @@ RETAPE_INLINE void retain_gradient(const Variable& tensor) {
 }
 
 RETAPE_INLINE void set_gradient(const Variable& tensor, const Array& gradient) {
+  refuse_inside_hook("set_grad");
   require_tracked(tensor, "set_grad");
   Leaf* leaf = tensor.edge.leaf();
   require(leaf != nullptr, "set_grad", "the tensor of shape ", tensor.shape(),

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "retape/autograd/tape/gradient_sum.hpp"
@@ -27,6 +28,9 @@ inline bool has_hooks(const std::shared_ptr<GradientHooks>& hooks) {
 
 /// True while the calling thread is inside a hook.
 inline thread_local bool in_gradient_hook = false;
+
+/// While a hook runs, the gradients lack part of this pass, so nothing may use or change them.
+void refuse_inside_hook(std::string_view op);
 
 /// Passes `total` through each hook. With `detect`, a hook that returns a NaN throws.
 void run_hooks(const GradientHooks& hooks, GradientSum& total, double weight, bool detect);

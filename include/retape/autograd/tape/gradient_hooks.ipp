@@ -11,6 +11,12 @@ namespace retape {
 
 namespace detail {
 
+RETAPE_INLINE void refuse_inside_hook(std::string_view op) {
+  require(!in_gradient_hook, op,
+          "a gradient hook cannot call this, since the gradients are not complete yet; call it "
+          "after backward(), or return the new gradient from the hook");
+}
+
 RETAPE_INLINE void run_hooks(const GradientHooks& hooks, GradientSum& total, double weight,
                              bool detect) {
   // A rehearsal has no data to show, so a budget measures a hook's memory when it really runs.

@@ -1,6 +1,7 @@
 // Runs an op's forward, and records it on the tape if an input needs a gradient.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -11,6 +12,14 @@
 #include "retape/core/macros.hpp"
 
 namespace retape::detail {
+
+/// Work that loading has put off and that must be done before training starts, or null.
+inline std::atomic<void (*)()> before_training = nullptr;
+
+/// Each recorded op and each optimizer's step calls this.
+inline void begin_training() {
+  if (void (*const work)() = before_training.load(std::memory_order_acquire)) work();
+}
 
 bool will_record(std::span<const Operand> inputs);
 

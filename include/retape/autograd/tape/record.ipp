@@ -91,6 +91,7 @@ RETAPE_INLINE void run(std::unique_ptr<const Operation> operation, std::vector<O
 
   for (std::size_t k = 0; k < outputs.size(); ++k) results[k].array = outputs[k];
   if (!will_record(inputs)) return;
+  begin_training();
 
   const auto entry =
       make_entry(std::move(operation), std::move(inputs), outputs, std::move(origin));

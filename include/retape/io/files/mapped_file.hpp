@@ -14,6 +14,7 @@
 #include <span>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "retape/core/error.hpp"
 
@@ -35,18 +36,21 @@ class MappedFile {
     // Without O_NONBLOCK, opening a named pipe would wait for its writer.
     const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) refuse(path, op, errno);
-    const bool regular = fstat(descriptor, &status_) == 0 && S_ISREG(status_.st_mode);
-    size_ = regular ? static_cast<std::size_t>(status_.st_size) : 0;
+    struct stat status{};
+    const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    size_ = regular ? static_cast<std::size_t>(status.st_size) : 0;
     if (size_ > 0) data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
     const int cause = errno;
-    close(descriptor);
+    if (!regular || data_ == MAP_FAILED) close(descriptor);
     require(regular, op, path.string(), ": it is not a regular file");
     if (data_ == MAP_FAILED) refuse(path, op, cause);
+    descriptor_ = descriptor;
   }
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile() {
     if (data_ != nullptr) munmap(data_, size_);
+    close(descriptor_);
   }
 
   std::span<const std::byte> bytes() const { return {static_cast<std::byte*>(data_), size_}; }
@@ -60,18 +64,9 @@ class MappedFile {
     return start <= first && first + part.size() <= start + size_;
   }
 
-  /// Whether the file has become shorter, so that reading all of the mapping would crash. Deleting
-  /// the file, or renaming another over it, leaves the mapping whole.
-  bool is_truncated() const {
-    struct stat now{};
-    return stat(path_.c_str(), &now) == 0 && now.st_dev == status_.st_dev &&
-           now.st_ino == status_.st_ino && now.st_size < status_.st_size;
-  }
-
   /// Calls `use` with `part` of the file, a megabyte at a time. Each chunk's pages are unmapped
   /// afterwards, so that a file that is copied does not count twice in the resident memory.
   void read_in_chunks(std::span<const std::byte> part, const auto& use) const {
-    constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     while (!part.empty()) {
       const std::span<const std::byte> chunk = part.first(std::min(chunk_bytes, part.size()));
@@ -83,7 +78,27 @@ class MappedFile {
     }
   }
 
+  /// Gives `use` the same chunks without touching the mapping, which would crash if the file has
+  /// been shortened, or deleted on NFS. In those cases it returns false.
+  bool copy_in_chunks(std::span<const std::byte> part, const auto& use) const {
+    std::vector<std::byte> chunk;
+    while (!part.empty()) {
+      chunk.resize(std::min(chunk_bytes, part.size()));
+      const off_t start = part.data() - bytes().data();
+      for (off_t done = 0; done < std::ssize(chunk);) {
+        const ssize_t count = pread(descriptor_, &chunk[done], chunk.size() - done, start + done);
+        if (count == 0 || (count < 0 && errno != EINTR)) return false;
+        if (count > 0) done += count;
+      }
+      use(std::span<const std::byte>(chunk));
+      part = part.subspan(chunk.size());
+    }
+    return true;
+  }
+
  private:
+  static constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
+
   [[noreturn]] static void refuse(const std::filesystem::path& path, std::string_view op,
                                   int cause) {
     const std::string message =
@@ -93,7 +108,7 @@ class MappedFile {
   }
 
   std::filesystem::path path_;
-  struct stat status_{};
+  int descriptor_ = -1;
   void* data_ = nullptr;
   std::size_t size_ = 0;
 };

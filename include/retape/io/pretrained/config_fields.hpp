@@ -87,8 +87,8 @@ class ConfigFields {
   /// An activation under any of its names in transformers.
   void activation(const std::string& key, nn::Activation& field) const;
 
-  /// The keys `num_labels`, `id2label` and `label2id`. As in transformers, a file that has none of
-  /// them has two labels.
+  /// The keys `num_labels`, `id2label` and `label2id`. transformers writes none of them for two
+  /// labels, so a config for its files should have 2 as the default count.
   void labels(Index& count, std::vector<std::string>& names) const;
 
   /// Like `labels`, for a config that serves models with and without a classifier. The labels are
@@ -155,10 +155,25 @@ concept PretrainedConfig =
     std::semiregular<Config> &&
     requires(const ConfigFields& fields, Config& config) { config_fields(fields, config); };
 
+}  // namespace retape::io
+
+namespace retape::detail {
+
+/// A `config_fields` that accepts a temporary fills in a copy, and so would silently read nothing.
+template <class Config>
+concept FillsCopyOfConfig =
+    requires(const io::ConfigFields& fields) { config_fields(fields, std::declval<Config>()); };
+
+}  // namespace retape::detail
+
+namespace retape::io {
+
 /// Reads `folder`/config.json. If the config has a `std::string source_json`, that receives the
 /// whole file, so that an export keeps the keys that `config_fields` does not list.
 template <PretrainedConfig Config>
 Config read_config(const std::filesystem::path& folder, std::string_view op = "read_config") {
+  static_assert(!detail::FillsCopyOfConfig<Config>,
+                "retape: `config_fields` must take the config as `Config&`, to fill it in");
   const ConfigFields fields(folder, op);
   Config config{};
   if constexpr (requires { config.source_json; }) config.source_json = fields.json_text();
@@ -174,9 +189,13 @@ class ExportedConfig {
   /// `architecture` is the name of the model's class, such as "BertForMaskedLM".
   template <PretrainedConfig Config>
   ExportedConfig(const Config& config, std::string architecture)
-      : architecture_(std::move(architecture)), write_([config](const ConfigFields& fields) {
+      : architecture_(std::move(architecture)),
+        write_([config](const ConfigFields& fields) {
           Config copy = config;
           config_fields(fields, copy);
+        }),
+        read_([](const std::filesystem::path& folder, std::string_view op) {
+          read_config<Config>(folder, op);
         }) {
     if constexpr (requires { config.source_json; }) source_json_ = config.source_json;
   }
@@ -186,10 +205,16 @@ class ExportedConfig {
   /// The file's text, for weights of this `dtype`, such as "float32".
   std::string text(const std::string& dtype) const;
 
+  /// Throws if `read_config` refuses the config.json in `folder`. Errors start with `op`.
+  void read_back(const std::filesystem::path& folder, std::string_view op) const {
+    if (defined()) read_(folder, op);
+  }
+
  private:
   std::string architecture_;
   std::string source_json_;
   std::function<void(const ConfigFields&)> write_;
+  void (*read_)(const std::filesystem::path& folder, std::string_view op) = nullptr;
 };
 
 }  // namespace retape::io

@@ -147,8 +147,7 @@ RETAPE_INLINE void ConfigFields::labels(Index& count, std::vector<std::string>& 
     json()["id2label"] = table;
     return;
   }
-  count = 2;
-  names.clear();
+  if (is_set("num_labels") || is_set("id2label")) names.clear();
   if (is_set("num_labels")) size("num_labels", count, 0, max_labels);
   const Index stated = count;
   if (is_set("id2label")) read_id2label(count, names);

@@ -23,6 +23,7 @@ namespace retape::detail {
 RETAPE_INLINE io::LoadReport load_members(const Members& members, const io::StoredNames& names,
                                           const std::filesystem::path& folder,
                                           const io::LoadPretrainedOptions& options) {
+  require_transposed_matrices(names, members, "load_pretrained");
   const OutsideBudget weights;
   return WeightLoader(members, names, folder).load(options, members.coverage);
 }

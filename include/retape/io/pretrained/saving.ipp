@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "retape/io/files/durable_folder.hpp"
@@ -73,6 +74,24 @@ inline std::map<std::string, SafetensorsWriter> exported_files(const Members& me
   return files;
 }
 
+/// A module without a config leaves the folder's config.json in place, but that file must not point
+/// at earlier weights. Returns its new text, or "" if it can stay as it is.
+inline std::string config_without_weights_key(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(folder / "config.json", ignored)) return "";
+  nlohmann::json config;
+  try {
+    config = data::read_json(folder / "config.json", "save_pretrained");
+  } catch (const Error&) {
+    return "";  // loading reports a damaged file, and that is no reason to lose the weights
+  }
+  nlohmann::json unmarked = config;
+  unmark_retape_only(unmarked);
+  if (!unmarked.contains("transformers_weights")) return "";
+  config.erase("transformers_weights");
+  return config.dump(2) + '\n';
+}
+
 RETAPE_INLINE void save_members(const Members& members, const io::PretrainedFormat& format,
                                 const std::filesystem::path& folder,
                                 const io::SavePretrainedOptions& options) {
@@ -88,6 +107,8 @@ RETAPE_INLINE void save_members(const Members& members, const io::PretrainedForm
     require(!members.parameters.empty(), op, "the model has no parameters");
     const bool is_double = members.parameters[0].second->type().element == "double";
     config = format.config.text(is_double ? "float64" : "float32");
+  } else {
+    config = config_without_weights_key(folder);
   }
   // A side file from an earlier export would not fit the new weights.
   DurableFolder::Names stale;
@@ -109,7 +130,14 @@ RETAPE_INLINE void save_members(const Members& members, const io::PretrainedForm
   for (auto& [name, writer] : exported_files(members, format, originals ? &*originals : nullptr)) {
     writer.write(output.staging() / name, {{"format", "pt"}});
   }
+  const std::filesystem::path written = std::filesystem::weakly_canonical(folder);
   output.commit(stale);
+
+  // A mistake in the format is reported last, so that it does not cost the weights.
+  constexpr std::string_view saved =
+      "save_pretrained: the weights are saved, but the folder will not load as it is";
+  require_transposed_matrices(format.names, members, saved);
+  format.config.read_back(written, saved);
 }
 
 }  // namespace retape::detail

@@ -59,25 +59,9 @@ class WeightFile {
 
   /// Converts straight to the type of `target`, which is contiguous.
   void read(const StoredForm& form, const Array& target) const {
-    if (form.resized.defined()) {
-      const std::string bytes = downloaded(form.resized);
-      return upload_converted(std::as_bytes(std::span(bytes)),
-                              stored_type_of(form.resized.type->element), target);
-    }
-    const Index count = std::ssize(form.parts);
-    for (Index k = 0; k < count; ++k) {
-      const io::StoredTensor& part = (*this)[form.parts[k]];
-      const Index rows = count > 1 ? target.shape()[0] / count : 0;
-      const Array place =
-          count > 1 ? target.viewed(target.layout.sliced(0, k * rows, rows)) : target;
-      if (form.transposed) {
-        const Array stored = Array::allocate(*target.type, part.shape, MemoryKind::parameter);
-        file_->read_into(part, stored);
-        stored.viewed(stored.layout.permuted({1, 0})).copy_to(place);
-      } else {
-        file_->read_into(part, place);
-      }
-    }
+    assemble(form, target, [&](const std::string& name, const Array& place) {
+      file_->read_into((*this)[name], place);
+    });
   }
 
   Array read(const StoredForm& form, const ArrayType& type) const {
@@ -92,30 +76,69 @@ class WeightFile {
   /// Reads the tensor at any later time. It throws if the file has been written in place since.
   WeightSource later(const StoredForm& form) const {
     return [*this, form, expected = hash_of(form)](const Array& target) {
-      if (hash_of(form) != expected) refuse_changed(form.parts[0]);
-      read(form, target);
+      std::size_t hash = 0;
+      assemble(form, target, [&](const std::string& name, const Array& place) {
+        const io::StoredTensor& part = (*this)[name];
+        const StoredType& type = *stored_type(part.dtype);
+        std::size_t done = 0;
+        const auto use = [&](std::span<const std::byte> chunk) {
+          hash = extended(hash, chunk);
+          upload_converted(chunk, type, place, done / type.bytes);
+          done += chunk.size();
+        };
+        if (!file_->file_of(part).copy_in_chunks(part.bytes, use)) refuse_changed(name);
+      });
+      if (hash != expected) refuse_changed(form.parts[0]);
     };
   }
 
  private:
+  /// Fills `target` through `read_part(name, place)`, which copies one tensor of the file.
+  void assemble(const StoredForm& form, const Array& target,
+                const std::function<void(const std::string&, const Array&)>& read_part) const {
+    if (form.resized.defined()) {
+      const std::string bytes = downloaded(form.resized);
+      return upload_converted(std::as_bytes(std::span(bytes)),
+                              stored_type_of(form.resized.type->element), target);
+    }
+    const Index count = std::ssize(form.parts);
+    for (Index k = 0; k < count; ++k) {
+      const io::StoredTensor& part = (*this)[form.parts[k]];
+      const Index rows = count > 1 ? target.shape()[0] / count : 0;
+      const Array place =
+          count > 1 ? target.viewed(target.layout.sliced(0, k * rows, rows)) : target;
+      if (form.transposed) {
+        const Array stored = Array::allocate(*target.type, part.shape, MemoryKind::parameter);
+        read_part(form.parts[k], stored);
+        stored.viewed(stored.layout.permuted({1, 0})).copy_to(place);
+      } else {
+        read_part(form.parts[k], place);
+      }
+    }
+  }
+
+  static std::size_t extended(std::size_t hash, std::span<const std::byte> chunk) {
+    const std::string_view text(reinterpret_cast<const char*>(chunk.data()), chunk.size());
+    return 31 * hash + std::hash<std::string_view>()(text);
+  }
+
+  /// Hashes the bytes that `assemble` reads from the file.
   std::size_t hash_of(const StoredForm& form) const {
     std::size_t hash = 0;
+    if (form.resized.defined()) return hash;
     for (const std::string& name : form.parts) {
-      const MappedFile& file = file_->file_of((*this)[name]);
-      if (file.is_truncated()) refuse_changed(name);
-      file.read_in_chunks((*this)[name].bytes, [&](std::span<const std::byte> chunk) {
-        const std::string_view text(reinterpret_cast<const char*>(chunk.data()), chunk.size());
-        hash = 31 * hash + std::hash<std::string_view>()(text);
-      });
+      const io::StoredTensor& part = (*this)[name];
+      file_->file_of(part).read_in_chunks(
+          part.bytes, [&](std::span<const std::byte> chunk) { hash = extended(hash, chunk); });
     }
     return hash;
   }
 
   [[noreturn]] void refuse_changed(const std::string& name) const {
     fail("load_pretrained", file_->file_of((*this)[name]).path().string(),
-         " has been overwritten since it was loaded, and the fp32 master of '", name,
-         "' was still to be read from it; load the model again, or make its optimizer before the "
-         "file changes");
+         " has been overwritten or lost since it was loaded, and the fp32 master of '", name,
+         "' was still to be read from it; load the model again, or freeze it if it is not to "
+         "train");
   }
 
   std::shared_ptr<io::Safetensors> file_;

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,6 +18,23 @@
 #include "retape/nn/members.hpp"
 
 namespace retape::detail {
+
+/// A `transposed` pattern that matches nothing would let square matrices pass untransposed. Other
+/// names that match nothing do no harm, or show as missing tensors.
+inline void require_transposed_matrices(const io::StoredNames& rules, const Members& members,
+                                        std::string_view op) {
+  for (const std::string& pattern : rules.transposed) {
+    bool found = false;
+    for (const auto& [name, state] : members.parameters) {
+      found = found || (state->shape.rank() == 2 && matches(pattern, name));
+    }
+    for (const auto& [name, state] : members.buffers) {
+      found = found || (state->shape().rank() == 2 && matches(pattern, name));
+    }
+    require(found, op, "the pattern '", pattern,
+            "' in the format's `transposed` matches the whole name of no matrix in the model");
+  }
+}
 
 class WeightLoader {
  public:
@@ -27,8 +46,7 @@ class WeightLoader {
     for (const auto& [name, state] : members.parameters) {
       const auto [place, is_first] = places.try_emplace(state.get(), targets_.size());
       if (is_first) {
-        targets_.push_back(
-            {.type = &state->type(), .shape = state->shape, .parameter = state.get()});
+        targets_.push_back({.type = &state->type(), .shape = state->shape, .parameter = state});
       }
       targets_[place->second].names.push_back(name);
     }
@@ -46,6 +64,11 @@ class WeightLoader {
     std::vector<std::string> names;
     for (const Target& target : targets_) {
       names.insert(names.end(), target.names.begin(), target.names.end());
+    }
+    for (const std::string& pattern : options.skip) {
+      const auto is_match = [&](const std::string& name) { return matches(pattern, name); };
+      require(std::ranges::any_of(names, is_match), "load_pretrained", "the pattern '", pattern,
+              "' in `skip` matches the whole name of no tensor in the model");
     }
     const Spellings spellings(rules_, names, {unclaimed_.begin(), unclaimed_.end()});
 
@@ -82,6 +105,7 @@ class WeightLoader {
       if (!target.form) continue;
       if (target.parameter != nullptr) {
         assign(*target.parameter, *target.form);
+        read_master_before_training(target.parameter);
       } else {
         target.buffer->assign(file_.read(*target.form, *target.buffer->precise().type));
       }
@@ -95,7 +119,8 @@ class WeightLoader {
   /// If rounding the file's tensor gives the parameter's value, returns that tensor in the wide
   /// type. It comes after `match`.
   std::optional<Array> unrounded(const ParameterState& parameter) const {
-    const auto target = std::ranges::find(targets_, &parameter, &Target::parameter);
+    const auto target = std::ranges::find_if(
+        targets_, [&](const Target& each) { return each.parameter.get() == &parameter; });
     if (!target->form ||
         downloaded(file_.read(*target->form, parameter.type())) != downloaded(parameter.value())) {
       return std::nullopt;
@@ -109,7 +134,7 @@ class WeightLoader {
     std::vector<std::string> names{};  ///< several if it is tied
     const ArrayType* type = nullptr;
     Shape shape{};
-    ParameterState* parameter = nullptr;
+    std::shared_ptr<ParameterState> parameter{};
     BufferState* buffer = nullptr;
     std::optional<StoredForm> form{};  ///< set if it is to be loaded
   };
@@ -145,10 +170,11 @@ class WeightLoader {
       if (!source) continue;
       require(is_readable_as(file_[*source], type), where_, "'", *source, "' is ",
               file_[*source].dtype, ", which cannot be read as ", type.element);
-      if (form.parts.empty()) form = {{*source}, is_transposed(rules_, name, target.shape)};
+      const StoredForm own{{*source}, is_transposed(rules_, name, target.shape)};
+      if (form.parts.empty()) form = own;
       const std::string& first = form.parts[0];
-      require(*source == first || equal(file_[first], file_[*source], type.widened()), where_, "'",
-              first, "' and '", *source,
+      require(*source == first || equal(form, own, type.widened()), where_, "'", first, "' and '",
+              *source,
               "' differ, but the model ties them; if they were trained apart, set "
               "tie_word_embeddings to false");
     }
@@ -179,7 +205,13 @@ class WeightLoader {
     return form;
   }
 
-  static bool equal(const io::StoredTensor& a, const io::StoredTensor& b, const ArrayType& as) {
+  bool equal(const StoredForm& first, const StoredForm& second, const ArrayType& as) const {
+    const io::StoredTensor& a = file_[first.parts[0]];
+    const io::StoredTensor& b = file_[second.parts[0]];
+    if (first.transposed != second.transposed && a.shape.rank() == 2) {
+      return file_.shape_of(first) == file_.shape_of(second) &&
+             downloaded(file_.read(first, as)) == downloaded(file_.read(second, as));
+    }
     if (a.shape != b.shape) return false;
     if (a.dtype == b.dtype) return std::ranges::equal(a.bytes, b.bytes);
     return converted(a.bytes, *stored_type(a.dtype), as) ==
@@ -187,7 +219,7 @@ class WeightLoader {
   }
 
   /// The value is read now. A 16-bit parameter may yet be frozen, so if the file has more precision
-  /// than the value, the master is read only when the parameter starts to train.
+  /// than the value, the master is read only when it is needed or training begins.
   void assign(ParameterState& parameter, const StoredForm& form) const {
     const bool rounds =
         form.resized.defined() || std::ranges::any_of(form.parts, [&](const std::string& name) {

@@ -33,6 +33,7 @@ void encoder_fields(const io::ConfigFields& fields, auto& config) {
   fields.fraction("hidden_dropout_prob", config.hidden_dropout_prob);
   fields.fraction("attention_probs_dropout_prob", config.attention_probs_dropout_prob);
   fields.fraction("initializer_range", config.initializer_range);
+  if (fields.reading()) config.num_labels = 2;  // transformers' default
   fields.classifier_labels(config.num_labels, config.id2label);
 }
 

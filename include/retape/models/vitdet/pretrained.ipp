@@ -95,6 +95,7 @@ RETAPE_INLINE void config_fields(const io::ConfigFields& fields, VitDetConfig& c
   detail::vitdet_backbone_fields(fields, config);
   fields.size("pyramid_channels", config.pyramid_channels, 1, 4096);
   fields.size("head_layers", config.head_layers, 0, 32);
+  if (fields.reading()) config.num_labels = 2;  // transformers' default
   fields.labels(config.num_labels, config.id2label);
   if (fields.writing()) return;
   const double rows = detail::patch_rows(fields, config.pretrain_image_size, config.patch_size,
