@@ -101,6 +101,10 @@ namespace on_tensors {
 extern std::vector<double> values;
 }  // namespace on_tensors
 
+namespace on_readme {
+Batch train_batch(rt::train::Samples samples, rt::Index epoch);
+}  // namespace on_readme
+
 namespace on_training {
 extern int argc;
 extern char** argv;

@@ -124,10 +124,12 @@ struct Copying {
 };
 
 // retape::compiled holds these instances. A file that needs another compiles it itself.
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define RETAPE_COPIES_OF(MARK, T) \
   MARK(read_run<T, Wide<T>>)      \
   MARK(copy_or_add<false, T, T>)  \
   MARK(copy_or_add<true, T, T>)
+// NOLINTEND(bugprone-macro-parentheses)
 #define RETAPE_CONVERSIONS_OF(MARK, T) \
   MARK(copy_or_add<false, T, float>)   \
   MARK(copy_or_add<true, T, float>)    \

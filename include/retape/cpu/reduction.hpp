@@ -72,7 +72,9 @@ void Reductions::fold(AxisSplit split, const T* x, C* out) {
 }
 
 // retape::compiled holds these instances. A file that needs another compiles it itself.
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define RETAPE_SUM_OF(MARK, T) MARK(Reductions::fold<Fold::sum, T, Wide<T>>)
+// NOLINTEND(bugprone-macro-parentheses)
 #define RETAPE_REDUCTION_KERNELS(MARK)           \
   RETAPE_FOR_FLOATING_TYPES(RETAPE_SUM_OF, MARK) \
   MARK(Reductions::fold<Fold::sum, bool, Index>) \
