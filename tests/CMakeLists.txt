@@ -134,6 +134,7 @@ foreach(route install archive fetch subdirectory)
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh" ${route} ${components_of_${route}})
   set_tests_properties(packaging/${route} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+add_test(NAME packaging/flags COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check_flags.sh")
 add_test(NAME packaging/custom_trainer
   COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh" install cli mpi)
 
