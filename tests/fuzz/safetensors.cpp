@@ -3,6 +3,7 @@
 #include <span>
 
 #include <retape/io/safetensors.hpp>
+#include <retape/io/safetensors/header.hpp>
 #include <retape/retape.hpp>
 
 #include "fuzz/target.hpp"

@@ -1,5 +1,6 @@
 // The input is a save's header, a zero byte and the data without the checksum. In the header, the
 // record is JSON and not a string, so that mutations reach its values.
+#include <retape/data/json.hpp>
 #include <retape/io/save_history.hpp>
 #include <retape/retape.hpp>
 

@@ -306,6 +306,7 @@ TEST_CASE("after a rule has thrown in mid-step, only restoring a save lets the r
 }
 
 struct ShapedElements : Lion {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it replaces Lion's
   auto state() const { return std::array{State{.name = "scalar", .shape = rt::Shape{}}}; }
 };
 

@@ -44,6 +44,7 @@ bool Convolution::convolve([[maybe_unused]] ConvPass pass, [[maybe_unused]] cons
 }
 
 #ifdef RETAPE_COMPILED
+// NOLINTNEXTLINE(bugprone-macro-parentheses): T is a type
 #define RETAPE_CONVOLUTION_KERNELS(MARK, T) MARK(Convolution::convolve<T, Wide<T>>)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_CONVOLUTION_KERNELS, RETAPE_INSTANTIATE)
 RETAPE_INSTANTIATE(Convolution::convolve<bf16, bf16>)

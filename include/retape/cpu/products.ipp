@@ -121,6 +121,7 @@ void Products::matmul(const Strided<const T>& a, const Strided<const T>& b, cons
 }
 
 #ifdef RETAPE_COMPILED
+// NOLINTNEXTLINE(bugprone-macro-parentheses): T is a type
 #define RETAPE_PRODUCTS_KERNELS(MARK, T) MARK(Products::matmul<T, Wide<T>>)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_PRODUCTS_KERNELS, RETAPE_INSTANTIATE)
 RETAPE_INSTANTIATE(Products::matmul<bf16, bf16>)

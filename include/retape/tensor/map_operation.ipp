@@ -45,8 +45,8 @@ RETAPE_INLINE void UntypedMap::give_gradients(BackwardFrame& frame, LeafSet pass
   for (int leaf = 0; leaf < leaves; ++leaf) {
     const BackwardFrame::Port& port = frame.inputs[leaf];
     if (port.gradient == nullptr) continue;
-    frame.give(leaf, sum_to(terms[leaf].defined() ? std::move(terms[leaf]) : gradient,
-                            port.array.shape()));
+    if (!terms[leaf].defined()) terms[leaf] = gradient;
+    frame.give(leaf, sum_to(std::move(terms[leaf]), port.array.shape()));
   }
 }
 

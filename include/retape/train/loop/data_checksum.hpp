@@ -31,6 +31,7 @@ inline std::uint32_t data_checksum(const AnyDataset& set, std::string_view name)
             "checksum, for which there is train::checksum_of");
     return sum;
   };
+  // NOLINTNEXTLINE(misc-redundant-expression): each call makes the batch anew
   require(batches == 0 || add_batch(0, 0) == add_batch(0, 0), name,
           "two batches of the same samples differ, so the run could not be repeated or resumed; "
           "draw a sample's random numbers from data::SampleRandom(seed, epoch, sample)");

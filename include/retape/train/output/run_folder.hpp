@@ -48,7 +48,7 @@ class RunFolder {
     const std::string name =
         join("runs/", given.empty() ? program_invocation_short_name : given, stamp.data());
     for (int number = 1;; ++number) {
-      const std::string path = number == 1 ? name : join(name, '-', number);
+      std::string path = number == 1 ? name : join(name, '-', number);
       std::error_code error;
       if (std::filesystem::create_directories(path, error)) return path;
       require(!error, context.name("--output"), "cannot create ", path, ": ", error.message(),
