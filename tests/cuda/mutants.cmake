@@ -32,9 +32,9 @@ add_mutant(wrong_leading_dimension cuda/gemm/plan.hpp
 add_mutant(dropped_event_wait cuda/uploads.hpp
   "landed_.block(cuda::stream());" "" "a large upload*")
 add_mutant(dropped_wait_for_compute dist/nccl/communicator.hpp
-  "flight.ready.block(side_);" "" "a collective waits for the compute stream")
+  "work.ready.block(side_);" "" "a collective waits for the compute stream")
 add_mutant(dropped_wait_for_nccl dist/nccl/communicator.hpp
-  "flight.done.block(cuda::stream());" "" "the compute stream waits for a collective")
+  "work.done.block(cuda::stream());" "" "the compute stream waits for a collective")
 
 list(REMOVE_DUPLICATES headers)
 foreach(header IN LISTS headers)
