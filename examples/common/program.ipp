@@ -105,6 +105,7 @@ RETAPE_INLINE Program::Program(const std::string& name, const std::string& descr
                                Options& options)
     : options_(options), program_(named(options, name), description) {
   CLI::App& app = flags();
+  app.remove_option(app.get_option("--drop-last"));  // the trainers learn from every sample
   add_data_flags(app, options);
   describe_rate_flags(app, options);
   add_optimizer_flags(app, options);

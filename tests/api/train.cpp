@@ -27,6 +27,7 @@ train::Options options(const rt::dist::World& world) {
           .accum_steps = 1,
           .seed = 1,
           .shuffle = true,
+          .drop_last = true,
           .lr = 0.1,
           .warmup = 1,
           .schedule = rt::optim::Decay::cosine,

@@ -8,6 +8,7 @@
 
 #include "retape/cli/program.hpp"
 #include "retape/cli/shared_flags.hpp"
+#include "retape/train/loop/earlier_fits.hpp"
 #include "retape/train/loop/failed_writes.hpp"
 
 namespace retape::cli {
@@ -27,6 +28,8 @@ RETAPE_INLINE int Program::run(int argc, const char* const* argv, const Body& bo
                                const Start& start) {
   // It lasts until the process ends, since the last output is written only then.
   static const auto* const survive [[maybe_unused]] = new detail::training::SurviveFailedWrites;
+
+  detail::training::EarlierFits::forget_all();
 
   // A bad flag is held back until the ranks have met, so that only one of them reports it.
   std::exception_ptr bad_flags;

@@ -36,6 +36,9 @@ class SharedFlags {
     add_parallel_flags();
     app.add_flag("--no-shuffle", no_shuffle_, "Take the samples in the order of the file")
         ->group(cli::groups::samples);
+    app.add_flag("--drop-last", options.drop_last,
+                 "Leave out each epoch's last step if it is short")
+        ->group(cli::groups::samples);
     app.option_defaults()->group(cli::groups::program);
   }
 

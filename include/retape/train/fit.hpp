@@ -86,9 +86,8 @@ auto make_task(Model& model, F& loss) {
   const auto forward = [tensor](const void* batch, train::Metrics& metrics) {
     return Tensor<T, DeviceOf<X>>(cast<T>(tensor(batch, metrics)));
   };
-  return DeviceTask<T, DeviceOf<X>>(
-      nn::parameters(model), [&model](bool mode) { nn::train(model, mode); }, forward,
-      is_summed_loss<Returned>);
+  return DeviceTask<T, DeviceOf<X>>([&model] { return members_of(model); }, forward,
+                                    is_summed_loss<Returned>);
 }
 
 template <Floating T, DeviceTag Device>
@@ -110,7 +109,8 @@ namespace train {
 
 /// Trains `model` on `data.train`, and evaluates it on `data.val` after each epoch and at the end.
 /// Every rank calls it, and a failure on one rank is thrown on all. It leaves the model in
-/// evaluation mode, and the optimizer at the rate that it came with.
+/// evaluation mode, and the optimizer at the rate that it came with. Parts that are in evaluation
+/// mode while the rest is in training mode stay so.
 template <detail::Walkable Model, std::move_constructible Batch, LossFunction<Batch> Loss>
 Result fit(Model& model, optim::Optimizer& optimizer, const Data<Batch>& data, Loss&& loss,
            const Options& options = {}, const Hooks& hooks = {}) {
@@ -121,7 +121,8 @@ Result fit(Model& model, optim::Optimizer& optimizer, const Data<Batch>& data, L
 }
 
 /// Evaluates `model` on `data.val`, with the samples shared among the ranks. It writes its metrics
-/// and results only if `options.output` names a folder.
+/// and results only if `options.output` names a folder. After a `fit` with the same options and
+/// hooks, it evaluates the trained model.
 template <detail::Walkable Model, std::move_constructible Batch, LossFunction<Batch> Loss>
 Result evaluate(Model& model, const Data<Batch>& data, Loss&& loss, const Options& options = {},
                 const Hooks& hooks = {}) {

@@ -37,15 +37,21 @@ RETAPE_INLINE train::Result run_training(const Task& task, optim::Optimizer& opt
   const SurviveFailedWrites survive;
   const DetectAnomaly anomalies(options.detect_anomaly || detecting_anomalies);
   const KeepRate keep_rate{optimizer, optimizer.lr()};
-  train::Result result = dist::fail_together(world, [&] {
+  EarlierFits earlier(task.members(), context);
+  if (earlier.must_stay_stopped()) {
+    context.out() << "not started since a signal has stopped the fit before this one\n";
+    return {.stopped = true};
+  }
+  return dist::fail_together(world, [&] {
     check_dataset(data.train, "data.train");
     check_dataset(data.val, "data.val");
     require(data.train.size > 0, "data.train", "it has no samples; to evaluate, call evaluate");
+    if (earlier.same_place() && options.resume.empty()) {
+      earlier.refuse_same_place("would put its saves where that one looks for its own");
+    }
     print_setup(task, data, context);
-    return Training(task, optimizer, data, context).run();
+    return Training(task, optimizer, data, context, earlier).run();
   });
-  task.set_training(false);
-  return result;
 }
 
 RETAPE_INLINE train::Result run_evaluation(const Task& task, const AnyData& data,
@@ -57,9 +63,12 @@ RETAPE_INLINE train::Result run_evaluation(const Task& task, const AnyData& data
   return dist::fail_together(world, [&] {
     check_dataset(data.val, "data.val");
     require(data.val.size > 0, "data.val", "it has no samples to evaluate");
-    require(options.resume.empty(), context.name("--resume"),
+    const EarlierFits earlier(task.members(), context);
+    require(options.resume.empty() || earlier.trained(), context.name("--resume"),
             "an evaluation takes the model as it is; load the weights first");
-    if (hooks.load) hooks.load();
+    Modes modes(task);
+    if (hooks.load && !earlier.loaded()) hooks.load();
+    modes.set_training(false);
     print_setup(task, data, context);
     return evaluate_alone(task, data.val, context);
   });

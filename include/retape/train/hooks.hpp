@@ -28,7 +28,8 @@ struct Rates {
 };
 
 struct Hooks {
-  /// Gives the model its starting weights. A run that resumes a save does not call it.
+  /// Gives the model its starting weights. A run that resumes a save does not call it, and nor does
+  /// `evaluate` after a `fit` of the model with this hook.
   std::function<void()> load{};
 
   /// Writes the trained model into an empty folder, which then becomes model/ in the run's folder
@@ -47,11 +48,12 @@ struct Hooks {
   /// aside, even where the function is empty.
   std::map<std::string, std::function<std::string(const Totals& totals)>> results{};
 
-  /// A schedule of your own: the learning rate after `step` finished steps.
+  /// A schedule of your own: the learning rate after `step` finished steps. Options that set `lr`,
+  /// `warmup` or `schedule` are then refused.
   std::function<double(Index step, Index total_steps)> lr{};
 
-  /// Chooses the rates in place of the options, for defaults that depend on the run's length. It is
-  /// called once, after the save that the run resumes (if any) has been restored.
+  /// Chooses default rates that depend on the run's length. An option that is set overrides its
+  /// part. It is called once, after the save that the run resumes (if any) has been restored.
   std::function<Rates(Index total_steps, const io::SavedState* resumed)> choose_rates{};
 
   /// Adds the program's own state to the notes of each save. Rank 0's notes are stored.

@@ -27,6 +27,7 @@ struct Options {
   /// Decides the order of the samples. `start` also seeds the initial weights and dropout with it.
   std::uint64_t seed = 0;
   bool shuffle = true;
+  bool drop_last = false;  ///< leave out each epoch's last step if it is short
 
   /// The peak learning rate. The default is the rate that the optimizer has.
   std::optional<double> lr{};

@@ -13,6 +13,7 @@
 
 #include "retape/autograd/grad_mode.hpp"
 #include "retape/dist/data_parallel.hpp"
+#include "retape/nn/module.hpp"
 #include "retape/tensor/arithmetic.hpp"
 #include "retape/train/checksum.hpp"
 #include "retape/train/data.hpp"
@@ -70,8 +71,8 @@ struct BatchShare {
 
 class Task {
  public:
-  Task(ParameterList all, std::function<void(bool)> set_mode)
-      : parameters(std::move(all)), set_training(std::move(set_mode)) {}
+  explicit Task(std::function<Members()> walk)
+      : parameters(parameter_list(walk())), members(std::move(walk)) {}
   virtual ~Task() = default;
 
   /// The forward and backward pass of one batch.
@@ -85,7 +86,7 @@ class Task {
   virtual std::optional<std::string> attention_paths() const = 0;
 
   ParameterList parameters;
-  std::function<void(bool)> set_training;
+  std::function<Members()> members;  ///< walks the model as it is now
 };
 
 /// The task of every model whose loss has the type `T` on `Device`.
@@ -96,8 +97,8 @@ class DeviceTask final : public Task {
   using Forward = std::function<Loss(const void* batch, train::Metrics& metrics)>;
 
   /// `forward` returns the mean over the batch's items, or their sum if the loss is `summed`.
-  DeviceTask(ParameterList all, std::function<void(bool)> set_mode, Forward forward, bool summed)
-      : Task(std::move(all), std::move(set_mode)), forward_(std::move(forward)), summed_(summed) {}
+  DeviceTask(std::function<Members()> walk, Forward forward, bool summed)
+      : Task(std::move(walk)), forward_(std::move(forward)), summed_(summed) {}
 
   void train(const AnyBatch& batch, const BatchShare& share, dist::DataParallel& parallel,
              MetricsCollector& metrics) const override {

@@ -18,8 +18,8 @@
 
 namespace retape::detail::training {
 
-/// The ranks share the samples, and each sample counts once. Returns nothing if `signals` is given
-/// and one of them cut the pass short.
+/// The model must be in evaluation mode. The ranks share the samples, and each sample counts once.
+/// Returns nothing if `signals` is given and one of them cut the pass short.
 inline std::optional<train::Totals> validate(const Task& task, const AnyDataset& set,
                                              const Context& context, const StopSignals* signals) {
   const dist::Sampler sampler(context.world, set.size,
@@ -27,7 +27,6 @@ inline std::optional<train::Totals> validate(const Task& task, const AnyDataset&
   Index left = sampler.steps_per_epoch();
   Batches batches(set, sampler, 0, left, 1, context.options.workers);
   MetricsCollector metrics(train::Split::val);
-  task.set_training(false);
   for (; left > 0 && (signals == nullptr || !signals->received()); --left) {
     task.validate(batches.next(), metrics);
   }

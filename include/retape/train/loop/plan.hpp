@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
+#include <utility>
 
 #include "retape/dist/sampler.hpp"
 #include "retape/train/loop/context.hpp"
@@ -20,18 +22,37 @@ class Plan {
                 {.batch_size = context.options.batch_size,
                  .accum_steps = context.options.accum_steps,
                  .shuffle = context.options.shuffle && !set.shuffles_itself,
-                 .seed = context.options.seed}),
+                 .seed = context.options.seed,
+                 .drop_last = context.options.drop_last}),
         samples_(set.size),
         options_(context.options),
         hooks_(context.hooks),
         rates_{.lr = options_.lr.value_or(optimizer_lr),
                .warmup = options_.warmup,
                .schedule = options_.schedule,
-               .clip_grad_norm = options_.clip_grad_norm} {}
+               .clip_grad_norm = options_.clip_grad_norm} {
+    const auto refuse_if = [&](bool set, const char* flag) {
+      require(!set || !hooks_.lr, context.name(flag),
+              "it would have no effect, since the program's hook lr sets the rate; leave it out");
+    };
+    refuse_if(options_.lr.has_value(), "--lr");
+    refuse_if(options_.warmup != 0, "--warmup");
+    refuse_if(options_.schedule != optim::Decay::constant, "--schedule");
+  }
 
   /// Call it before `resume`, so that the hook sees the length of a run that starts afresh.
   void choose_rates(const io::SavedState* resumed) {
-    if (hooks_.choose_rates) rates_ = hooks_.choose_rates(total_steps(), resumed);
+    if (!hooks_.choose_rates) return;
+    rates_ = hooks_.choose_rates(total_steps(), resumed);
+    const auto prefer = [&](auto& chosen, auto option, bool set) {
+      if (set && std::exchange(chosen, option) != option) rates_.description.clear();
+    };
+    prefer(rates_.lr, options_.lr.value_or(0), options_.lr.has_value());
+    prefer(rates_.warmup, options_.warmup, options_.warmup != 0 || given("--warmup"));
+    prefer(rates_.schedule, options_.schedule,
+           options_.schedule != optim::Decay::constant || given("--schedule"));
+    prefer(rates_.clip_grad_norm, options_.clip_grad_norm,
+           options_.clip_grad_norm != 0 || given("--clip-grad-norm"));
   }
 
   Index total_steps() const {
@@ -50,7 +71,12 @@ class Plan {
   }
 
   double lr(Index steps_done) const {
-    if (hooks_.lr) return hooks_.lr(steps_done, total_steps());
+    if (hooks_.lr) {
+      const double rate = hooks_.lr(steps_done, total_steps());
+      require(std::isfinite(rate) && rate >= 0, "the hook lr", "it gave ", rate, " after step ",
+              steps_done);
+      return rate;
+    }
     const optim::LrSchedule schedule{.lr = rates_.lr,
                                      .warmup_steps = rates_.warmup,
                                      .total_steps = total_steps() + shift_,
@@ -87,6 +113,11 @@ class Plan {
   dist::Sampler sampler;
 
  private:
+  bool given(const std::string& flag) const {
+    const auto setting = options_.settings.find(flag);
+    return setting != options_.settings.end() && setting->second != train::not_given;
+  }
+
   Index samples_;
   const train::Options& options_;
   const train::Hooks& hooks_;

@@ -9,19 +9,22 @@
 #include <optional>
 #include <string>
 #include <system_error>
+#include <vector>
 
 #include "retape/dist/collectives.hpp"
 #include "retape/io/state/saved_state.hpp"
 #include "retape/train/loop/context.hpp"
 #include "retape/train/loop/data_checksum.hpp"
+#include "retape/train/loop/earlier_fits.hpp"
 
 namespace retape::detail::training {
 
 class RunRecord {
  public:
-  /// A collective, which refuses ranks that differ in their samples. `lr` is the peak rate.
-  RunRecord(const AnyData& data, double lr, const Context& context)
-      : context_(context), data_name_(name_of(data.train, "data.train")) {
+  /// A collective, which refuses ranks that differ in their samples or options. `lr` is the peak
+  /// rate.
+  RunRecord(const AnyData& data, double lr, const Context& context, const EarlierFits& earlier)
+      : context_(context), earlier_(earlier), data_name_(name_of(data.train, "data.train")) {
     const train::Options& options = context.options;
     const nlohmann::json validation =
         data.val.source.empty()
@@ -34,6 +37,8 @@ class RunRecord {
                       {"data_checksum", data_checksum(data.train, data_name_)},
                       {"validation", {validation, data.val.size}},
                       {"flags", options.settings},
+                      {"flag_defaults", options.default_settings},
+                      {"later_stage", earlier.trained()},
                       {"options",
                        {{"--epochs", number(options.epochs)},
                         {"--max-steps", number(options.max_steps)},
@@ -41,6 +46,7 @@ class RunRecord {
                         {"--accum-steps", options.accum_steps},
                         {"--seed", options.seed},
                         {"--shuffle", options.shuffle},
+                        {"--drop-last", options.drop_last},
                         {"--lr", lr},
                         {"--warmup", options.warmup},
                         {"--schedule", schedule_name(options.schedule)},
@@ -53,6 +59,15 @@ class RunRecord {
       require(first == text_of(value), context.name(flag), "it is ", text_of(value), " here, but ",
               first, " on rank 0");
     }
+    std::vector<std::string> others{
+        join(context.name("--save-every"), ' ', text_of(number(options.save_every))),
+        join(context.name("--save-minutes"), ' ', options.save_minutes),
+        join(context.name("--keep-saves"), ' ', options.keep_saves),
+        join(context.name("--resume"), " '", options.resume, "'")};
+    for (const auto& [name, value] : notes_["flags"].items()) {
+      others.push_back(join("the setting ", name, ' ', effective(name, text_of(value), notes_)));
+    }
+    require_agreement(group_of(context.world), "options", others);
   }
 
   const nlohmann::json& notes() const { return notes_; }
@@ -80,7 +95,15 @@ class RunRecord {
            "; give more ", context_.name("--epochs"), " to go on from it, or start afresh without ",
            context_.name("--resume"));
     };
+    if (finished && earlier_.same_place()) {
+      earlier_.refuse_same_place("would resume that run with no step left to take");
+    }
     if (before.at("data_checksum") != notes_["data_checksum"]) {
+      if (earlier_.same_place()) earlier_.refuse_same_place("would resume it on other samples");
+      require(earlier_.trained() || !before.value("later_stage", false), context_.name("--resume"),
+              saved.folder().string(),
+              " is of a later stage of training, on other samples; give each stage a folder of its "
+              "own");
       if (finished) refuse("was trained on other samples than " + data_name_ + "'s");
       if (context_.is_first_rank()) {
         std::cerr << "warning: the training samples differ from the saved run's, so this epoch may "
@@ -100,7 +123,11 @@ class RunRecord {
     for (const auto& [name, entry] : notes_["flags"].items()) {
       const auto value = entry.get<std::string>();
       const std::string earlier = before.at("flags").value(name, value);
-      if (!means_the_same(name, earlier, value)) report(name, name, earlier, value);
+      const std::string then = effective(name, earlier, before);
+      const std::string now = effective(name, value, notes_);
+      if (!before["flags"].contains(name) || means_the_same(then, now)) continue;
+      // Where neither run gave the flag, its default has changed.
+      report(name, name, earlier == value ? then : earlier, earlier == value ? now : value);
     }
     // Options that changed with their flags have been reported. Others were edited in the program.
     if (before.contains("options") && !(changed && context_.options.from_command_line)) {
@@ -134,17 +161,23 @@ class RunRecord {
     return whole ? std::optional(value) : std::nullopt;
   }
 
-  /// "1e-3" is "0.001", and a flag that is not given has its default.
-  bool means_the_same(const std::string& name, std::string a, std::string b) const {
-    const auto& defaults = context_.options.default_settings;
-    const auto usual = defaults.find(name);
-    for (std::string* value : {&a, &b}) {
-      if (*value == train::not_given && usual != defaults.end()) *value = usual->second;
-    }
+  /// A flag that is not given has the default of the run with these `notes`. A save of release 0.1
+  /// records no defaults, and is taken to have had this run's.
+  std::string effective(const std::string& name, const std::string& value,
+                        const nlohmann::json& notes) const {
+    if (value != train::not_given) return value;
+    return (notes.contains("flag_defaults") ? notes : notes_)
+        .at("flag_defaults")
+        .value(name, value);
+  }
+
+  /// "1e-3" is "0.001".
+  static bool means_the_same(const std::string& a, const std::string& b) {
     return a == b || (number_in(a) && number_in(a) == number_in(b));
   }
 
   const Context& context_;
+  const EarlierFits& earlier_;
   std::string data_name_;
   nlohmann::json notes_;
   bool same_validation_ = true;

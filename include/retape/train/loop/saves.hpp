@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <exception>
 #include <filesystem>
 #include <optional>
 #include <set>
@@ -31,6 +32,10 @@ inline std::optional<io::SavedState> save_to_resume(const train::Options& option
   }
   // A run's output folder, or its checkpoints/, stands for the latest save in it.
   const std::filesystem::path named = options.resume;
+  std::error_code unreadable;  // opening the save reports that
+  require(std::filesystem::exists(named, unreadable) || unreadable,
+          option_name(options, "--resume"), "there is no folder ", options.resume,
+          "; give 'latest', or the folder of a save or a run");
   for (const auto& folder : {named / RunFolder::saves, named}) {
     if (auto saved = latest_in(folder)) return saved;
   }
@@ -40,11 +45,12 @@ inline std::optional<io::SavedState> save_to_resume(const train::Options& option
 class Saves {
  public:
   /// With an empty `folder`, nothing is saved.
-  Saves(std::filesystem::path folder, const AnyData& data, const Plan& plan, const Context& context)
+  Saves(std::filesystem::path folder, const AnyData& data, const Plan& plan, const Context& context,
+        const EarlierFits& earlier)
       : context_(context),
         folder_(std::move(folder)),
         history_(folder_, context.world),
-        record_(data, plan.rates().lr, context) {}
+        record_(data, plan.rates().lr, context, earlier) {}
 
   /// Restores the save that the options name, and returns the number of steps done. Returns nothing
   /// if the run starts afresh. It changes no file.
@@ -73,6 +79,10 @@ class Saves {
         timed_ = saved->notes().value("timed_saves", timed_);
       }
     } catch (const nlohmann::json::exception&) {
+      require(!saved->notes().contains("write_notes_failed"), context_.name("--resume"),
+              saved->folder().string(),
+              " lacks the program's notes, since write_notes failed; let on_resume do without "
+              "them, or name an earlier save");
       fail(context_.name("--resume"), saved->folder().string(), " was not saved by a trainer");
     }
     context_.out() << "resumed     after step " << step << ", from " << saved->folder().string()
@@ -99,9 +109,7 @@ class Saves {
 
   /// The loop's notes with the program's. It refuses a hook that overwrites one of the loop's.
   nlohmann::json notes(const Plan& plan, Index step) const {
-    nlohmann::json notes = record_.notes();
-    notes["plan"] = plan.notes(step);
-    notes["timed_saves"] = timed_;
+    nlohmann::json notes = loop_notes(plan, step);
     if (!context_.hooks.write_notes) return notes;
     const nlohmann::json own = notes;
     context_.hooks.write_notes(notes);
@@ -112,14 +120,25 @@ class Saves {
     return notes;
   }
 
-  /// A `timed` save stays only until there is a newer save.
+  /// A `timed` save stays only until there is a newer save. If the hook `write_notes` throws, the
+  /// save is made without its notes, and the error follows.
   void save(const io::TrainingState& state, const Plan& plan, Index step, bool timed = false) {
     if (folder_.empty() || step == 0) return;
     if (dist::all_gather(context_.world, own_.value_or(0)).front() == step) return;
     if (timed) timed_.insert(step);
-    history_.save(state, step, notes(plan, step));
+    nlohmann::json all;
+    std::exception_ptr failure;
+    try {
+      dist::fail_together(context_.world, [&] { all = notes(plan, step); });
+    } catch (const dist::GroupError&) {
+      failure = std::current_exception();
+      all = loop_notes(plan, step);
+      all["write_notes_failed"] = true;
+    }
+    history_.save(state, step, all);
     own_ = unpruned_ = step;
     since_save_ = {};
+    if (failure) std::rethrow_exception(failure);
   }
 
   /// Call it once the saved weights have given a finite loss: a save of a run that has diverged
@@ -134,6 +153,13 @@ class Saves {
   }
 
  private:
+  nlohmann::json loop_notes(const Plan& plan, Index step) const {
+    nlohmann::json notes = record_.notes();
+    notes["plan"] = plan.notes(step);
+    notes["timed_saves"] = timed_;
+    return notes;
+  }
+
   const Context& context_;
   std::filesystem::path folder_;
   io::SaveHistory history_;

@@ -3,17 +3,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "retape/optim/grad_scaler.hpp"
 #include "retape/optim/gradients.hpp"
 #include "retape/train/fit.hpp"
 #include "retape/train/loop/evaluation.hpp"
+#include "retape/train/loop/modes.hpp"
 #include "retape/train/loop/saves.hpp"
 #include "retape/train/output/progress.hpp"
 #include "retape/train/output/trace_file.hpp"
@@ -24,8 +27,10 @@ class Training {
  public:
   /// Takes the run's folder, and resumes a save or loads the starting weights. It writes nothing.
   Training(const Task& task, optim::Optimizer& optimizer, const AnyData& data,
-           const Context& context)
+           const Context& context, EarlierFits& earlier)
       : task_(task),
+        earlier_(earlier),
+        modes_(task),
         optimizer_(optimizer),
         data_(data),
         context_(context),
@@ -41,7 +46,8 @@ class Training {
         budget_(context),
         output_(choose_output()),
         folder_(RunFolder::take(output_, context)),
-        saves_(output_.empty() ? output_ : output_ / RunFolder::saves, data, plan_, context),
+        saves_(output_.empty() ? output_ : output_ / RunFolder::saves, data, plan_, context,
+               earlier),
         step_(resume_or_load()),
         progress_(step_, plan_.total_steps(), context.out()) {
     saves_.notes(plan_, step_);  // a hook that cannot write its notes fails now, not at a save
@@ -53,8 +59,15 @@ class Training {
     dist::barrier(world_);
     context_.out() << "output      " << (output_.empty() ? "none" : output_.string()) << '\n';
     print_plan(plan_, optimizer_, context_);
+    if (modes_.held() > 0) {
+      context_.out() << "modes       " << counted(modes_.held(), "module")
+                     << " kept in evaluation mode\n";
+    }
 
+    if (step_ > 0) earlier_.add_this_fit();
     const bool finished = take_steps();
+    if (on_any_rank(signals_->received())) earlier_.note_signal();
+    modes_.set_training(false);
     if (!finished) stop();
     return {.steps = step_, .stopped = !finished, .output = output_, .metrics = last_evaluation_};
   }
@@ -80,8 +93,16 @@ class Training {
 
   /// Returns the number of steps done.
   Index resume_or_load() {
-    if (const std::optional<Index> step = saves_.resume(state(), plan_)) return *step;
+    if (earlier_.has_outdated_saves()) {
+      context_.out()
+          << "resumed     nothing: an earlier stage has just trained, so this one starts afresh\n";
+    } else if (const std::optional<Index> step = saves_.resume(state(), plan_)) {
+      return *step;
+    }
     if (context_.hooks.load) {
+      require(!earlier_.loaded(), "the hook load",
+              "it would replace the weights that an earlier fit has trained; clear it for a later "
+              "stage, or build a new model to start afresh");
       dist::fail_together(world_, context_.hooks.load);
       parallel_.broadcast_parameters();
       parallel_.broadcast_buffers();
@@ -116,12 +137,14 @@ class Training {
     }
     while (step_ < plan_.total_steps()) {
       if (on_any_rank(signals_->received())) return false;
-      const StepMetrics metrics = take_step(batches);
+      std::exception_ptr failed_hook;
+      const StepMetrics metrics = take_step(batches, failed_hook);
       begin_writing();
       saving_on_failure([&] {
         report(metrics, step_ == first + 1);
         saves_.prune();
       });
+      if (failed_hook) save_and_throw(failed_hook);
       if (!after_step(true, metrics.seconds)) return false;
     }
     saves_.prune();
@@ -151,7 +174,8 @@ class Training {
     return dist::all_reduce(world_, static_cast<int>(condition)) > 0;
   }
 
-  StepMetrics take_step(Batches& batches) {
+  /// An error of the hook `after_step` goes to `failed_hook`, since the step may be worth saving.
+  StepMetrics take_step(Batches& batches, std::exception_ptr& failed_hook) {
     const TraceSpan span("step");
     const Stopwatch stopwatch;
     const dist::StepSamples samples = plan_.sampler.step(step_);
@@ -160,16 +184,24 @@ class Training {
 
     MetricsCollector metrics(train::Split::train);
     double loading_seconds = 0;
-    saving_on_failure([&] { loading_seconds = compute_gradients(samples, batches, metrics); });
+    double lr = 0;
+    saving_on_failure([&] {
+      loading_seconds = compute_gradients(samples, batches, metrics);
+      lr = plan_.lr(step_);
+    });
     scaler_.unscale_(optimizer_);
     const double limit = plan_.rates().clip_grad_norm;
     const optim::GradNorm pending_norm = limit > 0
                                              ? optim::clip_grad_norm(optimizer_.parameters(), limit)
                                              : optim::grad_norm(optimizer_.parameters());
-    optimizer_.set_lr(plan_.lr(step_++));
+    optimizer_.set_lr(lr);
+    ++step_;
+    earlier_.note_step();
     scaler_.step(optimizer_);
     scaler_.update();
-    if (context_.hooks.after_step) context_.hooks.after_step(step_);
+    if (context_.hooks.after_step) {
+      failed_hook = failure_of([&] { context_.hooks.after_step(step_); });
+    }
 
     // Numbers are read only now, so that a GPU has the whole step queued before the host waits.
     const train::Totals totals = metrics.reduce(world_);
@@ -195,7 +227,7 @@ class Training {
                            MetricsCollector& metrics) {
     const double usual_items = static_cast<double>(samples.total) * data_.train.items_per_sample;
     double waited = 0;
-    task_.set_training(true);
+    modes_.set_training(true);
     for (std::size_t left = samples.batches.size(); left > 0; --left) {
       const Stopwatch waiting;
       const AnyBatch batch = batches.next();
@@ -209,21 +241,42 @@ class Training {
     return waited;
   }
 
-  /// Runs work that changes no weight, and saves if it fails: a corrupt sample or a failed write
-  /// must not cost the steps since the last save.
-  void saving_on_failure(const std::function<void()>& work) {
-    const Generator generator = default_generator();
+  /// Runs `work` on every rank. If it throws on one, all of them return the error.
+  std::exception_ptr failure_of(const std::function<void()>& work) const {
     try {
       dist::fail_together(world_, work);
-    } catch (const dist::GroupError& cause) {
-      default_generator() = generator;
-      try {
-        saves_.save(state(), plan_, step_);
-      } catch (const dist::GroupError&) {
-        throw cause;  // NOLINT(*-throw-by-value-catch-by-reference): the first failure is the news
-      }
-      throw;
+    } catch (const dist::GroupError&) {
+      return std::current_exception();
     }
+    return nullptr;
+  }
+
+  /// Runs work that changes no weight, and saves if it fails: a corrupt sample or a failed write
+  /// must not cost the steps since the last save. The save has the generator and the buffers as
+  /// they were before the work.
+  void saving_on_failure(const std::function<void()>& work) {
+    const Generator generator = default_generator();
+    const NamedBuffers& buffers = Access::buffers(parameters_);
+    std::vector<std::pair<Array, Array>> values;  // an update copies what these share
+    values.reserve(buffers.size());
+    for (const auto& [name, buffer] : buffers) values.emplace_back(buffer->value(), buffer->master);
+    const std::exception_ptr failure = failure_of(work);
+    if (!failure) return;
+    default_generator() = generator;
+    for (std::size_t k = 0; k < buffers.size(); ++k) {
+      buffers[k].second->value() = values[k].first;
+      buffers[k].second->master = values[k].second;
+    }
+    save_and_throw(failure);
+  }
+
+  [[noreturn]] void save_and_throw(const std::exception_ptr& failure) {
+    try {
+      saves_.save(state(), plan_, step_);
+    } catch (const dist::GroupError&) {
+      std::rethrow_exception(failure);  // the first failure is the news
+    }
+    std::rethrow_exception(failure);
   }
 
   void require_finite(double value, const char* what) const {
@@ -261,6 +314,7 @@ class Training {
 
   bool evaluate() {
     parallel_.broadcast_buffers();
+    modes_.set_training(false);
     std::optional<train::Totals> totals;
     saving_on_failure([&] { totals = validate(task_, data_.val, context_, &*signals_); });
     if (!totals) return false;
@@ -275,9 +329,9 @@ class Training {
   }
 
   void export_model() {
+    modes_.set_training(false);
     dist::fail_together(world_, [&] {
       if (!folder_ || !context_.hooks.export_model) return;
-      task_.set_training(false);
       folder_->export_model(context_.hooks.export_model);
       context_.out() << "exported    " << (output_ / RunFolder::model).string() << '\n';
     });
@@ -301,6 +355,8 @@ class Training {
   }
 
   const Task& task_;
+  EarlierFits& earlier_;
+  Modes modes_;
   optim::Optimizer& optimizer_;
   const AnyData& data_;
   const Context& context_;
