@@ -70,7 +70,7 @@ class ModelTask : public Task<Batch> {
       return rt::train::SummedLoss(forward(batch, metrics));
     };
     if (optimizer != nullptr) {
-      rt::nn::train(model);  // loading leaves parts in evaluation mode, which fit would keep
+      rt::nn::train(model);  // a task may have predicted something while it was loading
       rt::train::fit(model, *optimizer, data, loss, options, hooks);
     } else {
       rt::train::evaluate(model, data, loss, options, hooks);

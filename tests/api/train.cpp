@@ -32,6 +32,7 @@ train::Options options(const rt::dist::World& world) {
           .warmup = 1,
           .schedule = rt::optim::Decay::cosine,
           .clip_grad_norm = 1,
+          .allow_eval_mode = true,
           .output = "run",
           .no_output = false,
           .save_every = 1,

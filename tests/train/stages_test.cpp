@@ -148,6 +148,25 @@ TEST_CASE_FIXTURE(Stages, "a part in evaluation mode stays so, through evaluatio
   CHECK(tracked() == 26);
 }
 
+TEST_CASE_FIXTURE(Stages, "a run gives the modes back, and refuses a model that only evaluates") {
+  options.output = "";
+  options.no_output = true;
+  hooks.after_step = [&](Index) { nn::eval(model); };  // as a hook that predicts would
+  stage();
+  evaluate();
+  CHECK(tracked() == 12);
+  CHECK((model.norm.training && model.line.dropout.training));
+
+  hooks.after_step = {};
+  nn::eval(model);
+  evaluate();
+  CHECK_THROWS_WITH(stage(), doctest::Contains("nn::train(model)"));
+  options.allow_eval_mode = true;
+  stage();
+  CHECK(tracked() == 12);
+  CHECK_FALSE(model.norm.training);
+}
+
 TEST_CASE("a save after a failure has the buffers of the last whole step") {
   const auto outcome = [](Stages& run) {
     run.options.accum_steps = 2;

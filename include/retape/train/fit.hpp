@@ -108,9 +108,9 @@ train::Result run_evaluation(const Task& task, const AnyData& data, const train:
 namespace train {
 
 /// Trains `model` on `data.train`, and evaluates it on `data.val` after each epoch and at the end.
-/// Every rank calls it, and a failure on one rank is thrown on all. It leaves the model in
-/// evaluation mode, and the optimizer at the rate that it came with. Parts that are in evaluation
-/// mode while the rest is in training mode stay so.
+/// Every rank calls it, and a failure on one rank is thrown on all. It leaves the model in the
+/// modes and the optimizer at the rate that they came with. Parts that are in evaluation mode while
+/// the rest is in training mode stay so.
 template <detail::Walkable Model, std::move_constructible Batch, LossFunction<Batch> Loss>
 Result fit(Model& model, optim::Optimizer& optimizer, const Data<Batch>& data, Loss&& loss,
            const Options& options = {}, const Hooks& hooks = {}) {

@@ -70,7 +70,9 @@ RETAPE_INLINE train::Result run_evaluation(const Task& task, const AnyData& data
     if (hooks.load && !earlier.loaded()) hooks.load();
     modes.set_training(false);
     print_setup(task, data, context);
-    return evaluate_alone(task, data.val, context);
+    train::Result result = evaluate_alone(task, data.val, context);
+    modes.set_training(true);
+    return result;
   });
 }
 

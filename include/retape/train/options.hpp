@@ -34,6 +34,8 @@ struct Options {
   Index warmup = 0;  ///< steps in which the rate rises to its peak
   optim::Decay schedule = optim::Decay::constant;
   double clip_grad_norm = 0;  ///< 0 is off
+  /// Lets a model train although every module that has a mode is in evaluation mode.
+  bool allow_eval_mode = false;
 
   /// The folder for metrics, saves and the model. The default is a new one under runs/.
   std::string output{};

@@ -54,6 +54,10 @@ class Training {
   }
 
   train::Result run() {
+    modes_.set_training(true);  // the hook `load` may have chosen modes
+    require(!modes_.holds_all() || options_.allow_eval_mode, "fit",
+            "the whole model is in evaluation mode, so it would train without dropout or batch "
+            "statistics; call nn::train(model) first, or set allow_eval_mode if that is meant");
     signals_.emplace(options_.from_command_line);
     if (folder_ && step_ < plan_.total_steps()) require_room();
     dist::barrier(world_);
@@ -67,7 +71,7 @@ class Training {
     if (step_ > 0) earlier_.add_this_fit();
     const bool finished = take_steps();
     if (on_any_rank(signals_->received())) earlier_.note_signal();
-    modes_.set_training(false);
+    modes_.set_training(true);
     if (!finished) stop();
     return {.steps = step_, .stopped = !finished, .output = output_, .metrics = last_evaluation_};
   }
