@@ -61,7 +61,8 @@ TEST_CASE_FIXTURE(Stages, "nothing loads over a trained model but a new hook") {
   options.resume = "latest";
   CHECK_THROWS_WITH(evaluate(), doctest::Contains("takes the model as it is"));
   const double trained = stage().metrics.at("val_loss");
-  CHECK(evaluate().metrics.at("val_loss") == trained);
+  CHECK_THROWS_WITH(evaluate(), doctest::Contains("would replace the weights"));
+  CHECK(train::evaluate(model, data, loss(), options).metrics.at("val_loss") == trained);
   options.output += "/stage-2";
   CHECK_THROWS_WITH(stage(), doctest::Contains("would replace the weights"));
   CHECK(loads == 2);
@@ -93,7 +94,7 @@ TEST_CASE_FIXTURE(Stages, "a second fit in one folder must continue the first") 
 
 TEST_CASE("a later stage resumes its save only if the stage before it has not changed") {
   const ScratchFolder folder;
-  const auto steps_taken = [&](Index first_epochs) {
+  const auto steps_taken = [&](Index first_epochs, bool reaches_second = true) {
     Stages run;
     Index steps = 0;
     run.hooks.after_step = [&](Index) { ++steps; };
@@ -101,6 +102,7 @@ TEST_CASE("a later stage resumes its save only if the stage before it has not ch
     run.options.output = folder / "run";
     run.options.epochs = first_epochs;
     run.stage();
+    if (!reaches_second) return steps;
     run.options.output += "/stage-2";
     run.options.epochs = 1;
     run.stage();
@@ -109,6 +111,43 @@ TEST_CASE("a later stage resumes its save only if the stage before it has not ch
   CHECK(steps_taken(1) == 12);
   CHECK(steps_taken(1) == 0);
   CHECK(steps_taken(2) == 12);
+  CHECK(steps_taken(3, false) == 6);
+  CHECK(steps_taken(3) == 6);
+  CHECK(steps_taken(3) == 0);
+}
+
+TEST_CASE("a mode that a hook chose survives a resume") {
+  const ScratchFolder folder;
+  for (const Index epochs : {1, 2}) {
+    Stages run;
+    run.options.output = folder / "run";
+    run.options.resume = "latest";
+    run.options.epochs = epochs;
+    run.hooks.load = [&] { nn::eval(run.model.norm); };
+    CHECK(run.stage().steps == 6 * epochs);
+    CHECK(run.tracked() == 0);
+  }
+}
+
+TEST_CASE_FIXTURE(Stages, "a failed export gives the modes back, and can be tried again") {
+  int exports = 0;
+  hooks.export_model = [&](const auto&) { require(++exports > 1, "export", "no luck"); };
+  options.resume = "latest";
+  CHECK_THROWS_WITH(stage(), doctest::Contains("no luck"));
+  CHECK(model.norm.training);
+  CHECK(stage().steps == 12);
+  CHECK(exports == 2);
+}
+
+TEST_CASE_FIXTURE(Regression, "merged adapters still count as training that a load would undo") {
+  nn::Linear<double> layer(1, 1);
+  optim::SGD adapters(nn::add_lora(layer, {.rank = 1, .targets = {"*"}}), {.lr = 0.1});
+  const auto loss = [&](const Points&) { return sum(layer(ones<double>({1, 1}))); };
+  hooks.load = [&] { layer.weight.copy_(ones<double>({1, 1})); };
+  train::fit(layer, adapters, data, loss, options, hooks);
+  nn::merge_lora(layer);
+  CHECK_THROWS_WITH(train::evaluate(layer, data, loss, options, hooks),
+                    doctest::Contains("would replace the weights"));
 }
 
 TEST_CASE_FIXTURE(Stages,

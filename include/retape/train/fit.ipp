@@ -67,12 +67,13 @@ RETAPE_INLINE train::Result run_evaluation(const Task& task, const AnyData& data
     require(options.resume.empty() || earlier.trained(), context.name("--resume"),
             "an evaluation takes the model as it is; load the weights first");
     Modes modes(task);
-    if (hooks.load && !earlier.loaded()) hooks.load();
+    if (hooks.load) {
+      earlier.refuse_second_load();
+      hooks.load();
+    }
     modes.set_training(false);
     print_setup(task, data, context);
-    train::Result result = evaluate_alone(task, data.val, context);
-    modes.set_training(true);
-    return result;
+    return evaluate_alone(task, data.val, context);
   });
 }
 

@@ -36,7 +36,12 @@ class EarlierFits {
       if (!same_model && !(fit->from_command_line && own_->from_command_line)) continue;
       stopped_ = fit->stopped;
       const bool same_source = !own_->resume.empty() && fit->resume == own_->resume;
-      same_place_ |= fit->output == own_->output && (!own_->output.empty() || same_source);
+      if (fit->output == own_->output && (!own_->output.empty() || same_source)) {
+        same_place_ = true;
+        completed_here_ = fit->completed;
+      } else if (same_model) {
+        previous_stage_steps_ = fit->steps;
+      }
     }
   }
 
@@ -46,12 +51,23 @@ class EarlierFits {
     fits.clear();
   }
 
+  /// Two hooks of one type may load different weights, so such a hook is refused and not skipped.
+  void refuse_second_load() const {
+    require(!loaded_, "the hook load",
+            "it would replace the weights that an earlier fit has trained; clear it for a later "
+            "stage or evaluation, or build a new model to start afresh");
+  }
+
   /// Whether a `fit` has trained this model.
   bool trained() const { return trained_; }
-  /// Whether that `fit` had this run's `load` hook, which would now undo its training.
-  bool loaded() const { return loaded_; }
   /// Whether a `fit` has used this run's folder, or without one the save that this run resumes.
   bool same_place() const { return same_place_; }
+  /// Whether that `fit` reached its end. If it did not, its last evaluation or export is missing.
+  bool completed_here() const { return completed_here_; }
+
+  /// The step at which the stage before this one ended, or 0 if there is none. A save records it,
+  /// because the program may be killed after that stage has trained further.
+  Index previous_stage_steps() const { return previous_stage_steps_; }
 
   /// Whether an earlier stage had steps left to take, and took them. The saves in this stage's
   /// folder then come from older weights, and resuming one would discard those steps.
@@ -70,17 +86,25 @@ class EarlierFits {
          "; give each stage a folder of its own, such as options.output + \"/stage-2\"");
   }
 
-  /// Call it once the model has changed. Further calls do nothing.
-  void add_this_fit() {
-    if (std::exchange(added_, true)) return;
-    const std::scoped_lock lock(mutex);
-    fits.push_back(own_);
-  }
-
-  void note_step() {
+  /// Call it whenever the model has reached a step, by training or by resuming.
+  void note_reached(Index step) {
     add_this_fit();
     const std::scoped_lock lock(mutex);
+    own_->steps = step;
+  }
+
+  void note_step(Index step) {
+    note_reached(step);
+    const std::scoped_lock lock(mutex);
     own_->stepped = true;
+  }
+
+  /// Takes the model anew, since loading or resuming has changed its frozen parameters.
+  void note_start(const Members& model) { own_->model = ModelId(model); }
+
+  void note_completion() {
+    const std::scoped_lock lock(mutex);
+    own_->completed = true;
   }
 
   void note_signal() {
@@ -96,9 +120,17 @@ class EarlierFits {
     std::string resume;
     std::type_index load;  ///< each lambda has a type of its own, which its copies share
     bool from_command_line;
+    Index steps = 0;
     bool stepped = false;
     bool stopped = false;
+    bool completed = false;
   };
+
+  void add_this_fit() {
+    if (std::exchange(added_, true)) return;
+    const std::scoped_lock lock(mutex);
+    fits.push_back(own_);
+  }
 
   static std::filesystem::path resolved(const std::string& folder) {
     if (folder.empty()) return {};
@@ -113,9 +145,11 @@ class EarlierFits {
   const Context& context_;
   std::shared_ptr<Fit> own_;
   bool trained_ = false;
-  bool loaded_ = false;
+  bool loaded_ = false;  // such a fit had this run's `load` hook
   bool moved_on_ = false;
   bool same_place_ = false;
+  bool completed_here_ = false;
+  Index previous_stage_steps_ = 0;
   bool stopped_ = false;
   bool added_ = false;
 };

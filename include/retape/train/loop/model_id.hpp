@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <unordered_set>
 #include <vector>
@@ -11,28 +12,45 @@
 namespace retape::detail::training {
 
 /// A model is known by its trainable parameters, since its address may be reused and its frozen
-/// parts may be shared with other models. This object does not keep them alive.
+/// parts may be shared with other models. A frozen parameter counts once it has changed, as when
+/// trained adapters are merged into it. This object keeps no parameter alive.
 class ModelId {
  public:
   explicit ModelId(const Members& model) {
     for (const auto& [name, state] : model.parameters) {
-      if (state->trainable) states_.emplace_back(state);
+      parameters_.push_back({state, state->trainable, state->version});
     }
   }
 
   bool is_gone() const {
-    return std::ranges::all_of(states_, [](const auto& state) { return state.expired(); });
+    return std::ranges::all_of(parameters_, [](const Seen& seen) { return seen.state.expired(); });
   }
 
   bool matches(const Members& model) const {
     std::unordered_set<const ParameterState*> present;
     for (const auto& [name, state] : model.parameters) present.insert(state.get());
-    return std::ranges::any_of(
-        states_, [&](const auto& state) { return present.contains(state.lock().get()); });
+    return std::ranges::any_of(parameters_, [&](const Seen& seen) {
+      const std::shared_ptr<ParameterState> state = seen.state.lock();
+      if (!present.contains(state.get())) return false;
+      return seen.trainable || (state->version != seen.version && !has_trainable_left());
+    });
   }
 
  private:
-  std::vector<std::weak_ptr<ParameterState>> states_;
+  struct Seen {
+    std::weak_ptr<ParameterState> state;
+    bool trainable;
+    std::uint64_t version;
+  };
+
+  bool has_trainable_left() const {
+    return std::ranges::any_of(parameters_, [](const Seen& seen) {
+      const std::shared_ptr<ParameterState> state = seen.state.lock();
+      return seen.trainable && state && state->owners > 0;
+    });
+  }
+
+  std::vector<Seen> parameters_;
 };
 
 }  // namespace retape::detail::training

@@ -39,6 +39,7 @@ class RunRecord {
                       {"flags", options.settings},
                       {"flag_defaults", options.default_settings},
                       {"later_stage", earlier.trained()},
+                      {"previous_stage_steps", earlier.previous_stage_steps()},
                       {"options",
                        {{"--epochs", number(options.epochs)},
                         {"--max-steps", number(options.max_steps)},
@@ -72,6 +73,13 @@ class RunRecord {
 
   const nlohmann::json& notes() const { return notes_; }
 
+  /// Whether the stage before this one has trained further since the save was made.
+  bool is_outdated(const io::SavedState& saved) const {
+    const Index now = earlier_.previous_stage_steps();
+    const Index then = saved.notes().value("previous_stage_steps", Index{0});
+    return now > 0 && then > 0 && now != then;
+  }
+
   void require_same_objective(const io::SavedState& saved) const {
     const auto brief = [](const nlohmann::json& text) {
       const auto whole = text.get<std::string>();
@@ -95,7 +103,7 @@ class RunRecord {
            "; give more ", context_.name("--epochs"), " to go on from it, or start afresh without ",
            context_.name("--resume"));
     };
-    if (finished && earlier_.same_place()) {
+    if (finished && earlier_.completed_here()) {
       earlier_.refuse_same_place("would resume that run with no step left to take");
     }
     if (before.at("data_checksum") != notes_["data_checksum"]) {

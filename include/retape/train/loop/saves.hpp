@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "retape/io/save_history.hpp"
+#include "retape/train/loop/modes.hpp"
 #include "retape/train/loop/plan.hpp"
 #include "retape/train/loop/run_record.hpp"
 #include "retape/train/output/run_folder.hpp"
@@ -46,8 +47,9 @@ class Saves {
  public:
   /// With an empty `folder`, nothing is saved.
   Saves(std::filesystem::path folder, const AnyData& data, const Plan& plan, const Context& context,
-        const EarlierFits& earlier)
+        const EarlierFits& earlier, Modes& modes)
       : context_(context),
+        modes_(modes),
         folder_(std::move(folder)),
         history_(folder_, context.world),
         record_(data, plan.rates().lr, context, earlier) {}
@@ -64,8 +66,14 @@ class Saves {
     const Index step = saved->step();
     std::error_code absent;
     try {
+      if (context_.options.resume == "latest" && record_.is_outdated(*saved)) {
+        context_.out() << "resumed     nothing: an earlier stage has trained further, so this one "
+                          "starts afresh\n";
+        return std::nullopt;
+      }
       record_.require_same_objective(*saved);
       saved->restore(state);
+      if (saved->notes().contains("modes")) modes_.resume(saved->notes()["modes"]);
       plan.choose_rates(&*saved);
       plan.resume(step, saved->notes().at("plan"));
       require(step <= plan.total_steps(), context_.name("--resume"), saved->folder().string(),
@@ -157,10 +165,12 @@ class Saves {
     nlohmann::json notes = record_.notes();
     notes["plan"] = plan.notes(step);
     notes["timed_saves"] = timed_;
+    notes["modes"] = modes_.notes();
     return notes;
   }
 
   const Context& context_;
+  Modes& modes_;
   std::filesystem::path folder_;
   io::SaveHistory history_;
   RunRecord record_;

@@ -47,7 +47,7 @@ class Training {
         output_(choose_output()),
         folder_(RunFolder::take(output_, context)),
         saves_(output_.empty() ? output_ : output_ / RunFolder::saves, data, plan_, context,
-               earlier),
+               earlier, modes_),
         step_(resume_or_load()),
         progress_(step_, plan_.total_steps(), context.out()) {
     saves_.notes(plan_, step_);  // a hook that cannot write its notes fails now, not at a save
@@ -68,11 +68,15 @@ class Training {
                      << " kept in evaluation mode\n";
     }
 
-    if (step_ > 0) earlier_.add_this_fit();
+    earlier_.note_start(task_.members());
+    if (step_ > 0) earlier_.note_reached(step_);
     const bool finished = take_steps();
     if (on_any_rank(signals_->received())) earlier_.note_signal();
-    modes_.set_training(true);
-    if (!finished) stop();
+    if (finished) {
+      earlier_.note_completion();
+    } else {
+      stop();
+    }
     return {.steps = step_, .stopped = !finished, .output = output_, .metrics = last_evaluation_};
   }
 
@@ -104,9 +108,7 @@ class Training {
       return *step;
     }
     if (context_.hooks.load) {
-      require(!earlier_.loaded(), "the hook load",
-              "it would replace the weights that an earlier fit has trained; clear it for a later "
-              "stage, or build a new model to start afresh");
+      earlier_.refuse_second_load();
       dist::fail_together(world_, context_.hooks.load);
       parallel_.broadcast_parameters();
       parallel_.broadcast_buffers();
@@ -200,7 +202,7 @@ class Training {
                                              : optim::grad_norm(optimizer_.parameters());
     optimizer_.set_lr(lr);
     ++step_;
-    earlier_.note_step();
+    earlier_.note_step(step_);
     scaler_.step(optimizer_);
     scaler_.update();
     if (context_.hooks.after_step) {
