@@ -119,6 +119,7 @@ list(JOIN engine "" engine)
 file(CONFIGURE OUTPUT all_suites.cpp CONTENT "${engine}${all_suites}")
 add_executable(emulated_tests "${CMAKE_CURRENT_BINARY_DIR}/all_suites.cpp")
 target_link_libraries(emulated_tests PRIVATE emulated cuda_test_main cpu_oracle cudnn_doubles)
+target_link_options(emulated_tests PRIVATE LINKER:--allow-multiple-definition)  # ours come first
 add_suites(emulated _emulated)
 # Under ASan the allocator keeps no blocks, unless it is told to.
 add_cuda_test(emulated with_cache 0 "${CMAKE_COMMAND}" -E env RETAPE_CUDA_CACHE=1
