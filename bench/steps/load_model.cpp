@@ -40,4 +40,5 @@ int main(int argc, char** argv) {
     std::cerr << "usage: load_model FOLDER fp32|frozen-bf16|trained-bf16\n";
     return 2;
   }
+  return 0;
 }
