@@ -26,8 +26,9 @@ RETAPE_INLINE CLI::App& Program::flags() { return flags_->app; }
 
 RETAPE_INLINE int Program::run(int argc, const char* const* argv, const Body& body,
                                const Start& start) {
-  // It lasts until the process ends, since the last output is written only then.
-  static const auto* const survive [[maybe_unused]] = new detail::training::SurviveFailedWrites;
+  // It lasts until the process ends, since the last output is written only then. Being
+  // volatile, the pointer stays in an optimised build, so that leak checkers see the object in use.
+  static const auto* volatile survive [[maybe_unused]] = new detail::training::SurviveFailedWrites;
 
   detail::training::EarlierFits::forget_all();
 
