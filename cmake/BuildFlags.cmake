@@ -26,6 +26,13 @@ foreach(flag -march=${RETAPE_MARCH} -fno-math-errno -mprefer-vector-width=512)
   endif()
 endforeach()
 
+# These parts of the library read files and flags, or run once in a step. They gain nothing from -O3,
+# and the quick start and a first build wait for them to compile.
+set(retape_glue_flags $<$<CONFIG:Release>:-O1>)
+set(units cli images io mpi train)
+list(TRANSFORM units REPLACE ".+" "${CMAKE_BINARY_DIR}/retape_compiled/\\0.cpp")
+set_source_files_properties(${units} PROPERTIES COMPILE_OPTIONS ${retape_glue_flags})
+
 find_program(RETAPE_CCACHE ccache)
 if(RETAPE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${RETAPE_CCACHE}")

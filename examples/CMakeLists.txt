@@ -16,6 +16,7 @@ if(buildable)
   # The trainers use each optional component that is there.
   add_library(trainer_common STATIC common/common.cpp)
   target_link_libraries(trainer_common PUBLIC retape::cli retape::compiled PRIVATE retape_build_flags)
+  target_compile_options(trainer_common PRIVATE ${retape_glue_flags})
   foreach(component mpi text images)
     if(TARGET retape::${component})
       target_link_libraries(trainer_common PUBLIC retape::${component})

@@ -22,7 +22,7 @@ set(below_cli ${below_train} train)
 set(exceptions
   "^models/[^/]+/pretrained\\.[hi]pp$" io  # a family says how it is stored
   "^io/pretrained\\.[hi]pp$" models  # the umbrella over the loader and the built-in families
-  "^nn/activation_kernels\\.ipp$" cpu)
+  "^nn/instances\\.ipp$" cpu)
 
 # Third-party headers, and the starts of the paths that may include each.
 set(owner_CLI cli)

@@ -22,14 +22,7 @@ struct Linear {
   Linear() = default;
 
   /// The weight and the bias start uniform within 1 / sqrt(in_features).
-  Linear(Index in_features, Index out_features, bool with_bias = true)
-      : weight(Parameter<T, Device>::zeros({out_features, in_features})) {
-    const double bound = in_features > 0 ? 1 / std::sqrt(static_cast<double>(in_features)) : 0;
-    init::uniform_(weight, -bound, bound);
-    if (!with_bias) return;
-    bias = Parameter<T, Device>::zeros({out_features});
-    init::uniform_(bias, -bound, bound);
-  }
+  Linear(Index in_features, Index out_features, bool with_bias = true);
 
   void visit(auto& member) {
     member("weight", weight);
@@ -38,11 +31,30 @@ struct Linear {
     member("lora_B.weight", lora_b);
   }
 
-  Tensor<T, Device> operator()(const Tensor<T, Device>& x) const {
-    Tensor<T, Device> y = linear(x, weight, bias);
-    if (!lora_a.defined()) return y;
-    return y + linear(linear(x, lora_a), lora_b) * detail::Access::state(lora_b)->adapter_scale;
-  }
+  Tensor<T, Device> operator()(const Tensor<T, Device>& x) const;
 };
+
+template <Floating T, DeviceTag Device>
+Linear<T, Device>::Linear(Index in_features, Index out_features, bool with_bias)
+    : weight(Parameter<T, Device>::zeros({out_features, in_features})) {
+  const double bound = in_features > 0 ? 1 / std::sqrt(static_cast<double>(in_features)) : 0;
+  init::uniform_(weight, -bound, bound);
+  if (!with_bias) return;
+  bias = Parameter<T, Device>::zeros({out_features});
+  init::uniform_(bias, -bound, bound);
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> Linear<T, Device>::operator()(const Tensor<T, Device>& x) const {
+  Tensor<T, Device> y = linear(x, weight, bias);
+  if (!lora_a.defined()) return y;
+  return y + linear(linear(x, lora_a), lora_b) * detail::Access::state(lora_b)->adapter_scale;
+}
+
+// Nearly every program has this layer, so retape::compiled holds it.
+#if defined(RETAPE_COMPILED) && !defined(__CUDACC__)
+extern template struct Linear<float>;
+extern template struct Linear<bf16>;
+#endif
 
 }  // namespace retape::nn

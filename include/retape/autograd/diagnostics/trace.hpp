@@ -2,7 +2,6 @@
 // events to a file.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -35,6 +34,9 @@ class Trace;
 namespace detail {
 inline thread_local Trace* current_trace = nullptr;
 
+/// Reads the steady clock. Its header is slow to parse, so only the .ipp file includes it.
+double steady_seconds();
+
 /// Adds an event that ends now to the current trace.
 void record_event(TraceEvent event);
 }  // namespace detail
@@ -49,16 +51,15 @@ class [[nodiscard]] Trace {
   std::size_t dropped_events() const { return dropped_events_; }
 
   /// Seconds since the trace began.
-  double now() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double now() const { return detail::steady_seconds() - start_; }
 
  private:
   friend void detail::record_event(TraceEvent event);
-  using Clock = std::chrono::steady_clock;
 
   std::size_t max_events_;
   std::size_t dropped_events_ = 0;
   std::vector<TraceEvent> events_;
-  Clock::time_point start_ = Clock::now();
+  double start_ = detail::steady_seconds();
   detail::ScopedValue<Trace*> active_{detail::current_trace, this};
 };
 

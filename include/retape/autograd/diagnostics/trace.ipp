@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -7,6 +8,10 @@
 #include "retape/autograd/diagnostics/trace.hpp"
 
 namespace retape::detail {
+
+RETAPE_INLINE double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 RETAPE_INLINE void record_event(TraceEvent event) {
   Trace& trace = *current_trace;
