@@ -37,6 +37,13 @@ struct ScoreTile {
   Index rows;
 };
 
+/// The [matrices, queries, keys] of the dropout mask, of which a call's scores may be a corner.
+struct MaskLayout {
+  Index first_matrix;
+  Index queries;
+  Index keys;
+};
+
 template <class T>
 struct ScoreRules {
   OverScores<const T> bias;
@@ -44,6 +51,7 @@ struct ScoreRules {
   Wide<T> scale;
   bool causal;
   DropoutMask dropout;
+  MaskLayout mask;
 };
 
 /// The row that this thread works on.
@@ -55,11 +63,11 @@ class ScoreRow {
   __device__ ScoreRow(const ScoreTile& tile, const ScoreRules<T>& rules, const C* products)
       : span{row_index() * tile.padded_keys, tile.padded_keys, true},
         rules_(rules),
-        products_(products + span.start),
-        keys_(tile.keys) {
+        products_(products + span.start) {
     const Index matrix = tile.first_matrix + row_index() / tile.rows;
     const Index query = tile.first_query + row_index() % tile.rows;
     number = matrix * tile.queries + query;
+    in_mask_ = ((rules.mask.first_matrix + matrix) * rules.mask.queries + query) * rules.mask.keys;
     visible_ = rules.causal ? least(query + 1, tile.keys) : tile.keys;
     bias_ = rules.bias.row(matrix / tile.heads, matrix % tile.heads, query);
     padded_ = rules.padded.row(matrix / tile.heads, 0, 0);
@@ -77,7 +85,7 @@ class ScoreRow {
   template <int n>
   __device__ __forceinline__ Pack<C, n> dropout(Index key) const {
     if (rules_.dropout.threshold == 0) return repeated<n>(C{1});
-    return dropout_factors<C, n>(rules_.dropout, number * keys_ + key);
+    return dropout_factors<C, n>(rules_.dropout, in_mask_ + key);
   }
 
   RowSpan span;
@@ -102,7 +110,7 @@ class ScoreRow {
   const C* products_;
   const T* bias_;
   const bool* padded_;
-  Index keys_;
+  Index in_mask_;
   Index visible_;
   C inverse_;
 };

@@ -56,6 +56,25 @@ struct Dropout {
   }
 };
 
+/// out = residual + dropout(out), for contiguous elements. The residual may be null.
+template <class T>
+struct DropAndAdd {
+  using C = Wide<T>;
+  static constexpr int operands = 2;
+  DropoutMask mask;
+  const T* residual;
+  T* out;
+
+  template <int n>
+  __device__ __forceinline__ void run(const Place<operands>& place) const {
+    const Index at = place.offsets[0];
+    const auto values = load_wide<n>(out + at);
+    const auto factors = mask.threshold > 0 ? dropout_factors<C, n>(mask, at) : repeated<n>(C{1});
+    const auto added = residual != nullptr ? load_wide<n>(residual + at) : repeated<n>(C{0});
+    store(out + at, make_pack<n>([&](int i) { return values[i] * factors[i] + added[i]; }));
+  }
+};
+
 template <class T, class Distribution>
 struct Sample {
   RandomDraw draw;

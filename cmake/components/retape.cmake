@@ -46,7 +46,7 @@ retape_add_bodies(optim retape optim/*.ipp)
 retape_add_bodies(dist retape dist/*.ipp)
 retape_add_bodies(data retape data/augmentation.ipp data/box_ap.ipp data/brace_pattern.ipp
   data/image_folder.ipp data/image_processor.ipp data/masking.ipp data/padding.ipp)
-retape_add_bodies(cpu_products retape cpu/products.ipp cpu/convolution.ipp)
+retape_add_bodies(cpu_products retape cpu/products.ipp cpu/fused_linear.ipp cpu/convolution.ipp)
 retape_add_bodies(cpu_attention retape cpu/attention.ipp)
 retape_add_bodies(cpu retape cpu/*.ipp)
 retape_add_bodies(cpu_ops retape compiled_ops.ipp)

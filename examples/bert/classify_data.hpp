@@ -23,7 +23,7 @@ class ClassifyData final : public Data<LabelledTexts> {
   Index size(Split split) const override { return std::ssize(set(split).labels); }
 
   LabelledTexts prepare(Split split, Samples samples, Index /*epoch*/) const override {
-    LabelledTexts batch{padded(set(split).texts, samples, vocabulary_.pad_id), {}};
+    LabelledTexts batch{packed(set(split).texts, samples), {}};
     for (const Index sample : samples) batch.labels.push_back(set(split).labels[sample]);
     return batch;
   }

@@ -35,21 +35,18 @@ class MlmData final : public Data<MaskedTexts> {
 
   /// Each epoch has new masks. Validation has the same in every epoch and every run.
   MaskedTexts prepare(Split split, Samples samples, Index epoch) const override {
-    std::vector<rt::data::MaskedTokens> rows;
+    MaskedTexts batch;
     for (const Index sample : samples) {
       const auto rest = std::span(tokens(split)).subspan(sample * block_);
       const std::vector<Index> ids(rest.begin(), rest.begin() + std::min(block_, std::ssize(rest)));
       auto random = split == Split::train ? rt::data::SampleRandom(seed_, epoch, sample)
                                           : rt::data::SampleRandom(0, -1, sample);
-      rows.push_back(masker_(vocabulary_.tokenizer().add_special_tokens(ids).ids, random));
-    }
-    MaskedTexts batch;
-    batch.texts.ids = rt::data::pad_rows(rows | std::views::transform(&rt::data::MaskedTokens::ids),
-                                         vocabulary_.pad_id);
-    for (Index start = 0; const rt::data::MaskedTokens& row : rows) {
+      const rt::data::MaskedTokens row =
+          masker_(vocabulary_.tokenizer().add_special_tokens(ids).ids, random);
+      const Index start = std::ssize(batch.texts.ids);
       for (const Index position : row.positions) batch.positions.push_back(start + position);
       batch.targets.insert(batch.targets.end(), row.targets.begin(), row.targets.end());
-      start += batch.texts.ids.length;
+      batch.texts.add(row.ids);
     }
     return batch;
   }

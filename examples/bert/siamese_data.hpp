@@ -39,9 +39,7 @@ class SiameseData final : public Data<ScoredPairs> {
 
   ScoredPairs prepare(Split split, Samples samples, Index /*epoch*/) const override {
     const Set& from = set(split);
-    ScoredPairs batch{padded(from.first, samples, vocabulary_.pad_id),
-                      padded(from.second, samples, vocabulary_.pad_id),
-                      {}};
+    ScoredPairs batch{packed(from.first, samples), packed(from.second, samples), {}};
     for (const Index sample : samples) batch.scores.push_back(from.scores[sample]);
     return batch;
   }

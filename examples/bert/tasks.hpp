@@ -6,7 +6,6 @@
 #include <numeric>
 #include <vector>
 
-#include <retape/data/padding.hpp>
 #include <retape/models/bert/heads.hpp>
 
 #include "../common/model_task.hpp"
@@ -18,16 +17,22 @@ struct BertSettings {
   rt::models::Pooling pooling;
 };
 
+/// Texts end to end, with no padding.
 struct TokenRows {
-  rt::data::PaddedRows ids{};
-  std::vector<Index> types{};  ///< as many as the ids, or none for zeros
+  std::vector<Index> ids;
+  std::vector<Index> types;  ///< as many as the ids, or none for zeros
+  std::vector<Index> lengths;
+
+  void add(const std::vector<Index>& text) {
+    ids.insert(ids.end(), text.begin(), text.end());
+    lengths.push_back(std::ssize(text));
+  }
 
   template <rt::DeviceTag Device>
   rt::models::TokenBatch<Device> on() const {
-    const rt::Shape shape{ids.rows, ids.length};
-    rt::models::TokenBatch<Device> batch{rt::tensor<Index, Device>(shape, ids.values)};
-    if (ids.has_padding) batch.key_padding_mask = rt::tensor<bool, Device>(shape, ids.is_padding);
-    if (!types.empty()) batch.token_type_ids = rt::tensor<Index, Device>(shape, types);
+    rt::models::TokenBatch<Device> batch{rt::tensor<Index, Device>({ids.size()}, ids)};
+    if (!types.empty()) batch.token_type_ids = rt::tensor<Index, Device>({ids.size()}, types);
+    batch.offsets = rt::SequenceOffsets::from_lengths(lengths);
     return batch;
   }
 };
@@ -103,7 +108,7 @@ struct Siamese final : ModelTask<rt::models::Bert<T, Device>, ScoredPairs, Devic
 
 struct MaskedTexts {
   TokenRows texts;
-  std::vector<Index> positions;  ///< row * length + column
+  std::vector<Index> positions;  ///< among the tokens of all texts
   std::vector<Index> targets;
 
   Index items() const { return std::ssize(targets); }

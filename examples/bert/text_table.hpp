@@ -89,14 +89,12 @@ class TextTable {
 
 using Encodings = std::vector<rt::data::Encoding>;
 
-inline TokenRows padded(const Encodings& all, std::span<const Index> samples, Index pad_id) {
-  const auto rows = [&](auto member) {
-    return samples | std::views::transform([&, member](Index sample) {
-             return std::span<const Index>(all[sample].*member);
-           });
-  };
-  TokenRows batch{rt::data::pad_rows(rows(&rt::data::Encoding::ids), pad_id),
-                  rt::data::pad_rows(rows(&rt::data::Encoding::type_ids), 0).values};
+inline TokenRows packed(const Encodings& all, std::span<const Index> samples) {
+  TokenRows batch;
+  for (const Index sample : samples) {
+    batch.add(all[sample].ids);
+    batch.types.insert(batch.types.end(), all[sample].type_ids.begin(), all[sample].type_ids.end());
+  }
   if (std::ranges::count(batch.types, 0) == std::ssize(batch.types)) batch.types.clear();
   return batch;
 }

@@ -22,7 +22,7 @@ struct Vocabulary : TokenizerFolder {
     }
     require_fit(config.vocab_size);
     pad_on_the_right(options, true);
-    pad_id = config.pad_token_id.value_or(0);
+    const Index pad_id = config.pad_token_id.value_or(0);
     const Index limit = config.max_length();
     Index usual = source.max_length(limit);
     if (own.task == "siamese") {
@@ -64,7 +64,6 @@ struct Vocabulary : TokenizerFolder {
     return known(tokenizer().encode_pair(first, second, {.max_length = max_length}));
   }
 
-  Index pad_id = 0;
   Index max_length = 0;
 
  private:

@@ -8,6 +8,7 @@
 #include "retape/ops/detection_losses.hpp"
 #include "retape/ops/diagonals.hpp"
 #include "retape/ops/dropout.hpp"
+#include "retape/ops/fused_linear.hpp"
 #include "retape/ops/gradcheck.hpp"
 #include "retape/ops/indexing.hpp"
 #include "retape/ops/interpolate.hpp"
@@ -18,8 +19,10 @@
 #include "retape/ops/pooling.hpp"
 #include "retape/ops/ranking.hpp"
 #include "retape/ops/reductions.hpp"
+#include "retape/ops/sequences.hpp"
 #include "retape/ops/softmax.hpp"
 #include "retape/ops/statistics.hpp"
+#include "retape/ops/varlen_attention.hpp"
 #include "retape/ops/views.hpp"
 #include "retape/tensor.hpp"
 

@@ -204,6 +204,11 @@ void blocks(const Tensor& x) {
 
   nn::TransformerBlock<float, rt::Cpu, nn::PackedAttention<float>> packed(8, 2, 32);
   are<Tensor>(block(x), block(x, {.is_causal = true}), packed(x));
+  are<Tensor>(block(x, {.offsets = {0, 2}}), block.one_token(x, nn::Token::first),
+              block.one_token(x, nn::Token::last, {.is_causal = true}),
+              block.attention.attend(x, {}),
+              block.attention(x, x, {.offsets = {0, 2}, .context_offsets = {0, 2}}),
+              block.mlp.fused(x, x, block.dropout.rate()), block.mlp.up.fused(x, {.residual = x}));
   are_modules(block, packed);
 }
 

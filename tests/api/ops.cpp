@@ -70,6 +70,23 @@ void layers(const Tensor& x, const Parameter& w, const Mask& mask, rt::Generator
                                             .generator = generator};
   are<Tensor>(rt::scaled_dot_product_attention(x, x, x),
               rt::scaled_dot_product_attention(x, x, x, options));
+
+  const rt::SequenceOffsets offsets = rt::SequenceOffsets::from_lengths({2, 3});
+  are<rt::Index>(offsets.count(), offsets.tokens(), offsets.start(0), offsets.length(0),
+                 offsets.max_length());
+  are<std::vector<rt::Index>>(offsets.values(), offsets.positions(), offsets.sequence_ids());
+  are<Tensor>(rt::sequence_mean(x, {0, 2, 5}), rt::varlen_attention(x, x, x, offsets),
+              rt::varlen_attention(x, x, x, offsets,
+                                   {.key_offsets = offsets,
+                                    .dropout_p = 0.1,
+                                    .is_causal = true,
+                                    .scale = 0.5,
+                                    .generator = generator}),
+              rt::fused_linear(x, w, w,
+                               {.input_activation = rt::nn::Activation::gelu,
+                                .dropout_p = 0.1,
+                                .residual = x,
+                                .generator = generator}));
 }
 
 void convolutions(const Tensor& x, const Parameter& w) {

@@ -1,7 +1,8 @@
-// Blocks are 24 rows by 384 of depth, and panels up to 64 columns. With small integers, every
-// order of summation is exact.
+// Blocks are 24 or 32 rows by up to 1,024 of depth, and panels up to 64 columns. With small
+// integers, every order of summation is exact, and a 16-bit result is rounded only once.
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <random>
@@ -10,16 +11,34 @@
 #include <retape/cpu/gemm/blocked.hpp>
 #include <retape/cpu/products.hpp>
 
+#include "support/bf16_units.hpp"
 #include "support/threads.hpp"
 
 namespace cpu_tests {
 namespace {
 
+using retape::bf16;
+using retape::fp16;
 using retape::Index;
+using retape::testing::for_each_kernel;
 using retape::testing::ScopedThreads;
 namespace cpu = retape::detail::cpu;
 
 enum class Start : std::uint8_t { zeros, bias, out };
+
+struct Size {
+  Index rows;
+  Index columns;
+  Index depth;
+};
+
+template <class To, class From>
+std::vector<To> converted(const std::vector<From>& values) {
+  std::vector<To> result;
+  result.reserve(values.size());
+  for (const From value : values) result.push_back(retape::detail::convert<To>(value));
+  return result;
+}
 
 /// What lies between its rows is NaN, and nothing lies beyond the last.
 struct Matrix {
@@ -36,9 +55,8 @@ struct Matrix {
     return transposed ? column * leading_dimension + row : row * leading_dimension + column;
   }
   cpu::GemmOperand<float> operand() const { return {values.data(), leading_dimension, transposed}; }
-
-  retape::detail::Strided<const float> strided(Index rows, Index columns) const {
-    return {values.data(), {{rows, columns}, {place(1, 0), place(0, 1)}}};
+  retape::detail::Layout layout(Index rows, Index columns) const {
+    return {{rows, columns}, {place(1, 0), place(0, 1)}};
   }
 
   bool transposed;
@@ -46,51 +64,81 @@ struct Matrix {
   std::vector<float> values;
 };
 
-void check_product(cpu::GemmSize size, unsigned variant, std::mt19937& random) {
-  INFO(size.rows, " x ", size.columns, " x ", size.depth, ", variant ", variant);
-  const Index gap = variant / 12 % 2 == 0 ? 0 : 3;
-  const Matrix a(size.rows, size.depth, variant % 2 != 0, gap, random);
-  const Matrix b(size.depth, size.columns, variant / 2 % 2 != 0, gap, random);
-  const auto start = static_cast<Start>(variant / 4 % 3);
-  const std::vector<float> bias = Matrix(1, size.columns, false, 0, random).values;
-  const std::vector<float> before = Matrix(size.rows, size.columns, false, 0, random).values;
-
-  std::vector<float> expected = before;
-  for (Index i = 0; i < std::ssize(expected); ++i) {
-    const Index column = i % size.columns;
-    if (start != Start::out) expected[i] = start == Start::bias ? bias[column] : 0;
-    const float* left = &a.values[a.place(i / size.columns, 0)];
-    const float* right = &b.values[b.place(0, column)];
-    const Index left_step = a.place(0, 1);
-    const Index right_step = b.place(1, 0);
-    float sum = 0;
-    for (Index k = 0; k < size.depth; ++k) sum += left[k * left_step] * right[k * right_step];
-    expected[i] += sum;
+class Product {
+ public:
+  Product(Size size, unsigned variant, std::mt19937& random)
+      : size_(size),
+        variant_(variant),
+        start_(static_cast<Start>(variant / 4 % 3)),
+        a_(size.rows, size.depth, variant % 2 != 0, variant / 12 % 2 == 0 ? 0 : 3, random),
+        b_(size.depth, size.columns, variant / 2 % 2 != 0, variant / 12 % 2 == 0 ? 0 : 3, random),
+        bias_(Matrix(1, size.columns, false, 0, random).values),
+        before_(Matrix(size.rows, size.columns, false, 0, random).values),
+        expected_(before_) {
+    for (Index i = 0; i < std::ssize(expected_); ++i) {
+      const Index column = i % size.columns;
+      if (start_ != Start::out) expected_[i] = start_ == Start::bias ? bias_[column] : 0;
+      const float* left = &a_.values[a_.place(i / size.columns, 0)];
+      const float* right = &b_.values[b_.place(0, column)];
+      const Index left_step = a_.place(0, 1);
+      const Index right_step = b_.place(1, 0);
+      float sum = 0;
+      for (Index k = 0; k < size.depth; ++k) sum += left[k * left_step] * right[k * right_step];
+      expected_[i] += sum;
+    }
   }
 
-  const float* given_bias = start == Start::bias ? bias.data() : nullptr;
-  std::vector<float> out = before;
-  cpu::blocked_gemm(
-      {size, a.operand(), b.operand(), out.data(), start == Start::out ? out.data() : given_bias});
-  CHECK(out == expected);
+  template <class T, class Out>
+  void check() const {
+    INFO(size_.rows, " x ", size_.columns, " x ", size_.depth, ", variant ", variant_, ", ",
+         retape::detail::element_name<T>(), " to ", retape::detail::element_name<Out>());
+    const std::vector<T> a = converted<T>(a_.values);
+    const std::vector<T> b = converted<T>(b_.values);
+    const std::vector<Out> bias = converted<Out>(bias_);
+    for_each_kernel<T>([&] {
+      std::vector<Out> out = converted<Out>(before_);
+      cpu::Products::matmul<T, Out>({a.data(), a_.layout(size_.rows, size_.depth)},
+                                    {b.data(), b_.layout(size_.depth, size_.columns)},
+                                    start_ == Start::bias ? bias.data() : nullptr,
+                                    start_ == Start::out, out.data());
+      CHECK(converted<float>(out) == converted<float>(converted<Out>(expected_)));
+    });
+  }
 
-  out = before;
-  cpu::Products::matmul(a.strided(size.rows, size.depth), b.strided(size.depth, size.columns),
-                        given_bias, start == Start::out, out.data());
-  CHECK(out == expected);
-}
+  void check_all_types() const {
+    check<float, float>();
+    check<double, double>();
+    check<bf16, bf16>();
+    check<bf16, float>();
+    check<fp16, fp16>();
+  }
+
+ private:
+  Size size_;
+  unsigned variant_;
+  Start start_;
+  Matrix a_;
+  Matrix b_;
+  std::vector<float> bias_;
+  std::vector<float> before_;
+  std::vector<float> expected_;
+};
 
 TEST_CASE("a product is exact at every size around a block, however it is stored and started") {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
-  for (const cpu::GemmSize size : std::vector<cpu::GemmSize>{{49, 129, 385},
-                                                             {25, 530, 370},
-                                                             {24, 64, 384},
-                                                             {7, 112, 1025},
-                                                             {3, 5, 5000},
-                                                             {23, 47, 25},
-                                                             {1, 1, 1}}) {
+  for (const Size size : std::vector<Size>{{49, 129, 385},
+                                           {25, 530, 370},
+                                           {24, 64, 384},
+                                           {7, 112, 1025},
+                                           {3, 5, 5000},
+                                           {2, 70, 4100},
+                                           {4, 1030, 19},
+                                           {23, 47, 25},
+                                           {1, 1, 1}}) {
     for (unsigned variant = 0; variant < 12; ++variant) {
-      check_product(size, variant + 12 * (random() % 2), random);
+      const Product product(size, variant + 12 * (random() % 2), random);
+      product.check<float, float>();
+      if (size.rows < 24 || variant % 5 == 0) product.check_all_types();
     }
   }
 }
@@ -100,20 +148,57 @@ TEST_CASE("products of random sizes are exact on any number of threads") {
   const auto up_to = [&](unsigned most) { return static_cast<Index>(1 + random() % most); };
   for (int trial = 0; trial < 100; ++trial) {
     const ScopedThreads threads(static_cast<int>(up_to(5)));
-    check_product({up_to(80), up_to(150), up_to(trial % 4 == 0 ? 900 : 40)}, random() % 24, random);
+    Product({up_to(80), up_to(150), up_to(trial % 4 == 0 ? 900 : 40)}, random() % 24, random)
+        .check_all_types();
   }
+}
+
+TEST_CASE("a 16-bit result keeps wide sums between the slices of its depth") {
+  std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed): repeatable
+  for (const unsigned variant : {6, 9}) {
+    Product({33, 500, 1030}, variant, random).check<bf16, bf16>();
+  }
+}
+
+TEST_CASE("a weight's gradient brings the bias's with it") {
+  std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed): repeatable
+  const auto check = [&]<class T>(Index rows, Index in, Index out) {
+    INFO(rows, " rows, from ", in, " to ", out);
+    const std::vector<T> x = converted<T>(Matrix(rows, in, false, 0, random).values);
+    const std::vector<T> dy = converted<T>(Matrix(rows, out, false, 0, random).values);
+    std::vector<float> expected(out);
+    for (Index i = 0; i < rows * out; ++i) expected[i % out] += dy[i];
+    for_each_kernel<T>([&] {
+      std::vector<float> dw(in * out);
+      std::vector<float> db(out, std::nanf(""));
+      cpu::Products::linear_weight_grad<T, float>({rows, in}, x.data(), out, dy.data(), false,
+                                                  dw.data(), db.data());
+      CHECK(db == expected);
+    });
+  };
+  for (const Size size :
+       std::vector<Size>{{1, 3, 2}, {37, 5, 1024}, {1100, 9, 41}, {1030, 260, 65}}) {
+    check.operator()<float>(size.rows, size.columns, size.depth);
+    check.operator()<bf16>(size.rows, size.columns, size.depth);
+  }
+}
+
+void multiply_in_blocks(Size size, cpu::GemmOperand<float> a, cpu::GemmOperand<float> b,
+                        float* out) {
+  const cpu::GemmPart<float, float> part{b, size.columns, out};
+  cpu::blocked_gemm<cpu::VectorKernel<float>, float, float>({size.rows, size.depth, a, {&part, 1}});
 }
 
 TEST_CASE("a product's rounding does not depend on which thread takes a block") {
   std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): repeatable
-  const cpu::GemmSize size{75, 200, 500};
+  const Size size{75, 200, 500};
   Matrix a(size.rows, size.depth, true, 0, random);
   const Matrix b(size.depth, size.columns, false, 0, random);
   for (float& value : a.values) value /= 7;
   const auto product = [&](int count) {
     const ScopedThreads threads(count);
     std::vector<float> out(size.rows * size.columns);
-    cpu::blocked_gemm({size, a.operand(), b.operand(), out.data()});
+    multiply_in_blocks(size, a.operand(), b.operand(), out.data());
     return out;
   };
   const std::vector<float> alone = product(1);
@@ -124,11 +209,10 @@ TEST_CASE("a product sees new values at the address that the last one packed") {
   std::vector<float> a{1, 2};
   std::vector<float> b{3, 4};
   float out = 0;
-  const cpu::GemmArguments<float> args{{1, 1, 2}, {a.data(), 2, false}, {b.data(), 1, false}, &out};
-  cpu::blocked_gemm(args);
+  multiply_in_blocks({1, 1, 2}, {a.data(), 2, false}, {b.data(), 1, false}, &out);
   CHECK(out == 11);
   b[1] = 5;
-  cpu::blocked_gemm(args);
+  multiply_in_blocks({1, 1, 2}, {a.data(), 2, false}, {b.data(), 1, false}, &out);
   CHECK(out == 13);
 }
 

@@ -2,6 +2,6 @@
 // linker gives them any of this code.
 #include <retape/cpu/gemm/blocked.hpp>
 
-void multiply_with_narrow_vectors(const retape::detail::cpu::GemmArguments<float>& args) {
-  retape::detail::cpu::blocked_gemm(args);
+void multiply_with_narrow_vectors(const retape::detail::cpu::GemmArguments<float, float>& args) {
+  retape::detail::cpu::blocked_gemm<retape::detail::cpu::VectorKernel<float>>(args);
 }

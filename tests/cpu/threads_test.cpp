@@ -1,6 +1,8 @@
 #include "support/threads.hpp"
 
 #include <doctest/doctest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -23,6 +25,21 @@ TEST_CASE("every task runs once, on any number of threads") {
       }
     }
   }
+}
+
+TEST_CASE("a forked child, which has none of the helpers, runs its loops alone") {
+  const ScopedThreads threads(3);
+  const auto sum_of_tasks = [] {
+    std::atomic<retape::Index> sum{0};
+    retape::parallel_for(1000, 1'000'000, [&](retape::Index task) { sum += task; });
+    return sum.load();
+  };
+  REQUIRE(sum_of_tasks() == 499'500);
+  const pid_t child = fork();
+  if (child == 0) _exit(sum_of_tasks() == 499'500 ? 0 : 1);
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
 }
 
 TEST_CASE("a thread does its own share first, and then what the others have left") {

@@ -152,6 +152,25 @@ TEST_CASE("tiles of some heads, and of some queries, give the whole's result") {
   }
 }
 
+TEST_CASE("one long sequence among short ones is padded in a run of its own, with the same masks") {
+  const auto offsets =
+      rt::SequenceOffsets::from_lengths({2, 1, 0, 3, 1, 2, 1, 1, 90, 1, 2, 0, 1, 2, 3});
+  const Bf16s inputs = three_inputs({offsets.tokens(), 2, 8});
+  const auto outcome = [&] {
+    rt::reset_peak_memory_stats<rt::Cuda>();
+    return op_tests::run(
+        [&](const Bf16s& x) {
+          return rt::varlen_attention(x[0], x[1], x[2], offsets, {.dropout_p = 0.3});
+        },
+        inputs);
+  };
+  const op_tests::Outcome in_one_run = outcome();
+  const std::size_t peak = rt::memory_stats<rt::Cuda>().peak_activation_bytes;
+  const rt::detail::ScopedValue strict(rt::detail::gpu::free_padded_rows, rt::Index{0});
+  op_tests::check_close(outcome(), in_one_run, 0x1p-7);
+  CHECK(rt::memory_stats<rt::Cuda>().peak_activation_bytes < peak / 2);
+}
+
 #ifdef RETAPE_EMULATED
 TEST_CASE("without a plan from cuDNN, tiles take over") {
   const Bf16s inputs = three_inputs({2, 2, 9, 16});

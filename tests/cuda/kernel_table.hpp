@@ -53,6 +53,9 @@ void add_large_layers(Table<T, D>& t) {
 
   t.add("large/linear", "3x11x24 40x24 40 | 9x13 5x13 5",
         [](X x, X w, X b) { return rt::linear(x, w, b); });
+  t.add("large/fused_linear", "3x11x24 40x24 40 3x11x40 | 9x13 5x13 5 9x5", [](X x, X w, X b, X r) {
+    return rt::fused_linear(x, w, b, {rt::nn::Activation::gelu, 0.2, r});
+  });
   t.add("large/matmul", "2x3x9x16 2x3x16x8 | 2x1x9x5 3x5x7",
         [](X a, X b) { return rt::concat({rt::matmul(a, b), rt::matmul(a, b)}); });
   t.add("large/conv2d", "2x8x7x6 16x8x3x3 16",
@@ -115,6 +118,14 @@ void add_large_attention(Table<T, D>& t) {
             q, k, v,
             {.key_padding_mask = padding, .bias = bias, .dropout_p = 0.2, .is_causal = true});
       },
+      mild);
+  constexpr auto packed = "41x3x16 41x3x16 41x3x8";
+  t.add(
+      "large/varlen_attention", packed,
+      [](X q, X k, X v) { return rt::varlen_attention(q, k, v, {0, 2, 2, 21, 41}); }, mild);
+  t.add(
+      "large/varlen_attention/causal", packed,
+      [](X q, X k, X v) { return rt::varlen_attention(q, k, v, {0, 30, 41}, {.is_causal = true}); },
       mild);
 }
 

@@ -51,17 +51,17 @@ TEST_CASE("BERT with dropout and changing lengths trains to the same bits under 
   }
 }
 
-TEST_CASE("a mild budget drops activations, and no product") {
+TEST_CASE("a mild budget drops the results of norms, and no product") {
   BudgetedBert bert;
   bert.train({32});
-  const rt::MemoryBudget budget(bert.peak * 85 / 100);
+  const rt::MemoryBudget budget(bert.peak * 92 / 100);
   for (int step = 0; step < 2; ++step) {
     bert.train({32});
     std::set<std::string> recomputed;
     for (const auto& op : budget.report().ops) {
       if (op.pass == rt::MemoryReport::Pass::recompute) recomputed.insert(op.name);
     }
-    CHECK(recomputed.contains("gelu"));
+    CHECK(recomputed.contains("layer_norm"));
     CHECK_FALSE(recomputed.contains("linear"));
     CHECK_FALSE(recomputed.contains("attention"));
   }

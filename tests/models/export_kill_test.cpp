@@ -33,7 +33,6 @@ Classifier classifier(const std::string& first, const std::string& second) {
 bool survives(int fatal_call, const std::function<void()>& work) {
   const pid_t child = fork();
   if (child == 0) {
-    rt::set_num_threads(1);  // OpenMP's threads are not forked
     setenv("RETAPE_KILL_AT", std::to_string(fatal_call).c_str(), 1);
     try {
       work();

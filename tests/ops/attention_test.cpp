@@ -1,4 +1,4 @@
-// Tiled attention against the whole score matrix. Tiles are 48 queries by 256 keys.
+// Tiled attention against the whole score matrix. Tiles are 48 or 64 queries by 256 keys.
 #include <doctest/doctest.h>
 
 #include <cmath>
@@ -72,13 +72,16 @@ void check(const Problem& p) {
       [&](const Tensors<double>& x) { return p.composed(x); }, 1);
 }
 
-TEST_CASE_TEMPLATE("attention equals its twin at every size around a tile", T, float, double) {
+TEST_CASE_TEMPLATE("attention equals its twin at every size around a tile", T, float, double,
+                   rt::bf16) {
   // Large before small, since the kernel's buffers keep what an earlier call left in them.
   for (const Shape& size : {Shape{300, 300, 33, 5},
                             {49, 513, 80, 65},
                             {48, 256, 64, 64},
                             {259, 31, 16, 48},
                             {1, 257, 3, 1},
+                            {32, 29, 20, 3},
+                            {17, 19, 32, 31},
                             {9, 1, 1, 17}}) {
     for (const bool causal : {false, true}) {
       check<T>({1, 2, size[0], size[1], size[2], size[3], causal});
@@ -86,10 +89,16 @@ TEST_CASE_TEMPLATE("attention equals its twin at every size around a tile", T, f
   }
 }
 
-TEST_CASE_TEMPLATE("attention equals its twin with masks and dropout", T, float, double) {
+TEST_CASE_TEMPLATE("attention equals its twin with masks and dropout", T, float, double, rt::bf16) {
   for (const bool causal : {false, true}) {
     check<T>({.causal = causal, .padded = true});
     check<T>({.causal = causal, .dropout_p = 0.3});
+    check<T>({.batch = 7,
+              .queries = 11,
+              .keys = 13,
+              .causal = causal,
+              .padded = true,
+              .dropout_p = 0.3});
   }
   check<T>({.heads = 2,
             .queries = 291,

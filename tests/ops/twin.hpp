@@ -8,6 +8,7 @@
 #include <retape/retape.hpp>
 
 #include "ops/outcome.hpp"
+#include "support/bf16_units.hpp"
 #include "support/threads.hpp"
 
 namespace op_tests {
@@ -21,6 +22,14 @@ Tensors<T> normal_inputs(const op_table::Shapes& shapes) {
   for (const rt::Shape& shape : shapes) inputs.push_back(rt::randn<T>(shape, &generator));
   return inputs;
 }
+
+/// A 16-bit op rounds its result, the gradient that it is given, and what it passes between
+/// products.
+template <class T>
+inline constexpr double twin_tolerance = std::same_as<T, double>     ? 1e-12
+                                         : std::same_as<T, float>    ? 1e-5
+                                         : std::same_as<T, rt::fp16> ? 0x1p-9
+                                                                     : 0x1p-6;
 
 /// On one thread and on three, which divide few sizes evenly.
 template <class T, class Fused, class Composed>
@@ -36,7 +45,8 @@ void check_twins(const op_table::Shapes& shapes, const Fused& fused, const Compo
   for (const int count : {1, 3}) {
     CAPTURE(count);
     const ScopedThreads threads(count);
-    check_close(run(fused, inputs), expected, std::same_as<T, double> ? 1e-12 : 1e-5, floor);
+    rt::testing::for_each_kernel<T>(
+        [&] { check_close(run(fused, inputs), expected, twin_tolerance<T>, floor); });
   }
 }
 

@@ -20,6 +20,25 @@ void add_products(Table<T, D>& t) {
         [](X x, X w, X b) { return rt::linear(x, w, b); });
   t.add("linear/no_bias", "2x3 4x3 | 2x0 3x0", [](X x, X w) { return rt::linear(x, w); });
   t.add("linear/itself", "3x3", [](X x) { return rt::linear(x, x, x[0]); });
+
+  using enum rt::nn::Activation;
+  constexpr auto fused =
+      "2x2x3 4x3 4 2x2x4 | 3 2x3 2 2 | 0x3 2x3 2 0x2 | 2x0 3x0 3 2x3 | 2x3 0x3 0 2x0";
+  t.add("fused_linear", fused, [](X x, X w, X b, X r) {
+    return rt::fused_linear(x, w, b, {.input_activation = gelu, .residual = r});
+  });
+  t.add("fused_linear/dropout", fused, [](X x, X w, X b, X r) {
+    return rt::fused_linear(x, w, b, {.dropout_p = 0.4, .residual = r});
+  });
+  t.add("fused_linear/itself", "3x3", [](X x) {
+    return rt::fused_linear(x, x, x[0], {.input_activation = silu, .residual = x});
+  });
+  t.add("projections", "2x2x3 4x3 4 2x3 | 0x3 2x3 2 1x3 | 2x0 1x0 1 2x0", [](X x, X w, X b, X v) {
+    const rt::Tensor<T, D> none;
+    const auto [queries, keys, values] =
+        rt::apply_op(rt::detail::ProjectionsOp<T, D>{}, x, w, b, w, none, v, none);
+    return rt::concat({queries, keys, values}, -1);
+  });
 }
 
 template <class T, class D>
@@ -35,6 +54,10 @@ void add_row_ops(Table<T, D>& t) {
         [](X x, X w, X b) { return rt::layer_norm(x, w.shape(), w, b); });
   t.add("layer_norm/plain", "2x4", [](X x) { return rt::layer_norm(x, {4}); });
   t.add("layer_norm/itself", "4", [](X x) { return rt::layer_norm(x, {4}, x, x, 0.1); });
+  t.add("layer_norm/residual", "2x4 4", [](X x, X w) {
+    const rt::Tensor<T, D> inner = rt::linear(x, w.expand({4, 4})) + x;
+    return inner + rt::layer_norm(inner, {4}, w);
+  });
   t.add("add_layer_norm", "2x2x4 2x2x4 4 4 | 0x4 0x4 4 4", [](X x, X r, X w, X b) {
     const auto [output, sum] = rt::add_layer_norm(x, r, w.shape(), w, b);
     return rt::concat({output, sum}, -1);
@@ -80,6 +103,21 @@ void add_attention(Table<T, D>& t) {
   t.add("attention/dropout", biased, [](X q, X k, X v, X bias) {
     return rt::scaled_dot_product_attention(q, k, v, {.bias = bias, .dropout_p = 0.3});
   });
+
+  constexpr auto packed = "5x2x2 5x2x2 5x2x1 | 5x0x2 5x0x2 5x0x2 | 5x1x0 5x1x0 5x1x2";
+  t.add("varlen_attention", packed,
+        [](X q, X k, X v) { return rt::varlen_attention(q, k, v, {0, 1, 1, 5}); });
+  t.add("varlen_attention/causal", packed, [](X q, X k, X v) {
+    return rt::varlen_attention(q, k, v, {0, 3, 5}, {.is_causal = true});
+  });
+  t.add("varlen_attention/cross", "4x2x2 6x2x2 6x2x1", [](X q, X k, X v) {
+    return rt::varlen_attention(q, k, v, {0, 1, 3, 4},
+                                {.key_offsets = {0, 4, 4, 6}, .dropout_p = 0.3});
+  });
+  t.add("varlen_attention/equal_lengths", "4x2x2 | 0x2x2", [](X x) {
+    return rt::varlen_attention(x, x, x, {0, x.size(0) / 2, x.size(0)}, {.dropout_p = 0.3});
+  });
+  t.add("sequence_mean", "5x2 | 5 | 5x0", [](X x) { return rt::sequence_mean(x, {0, 1, 1, 5}); });
 }
 
 template <class T, class D>

@@ -203,7 +203,7 @@ class RandomGraph {
     const Value a = recent_value();
     const Value b = any_value();
     const Parameter<T>& w = weight();
-    switch (below(17)) {
+    switch (below(20)) {
       case 0:
         return a + b;
       case 1:
@@ -238,6 +238,14 @@ class RandomGraph {
       }
       case 14:
         return a * sum(softmax(b), {0}, true);
+      case 15: {
+        const auto activation = one_in(2) ? std::optional(nn::Activation::gelu) : std::nullopt;
+        return fused_linear(a, w, b[1], {activation, 0.25 * below(2), one_in(3) ? Value() : b});
+      }
+      case 16:
+        return attend_packed(a, b);
+      case 17:
+        return attend_projected(a, w);
       default: {
         --outcome_.replays;
         const Value c = tanh(b);
@@ -259,6 +267,22 @@ class RandomGraph {
     return scaled_dot_product_attention(queries, keys, values, options)
         .transpose(1, 2)
         .reshape({side, side});
+  }
+
+  Value attend_packed(const Value& a, const Value& b) {
+    const Index split = below(side + 1);
+    const Value keys = b.reshape({side, 2, -1});
+    const VarlenAttentionOptions options{.dropout_p = 0.2 * below(2), .is_causal = one_in(2)};
+    return varlen_attention(a.reshape({side, 2, -1}), keys, keys, {0, split, side}, options)
+        .flatten(1);
+  }
+
+  /// The three weights may be one, or frozen.
+  Value attend_projected(const Value& a, const Parameter<T>& w) {
+    const Parameter<T>& key = weight();
+    const auto [queries, keys, values] =
+        apply_op(detail::ProjectionsOp<T, Cpu>{}, a, w, Value(), key, Value(), weight(), Value());
+    return detail::attend<T, Cpu>({queries, keys, values}, 2, 0, {.offsets = {0, 1, side}});
   }
 
   Value loss() {

@@ -22,9 +22,9 @@
 // elements anywhere else asks `rehearsing()` first.
 //
 // Scratch. Temporary memory that grows with a tensor is `Scratch`, so that budgets count it. Its
-// size depends on shapes, layouts and options, never on values. It is allocated by the calling
-// thread, outside `parallel_for`. A thread may keep buffers of a bounded size, which are not
-// counted.
+// size depends on shapes, layouts, offsets and options, never on values. It is allocated by the
+// calling thread, outside `parallel_for`. A thread may keep buffers of a bounded size, which are
+// not counted.
 //
 // Alignment. The allocator's blocks are aligned to 64 bytes on the CPU, and to 256 on a GPU. A view
 // may start at any element, so a kernel that wants more than an element's alignment checks for it.
@@ -123,6 +123,26 @@ concept Multiplies =
       { B::convolve(pass, geometry, x, x, wide_out) } -> std::same_as<bool>;
     };
 
+/// Linear layers, whose weights are [width, input width]. All arrays are contiguous.
+template <class B, class T, class C = Wide<T>>
+concept RunsLinearLayers =
+    requires(LinearInput<T> input, std::span<const LinearLayer<T>> layers,
+             LinearEpilogue<T> epilogue, Rows rows, Index width, const T* x, const T* dy,
+             const T* weight, bool add, T* out, C* wide_out, C* bias_grad) {
+      // Writes the output of each layer, of which there are at most `most_linear_layers`. Only a
+      // single layer has an epilogue.
+      B::linear(input, layers, epilogue);
+      // Writes or adds the weight's gradient, of the type T or C, and writes the bias's unless that
+      // is null. The input's width is not zero.
+      B::linear_weight_grad(rows, x, width, dy, add, out, bias_grad);
+      B::linear_weight_grad(rows, x, width, dy, add, wide_out, bias_grad);
+      // The same for an input with an activation.
+      B::activated_weight_grad(input, width, dy, add, out, bias_grad);
+      B::activated_weight_grad(input, width, dy, add, wide_out, bias_grad);
+      // Writes the gradient of that input, as it is before its activation.
+      B::activated_input_grad(input, width, dy, weight, out);
+    };
+
 /// Work along the middle axis of [outer, size, inner]. These also take integers and bools.
 template <class B, class T, class C = Wide<T>>
 concept Reduces = requires(AxisSplit split, const T* x, T* out, C* totals, bool reverse,
@@ -178,7 +198,8 @@ concept RunsLayers = requires(Rows rows, bool logarithm, const T* x, const T* y,
 
   // LayerNorm or RMSNorm. Each row's statistics are its mean and its reciprocal deviation.
   B::normalize(norm, residual, bias, out, statistics);
-  // `dx_so_far` is added to the input's gradient, unless it is null.
+  // `dx_so_far` is added to the input's gradient, unless it is null. It may be that gradient's
+  // memory.
   B::normalize_backward(norm, saved, dy, dx_so_far, norm_grads);
 
   // Writes [batch, queries, heads, value width]. The statistics have room for two numbers per query
@@ -219,9 +240,9 @@ concept UpdatesWeights = requires(std::string_view name, std::span<const UpdateT
 };
 
 template <class B, class T>
-concept ServesType =
-    HoldsElements<B, T> && MapsElements<B, T> && Multiplies<B, T> && Reduces<B, T> &&
-    Indexes<B, T> && RunsLayers<B, T> && DrawsNumbers<B, T> && UpdatesWeights<B, Wide<T>>;
+concept ServesType = HoldsElements<B, T> && MapsElements<B, T> && Multiplies<B, T> &&
+                     RunsLinearLayers<B, T> && Reduces<B, T> && Indexes<B, T> && RunsLayers<B, T> &&
+                     DrawsNumbers<B, T> && UpdatesWeights<B, Wide<T>>;
 
 /// A device on which every op, layer and optimizer works.
 template <class Device, class B = Backend<Device>>

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 
+#include "retape/core/activations.hpp"
 #include "retape/core/dtype.hpp"
 #include "retape/core/fold.hpp"
 #include "retape/core/layout.hpp"
@@ -60,6 +63,42 @@ struct CrossEntropyArguments {
   }
 };
 
+/// One linear layer: its weight [width, input width], its optional bias, and its output.
+template <class T>
+struct LinearLayer {
+  Index width;
+  const T* weight;
+  const T* bias;
+  T* out;
+};
+
+inline constexpr std::size_t most_linear_layers = 3;
+
+/// The input of linear layers, which read `activation(data)` if there is an activation.
+template <class T>
+struct LinearInput {
+  Rows rows;
+  const T* data;
+  std::optional<nn::Activation> activation{};
+};
+
+/// What follows a linear layer: out = residual + dropout(out). The residual may be null.
+template <class T>
+struct LinearEpilogue {
+  DropoutMask dropout{};
+  const T* residual = nullptr;
+};
+
+/// Where the sequences of packed queries and keys start, in the host's memory. Each list has one
+/// entry more than the batch.
+struct PackedRows {
+  const Index* queries = nullptr;
+  const Index* keys = nullptr;
+};
+
+/// With `packed` rows, the lengths in these shapes are the longest, and the strides of the batch
+/// are zero. The output and the gradients are then [tokens, heads, width], and there is neither a
+/// bias nor padding.
 template <class T>
 struct AttentionArguments {
   Strided<const T> query;      ///< [batch, queries, heads, width]
@@ -70,6 +109,7 @@ struct AttentionArguments {
   double scale;
   bool causal;
   DropoutMask dropout;  ///< over [batch, heads, queries, keys]
+  PackedRows packed{};
 };
 
 /// Attention's backward overwrites the first three gradients, which are contiguous, and adds to

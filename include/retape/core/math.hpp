@@ -55,6 +55,17 @@ RETAPE_HOST_DEVICE inline float exp(float x) {
 #endif
 }
 
+/// `exp` in fewer instructions, for an x that is not above zero.
+RETAPE_HOST_DEVICE inline float exp_of_negative(float x) {
+#ifdef __CUDA_ARCH__
+  return ::expf(x);
+#else
+  const ReducedExponent reduced = reduce_exponent(x);
+  const auto power = bit_cast<float>((reduced.doublings + 127U) << 23U);
+  return pick(x < -86.6F, 0.0F, (1.0F + reduced.expm1_of_rest) * power);
+#endif
+}
+
 RETAPE_HOST_DEVICE inline float expm1(float x) {
   const ReducedExponent reduced = reduce_exponent(x);
   return pick(reduced.doublings == 0U, reduced.expm1_of_rest, exp(x) - 1.0F);
@@ -105,11 +116,13 @@ RETAPE_HOST_DEVICE inline float erf(float x) {
 
 /// The standard normal distribution function. Its exponential is the density's too.
 RETAPE_HOST_DEVICE inline float normal_cdf(float x) {
-  const float tail = 0.5F * scaled_erfc(std::fabs(x) * 0.70710678F) * exp(-0.5F * x * x);
+  const float tail =
+      0.5F * scaled_erfc(std::fabs(x) * 0.70710678F) * exp_of_negative(-0.5F * x * x);
   return pick(x < 0.0F, tail, 1.0F - tail);
 }
 
 RETAPE_HOST_DEVICE inline double exp(double x) { return std::exp(x); }
+RETAPE_HOST_DEVICE inline double exp_of_negative(double x) { return std::exp(x); }
 RETAPE_HOST_DEVICE inline double expm1(double x) { return std::expm1(x); }
 RETAPE_HOST_DEVICE inline double log(double x) { return std::log(x); }
 RETAPE_HOST_DEVICE inline double log1p(double x) { return std::log1p(x); }

@@ -1,281 +1,217 @@
-// Tiled attention with an online softmax. Forward keeps two numbers per query, from which backward
-// recomputes each tile's probabilities.
+// Shares attention's heads among the threads, and gives each its kernel and its memory.
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
 
+#include "retape/core/bytes.hpp"
 #include "retape/core/instances.hpp"
 #include "retape/cpu/attention.hpp"
-#include "retape/cpu/attention/panels.hpp"
+#include "retape/cpu/attention/passes.hpp"
+#include "retape/cpu/attention/short_heads.hpp"
+#include "retape/cpu/copy.hpp"
+#include "retape/cpu/gemm/units.hpp"
+#include "retape/cpu/kept_buffer.hpp"
 
 namespace retape::detail::cpu {
 
+inline namespace RETAPE_VECTOR_NAMESPACE {
+
+/// Replaces an input by a contiguous copy, unless the elements of each row are neighbours already.
 template <class T>
-NextHeadFetch<T> next_head_fetch(const AttentionArguments<T>& args, const T* output) {
-  NextHeadFetch<T> fetch;
-  for (const auto* input : {&args.query, &args.key, &args.value})
-    fetch.add(input->data, input->layout);
-  fetch.add(output,
-            Layout::contiguous(args.query.layout.shape.with(3, args.value.layout.shape[3])));
-  return fetch;
-}
-
-template <class T>
-Index work_per_head(const AttentionArguments<T>& args) {
-  return 4 * args.query.layout.shape[1] * args.key.layout.shape[1];
-}
-
-template <class T, class C>
-void store_scaled(const C* from, C factor, Index count, T* to) {
-  for_lanes(count, [=](Index i) { to[i] = convert<T>(from[i] * factor); });
-}
-
-/// Brings each row's peak and total up to date. Separate loops let the rows' latencies overlap.
-template <class T, class C>
-void exponentiate_scores(const AttentionHead<T>& head, const Tile& tile, C* peak, C* total,
-                         AttentionPanels<C>& p) {
-  const Index columns = tile.padded_columns();
-  for (Index row = 0; row < tile.rows; ++row) {
-    const C top = largest_of(p.scores[row], columns, peak[row]);
-    if (tile.key > 0) {
-      const C decay = math::exp(peak[row] - top);
-      total[row] *= decay;
-      store_scaled(p.sums[row], decay, p.sums.columns(), p.sums[row]);
-    }
-    peak[row] = top;
+class UnitStride {
+ public:
+  UnitStride(Strided<const T>& input, const Index* offsets) {
+    if (input.layout.strides[3] == 1 || input.layout.shape[3] <= 1) return;
+    Strided<const T> whole = input;
+    Shape& shape = whole.layout.shape;
+    if (offsets != nullptr) shape = shape.with(1, offsets[shape[0]]).with(0, 1);
+    const Layout packed = Layout::contiguous(shape);
+    Copying::copy(whole, Strided<T>{copy_.emplace(shape.numel()).data(), packed});
+    input = {copy_->data(), {input.layout.shape, packed.strides}};
   }
-  for (Index row = 0; row < tile.rows; ++row) {
-    if (tile.key == 0) head.fetch.row(head.batch, head.head, tile.query + row);
-    total[row] += sum_block<C>(columns, [s = p.scores[row], top = peak[row]](Index i) {
-      return s[i] = math::exp(s[i] - top);
+
+ private:
+  std::optional<Scratch<T>> copy_;
+};
+
+/// One pass over all heads.
+template <class T>
+class AttentionTasks {
+ public:
+  /// Null pointers are those of forward.
+  struct Arrays {
+    const T* output;
+    const Strided<const T>* output_grad = nullptr;
+    const AttentionGradients<T>* grads = nullptr;
+  };
+
+  AttentionTasks(const AttentionArguments<T>& args, Arrays arrays) : args_(args), arrays_(arrays) {}
+
+  /// Calls `use(pass)` with the `HeadPass` of each head, or with the `ShortHeads` that it is among.
+  template <class Use>
+  void run(const Use& use) const {
+    if (heads_ == 0) return;
+    // What is allocated below must not depend on a mask's values.
+    if (run_short_heads(use) == batch_ && args_.padded.data == nullptr) return;
+
+    // Heads that add to the same part of a broadcast bias run in order, in one task.
+    const auto span = [&](int bias_axis, Index size) {
+      const bool shared = is_backward() && arrays_.grads->bias.data != nullptr &&
+                          arrays_.grads->bias.layout.strides[bias_axis] == 0;
+      return shared ? std::max<Index>(size, 1) : 1;
+    };
+    const Index batch_span = span(0, batch_);
+    const Index head_span = span(1, heads_);
+    const Index head_tasks = heads_ / head_span;
+    const std::vector<Index> long_ones = long_sequences();
+    for_tasks(std::ssize(long_ones) * heads_, [&](Index task, std::byte* memory) {
+      const Index count = std::ssize(long_ones);
+      run_head(long_ones[task % count], task / count, false, memory, use);
+    });
+    for_tasks(batch_ / batch_span * head_tasks, [&](Index task, std::byte* memory) {
+      if (std::ranges::binary_search(long_ones, task / head_tasks)) return;
+      for (Index k = 0; k < batch_span * head_span; ++k) {
+        run_head(task / head_tasks + k / head_span, task % head_tasks + k % head_span, true, memory,
+                 use);
+      }
     });
   }
-  for (Index row = 0; head.args.dropout.drops() && row < tile.rows; ++row) {
-    head.drop(tile, row, p.scores[row]);
-  }
-}
 
-template <class T, class C>
-void forward_head(const AttentionHead<T>& head, T* output, C* normalisers, AttentionPanels<C>& p) {
-  p.prepare(head);
-  head.pack(head.args.value, true, 1, p.value);
+ private:
+  using Widening = VectorKernel<Wide<T>>;
 
-  for (Index query = 0; query < head.queries; query += tile_queries) {
-    const Index rows = std::min(tile_queries, head.queries - query);
-    const Index keys = head.visible_keys(query + rows);
-    std::array<C, tile_queries> peak;
-    std::array<C, tile_queries> total{};
-    peak.fill(std::numeric_limits<C>::lowest());  // finite, so a masked row never meets inf - inf
-    p.sums.reset(rows, head.value_width);
+  bool is_backward() const { return arrays_.grads != nullptr; }
 
-    for (Index key = 0; key < keys; key += tile_keys) {
-      const Tile tile{query, rows, key, std::min(tile_keys, keys - key)};
-      head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
-      exponentiate_scores(head, tile, peak.data(), total.data(), p);
-      TileProduct<C>{p.scores[0],
-                     p.scores.leading_dimension(),
-                     1,
-                     p.value[key],
-                     p.value.leading_dimension(),
-                     p.sums[0],
-                     p.sums.leading_dimension(),
-                     tile.columns,
-                     p.sums[0]}
-          .run(tile.rows, p.sums.columns());
+  /// Groups heads of like lengths, and returns how many sequences it took.
+  template <class Use>
+  Index run_short_heads(const Use& use) const {
+    using Group = ShortHeads<T>;
+    if (rehearsing() && args_.padded.data != nullptr) return 0;
+    std::vector<std::pair<Index, Index>> by_length;
+    for (Index batch = 0; batch < batch_; ++batch) {
+      const AttentionHead<T> head(args_, batch, 0);
+      if (Group::takes(head)) by_length.emplace_back(head.queries + head.keys, batch);
     }
-
-    for (Index row = 0; row < rows; ++row) {
-      const C inverse = total[row] == 0 ? C{0} : 1 / total[row];
-      store_scaled(p.sums[row], inverse, head.value_width,
-                   head.row_of(output, head.queries, head.value_width, query + row));
-      normalisers[2 * head.flat_row(query + row)] = peak[row];
-      normalisers[2 * head.flat_row(query + row) + 1] = inverse;
-    }
-  }
-}
-
-/// The scores of a tile that share an element of the bias are summed first, as one block.
-template <class T, class C>
-void add_to_bias(const AttentionHead<T>& head, const Tile& tile, const Panel<C>& score_grads,
-                 const Strided<C>& bias_grad) {
-  const Index stride = bias_grad.layout.strides[3];
-  const Index together = bias_grad.layout.strides[2] == 0 ? tile.rows : 1;
-  for (Index row = 0; row < tile.rows; row += together) {
-    const C* ds = score_grads[row];
-    std::array<C, tile_keys> sums;
-    if (together > 1) {
-      sums.fill(0);
-      for (Index k = 0; k < together; ++k) {
-        for_lanes(tile.columns, [&, from = score_grads[k]](Index i) { sums[i] += from[i]; });
+    std::ranges::sort(by_length);
+    const Index count = std::ssize(by_length) * heads_;
+    parallel_for(ceil_div(count, Group::n), parallel_grain / 2, [&](Index task) {
+      std::vector<AttentionHead<T>> heads;
+      heads.reserve(Group::n);
+      for (Index k = task * Group::n; k < std::min((task + 1) * Group::n, count); ++k) {
+        heads.emplace_back(args_, by_length[k / heads_].second, k % heads_);
       }
-      ds = sums.data();
-    }
-    C* db = head.bias_at(bias_grad, tile.query + row, tile.key);
-    if (stride == 0) {
-      *db += sum_block<C>(tile.columns, [ds](Index i) { return ds[i]; });
-    } else {
-      for (Index i = 0; i < tile.columns; ++i) db[i * stride] += ds[i];
-    }
+      Group group(heads, kept_buffer().template room<Wide<T>>(Group::memory_size));
+      use(group);
+    });
+    return std::ssize(by_length);
   }
-}
 
-/// Leaves the tile's probabilities, after dropout, in `scores` and the scores' gradients in
-/// `score_grads`.
-template <class T, class C>
-void differentiate_scores(const AttentionHead<T>& head, const Tile& tile, const C* normalisers,
-                          const C* along, const Strided<C>& bias_grad, AttentionPanels<C>& p) {
-  head.score(tile, p.query, p.key_t, p.key_mask, p.scores);
-  TileProduct<C>{p.output_grad[tile.query],
-                 p.output_grad.leading_dimension(),
-                 1,
-                 p.value_t[0] + tile.key,
-                 p.value_t.leading_dimension(),
-                 p.score_grads[0],
-                 p.score_grads.leading_dimension(),
-                 head.value_width}
-      .run(tile.rows, tile.padded_columns());
+  /// Threads claim consecutive tasks. So that none claims all heads of a packed sequence which is
+  /// much longer than the rest, such sequences get a loop of their own, with the heads outermost.
+  std::vector<Index> long_sequences() const {
+    std::vector<Index> found;
+    if (args_.packed.keys == nullptr || batch_ == 0) return found;
+    const Index limit = std::max<Index>(2 * args_.packed.keys[batch_] / batch_, 128);
+    for (Index batch = 0; batch < batch_; ++batch) {
+      if (rows_of_sequence(args_.packed.keys, 0, batch).count > limit) found.push_back(batch);
+    }
+    return found;
+  }
 
-  RandomWords random;
-  for (Index row = 0; row < tile.rows; ++row) {
-    if (tile.key == 0) head.fetch.row(head.batch, head.head, tile.query + row);
-    C* s = p.scores[row];
-    C* ds = p.score_grads[row];
-    const C* normaliser = normalisers + 2 * head.flat_row(tile.query + row);
-    const auto differentiate = [=, top = normaliser[0], inverse = normaliser[1], dot = along[row]](
-                                   Index i, C kept) {
-      const C probability = math::exp(s[i] - top) * inverse;
-      ds[i] = probability * (ds[i] * kept - dot);
-      s[i] = probability * kept;
+  /// A short head is packed into a buffer that each thread keeps. A long one is packed into
+  /// scratch, so that a budget counts it and it is freed afterwards.
+  template <class Task>
+  void for_tasks(Index tasks, const Task& task) const {
+    constexpr Index most_kept_bytes = 2_MiB;
+    const HeadSize longest{args_.query.layout.shape[1], args_.key.layout.shape[1],
+                           args_.query.layout.shape[3], args_.value.layout.shape[3],
+                           args_.padded.data != nullptr};
+    const auto bytes_for = [&]<class Kernel>(Kernel) {
+      return AttentionBuffers<Kernel, T>(nullptr, longest, is_backward()).bytes;
     };
-    if (const DropoutMask& mask = head.args.dropout; mask.drops()) {
-      const std::uint32_t* words =
-          random.generate(mask.draw, head.place_in_mask(tile, row), tile.padded_columns());
-      for_whole_blocks(tile.padded_columns(), [=, threshold = mask.threshold,
-                                               scale = static_cast<C>(mask.scale)](Index i) {
-        differentiate(i, pick(words[i] >= threshold, scale, C{0}));
-      });
-    } else {
-      for_whole_blocks(tile.padded_columns(), [=](Index i) { differentiate(i, 1); });
-    }
-  }
-  if (bias_grad.data != nullptr) add_to_bias(head, tile, p.score_grads, bias_grad);
-}
-
-template <class T, class C>
-void spread_tile_gradients(const Tile& tile, const AttentionGradients<T>& grads,
-                           AttentionPanels<C>& p) {
-  const auto onto_keys = [&](const Panel<C>& weights, const Panel<C>& rows, Panel<C>& target) {
-    TileProduct<C>{weights[0],
-                   1,
-                   weights.leading_dimension(),
-                   rows[tile.query],
-                   rows.leading_dimension(),
-                   target[tile.key],
-                   target.leading_dimension(),
-                   tile.rows,
-                   target[tile.key]}
-        .run(tile.columns, target.columns());
-  };
-  if (grads.value != nullptr) onto_keys(p.scores, p.output_grad, p.value_grad);
-  if (grads.key != nullptr) onto_keys(p.score_grads, p.query, p.key_grad);
-  if (grads.query == nullptr) return;
-  TileProduct<C>{p.score_grads[0],
-                 p.score_grads.leading_dimension(),
-                 1,
-                 p.key[tile.key],
-                 p.key.leading_dimension(),
-                 p.sums[0],
-                 p.sums.leading_dimension(),
-                 tile.columns,
-                 p.sums[0]}
-      .run(tile.rows, p.sums.columns());
-}
-
-template <class T, class C>
-void backward_head(const AttentionHead<T>& head, const T* output, const C* normalisers,
-                   const Strided<const T>& output_grad, const AttentionGradients<T>& grads,
-                   AttentionPanels<C>& p) {
-  p.prepare(head);
-  head.pack_transposed(head.args.value, p.value, p.value_t);
-  head.pack(output_grad, false, 1, p.output_grad);
-  p.score_grads.resize(tile_queries, std::min(tile_keys, head.keys));
-  p.key_grad.reset(head.keys, head.width);
-  p.value_grad.reset(head.keys, head.value_width);
-
-  for (Index query = 0; query < head.queries; query += tile_queries) {
-    const Index rows = std::min(tile_queries, head.queries - query);
-    const Index keys = head.visible_keys(query + rows);
-    std::array<C, tile_queries> along{};  // each row's sum of probability times its gradient
-    for (Index row = 0; row < rows; ++row) {
-      const T* y = head.row_of(output, head.queries, head.value_width, query + row);
-      along[row] = sum_lanes<C>(head.value_width, [y, dy = p.output_grad[query + row]](Index i) {
-        return convert<C>(y[i]) * dy[i];
-      });
-    }
-    p.sums.reset(rows, head.width);
-    for (Index key = 0; key < keys; key += tile_keys) {
-      const Tile tile{query, rows, key, std::min(tile_keys, keys - key)};
-      differentiate_scores(head, tile, normalisers, along.data(), grads.bias, p);
-      spread_tile_gradients(tile, grads, p);
-    }
-    for (Index row = 0; grads.query != nullptr && row < rows; ++row) {
-      store_scaled(p.sums[row], static_cast<C>(head.args.scale), head.width,
-                   head.row_of(grads.query, head.queries, head.width, query + row));
-    }
+    const Index bytes = std::max(bytes_for(Widening{}), with_kernel<T, Widening>(bytes_for));
+    const Index sets = bytes > most_kept_bytes ? buffer_sets(tasks) : 0;
+    std::optional<Scratch<std::byte>> scratch;
+    if (sets > 0) scratch.emplace(sets * bytes);
+    parallel_for(tasks, 4 * longest.keys * (longest.queries + longest.width), [&](Index k) {
+      task(k, sets > 0 ? scratch->data() + buffer_set_of(k, tasks, sets) * bytes
+                       : kept_buffer().template room<std::byte>(std::max<Index>(bytes, 1)));
+    });
   }
 
-  for (Index key = 0; key < head.keys; ++key) {
-    if (grads.key != nullptr) {
-      store_scaled(p.key_grad[key], C{1}, head.width,
-                   head.row_of(grads.key, head.keys, head.width, key));
-    }
-    if (grads.value != nullptr) {
-      store_scaled(p.value_grad[key], C{1}, head.value_width,
-                   head.row_of(grads.value, head.keys, head.value_width, key));
-    }
+  [[gnu::noinline]] static KeptBuffer& kept_buffer() {
+    thread_local KeptBuffer buffer;
+    return buffer;
   }
-}
+
+  template <class Use>
+  void run_head(Index batch, Index head_index, bool prefetch, std::byte* memory,
+                const Use& use) const {
+    const AttentionHead<T> head(args_, batch, head_index);
+    if (ShortHeads<T>::takes(head)) return;
+    const NextHeadFetch fetch = prefetch ? fetch_after(batch, head_index) : NextHeadFetch{};
+    const auto run_with = [&]<class Kernel>(Kernel) {
+      const HeadPass<Kernel, T> pass(head, fetch, memory, is_backward());
+      use(pass);
+    };
+    // The bf16 units do not repay the packing of pairs in a head this small.
+    if (std::min(head.queries, head.keys) <= lanes) return run_with(Widening{});
+    with_kernel<T, Widening>(run_with);
+  }
+
+  [[gnu::noinline]] NextHeadFetch fetch_after(Index batch, Index head) const {
+    NextHeadFetch fetch;
+    if (++head == heads_) {
+      head = 0;
+      if (++batch == batch_) return fetch;
+    }
+    const AttentionHead<T> next(args_, batch, head);
+    const auto input = [&](GemmOperand<T> rows, Index count, Index width) {
+      fetch.add(rows.data, rows.leading_dimension, count, width);
+    };
+    const auto output = [&](const T* all, GemmRange rows, Index width) {
+      if (all != nullptr)
+        fetch.add(next.in_output(all, rows, width), heads_ * width, rows.count, width);
+    };
+    input(next.by_query(args_.query), next.queries, next.width);
+    input(next.by_key(args_.key), next.keys, next.width);
+    input(next.by_key(args_.value), next.keys, next.value_width);
+    output(arrays_.output, next.query_rows, next.value_width);
+    if (!is_backward()) return fetch;
+    input(next.by_query(*arrays_.output_grad), next.queries, next.value_width);
+    output(arrays_.grads->query, next.query_rows, next.width);
+    output(arrays_.grads->key, next.key_rows, next.width);
+    output(arrays_.grads->value, next.key_rows, next.value_width);
+    return fetch;
+  }
+
+  AttentionArguments<T> args_;
+  Arrays arrays_;
+  Index batch_ = args_.query.layout.shape[0];
+  Index heads_ = args_.query.layout.shape[2];
+  UnitStride<T> query_{args_.query, args_.packed.queries};
+  UnitStride<T> key_{args_.key, args_.packed.keys};
+  UnitStride<T> value_{args_.value, args_.packed.keys};
+};
+
+}  // namespace RETAPE_VECTOR_NAMESPACE
 
 template <class T>
 void Attention::attention(const AttentionArguments<T>& args, T* output, Wide<T>* normalisers) {
-  const Index heads = args.query.layout.shape[2];
-  const NextHeadFetch<T> fetch = next_head_fetch(args, output);
-  const Index tasks = args.query.layout.shape[0] * heads;
-  AttentionMemory<Wide<T>> memory(args, false, tasks);
-  parallel_for(tasks, work_per_head(args), [&](Index task) {
-    forward_head(AttentionHead<T>(args, fetch, task / heads, task % heads), output, normalisers,
-                 memory.for_task(task));
-  });
+  AttentionTasks<T>(args, {output}).run([=](auto& pass) { pass.forward(output, normalisers); });
 }
 
 template <class T>
 void Attention::attention_backward(const AttentionArguments<T>& args, const T* output,
                                    const Wide<T>* normalisers, const Strided<const T>& output_grad,
                                    const AttentionGradients<T>& grads) {
-  // Heads that add to the same part of a broadcast bias run in order, in one task.
-  const auto span = [&](int bias_axis, Index size) {
-    const bool shared = grads.bias.data != nullptr && grads.bias.layout.strides[bias_axis] == 0;
-    return shared ? std::max<Index>(size, 1) : 1;
-  };
-  const Shape& shape = args.query.layout.shape;
-  const Index batch_span = span(0, shape[0]);
-  const Index head_span = span(1, shape[2]);
-  const Index head_tasks = shape[2] / head_span;
-  NextHeadFetch<T> fetch = next_head_fetch(args, output);
-  fetch.add(output_grad.data, output_grad.layout);
-  fetch.add(grads.query, Layout::contiguous(shape));
-  fetch.add(grads.key, Layout::contiguous(args.key.layout.shape));
-  fetch.add(grads.value, Layout::contiguous(args.value.layout.shape));
-  const Index tasks = shape[0] / batch_span * head_tasks;
-  AttentionMemory<Wide<T>> memory(args, true, tasks);
-  parallel_for(tasks, work_per_head(args), [&](Index task) {
-    for (Index k = 0; k < batch_span * head_span; ++k) {
-      const AttentionHead<T> head(args, fetch, task / head_tasks + k / head_span,
-                                  task % head_tasks + k % head_span);
-      backward_head(head, output, normalisers, output_grad, grads, memory.for_task(task));
-    }
+  Strided<const T> incoming = output_grad;
+  const UnitStride<T> copy(incoming, args.packed.queries);
+  AttentionTasks<T>(args, {output, &incoming, &grads}).run([&](auto& pass) {
+    pass.backward(output, normalisers, incoming, grads);
   });
 }
 

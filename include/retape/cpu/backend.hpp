@@ -10,6 +10,7 @@
 #include "retape/cpu/attention.hpp"
 #include "retape/cpu/convolution.hpp"
 #include "retape/cpu/elementwise.hpp"
+#include "retape/cpu/fused_linear.hpp"
 #include "retape/cpu/indexing.hpp"
 #include "retape/cpu/normalization.hpp"
 #include "retape/cpu/products.hpp"
@@ -27,6 +28,7 @@ struct Backend<Cpu> : StorageBackend<Cpu>,
                       cpu::Attention,
                       cpu::Convolution,
                       cpu::Elementwise,
+                      cpu::FusedLinear,
                       cpu::Indexing,
                       cpu::Normalization,
                       cpu::Products,

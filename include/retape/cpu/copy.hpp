@@ -103,6 +103,13 @@ template <bool add, class From, class To>
 struct Copying {
   template <class T>
   static void fill(const Strided<T>& target, T value) {
+    if (target.layout.is_contiguous()) {
+      return parallel_chunks(
+          target.layout.shape.numel(),
+          [=, offset = target.layout.offset, data = target.data](Index first, Index n) {
+            for_lanes(n, [value, to = data + offset + first](Index i) { to[i] = value; });
+          });
+    }
     copy(Strided<const T>{&value, Layout{}.expanded(target.layout.shape)}, target);
   }
 

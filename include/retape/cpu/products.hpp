@@ -1,8 +1,7 @@
 // The CPU's batched matrix products.
 #pragma once
 
-#include "retape/core/dtype.hpp"
-#include "retape/core/layout.hpp"
+#include "retape/core/kernel_arguments.hpp"
 
 namespace retape::detail::cpu {
 
@@ -13,6 +12,10 @@ struct Products {
   template <class T, class Out>
   static void matmul(const Strided<const T>& a, const Strided<const T>& b, const Out* bias,
                      bool add, Out* out);
+
+  template <class T, class Out>
+  static void linear_weight_grad(Rows input, const T* x, Index width, const T* output_grad,
+                                 bool add, Out* weight_grad, Wide<T>* bias_grad);
 };
 
 }  // namespace retape::detail::cpu

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <type_traits>
 
 #include "retape/core/instances.hpp"
 #include "retape/cpu/copy.hpp"
@@ -10,29 +9,26 @@
 
 namespace retape::detail::cpu {
 
-/// A batch of matrices as `gemm` wants them: of the wide type, with one stride of 1.
-template <class C>
+/// A batch of matrices as `gemm` wants them, with one stride of 1.
+template <class T>
 class MatrixBatch {
  public:
-  template <class T>
-  explicit MatrixBatch(const Strided<const T>& source) : layout_(source.layout) {
-    if constexpr (std::same_as<T, C>) {
-      data_ = source.data;
-      if (layout_.leading_dimension(-2, -1) || layout_.leading_dimension(-1, -2)) return;
-    }
+  explicit MatrixBatch(const Strided<const T>& source)
+      : data_(source.data), layout_(source.layout) {
+    if (layout_.leading_dimension(-2, -1) || layout_.leading_dimension(-1, -2)) return;
     // Matrices that broadcasting repeats are copied once.
     Layout distinct = source.layout;
     for (int axis = 0; axis < distinct.shape.rank() - 2; ++axis) {
       if (distinct.strides[axis] == 0) distinct.shape[axis] = 1;
     }
     const Layout packed = Layout::contiguous(distinct.shape);
-    C* copy = copy_.emplace(packed.shape.numel()).data();
-    Copying::copy(Strided<const T>{source.data, distinct}, Strided<C>{copy, packed});
+    T* copy = copy_.emplace(packed.shape.numel()).data();
+    Copying::copy(Strided<const T>{source.data, distinct}, Strided<T>{copy, packed});
     data_ = copy;
     layout_ = packed.expanded(source.layout.shape);
   }
 
-  GemmOperand<C> operator[](Index matrix) const {
+  GemmOperand<T> operator[](Index matrix) const {
     Index offset = layout_.offset;
     for (int axis = layout_.shape.rank() - 3; axis >= 0; --axis) {
       offset += matrix % layout_.shape[axis] * layout_.strides[axis];
@@ -43,89 +39,58 @@ class MatrixBatch {
   }
 
  private:
-  const C* data_ = nullptr;
+  const T* data_;
   Layout layout_;
-  std::optional<Scratch<C>> copy_;
+  std::optional<Scratch<T>> copy_;
 };
-
-inline constexpr Index small_area = 16384;
-
-inline constexpr Index part_depth = 256;
-
-/// A small result, such as a narrow layer's gradient, has too few blocks to share among threads.
-template <class C>
-void multiply_in_parts(const GemmArguments<C>& args) {
-  const Index columns = args.size.columns;
-  const Index depth = args.size.depth;
-  const Index parts = std::min<Index>(depth / part_depth, 16) / 2 * 2;
-  const Index area = args.size.rows * columns;
-  const Scratch<C> sums(parts * area);
-  parallel_for(parts, area * ceil_div(depth / parts, lanes), [&](Index part) {
-    const Index first = depth * part / parts;
-    const GemmSize size{args.size.rows, columns, depth * (part + 1) / parts - first};
-    gemm<C>({size, args.a.from(0, first), args.b.from(first, 0), sums.data() + part * area});
-  });
-  write_start(args);
-  parallel_chunks(area, [=, out = args.out, all = sums.data()](Index first, Index count) {
-    for (Index part = 0; part < parts; ++part) {
-      for_lanes(count, [=](Index i) { out[first + i] += all[part * area + first + i]; });
-    }
-  });
-}
-
-/// `start` is as in GemmArguments.
-template <class T, class C>
-void multiply_batch(const Strided<const T>& a, const Strided<const T>& b,
-                    const std::type_identity_t<C>* start, const Strided<C>& out) {
-  const Shape& shape = out.layout.shape;
-  const GemmSize size{shape[-2], shape[-1], a.layout.shape[-1]};
-  if (size.depth == 0) {
-    return write_start<C>(
-        {{shape.numel() / size.columns, size.columns, 0}, {}, {}, out.data, start});
-  }
-
-  const MatrixBatch<C> left(a);
-  const MatrixBatch<C> right(b);
-  const Index area = size.rows * size.columns;
-  const Index matrices = shape.numel() / area;
-  if (matrices == 1 && area <= small_area && size.depth >= 2 * part_depth) {
-    return multiply_in_parts<C>({size, left[0], right[0], out.data, start});
-  }
-  // Few matrices leave the threads to each product.
-  const Index work = matrices >= get_num_threads() ? area * ceil_div(size.depth, lanes) : 0;
-  parallel_for(matrices, work, [&](Index matrix) {
-    C* to = out.data + matrix * area;
-    gemm<C>({size, left[matrix], right[matrix], to, start == out.data ? to : start});
-  });
-}
 
 template <class T, class Out>
 void Products::matmul(const Strided<const T>& a, const Strided<const T>& b, const Out* bias,
                       bool add, Out* out) {
-  using C = Wide<T>;
-  const Layout result = Layout::contiguous(a.layout.shape.with(-1, b.layout.shape[-1]));
-  if (result.shape.numel() == 0) return;
-  if constexpr (std::same_as<Out, C>) {
-    multiply_batch(a, b, add ? out : bias, Strided<C>{out, result});
-  } else {
-    const Layout row = Layout::contiguous({bias != nullptr ? result.shape[-1] : 0});
-    const Scratch<C> wide_bias(row.shape.numel());
-    Copying::copy(Strided<const Out>{bias, row}, Strided<C>{wide_bias.data(), row});
-    const Scratch<C> wide(result.shape.numel());
-    multiply_batch(a, b, bias != nullptr ? wide_bias.data() : nullptr,
-                   Strided<C>{wide.data(), result});
-    const Strided<const C> product{wide.data(), result};
-    if (add) return Copying::add(product, Strided<Out>{out, result});
-    Copying::copy(product, Strided<Out>{out, result});
-  }
+  const Index rows = a.layout.shape[-2];
+  const Index depth = a.layout.shape[-1];
+  const Index columns = b.layout.shape[-1];
+  const Index all_rows = a.layout.shape.with(-1, 1).numel();
+  if (all_rows == 0 || columns == 0) return;
+  const WideRow<Out> wide_bias(bias, columns);
+  GemmPart<T, Out> first{{}, columns, out, wide_bias.data()};
+  if (depth == 0) return gemm<T, Out>({all_rows, 0, {}, {&first, 1}, add});
+
+  const MatrixBatch<T> left(a);
+  const MatrixBatch<T> right(b);
+  first.b = right[0];
+  const GemmArguments<T, Out> one{rows, depth, left[0], {&first, 1}, add};
+  const Index matrices = all_rows / rows;
+  if (matrices == 1) return gemm(one);
+
+  // Few matrices leave the threads to each product.
+  const bool shared = matrices >= available_threads();
+  const Index sums = partial_sums_of(one);
+  const Index sets = shared ? buffer_sets(matrices) : 1;
+  const Scratch<Wide<T>> partial(sets * sums);
+  parallel_for(matrices, shared ? rows * columns * ceil_div(depth, lanes) : 0, [&](Index matrix) {
+    const GemmPart<T, Out> part{right[matrix], columns, out + matrix * rows * columns, first.bias};
+    const Index set = shared ? buffer_set_of(matrix, matrices, sets) : 0;
+    gemm_with<T, Out>({rows, depth, left[matrix], {&part, 1}, add}, partial.data() + set * sums);
+  });
+}
+
+template <class T, class Out>
+void Products::linear_weight_grad(Rows input, const T* x, Index width, const T* output_grad,
+                                  bool add, Out* weight_grad, Wide<T>* bias_grad) {
+  const GemmPart<T, Out> part{{x, input.width, false}, input.width, weight_grad};
+  gemm<T, Out>({width, input.count, {output_grad, width, true}, {&part, 1}, add, {}, bias_grad});
 }
 
 #ifdef RETAPE_COMPILED
 // NOLINTNEXTLINE(bugprone-macro-parentheses): T is a type
-#define RETAPE_PRODUCTS_KERNELS(MARK, T) MARK(Products::matmul<T, Wide<T>>)
+#define RETAPE_PRODUCTS_KERNELS(MARK, T) \
+  MARK(Products::matmul<T, Wide<T>>) MARK(Products::linear_weight_grad<T, Wide<T>>)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_PRODUCTS_KERNELS, RETAPE_INSTANTIATE)
 RETAPE_INSTANTIATE(Products::matmul<bf16, bf16>)
 RETAPE_INSTANTIATE(Products::matmul<fp16, fp16>)
+RETAPE_INSTANTIATE(Products::linear_weight_grad<bf16, bf16>)
+RETAPE_INSTANTIATE(Products::linear_weight_grad<fp16, fp16>)
 #endif
 
 }  // namespace retape::detail::cpu

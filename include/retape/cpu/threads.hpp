@@ -31,8 +31,24 @@ inline constexpr Index parallel_grain = 16384;
 /// So many elements are handled together, through buffers that stay in the first-level cache.
 inline constexpr Index chunk_size = 512;
 
-/// The threads that a loop would get now. Inside a parallel region that is one.
+/// The threads that a loop would get now. Inside a loop that has several, that is one.
 Index available_threads();
+
+/// While in scope, a library that uses OpenMP stays on the calling thread.
+class [[nodiscard]] OneLibraryThread {
+ public:
+  OneLibraryThread();
+  OneLibraryThread(const OneLibraryThread&) = delete;
+  OneLibraryThread& operator=(const OneLibraryThread&) = delete;
+  ~OneLibraryThread();
+
+ private:
+  int threads_;
+};
+
+/// Ends the threads that a library has started through OpenMP. They would otherwise spin for some
+/// milliseconds, on the cores that the next loops need.
+void end_library_threads();
 
 /// A loop of `tasks` needs so many sets of buffers, which is the fewer of its tasks and threads.
 inline Index buffer_sets(Index tasks) { return std::clamp<Index>(tasks, 0, available_threads()); }

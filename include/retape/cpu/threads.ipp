@@ -1,13 +1,21 @@
 #pragma once
 
+#include <atomic>
 #include <exception>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "retape/cpu/task_shares.hpp"
 #include "retape/cpu/threads.hpp"
 
 #ifdef _OPENMP
 #include <omp.h>
+
+#include "retape/cpu/thread_pool.hpp"
+#ifdef __linux__
+#include <sched.h>
+#endif
 #endif
 
 namespace retape {
@@ -42,12 +50,90 @@ class [[nodiscard]] RunningTasks {
   int outer_;
 };
 
+inline thread_local bool in_shared_loop = false;
+
 RETAPE_INLINE Index available_threads() {
 #ifdef _OPENMP
   if (omp_in_parallel() != 0) return 1;
 #endif
-  return get_num_threads();
+  return in_shared_loop ? 1 : get_num_threads();
 }
+
+RETAPE_INLINE OneLibraryThread::OneLibraryThread() : threads_(get_num_threads()) {
+#ifdef _OPENMP
+  omp_set_num_threads(1);
+#endif
+}
+
+RETAPE_INLINE OneLibraryThread::~OneLibraryThread() {
+#ifdef _OPENMP
+  omp_set_num_threads(threads_);
+#endif
+}
+
+RETAPE_INLINE void end_library_threads() {
+#ifdef _OPENMP
+  omp_pause_resource_all(omp_pause_soft);
+#endif
+}
+
+#ifdef _OPENMP
+/// OMP_PROC_BIND binds the main thread to one place, and a helper would inherit that. This gives it
+/// the cores of all places.
+inline void leave_inherited_place() {
+#ifdef __linux__
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> ids(static_cast<std::size_t>(omp_get_place_num_procs(place)));
+    omp_get_place_proc_ids(place, ids.data());
+    for (const int id : ids) CPU_SET(id, &cores);
+  }
+  if (CPU_COUNT(&cores) > 0) sched_setaffinity(0, sizeof cores, &cores);
+#endif
+}
+
+/// A loop whose tasks the calling thread shares with its pool.
+struct SharedLoop {
+  TaskShares shares;
+  const void* body;
+  void (*call)(const void*, Index, Index);
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure{};
+
+  void run(int threads) {
+    // The destructor of a static object may run a loop after this thread's pool is gone.
+    thread_local bool ended = false;
+    struct Holder {
+      std::optional<ThreadPool> pool;
+      ~Holder() { ended = true; }
+    };
+    if (ended) {
+      work(this, 0);
+    } else {
+      thread_local Holder own;
+      if (!own.pool || own.pool->threads() != threads) {
+        own.pool.emplace(threads, &leave_inherited_place);
+      }
+      own.pool->run(&work, this);
+    }
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  static void work(void* context, int thread) noexcept {
+    SharedLoop& loop = *static_cast<SharedLoop*>(context);
+    const RunningTasks running(thread);
+    const OneLibraryThread alone;
+    in_shared_loop = true;
+    try {
+      loop.shares.work(thread, [&](Index begin, Index end) { loop.call(loop.body, begin, end); });
+    } catch (...) {
+      if (!loop.failed.exchange(true)) loop.failure = std::current_exception();
+    }
+    in_shared_loop = false;
+  }
+};
+#endif
 
 RETAPE_INLINE void run_ranges(Index count, [[maybe_unused]] Index work_each, const void* body,
                               void (*call)(const void*, Index, Index)) {
@@ -55,20 +141,9 @@ RETAPE_INLINE void run_ranges(Index count, [[maybe_unused]] Index work_each, con
 #ifdef _OPENMP
   const Index work = std::clamp<Index>(work_each, 1, parallel_grain);
   if (count > 1 && count * work >= 2 * parallel_grain && available_threads() > 1) {
-    TaskShares shares(count, get_num_threads(), ceil_div(parallel_grain / 2, work));
-    std::exception_ptr failure;  // an exception must not leave the parallel region
-#pragma omp parallel
-    {
-      const RunningTasks running(omp_get_thread_num());
-      try {
-        shares.work(task_thread, [=](Index begin, Index end) { call(body, begin, end); });
-      } catch (...) {
-#pragma omp critical(retape_failure)
-        failure = std::current_exception();
-      }
-    }
-    if (failure) std::rethrow_exception(failure);
-    return;
+    const int threads = get_num_threads();
+    SharedLoop loop{{count, threads, ceil_div(parallel_grain / 2, work)}, body, call};
+    return loop.run(threads);
   }
 #endif
   const RunningTasks running(0);

@@ -50,31 +50,30 @@ template <class C>
   std::memcpy(to, &values, sizeof values);
 }
 
-/// Copies at least one vector. A memcpy of that size might become a call, or narrow moves.
-template <Index count, class C>
-[[gnu::always_inline]] inline void copy_fixed(const C* from, C* to) {
-  constexpr Index n = vector_size<C>;
-#pragma GCC unroll 8
-  for (Index i = 0; i < count; i += n) {
-    const Index at = std::min(i, count - n);
-    store_vector(load_vector(from + at), to + at);
-  }
-}
-
-/// Every lane gets the largest of all.
-template <class C, Index span = vector_size<C> / 2>
-[[gnu::always_inline]] inline Vector<C> spread_largest(Vector<C> x) {
+/// Every lane gets the combination of all.
+template <class C, Index span = vector_size<C> / 2, class Combine>
+[[gnu::always_inline]] inline Vector<C> spread(Vector<C> x, const Combine& combine) {
   if constexpr (span == 0) {
     return x;
   } else {
     const Vector<C> other = [&]<Index... i>(std::integer_sequence<Index, i...>) -> Vector<C> {
       return __builtin_shufflevector(x, x, (i ^ span)...);
     }(std::make_integer_sequence<Index, vector_size<C>>{});
-    return spread_largest<C, span / 2>(other > x ? other : x);
+    return spread<C, span / 2>(combine(other, x), combine);
   }
 }
 
-/// The largest of `least` and a whole number of vectors. NaN is passed over.
+template <class C>
+[[gnu::always_inline]] inline Vector<C> spread_largest(Vector<C> x) {
+  return spread<C>(x, [](Vector<C> a, Vector<C> b) { return a > b ? a : b; });
+}
+
+template <class C>
+[[gnu::always_inline]] inline Vector<C> spread_sum(Vector<C> x) {
+  return spread<C>(x, [](Vector<C> a, Vector<C> b) { return a + b; });
+}
+
+/// The largest of `least` and the vectors that hold `count` values. NaN is passed over.
 template <class C>
 [[gnu::always_inline]] inline C largest_of(const C* values, Index count, C least) {
   Vector<C> top = Vector<C>{} + least;
@@ -106,15 +105,14 @@ template <class C, Index half>
   }(std::make_integer_sequence<Index, n>{});
 }
 
-/// Transposes a square of `vector_size` rows.
-template <class C>
-[[gnu::noinline]] void transpose_square(const C* from, Index from_row_stride, C* to,
-                                        Index to_row_stride) {
+/// Transposes the square whose rows are `load(i)`, and calls `store(i, row)` with the new rows.
+template <class C, class Load, class Store>
+[[gnu::always_inline]] inline void transpose_vectors(const Load& load, const Store& store) {
   constexpr Index n = vector_size<C>;
   Vector<C> rows[n];   // NOLINT(*-avoid-c-arrays): std::array would drop the vector attribute
   Vector<C> mixed[n];  // NOLINT(*-avoid-c-arrays)
 #pragma GCC unroll 16
-  for (Index i = 0; i < n; ++i) rows[i] = load_vector(from + i * from_row_stride);
+  for (Index i = 0; i < n; ++i) rows[i] = load(i);
 #pragma GCC unroll 4
   for (Index span = 1; span < n; span *= 2) {
 #pragma GCC unroll 8
@@ -126,29 +124,14 @@ template <class C>
     for (Index i = 0; i < n; ++i) rows[i] = mixed[i];
   }
 #pragma GCC unroll 16
-  for (Index i = 0; i < n; ++i) store_vector(rows[i], to + i * to_row_stride);
+  for (Index i = 0; i < n; ++i) store(i, rows[i]);
 }
 
-/// to[column][row] = from[row][column].
 template <class C>
-void transpose(const C* from, Index from_row_stride, Index rows, Index columns, C* to,
-               Index to_row_stride) {
-  constexpr Index n = vector_size<C>;
-  if (rows < n || columns < n) {
-    for (Index row = 0; row < rows; ++row) {
-      for (Index i = 0; i < columns; ++i)
-        to[i * to_row_stride + row] = from[row * from_row_stride + i];
-    }
-    return;
-  }
-  for (Index next_row = 0; next_row < rows; next_row += n) {
-    for (Index next_column = 0; next_column < columns; next_column += n) {
-      const Index row = std::min(next_row, rows - n);  // the last squares overlap those before
-      const Index column = std::min(next_column, columns - n);
-      transpose_square(from + row * from_row_stride + column, from_row_stride,
-                       to + column * to_row_stride + row, to_row_stride);
-    }
-  }
+[[gnu::noinline]] void transpose_square(const C* from, Index from_row_stride, C* to,
+                                        Index to_row_stride) {
+  transpose_vectors<C>([=](Index i) { return load_vector(from + i * from_row_stride); },
+                       [=](Index i, Vector<C> row) { store_vector(row, to + i * to_row_stride); });
 }
 
 }  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

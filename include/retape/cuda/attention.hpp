@@ -3,9 +3,11 @@
 // none.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "retape/cuda/attention/fused_call.hpp"
+#include "retape/cuda/attention/padded_run.hpp"
 #include "retape/cuda/attention/tiled.hpp"
 #include "retape/cuda/attention_paths.hpp"
 
@@ -14,32 +16,101 @@ namespace retape::detail::gpu {
 struct Attention {
   template <class T>
   static void attention(const AttentionArguments<T>& args, T* output, Wide<T>* normalisers) {
-    // The log-sum-exps fill half of them, and DetectAnomaly reads all.
-    clear_like(args.query.layout.shape.with(3, 2), normalisers);
-    if (is_empty(args)) {
-      return clear_like(args.query.layout.shape.with(3, args.value.layout.shape[3]), output);
+    if (const auto batch = as_batch(args)) {
+      return forward(*batch, whole_mask(args), output, normalisers);
     }
-    if (!fused(args, [&](const auto& call) { return call.forward(output, normalisers); })) {
-      TiledAttention<T>(args).forward(output, normalisers);
-    }
+    const Shape& shape = args.query.layout.shape;
+    clear_like({args.packed.queries[shape[0]], shape[2], 2}, normalisers);
+    PaddedRun<T>::for_each(args, [&, width = args.value.layout.shape[3]](PaddedRun<T>& run) {
+      T* const padded = run.room(false, width);
+      forward(run.arguments(), run.mask_layout(), padded, run.log_sums());
+      run.unpad(padded, false, width, output);
+      run.save_log_sums(normalisers);
+    });
   }
 
   template <class T>
   static void attention_backward(const AttentionArguments<T>& args, const T* output,
                                  const Wide<T>* normalisers, const Strided<const T>& output_grad,
                                  const AttentionGradients<T>& grads) {
+    if (const auto batch = as_batch(args)) {
+      return backward(*batch, whole_mask(args), output, normalisers,
+                      args.packed.queries != nullptr ? with_batch_stride(output_grad) : output_grad,
+                      grads);
+    }
+    const Index width = args.query.layout.shape[3];
+    const Index value_width = args.value.layout.shape[3];
+    const Strided<const T> result{output, Layout::contiguous(output_grad.layout.shape)};
+    PaddedRun<T>::for_each(args, [&](PaddedRun<T>& run) {
+      const AttentionGradients<T> padded{
+          grads.query != nullptr ? run.room(false, width) : nullptr,
+          grads.key != nullptr ? run.room(true, width) : nullptr,
+          grads.value != nullptr ? run.room(true, value_width) : nullptr,
+          {}};
+      run.load_log_sums(normalisers);
+      const T* const padded_result = run.pad(result, false).data;
+      backward(run.arguments(), run.mask_layout(), padded_result, run.log_sums(),
+               run.pad(output_grad, false), padded);
+      run.unpad(padded.query, false, width, grads.query);
+      run.unpad(padded.key, true, width, grads.key);
+      run.unpad(padded.value, true, value_width, grads.value);
+    });
+  }
+
+ private:
+  /// The arguments for an ordinary batch. Packed sequences of one length are such a batch already.
+  template <class T>
+  static std::optional<AttentionArguments<T>> as_batch(AttentionArguments<T> args) {
+    if (args.packed.queries == nullptr) return args;
+    const Index batch = args.query.layout.shape[0];
+    if (args.packed.queries[batch] != batch * args.query.layout.shape[1] ||
+        args.packed.keys[batch] != batch * args.key.layout.shape[1]) {
+      return std::nullopt;
+    }
+    for (auto* input : {&args.query, &args.key, &args.value}) *input = with_batch_stride(*input);
+    args.packed = {};
+    return args;
+  }
+
+  template <class T>
+  static Strided<const T> with_batch_stride(Strided<const T> rows) {
+    rows.layout.strides[0] = rows.layout.shape[1] * rows.layout.strides[1];
+    return rows;
+  }
+
+  template <class T>
+  static kernels::MaskLayout whole_mask(const AttentionArguments<T>& args) {
+    return {0, args.query.layout.shape[1], args.key.layout.shape[1]};
+  }
+
+  template <class T>
+  static void forward(const AttentionArguments<T>& args, const kernels::MaskLayout& mask, T* output,
+                      Wide<T>* normalisers) {
+    // The log-sum-exps fill half of them, and DetectAnomaly reads all.
+    clear_like(args.query.layout.shape.with(3, 2), normalisers);
+    if (is_empty(args)) {
+      return clear_like(args.query.layout.shape.with(3, args.value.layout.shape[3]), output);
+    }
+    if (!fused(args, [&](const auto& call) { return call.forward(output, normalisers); })) {
+      TiledAttention<T>(args, mask).forward(output, normalisers);
+    }
+  }
+
+  template <class T>
+  static void backward(const AttentionArguments<T>& args, const kernels::MaskLayout& mask,
+                       const T* output, const Wide<T>* normalisers,
+                       const Strided<const T>& output_grad, const AttentionGradients<T>& grads) {
     if (is_empty(args)) {
       clear_like(args.query.layout.shape, grads.query);
       clear_like(args.key.layout.shape, grads.key);
       return clear_like(args.value.layout.shape, grads.value);
     }
-    const auto backward = [&](const auto& call) {
+    const auto pass = [&](const auto& call) {
       return call.backward(output, normalisers, output_grad, grads);
     };
-    if (!fused(args, backward)) TiledAttention<T>(args).backward(output_grad, grads);
+    if (!fused(args, pass)) TiledAttention<T>(args, mask).backward(output_grad, grads);
   }
 
- private:
   template <class T>
   static bool is_empty(const AttentionArguments<T>& args) {
     return args.query.layout.shape.with(3, args.key.layout.shape[1]).numel() == 0;

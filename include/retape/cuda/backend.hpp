@@ -9,6 +9,7 @@
 #include "retape/cuda/copy.hpp"
 #include "retape/cuda/digests.hpp"
 #include "retape/cuda/elementwise.hpp"
+#include "retape/cuda/fused_linear.hpp"
 #include "retape/cuda/indexing.hpp"
 #include "retape/cuda/normalization.hpp"
 #include "retape/cuda/products.hpp"
@@ -28,6 +29,7 @@ struct Backend<Cuda> : gpu::Attention,
                        gpu::Copying,
                        gpu::Digests,
                        gpu::Elementwise,
+                       gpu::FusedLinear,
                        gpu::Indexing,
                        gpu::Normalization,
                        gpu::Products,

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "retape/cuda/gemm/gemm.hpp"
+#include "retape/cuda/reduction.hpp"
 
 namespace retape::detail::gpu {
 
@@ -62,6 +63,16 @@ struct Products {
     } else if (!add) {
       Copying::fill(result, Out{});
     }
+  }
+
+  template <class T, class Out>
+  static void linear_weight_grad(Rows input, const T* x, Index width, const T* output_grad,
+                                 bool add, Out* weight_grad, Wide<T>* bias_grad) {
+    if (bias_grad != nullptr) {
+      Reductions::fold<Fold::sum>(AxisSplit{1, input.count, width}, output_grad, bias_grad);
+    }
+    matmul<T, Out>({output_grad, Layout::contiguous({input.count, width}).permuted({1, 0})},
+                   {x, Layout::contiguous({input.count, input.width})}, nullptr, add, weight_grad);
   }
 };
 

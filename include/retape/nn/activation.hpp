@@ -1,16 +1,9 @@
 // An activation function that is chosen at run time, as by a model's config.
 #pragma once
 
-#include <cstdint>
-
 #include "retape/tensor/activations.hpp"
 
 namespace retape {
-
-namespace nn {
-/// Each value stands for the function of that name.
-enum class Activation : std::uint8_t { gelu, gelu_tanh, relu, silu, quick_gelu };
-}  // namespace nn
 
 namespace detail {
 

@@ -1,14 +1,10 @@
 // Multi-head attention as a layer.
 #pragma once
 
-#include <array>
-
+#include "retape/nn/attention_mask.hpp"
 #include "retape/nn/linear.hpp"
-#include "retape/ops/attention.hpp"
-#include "retape/ops/concat.hpp"
 
-namespace retape {
-namespace nn {
+namespace retape::nn {
 
 struct MultiheadAttentionOptions {
   /// Of the attention probabilities, while training.
@@ -20,67 +16,7 @@ struct MultiheadAttentionOptions {
   Index context_dim = 0;
 };
 
-/// One layer's keys and values of the tokens so far, [batch, heads, length, width].
-template <Floating T, DeviceTag Device = Cpu>
-struct KeyValueCache {
-  Tensor<T, Device> keys{};
-  Tensor<T, Device> values{};
-
-  /// The number of tokens so far.
-  Index length() const { return keys.defined() ? keys.size(2) : 0; }
-};
-
-/// What a layer's queries may see. The first fields are those of `AttentionOptions`.
-template <Floating T, DeviceTag Device = Cpu>
-struct AttentionMask {
-  Tensor<bool, Device> key_padding_mask{};
-  Tensor<T, Device> bias{};
-  bool is_causal = false;
-  /// Earlier tokens, which the call's own join; masks cover both. After the first call, a causal
-  /// layer takes one token at a time.
-  KeyValueCache<T, Device>* cache = nullptr;
-};
-
-}  // namespace nn
-
-namespace detail {
-
-inline void check_heads(std::string_view layer, Index width, Index heads) {
-  require(heads > 0 && width % heads == 0, layer, "the width ", width,
-          " must be a multiple of the ", heads, " heads");
-}
-
-/// From and to [batch, length, width].
-template <Floating T, DeviceTag Device>
-Tensor<T, Device> attend(std::array<Tensor<T, Device>, 3> projected, Index heads, double dropout,
-                         const nn::AttentionMask<T, Device>& mask) {
-  for (Tensor<T, Device>& x : projected) {
-    x = x.reshape({x.size(0), x.size(1), heads, x.size(2) / heads}).transpose(1, 2);
-  }
-  auto& [queries, keys, values] = projected;
-  const bool continues = mask.cache != nullptr && mask.cache->length() > 0;
-  if (continues) {
-    require(!mask.is_causal || queries.size(2) == 1, "attention",
-            "after the first call with a cache, a causal layer takes one token at a time, not ",
-            queries.size(2));
-    keys = concat({mask.cache->keys, keys}, 2);
-    values = concat({mask.cache->values, values}, 2);
-  }
-  if (mask.cache != nullptr) *mask.cache = {keys, values};
-  return scaled_dot_product_attention(queries, keys, values,
-                                      {.key_padding_mask = mask.key_padding_mask,
-                                       .bias = mask.bias,
-                                       .dropout_p = dropout,
-                                       .is_causal = mask.is_causal && !continues})
-      .transpose(1, 2)
-      .flatten(2);
-}
-
-}  // namespace detail
-
-namespace nn {
-
-/// Self- or cross-attention over [batch, length, width].
+/// Self- or cross-attention over [batch, length, width], or over packed sequences.
 template <Floating T, DeviceTag Device = Cpu>
 struct MultiheadAttention {
   Linear<T, Device> query, key, value, output;
@@ -112,17 +48,36 @@ struct MultiheadAttention {
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& x,
                                const AttentionMask<T, Device>& mask = {}) const {
-    return (*this)(x, x, mask);
+    return output(attend(x, mask));
   }
 
   /// Queries come from `x`, keys and values from `context`.
   Tensor<T, Device> operator()(const Tensor<T, Device>& x, const Tensor<T, Device>& context,
                                const AttentionMask<T, Device>& mask = {}) const {
-    require(x.dim() == 3 && context.dim() == 3, "MultiheadAttention", "inputs of shape ", x.shape(),
-            " and ", context.shape(), " must be [batch, length, width]");
-    return output(detail::attend<T, Device>({query(x), key(context), value(context)}, num_heads,
-                                            training ? dropout : 0, mask));
+    return output(attend(x, context, mask));
   }
+
+  /// The heads' results side by side, before the layer `output`.
+  Tensor<T, Device> attend(const Tensor<T, Device>& x, const AttentionMask<T, Device>& mask) const {
+    detail::check_tokens(name, x.shape(), mask);
+    const auto [queries, keys, values] =
+        apply_op(detail::ProjectionsOp<T, Device>{}, x, query.weight, query.bias, key.weight,
+                 key.bias, value.weight, value.bias);
+    return detail::attend<T, Device>(
+        {query.add_adapter(x, queries), key.add_adapter(x, keys), value.add_adapter(x, values)},
+        num_heads, training ? dropout : 0, mask);
+  }
+
+  Tensor<T, Device> attend(const Tensor<T, Device>& x, const Tensor<T, Device>& context,
+                           const AttentionMask<T, Device>& mask) const {
+    detail::check_tokens(name, x.shape(), mask);
+    detail::check_tokens(name, context.shape(), mask);
+    return detail::attend<T, Device>({query(x), key(context), value(context)}, num_heads,
+                                     training ? dropout : 0, mask);
+  }
+
+ private:
+  static constexpr std::string_view name = "MultiheadAttention";
 };
 
 /// Self-attention with one projection for queries, keys and values, in that order.
@@ -153,14 +108,17 @@ struct PackedAttention {
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& x,
                                const AttentionMask<T, Device>& mask = {}) const {
-    require(x.dim() == 3, "PackedAttention", "an input of shape ", x.shape(),
-            " must be [batch, length, width]");
+    return output(attend(x, mask));
+  }
+
+  /// The heads' results side by side, before the layer `output`.
+  Tensor<T, Device> attend(const Tensor<T, Device>& x, const AttentionMask<T, Device>& mask) const {
+    detail::check_tokens("PackedAttention", x.shape(), mask);
     const Tensor<T, Device> all = qkv(x);
-    const auto part = [&](Index k) { return all.narrow(2, k * x.size(2), x.size(2)); };
-    return output(detail::attend<T, Device>({part(0), part(1), part(2)}, num_heads,
-                                            training ? dropout : 0, mask));
+    const auto part = [&](Index k) { return all.narrow(-1, k * x.size(-1), x.size(-1)); };
+    return detail::attend<T, Device>({part(0), part(1), part(2)}, num_heads, training ? dropout : 0,
+                                     mask);
   }
 };
 
-}  // namespace nn
-}  // namespace retape
+}  // namespace retape::nn

@@ -26,10 +26,16 @@ struct Dropout {
 
   void visit(auto& member) { member("p", p); }
 
+  /// The probability that applies now, for an op that drops by itself: `p`, or 0 in evaluation.
+  double rate() const {
+    detail::require_reached_by_eval(*this, "Dropout");
+    detail::check_probability(p, "dropout");
+    return training ? p : 0;
+  }
+
   template <FloatingTensor X>
   TensorOf<X> operator()(const X& x) const {
-    detail::require_reached_by_eval(*this, "Dropout");
-    return dropout(x, p, training);
+    return dropout(x, rate());
   }
 };
 
@@ -41,10 +47,16 @@ struct DropPath {
 
   void visit(auto& member) { member("p", p); }
 
+  /// The probability that applies now: `p`, or 0 in evaluation.
+  double rate() const {
+    detail::require_reached_by_eval(*this, "DropPath");
+    detail::check_probability(p, "drop_path");
+    return training ? p : 0;
+  }
+
   template <FloatingTensor X>
   TensorOf<X> operator()(const X& x) const {
-    detail::require_reached_by_eval(*this, "DropPath");
-    return drop_path(x, p, training);
+    return drop_path(x, rate());
   }
 };
 

@@ -30,8 +30,16 @@ struct FeedForward {
     member("dropout", dropout);
   }
 
-  Tensor<T, Device> operator()(const Tensor<T, Device>& x) const {
-    return down(dropout(activate(up(x), activation)));
+  Tensor<T, Device> operator()(const Tensor<T, Device>& x) const { return fused(x, {}, 0); }
+
+  /// `residual + dropout(mlp(x), dropout_p)`, as part of the last product. The residual may be
+  /// undefined.
+  Tensor<T, Device> fused(const Tensor<T, Device>& x, const Tensor<T, Device>& residual,
+                          double dropout_p) const {
+    FusedLinearOptions<T, Device> options{activation, dropout_p, residual};
+    if (dropout.rate() == 0) return down.fused(up(x), options);
+    options.input_activation.reset();
+    return down.fused(dropout(activate(up(x), activation)), options);
   }
 };
 

@@ -3,8 +3,10 @@
 
 #include <cmath>
 
+#include "retape/nn/activation.hpp"
 #include "retape/nn/init.hpp"
-#include "retape/ops/linear.hpp"
+#include "retape/ops/dropout.hpp"
+#include "retape/ops/fused_linear.hpp"
 #include "retape/tensor/arithmetic.hpp"
 
 namespace retape::nn {
@@ -32,6 +34,13 @@ struct Linear {
   }
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& x) const;
+
+  /// The layer as `fused_linear`. With an adapter, it takes the same steps as separate ops.
+  Tensor<T, Device> fused(const Tensor<T, Device>& x,
+                          const FusedLinearOptions<T, Device>& options) const;
+
+  /// Adds what the adapter makes of `x` to `y`, if there is an adapter.
+  Tensor<T, Device> add_adapter(const Tensor<T, Device>& x, const Tensor<T, Device>& y) const;
 };
 
 template <Floating T, DeviceTag Device>
@@ -46,7 +55,24 @@ Linear<T, Device>::Linear(Index in_features, Index out_features, bool with_bias)
 
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> Linear<T, Device>::operator()(const Tensor<T, Device>& x) const {
-  Tensor<T, Device> y = linear(x, weight, bias);
+  return add_adapter(x, linear(x, weight, bias));
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> Linear<T, Device>::fused(const Tensor<T, Device>& x,
+                                           const FusedLinearOptions<T, Device>& options) const {
+  if (!lora_a.defined()) return fused_linear(x, weight, bias, options);
+  const Tensor<T, Device> y =
+      dropout((*this)(options.input_activation ? activate(x, *options.input_activation) : x),
+              options.dropout_p, true, options.generator);
+  if (!options.residual.defined()) return y;
+  detail::check_residual(options.residual.shape(), y.shape());
+  return options.residual + y;
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> Linear<T, Device>::add_adapter(const Tensor<T, Device>& x,
+                                                 const Tensor<T, Device>& y) const {
   if (!lora_a.defined()) return y;
   return y + linear(linear(x, lora_a), lora_b) * detail::Access::state(lora_b)->adapter_scale;
 }

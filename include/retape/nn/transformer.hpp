@@ -7,6 +7,7 @@
 #include "retape/nn/dropout.hpp"
 #include "retape/nn/feed_forward.hpp"
 #include "retape/nn/normalization.hpp"
+#include "retape/nn/one_token.hpp"
 
 namespace retape::nn {
 
@@ -22,7 +23,7 @@ struct TransformerBlockOptions {
   bool qkv_bias = true;
 };
 
-/// Self-attention, then a feed-forward network, over [batch, length, width].
+/// Self-attention, then a feed-forward network, over [batch, length, width] or packed sequences.
 template <Floating T, DeviceTag Device = Cpu,
           std::constructible_from<Index, Index, MultiheadAttentionOptions> Attention =
               MultiheadAttention<T, Device>>
@@ -58,17 +59,73 @@ struct TransformerBlock {
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& x,
                                const AttentionMask<T, Device>& mask = {}) const {
-    if (norm_first) {
-      const auto mixed = mlp_norm(x, dropped(attention(attention_norm(x), mask)));
-      return mixed.sum + dropped(mlp(mixed.output));
+    const Values input = norm_first ? attention_norm(x) : x;
+    if constexpr (has_own_attention) {
+      return feed_forward(add_attention(x, attention.attend(input, mask), mask.offsets),
+                          mask.offsets);
+    } else {
+      return feed_forward(x + dropped_paths(dropout(attention(input, mask)), mask.offsets),
+                          mask.offsets);
     }
-    const auto mixed = attention_norm(x, dropped(attention(x, mask))).output;
-    return mlp_norm(mixed, dropped(mlp(mixed))).output;
+  }
+
+  /// The block's result for one token of each sequence, [sequences, width]. The other tokens serve
+  /// only as keys and values. An empty sequence of a packed batch gives zeros.
+  Tensor<T, Device> one_token(const Tensor<T, Device>& x, Token token,
+                              const AttentionMask<T, Device>& mask = {}) const {
+    detail::check_tokens("TransformerBlock", x.shape(), mask);
+    if (mask.offsets.defined())
+      detail::check_packed(x.shape(), mask.offsets, "TransformerBlock", "the input");
+    const detail::OneToken<T, Device> chosen(token, mask.offsets);
+    if constexpr (std::same_as<Attention, MultiheadAttention<T, Device>>) {
+      if (mask.cache == nullptr) {
+        const AttentionMask<T, Device> seen = chosen.mask_for(mask);
+        const Values context = norm_first ? attention_norm(x) : x;
+        const Values own = chosen.pick(x);
+        const Values heads =
+            attention.attend(norm_first ? chosen.pick(context) : own, context, seen);
+        return chosen.as_rows(feed_forward(add_attention(own, heads, seen.offsets), seen.offsets));
+      }
+    }
+    return chosen.as_rows(chosen.pick((*this)(x, mask)));
   }
 
  private:
-  Tensor<T, Device> dropped(const Tensor<T, Device>& branch) const {
-    return drop_path(dropout(branch));
+  using Values = Tensor<T, Device>;
+
+  /// A user's attention, even one derived from these, is only ever called as a whole.
+  static constexpr bool has_own_attention =
+      std::same_as<Attention, MultiheadAttention<T, Device>> ||
+      std::same_as<Attention, PackedAttention<T, Device>>;
+
+  Values add_attention(const Values& x, const Values& heads, const SequenceOffsets& offsets) const
+    requires has_own_attention
+  {
+    return add_branch(x, offsets, [&](const Values& residual) {
+      return attention.output.fused(heads, {.dropout_p = dropout.rate(), .residual = residual});
+    });
+  }
+
+  /// The rest of the block, from the sum of its input and its attention.
+  Values feed_forward(const Values& sum, const SequenceOffsets& offsets) const {
+    const Values x = norm_first ? sum : attention_norm(sum);
+    const Values result = add_branch(x, offsets, [&](const Values& residual) {
+      return mlp.fused(norm_first ? mlp_norm(x) : x, residual, dropout.rate());
+    });
+    return norm_first ? result : mlp_norm(result);
+  }
+
+  /// The branch adds the residual itself, unless stochastic depth comes between them.
+  Values add_branch(const Values& x, const SequenceOffsets& offsets, const auto& branch) const {
+    if (drop_path.rate() == 0) return branch(x);
+    return x + dropped_paths(branch(Values{}), offsets);
+  }
+
+  /// In a packed batch, all tokens of a sequence are dropped together.
+  Values dropped_paths(const Values& branch, const SequenceOffsets& offsets) const {
+    if (!offsets.defined() || drop_path.rate() == 0) return drop_path(branch);
+    const Values factors = drop_path(ones<T, Device>({offsets.count(), 1}));
+    return branch * index_select(factors, 0, detail::index_tensor<Device>(offsets.sequence_ids()));
   }
 };
 

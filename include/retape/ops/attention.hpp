@@ -32,6 +32,10 @@ namespace detail {
 void check_attention(const Shape& q, const Shape& k, const Shape& v, const Shape* bias,
                      const Shape* padding);
 
+inline double attention_scale(std::optional<double> chosen, Index width) {
+  return chosen.value_or(1 / std::sqrt(static_cast<double>(std::max<Index>(width, 1))));
+}
+
 /// Works on [batch, length, heads, width], the order in which projections write and read, so that
 /// the transposes around it move no data. Its second output is each row's softmax normaliser.
 template <Floating T, DeviceTag Device>
@@ -100,8 +104,8 @@ Tensor<T, Device> attention(const Tensor<T, Device>& query, const Tensor<T, Devi
   check_attention(q, key.shape(), value.shape(), shape_or_null(options.bias),
                   shape_or_null(options.key_padding_mask));
 
-  const Op op{options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<Index>(q[3], 1)))),
-              options.is_causal, draw_dropout_mask(options.dropout_p, options.generator, Op::name)};
+  const Op op{attention_scale(options.scale, q[3]), options.is_causal,
+              draw_dropout_mask(options.dropout_p, options.generator, Op::name)};
   const Tensor<T, Device> queries = query.transpose(1, 2);
   const Tensor<T, Device> keys = key.transpose(1, 2);
   return std::get<0>(apply_op(op, queries, keys, value.transpose(1, 2), options.bias,

@@ -8,18 +8,23 @@
 #include "retape/ops/concat.hpp"
 #include "retape/ops/cross_entropy.hpp"
 #include "retape/ops/dropout.hpp"
+#include "retape/ops/fused_linear.hpp"
 #include "retape/ops/gradcheck.hpp"
 #include "retape/ops/linear.hpp"
 #include "retape/ops/normalization.hpp"
 #include "retape/ops/ranking.hpp"
+#include "retape/ops/sequences.hpp"
 #include "retape/ops/softmax.hpp"
+#include "retape/ops/varlen_attention.hpp"
 
 #define RETAPE_OPS_OF(MARK, T)                     \
   MARK(apply_to<T, Cpu, ConcatOp<T, Cpu>>)         \
   MARK(apply_to<T, Cpu, DropoutOp<T, Cpu, false>>) \
   MARK(apply_to<T, Cpu, DropoutOp<T, Cpu, true>>)  \
+  MARK(apply_to<T, Cpu, FusedLinearOp<T, Cpu>>)    \
   MARK(apply_to<T, Cpu, LinearOp<T, Cpu>>)         \
   MARK(apply_to<T, Cpu, NormOp<T, Cpu>>)           \
+  MARK(apply_to<T, Cpu, ProjectionsOp<T, Cpu>>)    \
   MARK(apply_to<T, Cpu, ResidualNormOp<T, Cpu>>)   \
   MARK(apply_to<T, Cpu, SelectRowsOp<T, Cpu>>)     \
   MARK(apply_to<T, Cpu, SoftmaxOp<T, Cpu>>)        \
@@ -27,7 +32,9 @@
   MARK(cross_entropy<T, Cpu>)                      \
   MARK(matmul<T, Cpu>)                             \
   MARK(reduce<Fold::sum, T, Cpu>)                  \
-  MARK(sum_to<T, Cpu>)
+  MARK(sequence_sum<T, Cpu>)                       \
+  MARK(sum_to<T, Cpu>)                             \
+  MARK(varlen_attention<T, Cpu>)
 
 #define RETAPE_OPS(MARK)                               \
   RETAPE_OPS_OF(MARK, float)                           \

@@ -1,6 +1,9 @@
 // The op of a linear layer: a product and a bias in one pass.
 #pragma once
 
+#include <array>
+#include <utility>
+
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/ops/matmul.hpp"
 
@@ -10,6 +13,49 @@ namespace detail {
 
 /// `bias` is null if there is none.
 Shape linear_shape(const Shape& x, const Shape& weight, const Shape* bias);
+
+/// Gives a layer's weight and bias their gradients. The layer's input is the op's first, and its
+/// bias follows its weight. `multiply(add, target, bias_grad)` computes both, in one pass.
+template <Floating T, DeviceTag Device, class Multiply>
+void give_parameter_gradients(const Backward<T, Device>& pass, int weight, const T* gradient,
+                              const Multiply& multiply) {
+  const Rows rows = Rows::of(pass.input_shape(0));
+  Wide<T>* const bias_grad = pass.template input_grad<Wide<T>>(weight + 1);
+  if (pass.wants(weight)) {
+    with_product_target(pass, weight, [&](bool add, auto* target) {
+      if (rows.width > 0) multiply(add, target, bias_grad);
+    });
+    if (rows.width > 0) return;
+  }
+  if (bias_grad == nullptr) return;
+  Backend<Device>::template fold<Fold::sum>({1, rows.count, pass.input_shape(weight)[0]}, gradient,
+                                            bias_grad);
+}
+
+template <Floating T, DeviceTag Device>
+void give_parameter_gradients(const Backward<T, Device>& pass, int weight, const T* gradient) {
+  give_parameter_gradients(pass, weight, gradient, [&](bool add, auto* target, Wide<T>* bias_grad) {
+    Backend<Device>::linear_weight_grad(Rows::of(pass.input_shape(0)), pass.input_data(0),
+                                        pass.input_shape(weight)[0], gradient, add, target,
+                                        bias_grad);
+  });
+}
+
+/// Gives the op's first input its gradient, from each layer's weight and its result's gradient.
+template <Floating T, DeviceTag Device, std::size_t count>
+void give_input_gradient(const Backward<T, Device>& pass,
+                         const std::array<std::pair<int, const T*>, count>& layers) {
+  if (!pass.wants(0)) return;
+  with_product_target(pass, 0, [&](bool add, auto* target) {
+    for (const auto& [weight, gradient] : layers) {
+      const Shape& shape = pass.input_shape(weight);
+      multiply_into<Device>(
+          target, Strided<const T>{gradient, as_matrix(pass.input_shape(0).with(-1, shape[0]))},
+          Strided<const T>{pass.input_data(weight), Layout::contiguous(shape)}, {},
+          std::exchange(add, true));
+    }
+  });
+}
 
 template <Floating T, DeviceTag Device>
 struct LinearOp {
@@ -35,15 +81,8 @@ struct LinearOp {
   }
 
   void backward(const Backward<T, Device>& pass) const {
-    const Strided<const T> gradient{pass.output_grad_data(), as_matrix(pass.input_shape(x).with(
-                                                                 -1, pass.input_shape(weight)[0]))};
-    if (auto* target = pass.template input_grad<Wide<T>>(bias)) {
-      Backend<Device>::template fold<Fold::sum>(split_around(gradient.layout.shape, 0),
-                                                gradient.data, target);
-    }
-    if (pass.wants(weight))
-      give_product(pass, weight, transposed_matrices(gradient), matrix(pass, x));
-    if (pass.wants(x)) give_product(pass, x, gradient, matrix(pass, weight));
+    give_parameter_gradients(pass, weight, pass.output_grad_data());
+    give_input_gradient(pass, std::array{std::pair{weight, pass.output_grad_data()}});
   }
 
  private:

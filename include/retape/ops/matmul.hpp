@@ -46,14 +46,20 @@ template <DeviceTag Device, Floating T, Floating Out>
   Backend<Device>::matmul(left, right, bias, add, out);
 }
 
+/// Calls `write(add, target)` with the memory for an input's gradient, which is of T or Wide<T>.
+template <Floating T, DeviceTag Device, class Write>
+void with_product_target(const Backward<T, Device>& pass, int input, const Write& write) {
+  const auto [data, is_wide, add] =
+      product_target(Access::frame(pass), input, Backend<Device>::adds_products_to_leaves);
+  is_wide ? write(add, static_cast<Wide<T>*>(data)) : write(add, static_cast<T*>(data));
+}
+
 /// Gives an input the gradient a * b.
 template <Floating T, DeviceTag Device>
 void give_product(const Backward<T, Device>& pass, int input, const Strided<const T>& a,
                   const Strided<const T>& b) {
-  const auto [data, is_wide, add] =
-      product_target(Access::frame(pass), input, Backend<Device>::adds_products_to_leaves);
-  if (!is_wide) return multiply_into<Device>(static_cast<T*>(data), a, b, {}, add);
-  multiply_into<Device>(static_cast<Wide<T>*>(data), a, b, {}, add);
+  with_product_target(
+      pass, input, [&](bool add, auto* target) { multiply_into<Device>(target, a, b, {}, add); });
 }
 
 template <Floating T, DeviceTag Device>

@@ -42,11 +42,18 @@ struct NormOp {
                                pass.output(0), pass.template output<Wide<T>>(1));
   }
 
+  /// In a pre-norm block, the input has the residual's gradient by now, and this pass adds to it.
   void backward(const Backward<T, Device>& pass) const {
+    BackwardFrame& frame = Access::frame(pass);
+    const GradientSum* total = frame.inputs[x].gradient;
+    const bool adds = total != nullptr && total->defined() &&
+                      total->kind() == MemoryKind::activation &&
+                      total->type() == array_type<T, Device>;
+    T* const input_grad = adds ? frame.running_total(x).template data<T>() : pass.input_grad(x);
     Backend<Device>::normalize_backward(
         arguments(pass, pass.input_data(x)), pass.template output_data<Wide<T>>(1),
-        pass.output_grad_data(), static_cast<const T*>(nullptr),
-        {pass.input_grad(x), pass.template input_grad<Wide<T>>(weight),
+        pass.output_grad_data(), static_cast<const T*>(adds ? input_grad : nullptr),
+        {input_grad, pass.template input_grad<Wide<T>>(weight),
          pass.template input_grad<Wide<T>>(bias)});
   }
 

@@ -1,52 +1,43 @@
-// Prefetching of the rows that attention's next head will read.
+// Prefetching of the rows that attention's next head will touch.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
-#include "retape/core/layout.hpp"
+#include "retape/core/shape.hpp"
 
 namespace retape::detail::cpu {
 
 /// A head's rows are short and far apart, which defeats the hardware's prefetching. This fetches
 /// the next head's rows, one at a time, while the current head is worked on.
-template <class T>
 class NextHeadFetch {
  public:
-  /// Adds a tensor [batch, length, heads, width], unless it is absent or its rows are strided.
-  void add(const T* data, const Layout& layout) {
-    if (data == nullptr || layout.strides[3] != 1) return;
-    tensors_[count_++] = {data + layout.offset, layout.strides[0], layout.strides[1],
-                          layout.strides[2],    layout.shape[1],   layout.shape[3]};
-    batches_ = layout.shape[0];
-    heads_ = layout.shape[2];
+  template <class T>
+  void add(const T* first, Index row_stride, Index rows, Index width) {
+    constexpr Index size = sizeof(T);
+    tensors_[count_++] = {reinterpret_cast<const char*>(first), row_stride * size, rows,
+                          width * size};
   }
 
   // Unless it is inlined, GCC takes it for a function without effect, and drops the call.
-  [[gnu::always_inline]] void row(Index batch, Index head, Index row) const {
-    if (++head == heads_) {
-      head = 0;
-      if (++batch == batches_) return;
-    }
+  [[gnu::always_inline]] void row(Index row) const {
     for (std::size_t k = 0; k < count_; ++k) {
       const Rows& rows = tensors_[k];
-      if (row >= rows.length) continue;
-      const T* first =
-          rows.data + batch * rows.batch_stride + row * rows.row_stride + head * rows.head_stride;
-      for (Index i = 0; i < rows.width; i += 64 / sizeof(T)) __builtin_prefetch(first + i, 0, 2);
+      if (row >= rows.count) continue;
+      const char* first = rows.data + row * rows.stride;
+      for (Index i = 0; i < rows.bytes; i += 64) __builtin_prefetch(first + i, 0, 2);
     }
   }
 
  private:
   struct Rows {
-    const T* data;
-    Index batch_stride, row_stride, head_stride, length, width;
+    const char* data;
+    Index stride, count, bytes;
   };
 
-  std::array<Rows, 8> tensors_{};
+  std::array<Rows, 8> tensors_;
   std::size_t count_ = 0;
-  Index batches_ = 0;
-  Index heads_ = 0;
 };
 
 }  // namespace retape::detail::cpu

@@ -1,40 +1,81 @@
 // The arguments of one matrix product, as the CPU's GEMM routines take them.
 #pragma once
 
-#include "retape/core/shape.hpp"
+#include <array>
+#include <span>
+
+#include "retape/core/kernel_arguments.hpp"
 
 namespace retape::detail::cpu {
 
+/// Maps `count` contiguous elements. Each gets the same bits wherever it lies.
+template <class T>
+using RowFunction = void (*)(const T* x, Index count, T* out);
+
 /// A row-major matrix, or the transpose of one, with `leading_dimension` elements from one stored
 /// row to the next.
-template <class C>
+template <class T>
 struct GemmOperand {
-  const C* data;
+  const T* data;
   Index leading_dimension;
   bool transposed;
+  RowFunction<T> activation = nullptr;  ///< applied to each block as the product packs it
 
   /// The submatrix that starts at that element.
   GemmOperand from(Index row, Index column) const {
     return {
         data + (transposed ? column * leading_dimension + row : row * leading_dimension + column),
-        leading_dimension, transposed};
+        leading_dimension, transposed, activation};
   }
+
+  GemmOperand transpose() const { return {data, leading_dimension, !transposed, activation}; }
 };
 
-struct GemmSize {
-  Index rows;
-  Index columns;
-  Index depth;
+/// Consecutive rows, columns or steps of depth.
+struct GemmRange {
+  Index first;
+  Index count;
+
+  Index end() const { return first + count; }
 };
 
-/// out = a * b + start, for a contiguous `out`. No size is zero.
+/// A part of a product's result, in the wide type and still in the cache.
 template <class C>
+struct SumTile {
+  C* sums;
+  Index leading_dimension;
+  GemmRange rows;
+  GemmRange columns;
+};
+
+/// Changes a product's finished sums before they are rounded.
+template <class T>
+struct GemmEpilogue {
+  void (*apply)(const GemmEpilogue&, const SumTile<Wide<T>>&) = nullptr;
+  Index width = 0;           ///< of the whole result
+  const T* input = nullptr;  ///< has the result's shape, and is prefetched
+  DropoutMask dropout{};
+};
+
+/// One right operand, and the contiguous result of `a * b + bias`.
+template <class T, class Out>
+struct GemmPart {
+  GemmOperand<T> b;
+  Index columns;
+  Out* out;
+  const Wide<T>* bias = nullptr;
+};
+
+/// Several parts are multiplied as one matrix with all their columns. No size is zero.
+template <class T, class Out>
 struct GemmArguments {
-  GemmSize size;
-  GemmOperand<C> a;
-  GemmOperand<C> b;
-  C* out;
-  const C* start = nullptr;  ///< null, one row for all, or `out` itself
+  Index rows;
+  Index depth;
+  GemmOperand<T> a;
+  std::span<const GemmPart<T, Out>> parts;
+  bool add = false;             ///< adds to `out`; there is then no bias and no epilogue
+  GemmEpilogue<T> epilogue{};   ///< only for a single part
+  Wide<T>* row_sums = nullptr;  ///< gets the sum of each row of `a`, which is transposed
 };
 
 }  // namespace retape::detail::cpu

@@ -7,190 +7,368 @@
 #include <cstdint>
 #include <utility>
 
-#include "retape/cpu/gemm/arguments.hpp"
-#include "retape/cpu/gemm/panel.hpp"
-#include "retape/cpu/gemm/tile_product.hpp"
+#include "retape/cpu/gemm/finish.hpp"
+#include "retape/cpu/gemm/packing.hpp"
+#include "retape/cpu/kept_buffer.hpp"
 #include "retape/cpu/threads.hpp"
 
 namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
-/// One slice of a product's depth. A task multiplies a few rows of `a` by a block of columns of
-/// `b`, which each thread packs into panels of one strip's width.
-class GemmSlice {
- public:
-  static constexpr Index max_depth = 384;
+/// What a thread keeps between products, whatever their types. Its size is bounded by the kernels.
+struct GemmBuffers {
+  KeptBuffer a, b, activated, tile;
+  std::pair<std::uint64_t, Index> in_b;  ///< a slice's number and a first panel
 
-  GemmSlice(const GemmArguments<float>& args, bool more_follow)
-      : args_(args), more_follow_(more_follow) {
-    const Index panels = ceil_div(args.size.columns, panel_width);
-    column_blocks_ = ceil_div(panels, std::max<Index>(packed_floats / panel_width / depth_, 1));
+  static inline std::atomic<std::uint64_t> slices{0};
+
+  [[gnu::noinline]] static GemmBuffers& of_this_thread() {
+    thread_local GemmBuffers buffers;
+    return buffers;
+  }
+};
+
+/// The depth of each slice but the last.
+template <class Kernel>
+Index slice_depth(Index depth) {
+  constexpr Index most = Kernel::max_words * word_depth<typename Kernel::Word>;
+  return round_up(ceil_div(depth, ceil_div(depth, most)),
+                  lanes * word_depth<typename Kernel::Word>);
+}
+
+/// The most columns of `b` that a thread packs at once.
+template <class Kernel>
+Index block_columns(Index depth) {
+  const Index words = round_up(packed_words<Kernel>(depth), lanes);
+  return std::max<Index>(Kernel::block_words / Kernel::panel_width / words, 1) *
+         Kernel::panel_width;
+}
+
+/// Some of a product's rows, and one slice of its depth. A task multiplies a few rows of `a` by a
+/// block of columns of `b`, which each thread packs into panels.
+template <class Kernel, class T, class Out>
+class GemmSlice {
+  using C = Wide<T>;
+  using Word = typename Kernel::Word;
+
+ public:
+  static Index panels_of(const GemmArguments<T, Out>& args) {
+    Index panels = 0;
+    for (const auto& part : args.parts) panels += ceil_div(part.columns, panel_width);
+    return panels;
+  }
+
+  /// A 16-bit result cannot hold the sums between slices. `partial` does, with whole panels.
+  GemmSlice(const GemmArguments<T, Out>& args, GemmRange rows, GemmRange depth, C* partial)
+      : args_(args), rows_(rows), depth_(depth), partial_(partial) {
+    column_blocks_ = ceil_div(panels_, block_columns<Kernel>(depth.count) / panel_width);
     // Threads that share a block each pack it, so a wide product gives them blocks of their own.
-    if (args.size.columns > args.size.rows) {
-      column_blocks_ = std::min(panels, round_up(column_blocks_, threads_));
+    if (panels_ * panel_width > rows.count) {
+      column_blocks_ = std::min(panels_, round_up(column_blocks_, threads_));
     }
-    block_width_ = ceil_div(panels, column_blocks_) * panel_width;
-    column_blocks_ = ceil_div(args.size.columns, block_width_);
+    block_panels_ = ceil_div(panels_, column_blocks_);
+    column_blocks_ = ceil_div(panels_, block_panels_);
   }
 
   void run() const {
-    const Index work = std::min(block_height, args_.size.rows) * block_width_ * depth_ / 32;
+    const Index columns =
+        std::min(block_panels_ * panel_width, args_.parts[0].columns * std::ssize(args_.parts));
+    const Index work = std::min(block_height, rows_.count) * columns * words_ / 32;
     parallel_for(column_blocks_ * row_blocks_, work, [this](Index task) { multiply(task); });
   }
 
  private:
-  static constexpr Index block_height = tile_row_multiple;
-  static constexpr Index panel_width = strip_vectors * vector_size<float>;
-  static constexpr Index packed_floats = 6 * panel_width * 256;  // 384 KiB with AVX-512
+  static constexpr Index block_height = Kernel::block_height;
+  static constexpr Index panel_width = Kernel::panel_width;
+  static constexpr bool is_wide = std::same_as<Out, C>;
 
-  struct Buffers {
-    Panel<float> a, b, edge;
-    std::pair<std::uint64_t, Index> in_b;  ///< a slice's number and a first column
+  /// Consecutive columns of one part. They start at a panel's edge.
+  struct Columns : GemmRange {
+    const GemmPart<T, Out>* part;
+    Index panel;
   };
 
+  /// Calls `use` for each part that has columns in the block which starts at `first_panel`.
+  template <class Use>
+  void for_parts(Index first_panel, const Use& use) const {
+    Index part_panel = 0;
+    for (const auto& part : args_.parts) {
+      const Index panel = std::max(first_panel, part_panel);
+      const Index first = (panel - part_panel) * panel_width;
+      const Index end =
+          std::min(part.columns, (first_panel + block_panels_ - part_panel) * panel_width);
+      if (first < end) use(Columns{{first, end - first}, &part, panel});
+      part_panel += ceil_div(part.columns, panel_width);
+    }
+  }
+
+  GemmRange rows_of(Index task) const {
+    const Index row = rows_.first + task % row_blocks_ * block_height;
+    return {row, std::min(block_height, rows_.end() - row)};
+  }
+
+  /// The block's columns in its first part.
+  Columns columns_of(Index block) const {
+    Columns first{};
+    for_parts(block * block_panels_, [&](const Columns& columns) {
+      if (first.part == nullptr) first = columns;
+    });
+    return first;
+  }
+
   [[gnu::noinline]] void multiply(Index task) const {
-    thread_local Buffers buffers;
-    const Index row = task % row_blocks_ * block_height;
-    const Index column = task / row_blocks_ * block_width_;
-    const Index rows = std::min(block_height, args_.size.rows - row);
-    const Index columns = std::min(block_width_, args_.size.columns - column);
-    if (buffers.in_b != std::pair{number_, column}) {
-      pack_b(args_.b.from(0, column), columns, buffers.b);
-      buffers.in_b = {number_, column};
+    GemmBuffers& buffers = GemmBuffers::of_this_thread();
+    const GemmRange rows = rows_of(task);
+    const Index first_panel = task / row_blocks_ * block_panels_;
+    Word* const packed_b = buffers.b.room<Word>(block_panels_ * panel_words_);
+    const auto panel_at = [&](Index panel) {
+      return packed_b + (panel - first_panel) * panel_words_;
+    };
+    if (buffers.in_b != std::pair{number_, first_panel}) {
+      for_parts(first_panel, [&](const Columns& at) { pack_b(at, panel_at(at.panel), buffers); });
+      buffers.in_b = {number_, first_panel};
     }
 
-    const GemmOperand<float> a = args_.a.from(row, 0);
-    const Index leading_dimension = args_.size.columns;
-    TileProduct<float> tile{a.data,  a.leading_dimension, 1,     nullptr, panel_width,
-                            nullptr, leading_dimension,   depth_};
-    if (a.transposed) {
-      tile.a = pack_transposed_a(a, rows, buffers.a);
-      tile.a_row_stride = 1;
-      tile.a_depth_stride = block_height;
-    }
-    if (args_.start != args_.out) tile.start_row_stride = 0;
-
-    const Index steps = ceil_div(columns, panel_width) * 2 * std::max<Index>(depth_ - 24, 1);
-    Lookahead next_a = ahead_in_a(row, steps);
-    Lookahead next_b = ahead_in_b(task % row_blocks_, column, steps);
-    for (Index done = 0; done < columns; done += panel_width) {
-      tile.b = buffers.b[0] + done * depth_;
-      tile.out = args_.out + row * leading_dimension + column + done;
-      if (args_.start != nullptr)
-        tile.start = args_.start + row * tile.start_row_stride + column + done;
-      const Index width = std::min(panel_width, columns - done);
-      if (width % vector_size<float> == 0) {
-        tile.run(rows, width, next_a, next_b);
-      } else {
-        run_through(buffers.edge, tile, rows, width, next_a, next_b);
+    TileProduct<Word> product = left_operand(rows, buffers);
+    if (args_.row_sums != nullptr && first_panel == 0) sum_rows(product, rows);
+    Lookahead next;
+    look_ahead(task, next);
+    C* const tile = buffers.tile.room<C>(block_height * panel_width);
+    [[maybe_unused]] const typename Kernel::Scope scope;
+    for_parts(first_panel, [&](const Columns& all) {
+      for (Index done = 0; done < all.count; done += panel_width) {
+        const Columns columns{{all.first + done, std::min(panel_width, all.count - done)},
+                              all.part,
+                              all.panel + done / panel_width};
+        product.b = panel_at(columns.panel);
+        multiply_panel(product, rows, columns, tile, next);
       }
+    });
+  }
+
+  void multiply_panel(TileProduct<Word>& product, GemmRange rows, const Columns& columns, C* buffer,
+                      Lookahead& next) const {
+    const GemmPart<T, Out>& part = *columns.part;
+    SumTile<C> kept{nullptr, panels_ * panel_width, rows, columns};  // the sums between slices
+    if constexpr (is_wide) {
+      kept.sums = part.out + rows.first * part.columns + columns.first;
+      kept.leading_dimension = part.columns;
+    } else if (partial_ != nullptr) {
+      kept.sums = partial_ + ((rows.first - rows_.first) * panels_ + columns.panel) * panel_width;
+    }
+    StartRows<C> start;
+    if (depth_.first > 0 || (is_wide && args_.add)) {
+      start = {kept.sums, kept.leading_dimension};
+    } else if (part.bias != nullptr) {
+      start = {part.bias + columns.first, 0};
+    }
+
+    const SumTile<C> buffered{buffer, panel_width, rows, columns};
+    const bool exact = !Kernel::has_whole_tiles && columns.count % vector_size<C> == 0;
+    const bool in_place = exact && (is_wide || !is_last_);
+    product.out = in_place ? kept.sums : buffer;
+    product.out_row_stride = in_place ? kept.leading_dimension : panel_width;
+    product.start = exact ? std::exchange(start.data, nullptr) : nullptr;
+    product.start_row_stride = start.row_stride;
+    Kernel::multiply(product, rows.count, round_up(columns.count, vector_size<C>), next);
+
+    if (in_place) {
+      if (is_last_ && args_.epilogue.apply != nullptr) args_.epilogue.apply(args_.epilogue, kept);
+    } else if (is_last_) {
+      finish_tile(args_.epilogue, part, buffered, start, !is_wide && args_.add);
+    } else {
+      store_sums(buffered, start, kept.sums, kept.leading_dimension);
     }
   }
 
-  /// Multiplies through a padded buffer, for a width that is no whole number of vectors.
-  static void run_through(Panel<float>& buffer, const TileProduct<float>& tile, Index rows,
-                          Index width, Lookahead& next_a, Lookahead& next_b) {
-    buffer.resize(rows, width);
-    TileProduct<float> padded = tile;
-    padded.out = buffer[0];
-    padded.out_row_stride = buffer.leading_dimension();
-    padded.start = nullptr;
-    padded.run(rows, round_up(width, vector_size<float>), next_a, next_b);
-    for (Index row = 0; row < rows; ++row) {
-      for (Index i = 0; i < width; ++i) {
-        const float start = tile.start != nullptr ? tile.start[row * tile.start_row_stride + i] : 0;
-        tile.out[row * tile.out_row_stride + i] = buffer[row][i] + start;
-      }
-    }
-  }
-
-  void pack_b(GemmOperand<float> b, Index columns, Panel<float>& buffer) const {
-    buffer.resize(1, round_up(columns, panel_width) * depth_);
-    const Index whole = columns / panel_width * panel_width;
-    float* const last = buffer[0] + whole * depth_;
-    if (whole < columns) std::fill_n(last, panel_width * depth_, 0.0F);
-    if (b.transposed) {
-      for (Index done = 0; done < columns; done += panel_width) {
-        transpose(b.from(0, done).data, b.leading_dimension, std::min(panel_width, columns - done),
-                  depth_, buffer[0] + done * depth_, panel_width);
-      }
-      return;
-    }
-    for (Index step = 0, depth = depth_; step < depth; ++step) {
-      const float* from = b.data + step * b.leading_dimension;
-      float* to = buffer[0] + step * panel_width;
-      for (Index done = 0; done < whole; done += panel_width) {
-        copy_fixed<panel_width>(from + done, to + done * depth);
-      }
-      if (whole < columns) std::copy(from + whole, from + columns, last + step * panel_width);
-    }
-  }
-
-  /// A transposed `a` is packed, since a column's elements may all fall into one cache set.
-  const float* pack_transposed_a(GemmOperand<float> a, Index rows, Panel<float>& buffer) const {
-    buffer.resize(1, block_height * depth_);
-    float* to = buffer[0];
-    for (Index step = 0, depth = depth_; step < depth; ++step, to += block_height) {
-      const float* from = a.data + step * a.leading_dimension;
-      if (rows == block_height) {
-        copy_fixed<block_height>(from, to);
-      } else {
-        std::copy_n(from, rows, to);
-      }
-    }
-    return buffer[0];
-  }
-
-  static Lookahead over(GemmOperand<float> block, Index rows, Index columns, Index steps) {
+  /// The block itself, or a buffer with its activation.
+  static GemmOperand<T> activated(GemmOperand<T> block, Index rows, Index columns,
+                                  GemmBuffers& buffers) {
+    if (block.activation == nullptr) return block;
     if (block.transposed) std::swap(rows, columns);
-    return {block.data, block.leading_dimension, 0, rows, columns, steps};
-  }
-
-  Lookahead ahead_in_a(Index row, Index steps) const {
-    const bool last = row + block_height >= args_.size.rows;
-    // Stored rows of a transposed block begin and end within cache lines.
-    const Index rows = block_height + (args_.a.transposed ? lanes / 2 : 0);
-    return over(args_.a.from(last ? 0 : row + block_height, 0), rows, depth_, steps);
-  }
-
-  /// Prefetches a part of the block that this thread is likely to pack next.
-  Lookahead ahead_in_b(Index row_block, Index column, Index steps) const {
-    GemmOperand<float> block = args_.b.from(0, column);
-    if (column_blocks_ > threads_ && column + block_width_ < args_.size.columns) {
-      block = block.from(0, block_width_);
-    } else if (more_follow_) {
-      block = block.from(depth_, 0);
+    const Index stride = round_up(columns, 2 * lanes) + 64 / Index{sizeof(T)};
+    T* const to = buffers.activated.room<T>(rows * stride);
+    for (Index row = 0; row < rows; ++row) {
+      prefetch_row(block.data, (row + 3) * block.leading_dimension, columns);
+      block.activation(block.data + row * block.leading_dimension, columns, to + row * stride);
     }
-    const Index parts = std::clamp<Index>(row_blocks_ * column_blocks_ / threads_, 1,
-                                          std::min<Index>(row_blocks_, 16));
-    const Index width = std::min(block_width_, args_.size.columns - column);
-    const auto [rows, columns] =
-        block.transposed ? std::pair{width, depth_} : std::pair{depth_, width};
-    const Index first = row_block % parts * rows / parts;
-    return {block.data, block.leading_dimension, first, ceil_div(rows, parts), columns, steps};
+    return {to, stride, block.transposed};
   }
 
-  static inline std::atomic<std::uint64_t> slices_{0};
+  /// The pieces are such that stored rows are read from end to end.
+  void pack_b(const Columns& columns, Word* to, GemmBuffers& buffers) const {
+    const GemmOperand<T> b = columns.part->b.from(depth_.first, columns.first);
+    const Index piece_words = b.transposed ? words_ : lanes;
+    const Index piece_width = b.transposed ? panel_width : columns.count;
+    for (Index word = 0; word < words_; word += piece_words) {
+      const Index step = word * word_depth<Word>;
+      const Index depth = std::min(piece_words * word_depth<Word>, depth_.count - step);
+      for (Index column = 0; column < columns.count; column += piece_width) {
+        const Index width = std::min(piece_width, columns.count - column);
+        const GemmOperand<T> piece = activated(b.from(step, column), depth, width, buffers);
+        for (Index done = 0; done < width; done += panel_width) {
+          pack_by_depth(piece.from(0, done), depth, std::min(panel_width, width - done),
+                        std::min(piece_words, words_ - word),
+                        to + (column + done) / panel_width * panel_words_ + word * panel_width,
+                        panel_width);
+        }
+      }
+    }
+  }
 
-  GemmArguments<float> args_;
-  bool more_follow_;
-  std::uint64_t number_ = ++slices_;
+  /// Whether a cache line from each stored row of a transposed block fits in the second-level
+  /// cache. CPUs with AVX-512 have a large one, but rows that are pages apart share few of its
+  /// sets.
+  static bool stays_cached(Index leading_dimension) {
+    return vector_bytes == 64 && leading_dimension * Index{sizeof(T)} % 4096 != 0;
+  }
+
+  TileProduct<Word> left_operand(GemmRange rows, GemmBuffers& buffers) const {
+    const GemmOperand<T> a =
+        activated(args_.a.from(rows.first, depth_.first), rows.count, depth_.count, buffers);
+    TileProduct<Word> product{nullptr, 1, 1, nullptr, panel_width, nullptr, 0, words_};
+    if constexpr (std::same_as<T, Word>) {
+      if (!a.transposed || stays_cached(a.leading_dimension)) {
+        product.a = a.data;
+        (a.transposed ? product.a_depth_stride : product.a_row_stride) = a.leading_dimension;
+        return product;
+      }
+    }
+    constexpr Index height = (block_height + lanes - 1) / lanes * lanes;
+    const Index row_words = round_up(words_, lanes) | lanes;
+    Word* const to = buffers.a.room<Word>(height * row_words);
+    product.a = to;
+    if (a.transposed && !Kernel::has_whole_tiles) {
+      pack_by_depth(a.transpose(), depth_.count, rows.count, words_, to, height);
+      product.a_depth_stride = height;
+    } else {
+      pack_by_rows(a, rows.count, depth_.count, words_, to, row_words);
+      product.a_row_stride = row_words;
+    }
+    return product;
+  }
+
+  /// Sums the rows of a transposed `a` where the kernel reads them.
+  [[gnu::noinline]] void sum_rows(const TileProduct<Word>& packed, GemmRange rows) const {
+    const auto sum_of = [count = words_](const Word* words, Index stride, Index step, Index left) {
+      Vector<C> even{};
+      Vector<C> odd{};
+      for (Index done = 0; done < count; done += 2 * step, words += 2 * stride) {
+        even += word_sums(words, left);
+        if (done + step < count) odd += word_sums(words + stride, left);
+      }
+      return even + odd;
+    };
+    C* const totals = args_.row_sums + rows.first;
+    if (depth_.first == 0) std::fill_n(totals, rows.count, C{0});
+    if constexpr (Kernel::has_whole_tiles) {
+      for (Index row = 0; row < rows.count; ++row) {
+        totals[row] +=
+            spread_sum<C>(sum_of(packed.a + row * packed.a_row_stride, lanes, lanes, lanes))[0];
+      }
+    } else {
+      for_vectors<C>(rows.count, [&](Index i, Index left) {
+        const Vector<C> sums = sum_of(packed.a + i, packed.a_depth_stride, 1, left);
+        store_rounded(load_wide(totals + i, left) + sums, left, totals + i);
+      });
+    }
+  }
+
+  /// The sum of the numbers in each word.
+  static Vector<C> word_sums(const Word* from, [[maybe_unused]] Index left) {
+    if constexpr (word_depth<Word> == 2) {
+      const Vector<Word> words = load_vector(from);
+      return Vector<C>(words << 16U) + Vector<C>(words & 0xFFFF0000U);
+    } else {
+      return load_wide(from, left);
+    }
+  }
+
+  /// Lists what the thread's next task is likely to touch, if it goes on through its even share of
+  /// the tasks, and then starts on the same share of the next slice.
+  [[gnu::noinline]] void look_ahead(Index task, Lookahead& next) const {
+    const Index tasks = column_blocks_ * row_blocks_;
+    const Index share = ((task + 1) * threads_ - 1) / tasks;
+    const Index share_first = tasks * share / threads_;
+    const Index share_end = tasks * (share + 1) / threads_;
+    const auto add = [&](GemmOperand<T> block, Index rows, Index columns, Index piece, Index of) {
+      if (block.transposed) std::swap(rows, columns);
+      const Index first = piece * rows / of;
+      next.add(block.data, block.leading_dimension, first, (piece + 1) * rows / of - first,
+               columns);
+    };
+    const GemmRange next_depth{depth_.end(), std::min(depth_.count, args_.depth - depth_.end())};
+
+    if (task + 1 < share_end) {
+      const GemmRange rows = rows_of(task + 1);
+      const Columns columns = columns_of((task + 1) / row_blocks_);
+      add(args_.a.from(rows.first, depth_.first), rows.count, depth_.count, 0, 1);
+      const auto add_result = [&](const auto* result) {
+        next.add(result + columns.first, columns.part->columns, rows.first, rows.count,
+                 columns.count);
+      };
+      if (is_last_ && args_.epilogue.input != nullptr) add_result(args_.epilogue.input);
+      // A kernel that writes in place fetches its results itself.
+      if (is_wide ? Kernel::has_whole_tiles : is_last_) add_result(columns.part->out);
+    } else if (!is_last_) {
+      const GemmRange rows = rows_of(share_first);
+      add(args_.a.from(rows.first, next_depth.first), rows.count, next_depth.count, 0, 1);
+    }
+
+    // The last tasks with this block of `b` each fetch a piece of the next.
+    const Index block = task / row_blocks_;
+    const Index end = std::min((block + 1) * row_blocks_, share_end);
+    const Index pieces = std::min<Index>(end - std::max(block * row_blocks_, share_first), 12);
+    if (end - task <= pieces && (end < share_end || !is_last_)) {
+      const GemmRange depth = end < share_end ? depth_ : next_depth;
+      const Columns columns = columns_of(end < share_end ? block + 1 : share_first / row_blocks_);
+      add(columns.part->b.from(depth.first, columns.first), depth.count, columns.count,
+          pieces - (end - task), pieces);
+    }
+    Kernel::plan(next, std::min(block_panels_, panels_ - block * block_panels_), words_);
+  }
+
+  const GemmArguments<T, Out>& args_;
+  GemmRange rows_;
+  GemmRange depth_;
+  C* partial_;
+  bool is_last_ = depth_.end() == args_.depth;
+  std::uint64_t number_ = ++GemmBuffers::slices;
   Index threads_ = available_threads();
-  Index depth_ = args_.size.depth;
-  Index row_blocks_ = ceil_div(args_.size.rows, block_height);
+  Index words_ = packed_words<Kernel>(depth_.count);
+  Index panel_words_ = round_up(words_, lanes) * panel_width;
+  Index panels_ = panels_of(args_);
+  Index row_blocks_ = ceil_div(rows_.count, block_height);
   Index column_blocks_;
-  Index block_width_;
+  Index block_panels_;
 };
 
-inline void blocked_gemm(const GemmArguments<float>& args) {
-  const auto [rows, columns, depth] = args.size;
-  const Index step = round_up(ceil_div(depth, ceil_div(depth, GemmSlice::max_depth)), lanes);
-  for (Index done = 0; done < depth; done += step) {
-    const GemmArguments<float> slice{{rows, columns, std::min(step, depth - done)},
-                                     args.a.from(0, done),
-                                     args.b.from(done, 0),
-                                     args.out,
-                                     done == 0 ? args.start : args.out};
-    GemmSlice(slice, done + step < depth).run();
+/// How a product with a 16-bit result keeps its sums between slices: in bands of so many rows, so
+/// that there is never a whole copy of the result.
+struct GemmBands {
+  Index rows;
+  Index sums;  ///< 0 if nothing needs to be kept
+};
+
+template <class Kernel, class T, class Out>
+GemmBands bands_of(const GemmArguments<T, Out>& args) {
+  if (!Half<Out> || slice_depth<Kernel>(args.depth) >= args.depth) return {args.rows, 0};
+  const Index width = GemmSlice<Kernel, T, Out>::panels_of(args) * Kernel::panel_width;
+  const Index most_rows = std::max<Index>((Index{1} << 19U) / width, 256);
+  const Index rows = ceil_div(args.rows, ceil_div(args.rows, most_rows));
+  return {rows, rows * width};
+}
+
+/// `partial` has room for `bands_of(args).sums`.
+template <class Kernel, class T, class Out>
+[[gnu::noinline]] void blocked_gemm(const GemmArguments<T, Out>& args, Wide<T>* partial = nullptr) {
+  const Index band = bands_of<Kernel>(args).rows;
+  const Index step = slice_depth<Kernel>(args.depth);
+  for (Index row = 0; row < args.rows; row += band) {
+    for (Index done = 0; done < args.depth; done += step) {
+      GemmSlice<Kernel, T, Out>(args, {row, std::min(band, args.rows - row)},
+                                {done, std::min(step, args.depth - done)}, partial)
+          .run();
+    }
   }
 }
 

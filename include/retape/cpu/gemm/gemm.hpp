@@ -1,85 +1,134 @@
-// Chooses the routine that multiplies two matrices: our own, oneDNN's or Eigen's. Each uses every
-// thread, or one when it is called from a parallel region.
+// Chooses the routine that multiplies two matrices. Each uses every thread, or one when it is
+// called from a loop that has several.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "retape/cpu/copy.hpp"
 #include "retape/cpu/gemm/blocked.hpp"
+#include "retape/cpu/gemm/few_rows.hpp"
+#include "retape/cpu/gemm/library_kernel.hpp"
+#include "retape/cpu/gemm/units.hpp"
 
-// With AVX-512, GCC finds false uninitialised values in its own intrinsics, despite -isystem.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <Eigen/Core>
-#pragma GCC diagnostic pop
+namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
-#ifdef RETAPE_USE_ONEDNN
-#include <dnnl.h>
-#endif
-
-namespace retape::detail::cpu {
-
-/// Writes `start` to `out`, for a library that can only add to its output.
-template <class C>
-void write_start(const GemmArguments<C>& args) {
-  if (args.start == args.out) return;
-  parallel_for(args.size.rows, args.size.columns, [args, columns = args.size.columns](Index row) {
-    if (args.start == nullptr) {
-      std::fill_n(args.out + row * columns, columns, C{0});
+/// An optional bias in the wide type.
+template <class T>
+class WideRow {
+ public:
+  WideRow(const T* row, Index width) {
+    if constexpr (Half<T>) {
+      if (row == nullptr) return;
+      const Layout layout = Layout::contiguous({width});
+      data_ = copy_.emplace(width).data();
+      Copying::copy(Strided<const T>{row, layout}, Strided<float>{copy_->data(), layout});
     } else {
-      std::copy_n(args.start, columns, args.out + row * columns);
+      data_ = row;
+    }
+  }
+
+  const Wide<T>* data() const { return data_; }
+
+ private:
+  const Wide<T>* data_ = nullptr;
+  std::optional<Scratch<Wide<T>>> copy_;
+};
+
+#if defined(RETAPE_USE_ONEDNN) && !defined(__FMA__)
+using FloatKernel = LibraryKernel<float>;
+#else
+using FloatKernel = VectorKernel<float>;
+#endif
+
+template <class T, class Use>
+auto with_gemm_kernel(const Use& use) {
+  using Widening = std::conditional_t<std::same_as<T, double>, LibraryKernel<double>, FloatKernel>;
+  return with_kernel<T, Widening>(use);
+}
+
+/// The sums that `gemm_with` needs beside its result.
+template <class T, class Out>
+Index partial_sums_of(const GemmArguments<T, Out>& args) {
+  if (has_few_rows(args)) return 0;
+  return with_gemm_kernel<T>([&]<class Kernel>(Kernel) { return bands_of<Kernel>(args).sums; });
+}
+
+/// Allocates nothing, so a task may call it.
+template <class T, class Out>
+[[gnu::noinline]] void gemm_with(const GemmArguments<T, Out>& args, Wide<T>* partial) {
+  if (has_few_rows(args)) return few_rows_gemm(args);
+  with_gemm_kernel<T>([&]<class Kernel>(Kernel) { blocked_gemm<Kernel>(args, partial); });
+}
+
+/// A small result, such as a narrow layer's gradient, has too few blocks to share among threads. So
+/// its depth is cut into this many pieces, or else the number is below 2.
+template <class T, class Out>
+Index depth_pieces_of(const GemmArguments<T, Out>& args) {
+  constexpr Index small_area = 16384;
+  constexpr Index piece_depth = 256;
+  const GemmPart<T, Out>& part = args.parts[0];
+  if (args.parts.size() > 1 || args.rows * part.columns > small_area) return 0;
+  if (has_few_rows(args) && part.b.transposed && part.columns > 4 * lanes) return 0;
+  return std::min<Index>(args.depth / piece_depth, 16) / 2 * 2;
+}
+
+template <class T, class Out>
+[[gnu::noinline]] void gemm_in_pieces(const GemmArguments<T, Out>& args, Index pieces) {
+  using C = Wide<T>;
+  const GemmPart<T, Out>& whole = args.parts[0];
+  const Index area = args.rows * whole.columns;
+  const Index each = round_up(area + args.rows, lanes);  // the row sums follow the result
+  const Scratch<C> memory(pieces * each);
+  C* const sums = memory.data();
+  parallel_for(pieces, area * ceil_div(args.depth / pieces, lanes), [&](Index piece) {
+    const Index first = args.depth * piece / pieces;
+    const GemmPart<T, C> part{whole.b.from(first, 0), whole.columns, sums + piece * each};
+    gemm_with<T, C>({.rows = args.rows,
+                     .depth = args.depth * (piece + 1) / pieces - first,
+                     .a = args.a.from(0, first),
+                     .parts = {&part, 1},
+                     .row_sums = args.row_sums != nullptr ? part.out + area : nullptr},
+                    nullptr);
+  });
+  parallel_for(args.rows, pieces * whole.columns, [&](Index row) {
+    const SumTile<C> tile{sums + row * whole.columns, 0, {row, 1}, {0, whole.columns}};
+    for (Index piece = 1; piece < pieces; ++piece) {
+      store_sums(tile, StartRows<C>{tile.sums + piece * each, 0}, tile.sums, 0);
+      if (args.row_sums != nullptr) sums[area + row] += sums[piece * each + area + row];
+    }
+    if (args.row_sums != nullptr) args.row_sums[row] = sums[area + row];
+    finish_tile(args.epilogue, whole, tile, {whole.bias, 0}, args.add);
+  });
+}
+
+/// The product of no depth: zeros, with all that follows them.
+template <class T, class Out>
+[[gnu::noinline]] void empty_gemm(const GemmArguments<T, Out>& args) {
+  using C = Wide<T>;
+  parallel_for(args.rows, args.parts[0].columns, [&](Index row) {
+    if (args.row_sums != nullptr) args.row_sums[row] = 0;
+    for (const GemmPart<T, Out>& part : args.parts) {
+      for (Index first = 0; first < part.columns; first += chunk_size) {
+        std::array<C, chunk_size> zeros{};
+        const GemmRange columns{first, std::min(chunk_size, part.columns - first)};
+        finish_tile(args.epilogue, part, {zeros.data(), 0, {row, 1}, columns},
+                    {part.bias != nullptr ? part.bias + first : nullptr, 0}, args.add);
+      }
     }
   });
 }
 
-template <class C>
-[[gnu::noinline]] void gemm(const GemmArguments<C>& args) {
-  using RowMajor = Eigen::Matrix<C, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  using ColumnMajor = Eigen::Matrix<C, Eigen::Dynamic, Eigen::Dynamic, Eigen::ColMajor>;
-  const auto with_matrix = [](GemmOperand<C> operand, Index rows, Index columns, const auto& use) {
-    using Stride = Eigen::OuterStride<>;
-    if (operand.transposed) {
-      use(Eigen::Map<const ColumnMajor, 0, Stride>(operand.data, rows, columns,
-                                                   Stride(operand.leading_dimension)));
-    } else {
-      use(Eigen::Map<const RowMajor, 0, Stride>(operand.data, rows, columns,
-                                                Stride(operand.leading_dimension)));
-    }
-  };
-  write_start(args);
-  Eigen::Map<RowMajor> result(args.out, args.size.rows, args.size.columns);
-  // Eigen may pack a whole operand in memory of its own, so it gets a block of each at a time.
-  constexpr Index side = 1024;
-  for (Index row = 0; row < args.size.rows; row += side) {
-    const Index rows = std::min(side, args.size.rows - row);
-    for (Index column = 0; column < args.size.columns; column += side) {
-      const Index columns = std::min(side, args.size.columns - column);
-      for (Index done = 0; done < args.size.depth; done += side) {
-        const Index depth = std::min(side, args.size.depth - done);
-        with_matrix(args.a.from(row, done), rows, depth, [&](const auto& left) {
-          with_matrix(args.b.from(done, column), depth, columns, [&](const auto& right) {
-            result.block(row, column, rows, columns).noalias() += left * right;
-          });
-        });
-      }
-    }
-  }
+/// This one also takes a depth of zero, and no rows.
+template <class T, class Out>
+[[gnu::noinline]] void gemm(const GemmArguments<T, Out>& args) {
+  if (args.rows == 0) return;
+  if (args.depth == 0) return empty_gemm(args);
+  if (const Index pieces = depth_pieces_of(args); pieces > 1) return gemm_in_pieces(args, pieces);
+  const Index sums = partial_sums_of(args);
+  if (sums == 0) return gemm_with(args, nullptr);
+  gemm_with(args, Scratch<Wide<T>>(sums).data());
 }
 
-/// oneDNN finds the CPU's vectors at run time, so it is the faster one in a build for any CPU.
-template <std::same_as<float> C>
-[[gnu::noinline]] void gemm(const GemmArguments<C>& args) {
-#if defined(RETAPE_USE_ONEDNN) && !defined(__FMA__)
-  const auto& [size, a, b, out, start] = args;
-  if (start != nullptr) write_start(args);
-  const dnnl_status_t status =
-      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.rows, size.columns,
-                 size.depth, 1.0F, a.data, a.leading_dimension, b.data, b.leading_dimension,
-                 start != nullptr ? 1.0F : 0.0F, out, size.columns);
-  require(status == dnnl_success, "matmul", "oneDNN failed with status ", static_cast<int>(status));
-#else
-  blocked_gemm(args);
-#endif
-}
-
-}  // namespace retape::detail::cpu
+}  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

@@ -72,7 +72,7 @@ class TiledAttention {
   using C = Wide<T>;
 
  public:
-  explicit TiledAttention(const AttentionArguments<T>& args)
+  TiledAttention(const AttentionArguments<T>& args, const kernels::MaskLayout& mask)
       : args_(args),
         rules_{
             over_scores(args.bias),
@@ -80,7 +80,8 @@ class TiledAttention {
              0, 0, args.padded.data != nullptr ? args.padded.layout.strides[1] : 0},
             static_cast<C>(args.scale),
             args.causal,
-            args.dropout} {}
+            args.dropout,
+            mask} {}
 
   void forward(T* output, C* log_sums) const {
     const HeadMatrices<T> outputs(query_shape().with(3, value_width_), queries_);

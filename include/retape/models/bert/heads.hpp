@@ -87,14 +87,14 @@ class BertForMaskedLM {
     member(roberta_ ? "lm_head.decoder" : "cls.predictions.decoder", decoder);
   }
 
-  /// Returns [batch, length, vocab_size].
+  /// Returns [batch, length, vocab_size], or [tokens, vocab_size] for a packed batch.
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const { return head(bert(batch)); }
 
-  /// Returns [count, vocab_size] for the positions `row * length + column`. Only those go through
-  /// the head.
+  /// Returns [count, vocab_size] for the positions `row * length + column`, or for those tokens of
+  /// a packed batch. Only those go through the head.
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch,
                                const Tensor<Index, Device>& positions) const {
-    return head(index_select(bert(batch).flatten(0, 1), 0, positions));
+    return head(bert(batch, positions));
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "retape/models/bert/batch.hpp"
 #include "retape/models/bert/config.hpp"
 #include "retape/models/common/construction.hpp"
 #include "retape/nn/embedding.hpp"
@@ -18,20 +19,6 @@
 #include "retape/tensor/unary.hpp"
 
 namespace retape {
-
-namespace models {
-
-/// The input of a text encoder. Each tensor is [batch, length].
-template <DeviceTag Device = Cpu>
-struct TokenBatch {
-  Tensor<Index, Device> input_ids{};
-  /// True for padding: the opposite of Hugging Face's `attention_mask`. Undefined means none.
-  Tensor<bool, Device> key_padding_mask{};
-  /// Undefined means zeros.
-  Tensor<Index, Device> token_type_ids{};
-};
-
-}  // namespace models
 
 namespace detail {
 
@@ -49,29 +36,11 @@ struct BertBlock : nn::TransformerBlock<T, Device> {
   });
 };
 
-/// Takes [batch, width] from [batch, length, width]. An empty batch may have length 0.
-template <Floating T, DeviceTag Device>
-Tensor<T, Device> first_token(const Tensor<T, Device>& tokens) {
-  return tokens.narrow(1, 0, std::min<Index>(tokens.size(1), 1))
-      .reshape({tokens.size(0), tokens.size(2)});
-}
-
-/// Averages the tokens that are not padding. It is a matmul, which needs no masked copy of the
-/// tokens. A row that is all padding gives zeros.
-template <Floating T, DeviceTag Device>
-Tensor<T, Device> mean_token(const Tensor<T, Device>& tokens, const Tensor<bool, Device>& padding) {
-  auto counted = ones<Wide<T>, Device>(tokens.shape().slice(0, 2));
-  if (padding.defined()) counted = masked_fill(counted, padding, 0);
-  const auto shares = cast<T>(counted / clamp_min(sum(counted, 1, true), 1));
-  return matmul(shares.unsqueeze(1), tokens).squeeze(1);
-}
-
 }  // namespace detail
 
 namespace models {
 
-/// Maps token ids to hidden states [batch, length, hidden_size]. `config.model_type` makes it BERT
-/// or RoBERTa.
+/// Maps token ids to hidden states. `config.model_type` makes it BERT or RoBERTa.
 template <Floating T, DeviceTag Device = Cpu>
 struct Bert {
   BertConfig config;
@@ -123,28 +92,57 @@ struct Bert {
     member("pooler.dense", pooler);
   }
 
+  /// Gives a hidden state for each of the batch's ids. Those of a padded batch include the padding.
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const {
     check(batch);
-    return detail::run_blocks(
-        blocks, config.gradient_checkpointing, dropout(norm(summed_embeddings(batch))),
-        nn::AttentionMask<T, Device>{.key_padding_mask = batch.key_padding_mask});
+    return encode({batch, positions_of(batch)});
   }
 
-  /// Gives one vector for each row: [batch, hidden_size].
+  /// Gives [count, hidden_size] for the places `row * length + column`, or for those tokens of a
+  /// packed batch. It computes no padding, unless a place is padding itself.
+  Tensor<T, Device> operator()(const TokenBatch<Device>& batch,
+                               const Tensor<Index, Device>& places) const {
+    check(batch);
+    if (const auto real = real_tokens(batch); real && places.dim() == 1) {
+      if (const auto tokens = real->find(places.to_vector())) {
+        return index_select(encode(packed(batch, *real)), 0, detail::index_tensor<Device>(*tokens));
+      }
+    }
+    return index_select((*this)(batch).flatten(0, -2), 0, places);
+  }
+
+  /// Gives one vector for each text: [batch, hidden_size]. It computes no padding, unless it has to
+  /// read a first token that is padding.
   Tensor<T, Device> embed(const TokenBatch<Device>& batch, Pooling pooling) const {
     require(pooling != Pooling::pooler || pooler.weight.defined(), "Bert",
             "it was constructed without a pooler");
-    const Tensor<T, Device> tokens = (*this)(batch);
-    if (pooling == Pooling::mean) return detail::mean_token(tokens, batch.key_padding_mask);
-    if (pooling == Pooling::cls) return detail::first_token(tokens);
-    return tanh(pooler(detail::first_token(tokens)));
+    check(batch);
+    if (pooling == Pooling::mean) return mean_token(batch);
+    if (pooling == Pooling::cls) return first_token(batch);
+    return tanh(pooler(first_token(batch)));
   }
 
  private:
+  using Indices = Tensor<Index, Device>;
+
+  struct Input {
+    TokenBatch<Device> batch;
+    Indices positions;  ///< undefined if they are the columns of a padded batch
+  };
+
   void check(const TokenBatch<Device>& batch) const {
     require(batch.input_ids.defined(), "Bert", "the batch has no input_ids");
     const Shape& shape = batch.input_ids.shape();
-    if (shape != Shape{0, 0}) detail::check_token_rows(shape, config.max_length(), "Bert");
+    if (batch.offsets.defined()) {
+      require(shape.rank() == 1 && !batch.key_padding_mask.defined(), "Bert",
+              "a batch with offsets has input_ids of shape [tokens], and no key_padding_mask");
+      detail::check_packed(shape, batch.offsets, "Bert", "input_ids");
+      detail::check_token_rows(
+          {batch.offsets.count(), std::max<Index>(batch.offsets.max_length(), 1)},
+          config.max_length(), "Bert");
+    } else if (shape != Shape{0, 0}) {
+      detail::check_token_rows(shape, config.max_length(), "Bert");
+    }
     const auto check_shape = [&](const auto& field, std::string_view name) {
       if (!field.defined()) return;
       require(field.shape() == shape, "Bert", name, " has shape ", field.shape(), " and input_ids ",
@@ -154,24 +152,85 @@ struct Bert {
     check_shape(batch.token_type_ids, "token_type_ids");
   }
 
+  /// Gives nothing for a batch without a mask. Reading the mask makes a GPU's host wait.
+  static std::optional<detail::RealTokens> real_tokens(const TokenBatch<Device>& batch) {
+    if (!batch.key_padding_mask.defined()) return std::nullopt;
+    return detail::RealTokens(batch.key_padding_mask.to_vector(), batch.input_ids.size(0));
+  }
+
+  /// Each token keeps its position, even where padding comes before it.
+  Input packed(const TokenBatch<Device>& batch, const detail::RealTokens& real) const {
+    const Indices places = detail::index_tensor<Device>(real.places);
+    const auto pick = [&](const Indices& all) {
+      return all.defined() ? index_select(all.flatten(), 0, places) : all;
+    };
+    const Indices& ids = batch.input_ids;
+    const Indices all_positions = config.is_roberta()
+                                      ? positions_of(batch)
+                                      : arange<Index, Device>(ids.size(1)).expand(ids.shape());
+    return {{pick(ids), {}, pick(batch.token_type_ids), real.offsets}, pick(all_positions)};
+  }
+
+  Tensor<T, Device> encode(const Input& input) const {
+    return detail::run_blocks(blocks, config.gradient_checkpointing, embeddings(input),
+                              mask_of(input.batch));
+  }
+
+  Tensor<T, Device> first_token(const TokenBatch<Device>& batch) const {
+    const auto real = real_tokens(batch);
+    std::vector<Index> firsts(real ? batch.input_ids.size(0) : 0);
+    for (Index row = 0; row < std::ssize(firsts); ++row)
+      firsts[row] = row * batch.input_ids.size(1);
+    const Input input =
+        real && real->find(firsts) ? packed(batch, *real) : Input{batch, positions_of(batch)};
+    return detail::run_blocks_for(nn::Token::first, blocks, config.gradient_checkpointing,
+                                  embeddings(input), mask_of(input.batch));
+  }
+
+  /// A text without tokens gives zeros.
+  Tensor<T, Device> mean_token(const TokenBatch<Device>& batch) const {
+    if (const auto real = real_tokens(batch)) {
+      return sequence_mean(encode(packed(batch, *real)), real->offsets);
+    }
+    const Tensor<T, Device> tokens = (*this)(batch);
+    if (batch.offsets.defined()) return sequence_mean(tokens, batch.offsets);
+    const std::vector<Index> lengths(tokens.size(0), tokens.size(1));
+    return sequence_mean(tokens.flatten(0, 1), SequenceOffsets::from_lengths(lengths));
+  }
+
+  static nn::AttentionMask<T, Device> mask_of(const TokenBatch<Device>& batch) {
+    return {.key_padding_mask = batch.key_padding_mask, .offsets = batch.offsets};
+  }
+
   /// Rows that the whole batch shares are views of their tables, and broadcast.
-  Tensor<T, Device> summed_embeddings(const TokenBatch<Device>& batch) const {
-    const Tensor<Index, Device>& ids = batch.input_ids;
-    const Tensor<T, Device> tokens = words(ids);
+  Tensor<T, Device> embeddings(const Input& input) const {
+    const TokenBatch<Device>& batch = input.batch;
+    const Tensor<T, Device> tokens = words(batch.input_ids);
     const Tensor<T, Device> types = batch.token_type_ids.defined()
                                         ? token_types(batch.token_type_ids)
                                         : token_types.weight.select(0, 0);
-    const Tensor<T, Device> places = config.is_roberta()
-                                         ? positions(roberta_positions(ids))
-                                         : positions.weight.narrow(0, 0, ids.size(1));
-    return tokens + types + places;
+    const Tensor<T, Device> places = input.positions.defined()
+                                         ? positions(input.positions)
+                                         : positions.weight.narrow(0, 0, batch.input_ids.size(1));
+    return dropout(norm(tokens + types + places));
   }
 
-  /// The padding token has the position `pad_token_id`, and the others count on from there.
-  Tensor<Index, Device> roberta_positions(const Tensor<Index, Device>& ids) const {
+  /// In RoBERTa, the padding token has the position `pad_token_id`, and the others count on from
+  /// there.
+  Indices positions_of(const TokenBatch<Device>& batch) const {
+    const SequenceOffsets& offsets = batch.offsets;
+    if (!config.is_roberta()) {
+      return offsets.defined() ? detail::index_tensor<Device>(offsets.positions()) : Indices{};
+    }
     const Index pad = config.pad_token_id.value_or(0);
-    const auto counted = cast<Index>(ids != pad);
-    return cumsum(counted, 1) * counted + pad;
+    const Indices counted = cast<Index>(batch.input_ids != pad);
+    Indices so_far = cumsum(counted, -1);
+    if (offsets.defined()) {
+      std::vector<Index> starts = offsets.sequence_ids();
+      for (Index& start : starts) start = offsets.start(start);
+      so_far = so_far - index_select(so_far - counted, 0, detail::index_tensor<Device>(starts));
+    }
+    return so_far * counted + pad;
   }
 };
 

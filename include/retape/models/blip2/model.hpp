@@ -59,11 +59,20 @@ struct Blip2ForConditionalGeneration {
   }
 
   /// Returns [count, vocab_size] for the positions `row * length + column`. Only those go through
-  /// the head.
+  /// the head, and nothing after a row's last is computed.
   Tensor<T, Device> operator()(const Tensor<T, Device>& images,
                                const Tensor<Index, Device>& input_ids,
                                const Tensor<Index, Device>& positions) const {
-    return language_model.head(index_select(decode(images, input_ids).flatten(0, 1), 0, positions));
+    require(positions.dim() == 1, "Blip2", "positions of shape ", positions.shape(),
+            " must have one axis");
+    std::vector<Index> places = positions.to_vector();
+    const Tensor<T, Device> embeddings = joined(images, input_ids);
+    for (Index& place : places) {
+      require(place >= 0 && place < input_ids.numel(), "Blip2", "the position ", place,
+              " is outside input_ids of shape ", input_ids.shape());
+      place += (place / input_ids.size(1) + 1) * config.num_query_tokens;
+    }
+    return language_model.head(language_model.decode(embeddings, std::move(places)));
   }
 
   /// Returns each image's greedy continuation of `prompt`, which starts with the first token of a

@@ -1,6 +1,7 @@
 // CLIP's two encoders, with the parameter names of Hugging Face's.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <optional>
@@ -90,7 +91,7 @@ struct ClipImageTower {
                                const models::ClipConfig& config) const {
     const Tensor<T, Device> tokens = first_norm(image_tokens(
         images, config.vision_config.image_size, patches, class_token, positions, "Clip"));
-    return norm(run_blocks(blocks, config.gradient_checkpointing, tokens).select(1, 0));
+    return norm(run_blocks_for(nn::Token::first, blocks, config.gradient_checkpointing, tokens));
   }
 };
 
@@ -119,30 +120,27 @@ struct ClipTextTower {
   }
 
   /// Returns the end token's [batch, hidden_size]. Attention is causal, so the padding after that
-  /// token needs no mask.
+  /// token is left out.
   Tensor<T, Device> operator()(const Tensor<Index, Device>& ids,
                                const models::ClipConfig& config) const {
     check_token_rows(ids.shape(), config.text_config.max_position_embeddings, "Clip");
-    const Index length = ids.size(1);
-    const Tensor<Index, Device> ends = end_positions(ids, config.text_config.eos_token_id);
-    const Tensor<T, Device> tokens = words(ids);
-    const Tensor<T, Device> x = run_blocks(blocks, config.gradient_checkpointing,
-                                           (tokens + positions.weight.narrow(0, 0, length)).eval(),
-                                           nn::AttentionMask<T, Device>{.is_causal = true});
-    const Tensor<Index, Device> starts = arange<Index, Device>(0, ids.numel(), length);
-    return norm(index_select(x.flatten(0, 1), 0, starts + ends));
-  }
-
- private:
-  static Tensor<Index, Device> end_positions(const Tensor<Index, Device>& ids, Index end_token) {
-    const Index length = ids.size(1);
-    const Tensor<Index, Device> ends =
-        amin(where(ids == end_token, arange<Index, Device>(length), length), 1);
-    Backend<Device>::check_indices(
-        ends.data(), ends.numel(), length, std::nullopt, [end_token](Index /*bad*/) {
-          fail("Clip", "a text has no end token; the config's eos_token_id is ", end_token);
-        });
-    return ends;
+    const std::vector<Index> all = ids.to_vector();
+    const Index end_token = config.text_config.eos_token_id;
+    std::vector<Index> kept;
+    std::vector<Index> lengths;
+    for (auto row = all.begin(); row != all.end(); row += ids.size(1)) {
+      const auto end = std::find(row, row + ids.size(1), end_token);
+      require(end != row + ids.size(1), "Clip",
+              "a text has no end token; the config's eos_token_id is ", end_token);
+      kept.insert(kept.end(), row, end + 1);
+      lengths.push_back(end + 1 - row);
+    }
+    const SequenceOffsets offsets = SequenceOffsets::from_lengths(lengths);
+    const Tensor<T, Device> tokens = words(index_tensor<Device>(kept));
+    return norm(
+        run_blocks_for<T, Device>(nn::Token::last, blocks, config.gradient_checkpointing,
+                                  tokens + positions(index_tensor<Device>(offsets.positions())),
+                                  {.is_causal = true, .offsets = offsets}));
   }
 };
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "retape/nn/embedding.hpp"
 #include "retape/nn/members.hpp"
+#include "retape/nn/one_token.hpp"
 #include "retape/tensor/checkpoint.hpp"
 
 namespace retape::detail {
@@ -64,6 +66,24 @@ Tensor<T, Device> run_blocks(const auto& blocks, bool checkpointing, Tensor<T, D
   }
   return x;
 }
+
+/// Runs the blocks for a head that reads one token of each sequence, and returns that token.
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> run_blocks_for(nn::Token token, const auto& blocks, bool checkpointing,
+                                 const Tensor<T, Device>& x,
+                                 const nn::AttentionMask<T, Device>& mask = {}) {
+  if (blocks.empty()) {
+    const OneToken<T, Device> chosen(token, mask.offsets);
+    return chosen.as_rows(chosen.pick(x));
+  }
+  const Tensor<T, Device> input =
+      run_blocks(std::span(blocks).first(blocks.size() - 1), checkpointing, x, mask);
+  return checkpoint([&] { return blocks.back().one_token(input, token, mask); },
+                    {.enabled = checkpointing});
+}
+
+/// The places `row * length + column` of the first tokens of each row, as many as `offsets` says.
+std::vector<Index> leading_places(const SequenceOffsets& offsets, Index length);
 
 }  // namespace retape::detail
 

@@ -27,4 +27,11 @@ RETAPE_INLINE void check_token_rows(const Shape& shape, Index max_length, std::s
           " tokens in a row, but the model has positions for ", max_length, "; truncate it");
 }
 
+RETAPE_INLINE std::vector<Index> leading_places(const SequenceOffsets& offsets, Index length) {
+  std::vector<Index> places = offsets.positions();
+  const std::vector<Index> rows = offsets.sequence_ids();
+  for (std::size_t k = 0; k < places.size(); ++k) places[k] += rows[k] * length;
+  return places;
+}
+
 }  // namespace retape::detail

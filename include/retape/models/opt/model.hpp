@@ -95,6 +95,26 @@ struct OptForCausalLM {
                                    nn::AttentionMask<T, Device>{.is_causal = true}));
   }
 
+  /// Gives the hidden states [count, hidden_size] at the places `row * length + column`. What comes
+  /// after a row's last place, such as its padding, is not computed.
+  Tensor<T, Device> decode(const Tensor<T, Device>& embeddings, std::vector<Index> places) const {
+    const Tensor<T, Device> all = placed(embeddings, 0).flatten(0, 1);
+    const Index length = embeddings.size(1);
+    std::vector<Index> lengths(embeddings.size(0));
+    for (const Index place : places) {
+      require(place >= 0 && place < all.size(0), "Opt", "the position ", place,
+              " is outside embeddings of shape ", embeddings.shape());
+      lengths[place / length] = std::max(lengths[place / length], place % length + 1);
+    }
+    const SequenceOffsets offsets = SequenceOffsets::from_lengths(lengths);
+    for (Index& place : places) place = offsets.start(place / length) + place % length;
+    const Tensor<T, Device> hidden = detail::run_blocks(
+        blocks, config.gradient_checkpointing,
+        index_select(all, 0, detail::index_tensor<Device>(detail::leading_places(offsets, length))),
+        nn::AttentionMask<T, Device>{.is_causal = true, .offsets = offsets});
+    return norm(index_select(hidden, 0, detail::index_tensor<Device>(places)));
+  }
+
   /// Continues each row of embeddings with the likeliest token, up to the end token, which is left
   /// out. Call `nn::eval` first.
   std::vector<std::vector<Index>> generate(const Tensor<T, Device>& embeddings,

@@ -106,18 +106,16 @@ struct Vit {
   /// Returns the tokens before the final norm.
   Tensor<T, Device> encode(const Tensor<T, Device>& images,
                            bool interpolate_pos_encoding = false) const {
-    const Shape image{config.num_channels, config.image_size.height, config.image_size.width};
-    require(images.dim() == 4 && images.size(1) == config.num_channels, "Vit", "images of shape ",
-            images.shape(), " must be a batch of ", image);
-    const Size2d size(images.size(2), images.size(3));
-    require(interpolate_pos_encoding || size == config.image_size, "Vit", "images of shape ",
-            images.shape(), " must be a batch of ", image,
-            "; for another size, pass interpolate_pos_encoding or call resize");
-    const auto table = detail::resampled_positions<T, Device>(positions, grid_of(config.image_size),
-                                                              grid_of(size));
-    Tensor<T, Device> x = patches(images);
-    x = dropout(concat({cls_token.expand({x.size(0), 1, -1}), x}, 1) + table);
-    return detail::run_blocks(blocks, config.gradient_checkpointing, std::move(x));
+    return detail::run_blocks(blocks, config.gradient_checkpointing,
+                              embeddings(images, interpolate_pos_encoding));
+  }
+
+  /// Returns the class token of this model's result, [batch, hidden_size]. The last block computes
+  /// no other.
+  Tensor<T, Device> embed(const Tensor<T, Device>& images,
+                          bool interpolate_pos_encoding = false) const {
+    return norm(detail::run_blocks_for(nn::Token::first, blocks, config.gradient_checkpointing,
+                                       embeddings(images, interpolate_pos_encoding)));
   }
 
   /// Changes the model's image size, and interpolates its positions. This replaces their parameter,
@@ -128,6 +126,21 @@ struct Vit {
   }
 
  private:
+  Tensor<T, Device> embeddings(const Tensor<T, Device>& images,
+                               bool interpolate_pos_encoding) const {
+    const Shape image{config.num_channels, config.image_size.height, config.image_size.width};
+    require(images.dim() == 4 && images.size(1) == config.num_channels, "Vit", "images of shape ",
+            images.shape(), " must be a batch of ", image);
+    const Size2d size(images.size(2), images.size(3));
+    require(interpolate_pos_encoding || size == config.image_size, "Vit", "images of shape ",
+            images.shape(), " must be a batch of ", image,
+            "; for another size, pass interpolate_pos_encoding or call resize");
+    const auto table = detail::resampled_positions<T, Device>(positions, grid_of(config.image_size),
+                                                              grid_of(size));
+    const Tensor<T, Device> x = patches(images);
+    return dropout(concat({cls_token.expand({x.size(0), 1, -1}), x}, 1) + table);
+  }
+
   Size2d grid_of(Size2d size) const { return detail::patch_grid(size, config.patch_size, "Vit"); }
 };
 
@@ -155,7 +168,7 @@ struct VitForImageClassification {
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& images,
                                bool interpolate_pos_encoding = false) const {
-    return classifier(vit.norm(vit.encode(images, interpolate_pos_encoding).select(1, 0)));
+    return classifier(vit.embed(images, interpolate_pos_encoding));
   }
 };
 

@@ -1,0 +1,91 @@
+// The GPU's linear layers with their neighbours. cuBLASLt adds the bias; the activation has a
+// kernel of its own, and dropout shares one with the residual.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "retape/cuda/elementwise.hpp"
+#include "retape/cuda/products.hpp"
+#include "retape/kernels/random.cuh"
+
+namespace retape::detail::gpu {
+
+/// An activation of one leaf, or with two leaves its gradient. All threads choose the same
+/// function.
+template <class C, int count>
+struct ActivationFormula {
+  static constexpr int leaves = count;
+  static constexpr unsigned masks = 0;
+  nn::Activation activation;
+
+  RETAPE_HOST_DEVICE C value(const C* x) const {
+    return with_activation(activation, [x](auto functor) -> C {
+      if constexpr (count == 1) return functor.value(x[0]);
+      return activation_grad(functor, x[0], x[count - 1]);
+    });
+  }
+};
+
+/// A layer's input after its activation, if it has one.
+template <class T>
+class ActivatedInput {
+ public:
+  explicit ActivatedInput(const LinearInput<T>& input)
+      : matrix{input.data, Layout::contiguous({input.rows.count, input.rows.width})} {
+    if (!input.activation) return;
+    T* const to = copy_.emplace(matrix.layout.shape.numel()).data();
+    Elementwise::map<T>(ActivationFormula<Wide<T>, 1>{*input.activation},
+                        std::array<Strided<const void>, 1>{{{matrix.data, matrix.layout}}},
+                        Strided<T>{to, matrix.layout});
+    matrix.data = to;
+  }
+
+  Strided<const T> matrix;
+
+ private:
+  std::optional<Scratch<T>> copy_;
+};
+
+struct FusedLinear {
+  template <class T>
+  static void linear(const LinearInput<T>& input, std::span<const LinearLayer<T>> layers,
+                     const LinearEpilogue<T>& epilogue) {
+    const ActivatedInput<T> x(input);
+    for (const LinearLayer<T>& layer : layers) {
+      const Layout weight = Layout::contiguous({layer.width, input.rows.width}).permuted({1, 0});
+      Products::matmul(x.matrix, Strided<const T>{layer.weight, weight}, layer.bias, false,
+                       layer.out);
+    }
+    if (!epilogue.dropout.drops() && epilogue.residual == nullptr) return;
+    T* const out = layers[0].out;
+    launch_walk<lanes<T>>("linear",
+                          kernels::DropAndAdd<T>{epilogue.dropout, epilogue.residual, out},
+                          {input.rows.count * layers[0].width},
+                          {{{out, sizeof(T), {1}}, {epilogue.residual, sizeof(T), {1}}}});
+  }
+
+  template <class T>
+  static void activated_input_grad(const LinearInput<T>& input, Index width, const T* output_grad,
+                                   const T* weight, T* input_grad) {
+    const auto [rows, columns] = input.rows;
+    Products::matmul<T, T>({output_grad, Layout::contiguous({rows, width})},
+                           {weight, Layout::contiguous({width, columns})}, nullptr, false,
+                           input_grad);
+    const Layout layout = Layout::contiguous({rows, columns});
+    Elementwise::map<T>(
+        ActivationFormula<Wide<T>, 2>{input.activation.value()},
+        std::array<Strided<const void>, 2>{{{input.data, layout}, {input_grad, layout}}},
+        Strided<T>{input_grad, layout});
+  }
+
+  template <class T, class Out>
+  static void activated_weight_grad(const LinearInput<T>& input, Index width, const T* output_grad,
+                                    bool add, Out* weight_grad, Wide<T>* bias_grad) {
+    Products::linear_weight_grad(input.rows, ActivatedInput<T>(input).matrix.data, width,
+                                 output_grad, add, weight_grad, bias_grad);
+  }
+};
+
+}  // namespace retape::detail::gpu

@@ -1,0 +1,24 @@
+// Runs a check with each of the kernels that this build and CPU have for bf16.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <retape/core/allocation_hooks.hpp>
+#include <retape/cpu/gemm/units.hpp>
+
+namespace retape::testing {
+
+/// For any other T, the check runs once.
+template <class T, class Check>
+void for_each_kernel(const Check& check) {
+  using detail::cpu::Bf16Units;
+  const Bf16Units best = std::same_as<T, bf16> ? detail::cpu::bf16_units() : Bf16Units::none;
+  for (const Bf16Units units : {Bf16Units::none, Bf16Units::vectors, Bf16Units::tiles}) {
+    if (units > best) break;
+    INFO("bf16 units: ", static_cast<int>(units));
+    const detail::ScopedValue chosen(detail::cpu::bf16_units(), units);
+    check();
+  }
+}
+
+}  // namespace retape::testing
