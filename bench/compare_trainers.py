@@ -6,6 +6,7 @@ A side's figure in a round is its mean time for a step, with data loading and cl
 import argparse
 import itertools
 import json
+import os
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import transformers
+
 from support.jobs import BATCH, NAMES, Job, make_job, read_texts
 from support.rounds import interleave, ratio, spread
 from support.step_server import Figures, StepServer, peer_command, step_server
@@ -74,7 +76,7 @@ def compare(name: str, job: Job, args: argparse.Namespace, folder: str) -> None:
         )
         sides: dict[str, Callable[[], Figures]] = {"peak": lambda: peak.step("peak")[0]}
         for precision in args.precisions:
-            flags = [*job.flags(), "--precision", precision]
+            flags = [*job.flags(), "--precision", precision, "--threads", args.threads]
             sides[f"retape {precision}"] = trainer_turns(
                 [args.programs / job.trainer, *flags], steps
             )
@@ -82,7 +84,8 @@ def compare(name: str, job: Job, args: argparse.Namespace, folder: str) -> None:
                 earlier = [args.before / job.trainer, *flags]
                 sides[f"earlier build {precision}"] = trainer_turns(earlier, steps)
         for side, peer_flags in peer_modes(name, args).items():
-            command = [*peer_command("torch_job"), job.model, job.data, job.max_length, *peer_flags]
+            command = [*peer_command("torch_job"), job.model, job.data, job.max_length]
+            command += [args.threads, *peer_flags]
             sides[side] = partial(peer_turn, stack.enter_context(step_server(*command)), steps)
         turns = interleave(sides, args.rounds)
 
@@ -113,10 +116,12 @@ def main() -> None:
     parser.add_argument("--precisions", nargs="+", choices=("fp32", "bf16"), default=["fp32"])
     parser.add_argument("--compile", action="store_true", help="time torch.compile too")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = str(args.threads)  # for the FMA peak too
 
     for name in args.jobs:
-        print(name, flush=True)
+        print(f"{name}, on {args.threads} threads", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             job = make_job(name, args.minilm, args.banking77, args.images, Path(folder))
             compare(name, job, args, folder)

@@ -53,6 +53,17 @@ BENCHMARK_CAPTURE(product, forward, false, true)->Apply(product_sizes);
 BENCHMARK_CAPTURE(product, input_grad, false, false)->Apply(product_sizes);
 BENCHMARK_CAPTURE(product, weight_grad, true, false)->Apply(gradient_sizes);
 
+/// One row times a weight [columns, depth] of 16 bits, as in generation.
+template <class T>
+void one_row(State& state) {
+  const auto x = rt::rand<T>({1, state.range(1)});
+  const auto weight = rt::rand<T>({state.range(0), state.range(1)});
+  beside_roofline(state, {0, weight.numel() / 2, state.range(0)},
+                  [&] { return rt::linear(x, weight); });
+}
+BENCHMARK(one_row<rt::bf16>)->Args({16384, 4096})->Apply(timed_by_turns);
+BENCHMARK(one_row<rt::fp16>)->Args({16384, 4096})->Apply(timed_by_turns);
+
 /// Batch, heads, length and width. Its roofline has seven products: backward repeats the scores.
 void attention(State& state, double dropout) {
   const auto heads = [&] {
@@ -75,6 +86,26 @@ BENCHMARK_CAPTURE(attention, plain, 0)
     ->Args({1, 4, 2048, 64})
     ->Apply(timed_by_turns);
 BENCHMARK_CAPTURE(attention, dropout, 0.1)->Args({16, 12, 128, 32})->Apply(timed_by_turns);
+
+/// 32 sequences of 10 to 30 tokens, with that many heads of that width.
+void packed_attention(State& state) {
+  std::vector<Index> lengths(32);
+  double scores = 0;
+  for (Index k = 0; k < std::ssize(lengths); ++k) {
+    lengths[k] = 10 + 13 * k % 21;
+    scores += static_cast<double>(lengths[k] * lengths[k]);
+  }
+  const auto offsets = rt::SequenceOffsets::from_lengths(lengths);
+  const rt::Shape shape{offsets.tokens(), state.range(0), state.range(1)};
+  const std::vector inputs{trained(shape), trained(shape), trained(shape)};
+  const Values output_grad = rt::rand<float>(shape);
+  const double flops = 14 * scores * static_cast<double>(shape[1] * shape[2]);
+  beside_roofline(state, {flops, 8 * shape.numel(), 4 * shape.numel()}, [&] {
+    forward_and_backward(rt::varlen_attention(inputs[0], inputs[1], inputs[2], offsets),
+                         output_grad, inputs);
+  });
+}
+BENCHMARK(packed_attention)->Args({12, 32})->Args({12, 64})->Apply(timed_by_turns);
 
 void norm(State& state, bool centered) {
   const Index width = state.range(1);

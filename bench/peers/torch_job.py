@@ -85,9 +85,11 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("max_length", type=int, help="0 for images")
+    parser.add_argument("threads", type=int)
     for flag in ("--grouped", "--bf16", "--compile"):
         parser.add_argument(flag, action="store_true")
     args = parser.parse_args()
+    torch.set_num_threads(args.threads)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 

@@ -1,9 +1,12 @@
 // Blocks are 24 or 32 rows by up to 1,024 of depth, and panels up to 64 columns. With small
 // integers, every order of summation is exact, and a 16-bit result is rounded only once.
 #include <doctest/doctest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <limits>
 #include <random>
 #include <vector>
@@ -160,6 +163,39 @@ TEST_CASE("a 16-bit result keeps wide sums between the slices of its depth") {
   }
 }
 
+#ifdef __OPTIMIZE__
+constexpr bool unoptimised = false;
+#else
+constexpr bool unoptimised = true;  // a billion multiplications would take minutes
+#endif
+
+TEST_CASE("a 16-bit result that is too large for the kept sums is computed in bands" *
+          doctest::skip(unoptimised)) {
+  // Row i of `a` has a 1 in each half of the depth, so the result has a closed form.
+  constexpr Size size{520, 2100, 1040};
+  constexpr Index half = size.depth / 2;
+  const auto b_at = [](Index step, Index column) {
+    return static_cast<float>((step + 3 * column) % 61);
+  };
+  std::vector<bf16> a(size.rows * size.depth, bf16(0));
+  std::vector<bf16> b(size.depth * size.columns);
+  for (Index i = 0; i < size.rows; ++i)
+    a[i * size.depth + i] = a[i * size.depth + half + i] = bf16(1);
+  for (Index i = 0; i < std::ssize(b); ++i) b[i] = bf16(b_at(i / size.columns, i % size.columns));
+  std::vector<bf16> out(size.rows * size.columns);
+  using retape::detail::Layout;
+  cpu::Products::matmul<bf16, bf16>({a.data(), Layout::contiguous({size.rows, size.depth})},
+                                    {b.data(), Layout::contiguous({size.depth, size.columns})},
+                                    nullptr, false, out.data());
+  Index wrong = 0;
+  for (Index i = 0; i < std::ssize(out); ++i) {
+    const Index row = i / size.columns;
+    const Index column = i % size.columns;
+    wrong += out[i] == b_at(row, column) + b_at(half + row, column) ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("a weight's gradient brings the bias's with it") {
   std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed): repeatable
   const auto check = [&]<class T>(Index rows, Index in, Index out) {
@@ -203,6 +239,32 @@ TEST_CASE("a product's rounding does not depend on which thread takes a block") 
   };
   const std::vector<float> alone = product(1);
   for (const int count : {2, 2, 3, 7}) CHECK(product(count) == alone);
+}
+
+TEST_CASE("a product still works after its thread's buffers have been freed") {
+  struct Late {
+    float* out;
+    ~Late() { multiply(); }
+    void multiply() const {
+      const std::vector<float> ones(64UL * 64, 1);
+      std::vector<float> product(ones.size());
+      multiply_in_blocks({64, 64, 64}, {ones.data(), 64, false}, {ones.data(), 64, false},
+                         product.data());
+      *out += product.back();
+    }
+  };
+  // At a process's exit, the main thread's own objects are destroyed before the static ones.
+  const pid_t child = fork();
+  if (child == 0) {
+    static float sum = 0;
+    std::atexit([] { _exit(sum == 128 ? 0 : 1); });
+    static const Late late{&sum};
+    late.multiply();
+    std::exit(1);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
 }
 
 TEST_CASE("a product sees new values at the address that the last one packed") {

@@ -27,7 +27,7 @@ TEST_CASE("every task runs once, on any number of threads") {
   }
 }
 
-TEST_CASE("a forked child, which has none of the helpers, runs its loops alone") {
+TEST_CASE("a forked child, which has none of the helpers, still runs its loops") {
   const ScopedThreads threads(3);
   const auto sum_of_tasks = [] {
     std::atomic<retape::Index> sum{0};

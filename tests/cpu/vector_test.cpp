@@ -31,23 +31,33 @@ TEST_CASE("vectors of Philox blocks hold the words of single ones, past 2^32 blo
   }
 }
 
-TEST_CASE_TEMPLATE("a transpose moves each element, and writes nowhere else", T, float, double) {
-  for (const Index rows : {1, 7, 16, 37}) {
-    for (const Index columns : {3, 16, 33}) {
-      const Index from_row_stride = columns + 2;
-      const Index to_row_stride = rows + 1;
-      std::vector<T> from(rows * from_row_stride);
-      std::iota(from.begin(), from.end(), T{1});
-      std::vector<T> expected(columns * to_row_stride);
-      std::vector<T> to = expected;
-      for (Index i = 0; i < rows * columns; ++i) {
-        expected[i % columns * to_row_stride + i / columns] =
-            from[i / columns * from_row_stride + i % columns];
-      }
-      cpu::transpose(from.data(), from_row_stride, rows, columns, to.data(), to_row_stride);
-      CHECK(to == expected);
+TEST_CASE("rows of Philox words are those of their places, at any alignment") {
+  const retape::RandomDraw draw{.key = 7, .call = 9};
+  for (const Index columns : {Index{1}, Index{14}, Index{64}, cpu::chunk_size}) {
+    for (const Index row_stride : {columns, columns + 3, Index{600}}) {
+      Index rows = 0;
+      const auto check_row = [&](Index row, const std::uint32_t* words) {
+        cpu::RandomWords alone;
+        CHECK(row == rows++);
+        CHECK(std::equal(words, words + columns,
+                         alone.generate(draw, 8 + row * row_stride, columns)));
+      };
+      cpu::RandomWords().for_rows(draw, 8, row_stride, 40, columns, check_row);
+      CHECK(rows == 40);
     }
   }
+}
+
+TEST_CASE_TEMPLATE("a transpose moves each element, and writes nowhere else", T, float, double) {
+  constexpr Index n = cpu::vector_size<T>;
+  std::vector<T> from(n * (n + 2));
+  std::iota(from.begin(), from.end(), T{1});
+  std::vector<T> expected(n * (n + 1));
+  std::vector<T> to = expected;
+  for (Index i = 0; i < n * n; ++i)
+    expected[i % n * (n + 1) + i / n] = from[i / n * (n + 2) + i % n];
+  cpu::transpose_square(from.data(), n + 2, to.data(), n + 1);
+  CHECK(to == expected);
 }
 
 TEST_CASE_TEMPLATE("the largest value is found in every lane, beside NaN", T, float, double) {

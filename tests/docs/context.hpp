@@ -82,7 +82,7 @@ extern rt::nn::Embedding<float> table;
 }  // namespace on_modules
 
 namespace on_ops {
-extern Values query, key, value;
+extern Values query, key, value, residual;
 }  // namespace on_ops
 
 namespace on_recomputation {

@@ -31,7 +31,7 @@ void count_once(ThreadPool& pool, std::vector<int>& counts) {
 }
 
 TEST_CASE("loops in quick succession each run every task once") {
-  ThreadPool pool(4, [] {});
+  ThreadPool pool(4, [](int /*thread*/) {});
   std::vector<int> counts(500);
   for (int loop = 0; loop < 2000; ++loop) count_once(pool, counts);
   CHECK(counts == std::vector<int>(500, 2000));
@@ -39,7 +39,7 @@ TEST_CASE("loops in quick succession each run every task once") {
 
 TEST_CASE("a loop does not wait for helpers that never get a core, and they join a later one") {
   const auto released = std::make_shared<std::atomic<bool>>(false);
-  ThreadPool pool(3, [released] { released->wait(false); });
+  ThreadPool pool(3, [released](int /*thread*/) { released->wait(false); });
   std::vector<int> counts(100);
   count_once(pool, counts);
   CHECK(counts == std::vector<int>(100, 1));

@@ -85,7 +85,10 @@ TEST_CASE("padding at the start, in the middle or throughout changes no result")
       const auto places = rt::randint(0, 10, {2});
       check_same_training(
           nn::parameters(model), [&] { return model.embed(batch, models::Pooling::cls); },
-          [&] { return model(batch).select(1, 0); });
+          [&]() -> Values {
+            const auto empty = rt::all(batch.key_padding_mask, 1).unsqueeze(1);
+            return rt::masked_fill(model(batch).select(1, 0), empty, 0);
+          });
       check_same_training(
           nn::parameters(model), [&] { return model(batch, places); },
           [&] { return rt::index_select(model(batch).flatten(0, 1), 0, places); });
@@ -107,7 +110,7 @@ TEST_CASE("padding costs a classifier no memory, and an empty text gives zeros")
   for (const auto pooling : {models::Pooling::cls, models::Pooling::mean}) {
     const Values pooled = model.embed(with_empty.packed, pooling);
     CHECK(pooled[1].to_vector() == std::vector<float>(8));
-    CHECK(error_of(pooled[2], model.embed(with_empty.padded, pooling)[2]) < 2e-6);
+    CHECK(error_of(pooled, model.embed(with_empty.padded, pooling)) < 2e-6);
   }
 }
 

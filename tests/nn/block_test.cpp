@@ -1,6 +1,7 @@
 // A transformer block's fused, packed and one-token forms, against the plain composition.
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <functional>
 #include <vector>
 
@@ -59,8 +60,8 @@ TEST_CASE("a block equals its composed form, with any dropout, adapters, ties an
                  .drop_path = has(1) ? 0.3 : 0});
     if (has(2)) block.mlp.dropout.p = 0.25;
     if (has(3)) {
-      for (AnyParameter adapter : nn::add_lora(block, {.rank = 2, .targets = {"*"}})) {
-        nn::init::normal_(adapter.as<double>());
+      for (const AnyParameter& adapter : nn::add_lora(block, {.rank = 2, .targets = {"*"}})) {
+        adapter.as<double>().copy_(randn<double>(adapter.shape()));
       }
     } else if (has(4)) {
       block.attention.key.weight.tie(block.attention.query.weight);
@@ -107,9 +108,10 @@ TEST_CASE("one token of a padded batch is that token of the whole result, under 
     CAPTURE(variant);
     const auto has = [&](unsigned bit) { return (variant >> bit & 1U) != 0; };
     Block block(8, 2, 12, {.norm_first = has(0)});
-    const nn::AttentionMask<double> mask{.key_padding_mask = rand<float>({3, 5}) < 0.3,
-                                         .bias = randn<double>({2, has(1) ? 5 : 1, 5}),
-                                         .is_causal = has(2)};
+    const nn::AttentionMask<double> mask{
+        .key_padding_mask = has(3) ? (rand<float>({3, 5}) < 0.3).eval() : Tensor<bool>(),
+        .bias = randn<double>({2, has(1) ? 5 : 1, 5}),
+        .is_causal = has(2)};
     const nn::Token token = has(3) ? nn::Token::first : nn::Token::last;
     check_same(
         block, randn<double>({3, 5, 8}),
@@ -157,6 +159,33 @@ TEST_CASE("a layer refuses an input that does not match its mask") {
   CHECK_THROWS_WITH(block.one_token(x, nn::Token::first, {.offsets = {0, 4}}),
                     Contains("the offsets end at 4"));
   CHECK_THROWS_WITH(block(x, {.bias = x, .offsets = {0, 5}}), Contains("cannot be combined"));
+  CHECK_THROWS_WITH(block(x, {.offsets = {0, 2, 5}, .context_offsets = {0, 3, 5}}),
+                    Contains("context_offsets"));
+  CHECK_THROWS_WITH(block.attention(x, x, {.offsets = {0, 2, 5}}), Contains("context_offsets"));
+  CHECK_THROWS_WITH(block.one_token(x.unsqueeze(0), nn::Token::last, {zeros<bool>({1, 5})}),
+                    Contains("pack the batch"));
+  CHECK_THROWS_WITH(
+      block.one_token(x.unsqueeze(0), nn::Token::last, {.bias = ones<double>({9, 5})}),
+      Contains("one for each of the 5 tokens"));
+}
+
+TEST_CASE("a loss that reads only the cached keys gives no other projection a gradient") {
+  const nn::MultiheadAttention<double> attention(8, 2);
+  nn::KeyValueCache<double> cache;
+  attention(ones<double>({1, 3, 8}), {.is_causal = true, .cache = &cache});
+  sum(cache.keys).backward();
+  CHECK(attention.key.weight.has_grad());
+  CHECK_FALSE(attention.query.weight.has_grad());
+  CHECK_FALSE(attention.value.weight.has_grad());
+}
+
+TEST_CASE("a NaN in one of the three projections is placed in the attention, and in none of them") {
+  Block block(8, 2, 12);
+  nn::parameters(block);
+  nn::init::constant_(block.attention.query.weight, NAN);
+  const DetectAnomaly detect;
+  CHECK_THROWS_WITH(block(ones<double>({1, 3, 8})),
+                    doctest::Contains("op 'linear' in module 'attention' was given a NaN"));
 }
 
 }  // namespace

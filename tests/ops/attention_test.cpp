@@ -167,22 +167,25 @@ TEST_CASE_TEMPLATE("a row with every key masked is zero, and changes nothing for
   const auto padding = rt::arange(14).reshape({2, 7}) >= 5;
   const auto padded_rows = padding.reshape({2, 1, 7, 1});
   const Tensors<T> clean = normal_inputs<T>({{2, 2, 3, 4}, {2, 2, 7, 4}, {2, 2, 7, 4}});
-  const Outcome unpadded = run(
-      [](const Tensors<T>& x) {
-        const auto real = [](const rt::Tensor<T>& keys) {
-          return keys.slice(0, 0, 1).slice(2, 0, 5);
-        };
-        const auto y =
-            rt::scaled_dot_product_attention(x[0].slice(0, 0, 1), real(x[1]), real(x[2]));
-        return rt::concat({y, rt::zeros_like(y)});
-      },
-      clean);
+  const auto unpadded = [&](const rt::Tensor<T>& bias) {
+    const auto attend = [&](const Tensors<T>& x) {
+      const auto real = [](const rt::Tensor<T>& keys) {
+        return keys.slice(0, 0, 1).slice(2, 0, 5);
+      };
+      const auto y = rt::scaled_dot_product_attention(x[0].slice(0, 0, 1), real(x[1]), real(x[2]),
+                                                      {.bias = bias});
+      return rt::concat({y, rt::zeros_like(y)});
+    };
+    return run(attend, clean);
+  };
   // Padding is summed in the same places as real keys are, so there is nothing to round apart.
   const auto check_masked = [&](const rt::AttentionOptions<T>& options, const Tensors<T>& inputs) {
     const auto masked = [&](const Tensors<T>& x) {
       return rt::scaled_dot_product_attention(x[0], x[1], x[2], options);
     };
-    check_close(run(masked, inputs), unpadded, 0);
+    // A bias chooses the kernel, so the other side gets one of zeros.
+    const auto bias = options.bias.defined() ? rt::zeros<T>({1}) : rt::Tensor<T>();
+    check_close(run(masked, inputs), unpadded(bias), 0);
   };
 
   SUBCASE("by a padding mask") { check_masked({.key_padding_mask = padding}, clean); }

@@ -3,7 +3,7 @@
 
 #include <cmath>
 #include <cstddef>
-#include <limits>
+#include <optional>
 #include <vector>
 
 #include <retape/retape.hpp>
@@ -44,7 +44,7 @@ TEST_CASE_TEMPLATE("a fused linear layer equals its twin", T, float, double, rt:
 }
 
 TEST_CASE_TEMPLATE("one product gives the queries, keys and values", T, float, rt::bf16) {
-  for (const auto [rows, in] : {std::pair{3, 20}, {50, 1100}}) {
+  for (const auto& [rows, in] : {std::pair{3, 20}, {50, 1100}}) {
     check_twins<T>(
         {{rows, in}, {70, in}, {70}, {300, in}, {33, in}, {33}},
         [](const Tensors<T>& x) {
@@ -103,12 +103,12 @@ TEST_CASE_TEMPLATE("a 16-bit layer needs no fp32 copy of its operands or its res
     const auto x = rt::ones<U>({rows, 1100});
     const auto weight = rt::ones<U>({512, 1100});
     const rt::testing::ActivationMeter meter;
-    CHECK(rt::all(rt::linear(x, weight) == rt::full<U>({}, 1100)).item());
+    const rt::Tensor<U> y = rt::linear(x, weight);
     return meter.peak();
   };
   for (const rt::Index rows : {1, 40, 2100}) {
     CAPTURE(rows);
-    CHECK(peak_of(T{}, rows) <= peak_of(float{}, rows));
+    CHECK(2 * peak_of(T{}, rows) == peak_of(float{}, rows));
   }
 }
 

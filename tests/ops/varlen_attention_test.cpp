@@ -40,7 +40,7 @@ struct PackedProblem {
     for (Index k = 0; k < keys.count(); ++k) lengths[k] = keys.length(k);
     rt::Tensor<bool> hidden =
         rt::arange(length) >= rt::tensor<Index>({keys.count(), 1, 1, 1}, lengths);
-    if (causal) hidden = hidden || rt::triu(rt::ones<bool>({queries.max_length(), length}), 1);
+    if (causal) hidden = hidden | rt::triu(rt::ones<bool>({queries.max_length(), length}), 1);
     const rt::Tensor<double> scores = rt::masked_fill(
         rt::matmul(padded(x[0], queries), padded(x[1], keys).transpose(2, 3)) / std::sqrt(width),
         hidden, -INFINITY);

@@ -3,7 +3,7 @@
 
 #include <doctest/doctest.h>
 
-#include <retape/core/allocation_hooks.hpp>
+#include <retape/autograd/grad_mode.hpp>
 #include <retape/cpu/gemm/units.hpp>
 
 namespace retape::testing {

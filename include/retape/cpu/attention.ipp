@@ -41,7 +41,7 @@ class UnitStride {
 template <class T>
 class AttentionTasks {
  public:
-  /// Null pointers are those of forward.
+  /// In the forward pass, `output_grad` and `grads` are null.
   struct Arrays {
     const T* output;
     const Strided<const T>* output_grad = nullptr;
@@ -121,7 +121,7 @@ class AttentionTasks {
     return found;
   }
 
-  /// A short head is packed into a buffer that each thread keeps. A long one is packed into
+  /// A head of up to 2 MiB is packed into a buffer that each thread keeps. A larger one goes into
   /// scratch, so that a budget counts it and it is freed afterwards.
   template <class Task>
   void for_tasks(Index tasks, const Task& task) const {

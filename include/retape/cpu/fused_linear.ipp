@@ -1,4 +1,4 @@
-// The activation is applied to each block as a product packs it, so its result is never stored.
+// The activation is applied to each block as a product packs it, so its result is not saved.
 // The rest happens to each tile of the result while that is in the cache.
 #pragma once
 
@@ -99,8 +99,9 @@ template <class T>
 }
 
 /// A product packs `a` once for each block of columns, and would repeat the activation as often.
+/// Threads may split a block that fits, but they then repeat it side by side.
 template <class T, class Out>
-bool packs_a_once(const GemmArguments<T, Out>& args) {
+bool fits_one_block(const GemmArguments<T, Out>& args) {
   return args.rows > few_rows && with_gemm_kernel<T>([&]<class Kernel>(Kernel) {
            const Index depth = std::min(args.depth, slice_depth<Kernel>(args.depth));
            return args.parts[0].columns <= block_columns<Kernel>(depth);
@@ -128,7 +129,7 @@ void FusedLinear::linear(const LinearInput<T>& input, std::span<const LinearLaye
   if (epilogue.dropout.drops() || epilogue.residual != nullptr) {
     args.epilogue = {&drop_and_add<T>, parts[0].columns, epilogue.residual, epilogue.dropout};
   }
-  if (activation == nullptr || packs_a_once(args)) return gemm(args);
+  if (activation == nullptr || fits_one_block(args)) return gemm(args);
 
   const Scratch<T> activated(rows * depth);
   parallel_chunks(rows * depth, [=, x = input.data, to = activated.data()](Index first, Index n) {

@@ -2,13 +2,15 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <new>
+#include <utility>
 
 #include "retape/core/shape.hpp"
 
 namespace retape::detail::cpu {
 
+/// A buffer must be `thread_local`. It has no destructor, since a static object's may still run a
+/// kernel after this thread's have run. Its memory is freed with those, and allocated anew if so.
 class KeptBuffer {
  public:
   /// Room for `count` elements, aligned to a cache line. The bytes stay unless it has to grow.
@@ -18,23 +20,34 @@ class KeptBuffer {
     if (bytes > bytes_) [[unlikely]] {
       grow(bytes);
     }
-    return static_cast<T*>(memory_.get());
+    return static_cast<T*>(memory_);
   }
 
  private:
   static constexpr std::align_val_t alignment{64};
+  static inline thread_local KeptBuffer* first_of_thread = nullptr;
 
-  struct Free {
-    void operator()(void* memory) const { operator delete(memory, alignment); }
+  struct FreeAll {
+    ~FreeAll() {
+      while (KeptBuffer* buffer = first_of_thread) {
+        first_of_thread = buffer->next_;
+        operator delete(buffer->memory_, alignment);
+        *buffer = KeptBuffer();
+      }
+    }
   };
 
   [[gnu::noinline]] void grow(std::size_t bytes) {
-    memory_.reset(operator new(bytes, alignment));
+    thread_local const FreeAll at_thread_exit;
+    void* const larger = operator new(bytes, alignment);
+    if (memory_ == nullptr) next_ = std::exchange(first_of_thread, this);
+    operator delete(std::exchange(memory_, larger), alignment);
     bytes_ = bytes;
   }
 
-  std::unique_ptr<void, Free> memory_;
+  void* memory_ = nullptr;
   std::size_t bytes_ = 0;
+  KeptBuffer* next_ = nullptr;
 };
 
 }  // namespace retape::detail::cpu

@@ -74,7 +74,7 @@ class OneDnnConvolution {
       convolution_.execute(stream, arrays);
     }
     stream.wait();
-    end_library_threads();
+    note_library_threads();
   }
 
  private:

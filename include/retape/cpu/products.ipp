@@ -59,19 +59,14 @@ void Products::matmul(const Strided<const T>& a, const Strided<const T>& b, cons
   const MatrixBatch<T> left(a);
   const MatrixBatch<T> right(b);
   first.b = right[0];
-  const GemmArguments<T, Out> one{rows, depth, left[0], {&first, 1}, add};
   const Index matrices = all_rows / rows;
-  if (matrices == 1) return gemm(one);
+  if (matrices == 1) return gemm<T, Out>({rows, depth, left[0], {&first, 1}, add});
 
   // Few matrices leave the threads to each product.
-  const bool shared = matrices >= available_threads();
-  const Index sums = partial_sums_of(one);
-  const Index sets = shared ? buffer_sets(matrices) : 1;
-  const Scratch<Wide<T>> partial(sets * sums);
-  parallel_for(matrices, shared ? rows * columns * ceil_div(depth, lanes) : 0, [&](Index matrix) {
+  const Index work = matrices >= available_threads() ? rows * columns * ceil_div(depth, lanes) : 0;
+  parallel_for(matrices, work, [&](Index matrix) {
     const GemmPart<T, Out> part{right[matrix], columns, out + matrix * rows * columns, first.bias};
-    const Index set = shared ? buffer_set_of(matrix, matrices, sets) : 0;
-    gemm_with<T, Out>({rows, depth, left[matrix], {&part, 1}, add}, partial.data() + set * sums);
+    gemm_whole_depth<T, Out>({rows, depth, left[matrix], {&part, 1}, add});
   });
 }
 

@@ -16,13 +16,13 @@ class ThreadPool {
   /// The calling thread is thread 0, and the helpers count from 1.
   using Work = void (*)(void* context, int thread) noexcept;
 
-  /// Each helper calls `prepare` once, when it starts.
-  ThreadPool(int threads, const std::function<void()>& prepare) : threads_(threads) {
+  /// Each helper calls `prepare(thread)` once, when it starts.
+  ThreadPool(int threads, const std::function<void(int)>& prepare) : threads_(threads) {
     try {
       for (int thread = 1; thread < threads; ++thread) {
         // The helpers are not joined, since a forked child has this object without its threads.
         std::thread([shared = shared_, prepare, thread] {
-          prepare();
+          prepare(thread);
           help(*shared, thread);
         }).detach();
       }

@@ -46,9 +46,9 @@ class [[nodiscard]] OneLibraryThread {
   int threads_;
 };
 
-/// Ends the threads that a library has started through OpenMP. They would otherwise spin for some
-/// milliseconds, on the cores that the next loops need.
-void end_library_threads();
+/// Says that a library has just worked on OpenMP's threads. Those go on spinning, and would compete
+/// with the pool for its cores, so the loops of the next second run on them instead.
+void note_library_threads();
 
 /// A loop of `tasks` needs so many sets of buffers, which is the fewer of its tasks and threads.
 inline Index buffer_sets(Index tasks) { return std::clamp<Index>(tasks, 0, available_threads()); }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <optional>
 #include <utility>
@@ -11,6 +13,7 @@
 
 #ifdef _OPENMP
 #include <omp.h>
+#include <pthread.h>
 
 #include "retape/cpu/thread_pool.hpp"
 #ifdef __linux__
@@ -22,7 +25,7 @@ namespace retape {
 
 RETAPE_INLINE int get_num_threads() {
 #ifdef _OPENMP
-  return omp_get_max_threads();
+  return std::min(omp_get_max_threads(), omp_get_thread_limit());
 #else
   return 1;
 #endif
@@ -71,26 +74,51 @@ RETAPE_INLINE OneLibraryThread::~OneLibraryThread() {
 #endif
 }
 
-RETAPE_INLINE void end_library_threads() {
-#ifdef _OPENMP
-  omp_pause_resource_all(omp_pause_soft);
-#endif
+inline thread_local std::chrono::steady_clock::time_point library_threads_until;
+
+RETAPE_INLINE void note_library_threads() {
+  library_threads_until = std::chrono::steady_clock::now() + std::chrono::seconds(1);
 }
 
 #ifdef _OPENMP
-/// OMP_PROC_BIND binds the main thread to one place, and a helper would inherit that. This gives it
-/// the cores of all places.
-inline void leave_inherited_place() {
+/// OMP_PROC_BIND binds the main thread to the first place, and a helper would inherit that. This
+/// spreads the helpers over the places instead.
+inline void bind_to_place([[maybe_unused]] int thread, [[maybe_unused]] int threads) {
 #ifdef __linux__
+  const int places = omp_get_num_places();
+  if (places == 0) return;
+  const int place = thread * places / threads;
+  std::vector<int> ids(static_cast<std::size_t>(omp_get_place_num_procs(place)));
+  omp_get_place_proc_ids(place, ids.data());
   cpu_set_t cores;
   CPU_ZERO(&cores);
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    std::vector<int> ids(static_cast<std::size_t>(omp_get_place_num_procs(place)));
-    omp_get_place_proc_ids(place, ids.data());
-    for (const int id : ids) CPU_SET(id, &cores);
-  }
-  if (CPU_COUNT(&cores) > 0) sched_setaffinity(0, sizeof cores, &cores);
+  for (const int id : ids) CPU_SET(id, &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
 #endif
+}
+
+inline thread_local bool forked = false;
+
+/// A forked child has neither the pool's threads nor OpenMP's.
+inline const int watching_forks = pthread_atfork(nullptr, nullptr, [] {
+  forked = true;
+  library_threads_until = {};
+});
+
+/// The calling thread's pool. It is null once the thread's own objects have been destroyed, since
+/// the destructor of a static object may still run a loop.
+inline ThreadPool* pool_of(int threads) {
+  thread_local bool ended = false;
+  struct Holder {
+    std::optional<ThreadPool> pool;
+    ~Holder() { ended = true; }
+  };
+  if (ended) return nullptr;
+  thread_local Holder own;
+  if (std::exchange(forked, false) || !own.pool || own.pool->threads() != threads) {
+    return &own.pool.emplace(threads, [threads](int thread) { bind_to_place(thread, threads); });
+  }
+  return &*own.pool;
 }
 
 /// A loop whose tasks the calling thread shares with its pool.
@@ -102,20 +130,13 @@ struct SharedLoop {
   std::exception_ptr failure{};
 
   void run(int threads) {
-    // The destructor of a static object may run a loop after this thread's pool is gone.
-    thread_local bool ended = false;
-    struct Holder {
-      std::optional<ThreadPool> pool;
-      ~Holder() { ended = true; }
-    };
-    if (ended) {
-      work(this, 0);
+    if (std::chrono::steady_clock::now() < library_threads_until) {
+#pragma omp parallel num_threads(threads)
+      work(this, omp_get_thread_num());
+    } else if (ThreadPool* const pool = pool_of(threads)) {
+      pool->run(&work, this);
     } else {
-      thread_local Holder own;
-      if (!own.pool || own.pool->threads() != threads) {
-        own.pool.emplace(threads, &leave_inherited_place);
-      }
-      own.pool->run(&work, this);
+      work(this, 0);
     }
     if (failure) std::rethrow_exception(failure);
   }

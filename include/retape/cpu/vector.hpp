@@ -9,16 +9,28 @@
 #include "retape/core/bits.hpp"
 #include "retape/core/shape.hpp"
 
-// Code that depends on the width lies in a namespace of that width. Otherwise a program whose files
-// have different -march flags would link one width's loops to another's helpers.
+// Code that depends on the target's vectors lies in a namespace that is named for them. Otherwise a
+// program whose files have different -march flags would link one target's loops to another's
+// helpers.
 #if defined(__AVX512F__)
 #define RETAPE_VECTOR_BYTES 64
-#define RETAPE_VECTOR_NAMESPACE vectors_of_64
 #elif defined(__AVX__)
 #define RETAPE_VECTOR_BYTES 32
-#define RETAPE_VECTOR_NAMESPACE vectors_of_32
 #else
 #define RETAPE_VECTOR_BYTES 16
+#endif
+
+#if defined(__AVX512BF16__) && defined(__AMX_BF16__)
+#define RETAPE_VECTOR_NAMESPACE vectors_of_64_amx
+#elif defined(__AVX512BF16__)
+#define RETAPE_VECTOR_NAMESPACE vectors_of_64_bf16
+#elif defined(__AVX512F__)
+#define RETAPE_VECTOR_NAMESPACE vectors_of_64
+#elif defined(__FMA__)
+#define RETAPE_VECTOR_NAMESPACE vectors_of_32_fma
+#elif defined(__AVX__)
+#define RETAPE_VECTOR_NAMESPACE vectors_of_32
+#else
 #define RETAPE_VECTOR_NAMESPACE vectors_of_16
 #endif
 

@@ -60,9 +60,10 @@ struct MultiheadAttention {
   /// The heads' results side by side, before the layer `output`.
   Tensor<T, Device> attend(const Tensor<T, Device>& x, const AttentionMask<T, Device>& mask) const {
     detail::check_tokens(name, x.shape(), mask);
-    const auto [queries, keys, values] =
-        apply_op(detail::ProjectionsOp<T, Device>{}, x, query.weight, query.bias, key.weight,
-                 key.bias, value.weight, value.bias);
+    // A loss may read the cache alone, and must then leave the queries without a gradient.
+    if (mask.cache != nullptr) return attend(x, x, mask);
+    const auto [queries, keys, values] = detail::project<T, Device>(
+        x, {query.weight, query.bias, key.weight, key.bias, value.weight, value.bias});
     return detail::attend<T, Device>(
         {query.add_adapter(x, queries), key.add_adapter(x, keys), value.add_adapter(x, values)},
         num_heads, training ? dropout : 0, mask);
@@ -70,8 +71,8 @@ struct MultiheadAttention {
 
   Tensor<T, Device> attend(const Tensor<T, Device>& x, const Tensor<T, Device>& context,
                            const AttentionMask<T, Device>& mask) const {
-    detail::check_tokens(name, x.shape(), mask);
-    detail::check_tokens(name, context.shape(), mask);
+    detail::check_tokens(name, x.shape(), mask, true);
+    detail::check_tokens(name, context.shape(), mask, true);
     return detail::attend<T, Device>({query(x), key(context), value(context)}, num_heads,
                                      training ? dropout : 0, mask);
   }

@@ -32,7 +32,7 @@ struct AttentionMask {
   /// With offsets, the input is packed: [tokens, width], and each token sees its own sequence. Of
   /// the fields above, only `is_causal` applies then.
   SequenceOffsets offsets{};
-  /// Those of a packed context, in cross-attention. By default they are the input's.
+  /// Those of the packed context. Cross-attention needs them, and self-attention refuses them.
   SequenceOffsets context_offsets{};
 };
 
@@ -48,12 +48,13 @@ inline void check_heads(std::string_view layer, Index width, Index heads) {
 /// Throws unless an attention layer's input is of the kind that the mask announces.
 template <Floating T, DeviceTag Device>
 void check_tokens(std::string_view layer, const Shape& shape,
-                  const nn::AttentionMask<T, Device>& mask) {
+                  const nn::AttentionMask<T, Device>& mask, bool has_context = false) {
   const bool packed = mask.offsets.defined();
   require(shape.rank() == (packed ? 2 : 3), layer, "an input of shape ", shape, " must be ",
           packed ? "[tokens, width], since there are offsets"
                  : "[batch, length, width], or else [tokens, width] with offsets");
-  require(packed || !mask.context_offsets.defined(), layer, "context_offsets need offsets too");
+  require(mask.context_offsets.defined() == (packed && has_context), layer,
+          "context_offsets must be given with offsets and a context, and at no other time");
   require(!packed ||
               (!mask.key_padding_mask.defined() && !mask.bias.defined() && mask.cache == nullptr),
           layer, "offsets cannot be combined with a key_padding_mask, a bias or a cache");

@@ -11,11 +11,24 @@
 namespace retape {
 
 namespace nn {
-/// Which token of each sequence a head reads. In a padded batch, it is the first or last position.
+/// Which token of each sequence a head reads.
 enum class Token : std::uint8_t { first, last };
 }  // namespace nn
 
 namespace detail {
+
+template <Floating T, DeviceTag Device>
+void check_one_token(const Shape& shape, nn::Token token,
+                     const nn::AttentionMask<T, Device>& mask) {
+  constexpr std::string_view name = "TransformerBlock";
+  if (mask.offsets.defined()) return check_packed(shape, mask.offsets, name, "the input");
+  require(
+      token == nn::Token::first || !mask.key_padding_mask.defined(), name,
+      "the last position of a padded row may be padding; pack the batch to read its last token");
+  if (!mask.bias.defined() || mask.bias.dim() < 2) return;
+  require(mask.bias.size(-2) == 1 || mask.bias.size(-2) == shape[1], name, "a bias of shape ",
+          mask.bias.shape(), " must have one row, or one for each of the ", shape[1], " tokens");
+}
 
 template <Floating T, DeviceTag Device>
 class OneToken {

@@ -74,8 +74,7 @@ struct TransformerBlock {
   Tensor<T, Device> one_token(const Tensor<T, Device>& x, Token token,
                               const AttentionMask<T, Device>& mask = {}) const {
     detail::check_tokens("TransformerBlock", x.shape(), mask);
-    if (mask.offsets.defined())
-      detail::check_packed(x.shape(), mask.offsets, "TransformerBlock", "the input");
+    detail::check_one_token(x.shape(), token, mask);
     const detail::OneToken<T, Device> chosen(token, mask.offsets);
     if constexpr (std::same_as<Attention, MultiheadAttention<T, Device>>) {
       if (mask.cache == nullptr) {

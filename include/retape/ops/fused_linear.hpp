@@ -138,6 +138,13 @@ struct ProjectionsOp {
   }
 };
 
+/// Messages and reports place the op in the module that holds all three layers.
+template <Floating T, DeviceTag Device>
+auto project(const Tensor<T, Device>& x, const std::array<Tensor<T, Device>, 6>& p) {
+  current_origin() = current_origin().enclosing();
+  return apply_op(ProjectionsOp<T, Device>{}, x, p[0], p[1], p[2], p[3], p[4], p[5]);
+}
+
 }  // namespace detail
 
 /// `residual + dropout(linear(activation(x), weight, bias))` as one op, with any of the three

@@ -17,6 +17,9 @@ struct Origin {
   std::string module() const;
 
   std::string description() const;
+
+  /// The origin whose module is the one around this one's.
+  Origin enclosing() const;
 };
 
 Origin& current_origin();

@@ -17,6 +17,12 @@ RETAPE_INLINE std::string Origin::description() const {
   return join(own ? "in" : "after", " module '", module(), "'");
 }
 
+RETAPE_INLINE Origin Origin::enclosing() const {
+  const std::string inner = module();
+  if (inner.find('.') == std::string::npos) return {};
+  return {std::make_shared<const std::string>(inner), own};
+}
+
 RETAPE_INLINE Origin& current_origin() {
   thread_local Origin origin;
   return origin;

@@ -122,8 +122,10 @@ struct AmxKernel {
 
   template <bool tall, bool wide, class... Next>
   static void square(const TileProduct<Word>& tile, Index row, Index column, Next&... next) {
-    const Index a_bytes = 4 * tile.a_row_stride;
-    const Index b_bytes = 4 * tile.b_row_stride;
+    const Index a_row_stride = tile.a_row_stride;
+    const Index b_row_stride = tile.b_row_stride;
+    const Index a_bytes = 4 * a_row_stride;
+    const Index b_bytes = 4 * b_row_stride;
     const Index out_bytes = 4 * tile.out_row_stride;
     const Word* a = tile.a + row * tile.a_row_stride;
     const Word* b = tile.b + column;
@@ -135,13 +137,13 @@ struct AmxKernel {
     if (wide) begin<1>(upper + 16, out_bytes, add);
     if (tall) begin<2>(lower, out_bytes, add);
     if (tall && wide) begin<3>(lower + 16, out_bytes, add);
-    for (Index left = tile.depth; left > 0; left -= 16, a += 16, b += 4 * b_bytes) {
+    for (Index left = tile.depth; left > 0; left -= 16, a += 16, b += 16 * b_row_stride) {
       load<4>(a, a_bytes);
       sizeof...(Next) > 0 ? stream<6>(b, b_bytes) : load<6>(b, b_bytes);
       multiply_add<0, 4, 6>();
       if (wide) sizeof...(Next) > 0 ? stream<7>(b + 16, b_bytes) : load<7>(b + 16, b_bytes);
       if (wide) multiply_add<1, 4, 7>();
-      if (tall) load<5>(a + 4 * a_bytes, a_bytes);
+      if (tall) load<5>(a + 16 * a_row_stride, a_bytes);
       if (tall) multiply_add<2, 5, 6>();
       if (tall && wide) multiply_add<3, 5, 7>();
       (fetch(next), ...);

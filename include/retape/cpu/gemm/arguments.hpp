@@ -1,7 +1,6 @@
 // The arguments of one matrix product, as the CPU's GEMM routines take them.
 #pragma once
 
-#include <array>
 #include <span>
 
 #include "retape/core/kernel_arguments.hpp"

@@ -16,7 +16,7 @@ namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
 /// What a thread keeps between products, whatever their types. Its size is bounded by the kernels.
 struct GemmBuffers {
-  KeptBuffer a, b, activated, tile;
+  KeptBuffer a, b, activated, tile, partial;
   std::pair<std::uint64_t, Index> in_b;  ///< a slice's number and a first panel
 
   static inline std::atomic<std::uint64_t> slices{0};
@@ -43,30 +43,25 @@ Index block_columns(Index depth) {
          Kernel::panel_width;
 }
 
-/// Some of a product's rows, and one slice of its depth. A task multiplies a few rows of `a` by a
-/// block of columns of `b`, which each thread packs into panels.
+/// Some of a product's rows and panels, and one slice of its depth. A task multiplies a few rows of
+/// `a` by a block of columns of `b`, which each thread packs into panels.
 template <class Kernel, class T, class Out>
 class GemmSlice {
   using C = Wide<T>;
   using Word = typename Kernel::Word;
 
  public:
-  static Index panels_of(const GemmArguments<T, Out>& args) {
-    Index panels = 0;
-    for (const auto& part : args.parts) panels += ceil_div(part.columns, panel_width);
-    return panels;
-  }
-
-  /// A 16-bit result cannot hold the sums between slices. `partial` does, with whole panels.
-  GemmSlice(const GemmArguments<T, Out>& args, GemmRange rows, GemmRange depth, C* partial)
-      : args_(args), rows_(rows), depth_(depth), partial_(partial) {
-    column_blocks_ = ceil_div(panels_, block_columns<Kernel>(depth.count) / panel_width);
+  /// `partial` holds a 16-bit result's sums between slices, for these rows and whole panels.
+  GemmSlice(const GemmArguments<T, Out>& args, GemmRange rows, GemmRange panels, GemmRange depth,
+            C* partial)
+      : args_(args), rows_(rows), panels_(panels), depth_(depth), partial_(partial) {
+    column_blocks_ = ceil_div(panels.count, block_columns<Kernel>(depth.count) / panel_width);
     // Threads that share a block each pack it, so a wide product gives them blocks of their own.
-    if (panels_ * panel_width > rows.count) {
-      column_blocks_ = std::min(panels_, round_up(column_blocks_, threads_));
+    if (panels.count * panel_width > rows.count) {
+      column_blocks_ = std::min(panels.count, round_up(column_blocks_, threads_));
     }
-    block_panels_ = ceil_div(panels_, column_blocks_);
-    column_blocks_ = ceil_div(panels_, block_panels_);
+    block_panels_ = ceil_div(panels.count, column_blocks_);
+    column_blocks_ = ceil_div(panels.count, block_panels_);
   }
 
   void run() const {
@@ -90,12 +85,12 @@ class GemmSlice {
   /// Calls `use` for each part that has columns in the block which starts at `first_panel`.
   template <class Use>
   void for_parts(Index first_panel, const Use& use) const {
+    const Index end_panel = std::min(first_panel + block_panels_, panels_.end());
     Index part_panel = 0;
     for (const auto& part : args_.parts) {
       const Index panel = std::max(first_panel, part_panel);
       const Index first = (panel - part_panel) * panel_width;
-      const Index end =
-          std::min(part.columns, (first_panel + block_panels_ - part_panel) * panel_width);
+      const Index end = std::min(part.columns, (end_panel - part_panel) * panel_width);
       if (first < end) use(Columns{{first, end - first}, &part, panel});
       part_panel += ceil_div(part.columns, panel_width);
     }
@@ -109,7 +104,7 @@ class GemmSlice {
   /// The block's columns in its first part.
   Columns columns_of(Index block) const {
     Columns first{};
-    for_parts(block * block_panels_, [&](const Columns& columns) {
+    for_parts(panels_.first + block * block_panels_, [&](const Columns& columns) {
       if (first.part == nullptr) first = columns;
     });
     return first;
@@ -118,7 +113,7 @@ class GemmSlice {
   [[gnu::noinline]] void multiply(Index task) const {
     GemmBuffers& buffers = GemmBuffers::of_this_thread();
     const GemmRange rows = rows_of(task);
-    const Index first_panel = task / row_blocks_ * block_panels_;
+    const Index first_panel = panels_.first + task / row_blocks_ * block_panels_;
     Word* const packed_b = buffers.b.room<Word>(block_panels_ * panel_words_);
     const auto panel_at = [&](Index panel) {
       return packed_b + (panel - first_panel) * panel_words_;
@@ -148,12 +143,15 @@ class GemmSlice {
   void multiply_panel(TileProduct<Word>& product, GemmRange rows, const Columns& columns, C* buffer,
                       Lookahead& next) const {
     const GemmPart<T, Out>& part = *columns.part;
-    SumTile<C> kept{nullptr, panels_ * panel_width, rows, columns};  // the sums between slices
+    SumTile<C> kept{nullptr, panels_.count * panel_width, rows,
+                    columns};  // the sums between slices
     if constexpr (is_wide) {
       kept.sums = part.out + rows.first * part.columns + columns.first;
       kept.leading_dimension = part.columns;
     } else if (partial_ != nullptr) {
-      kept.sums = partial_ + ((rows.first - rows_.first) * panels_ + columns.panel) * panel_width;
+      kept.sums =
+          partial_ + ((rows.first - rows_.first) * panels_.count + columns.panel - panels_.first) *
+                         panel_width;
     }
     StartRows<C> start;
     if (depth_.first > 0 || (is_wide && args_.add)) {
@@ -324,11 +322,12 @@ class GemmSlice {
       add(columns.part->b.from(depth.first, columns.first), depth.count, columns.count,
           pieces - (end - task), pieces);
     }
-    Kernel::plan(next, std::min(block_panels_, panels_ - block * block_panels_), words_);
+    Kernel::plan(next, std::min(block_panels_, panels_.count - block * block_panels_), words_);
   }
 
   const GemmArguments<T, Out>& args_;
   GemmRange rows_;
+  GemmRange panels_;
   GemmRange depth_;
   C* partial_;
   bool is_last_ = depth_.end() == args_.depth;
@@ -336,38 +335,39 @@ class GemmSlice {
   Index threads_ = available_threads();
   Index words_ = packed_words<Kernel>(depth_.count);
   Index panel_words_ = round_up(words_, lanes) * panel_width;
-  Index panels_ = panels_of(args_);
   Index row_blocks_ = ceil_div(rows_.count, block_height);
   Index column_blocks_;
   Index block_panels_;
 };
 
-/// How a product with a 16-bit result keeps its sums between slices: in bands of so many rows, so
-/// that there is never a whole copy of the result.
-struct GemmBands {
-  Index rows;
-  Index sums;  ///< 0 if nothing needs to be kept
-};
-
+/// A 16-bit result cannot hold its sums between slices. Such a product goes through its result in
+/// bands, whose sums fit a buffer of 2 MiB that the calling thread keeps.
 template <class Kernel, class T, class Out>
-GemmBands bands_of(const GemmArguments<T, Out>& args) {
-  if (!Half<Out> || slice_depth<Kernel>(args.depth) >= args.depth) return {args.rows, 0};
-  const Index width = GemmSlice<Kernel, T, Out>::panels_of(args) * Kernel::panel_width;
-  const Index most_rows = std::max<Index>((Index{1} << 19U) / width, 256);
-  const Index rows = ceil_div(args.rows, ceil_div(args.rows, most_rows));
-  return {rows, rows * width};
-}
-
-/// `partial` has room for `bands_of(args).sums`.
-template <class Kernel, class T, class Out>
-[[gnu::noinline]] void blocked_gemm(const GemmArguments<T, Out>& args, Wide<T>* partial = nullptr) {
-  const Index band = bands_of<Kernel>(args).rows;
+[[gnu::noinline]] void blocked_gemm(const GemmArguments<T, Out>& args) {
+  constexpr Index most_sums = Index{1} << 19U;
   const Index step = slice_depth<Kernel>(args.depth);
-  for (Index row = 0; row < args.rows; row += band) {
-    for (Index done = 0; done < args.depth; done += step) {
-      GemmSlice<Kernel, T, Out>(args, {row, std::min(band, args.rows - row)},
-                                {done, std::min(step, args.depth - done)}, partial)
-          .run();
+  Index panels = 0;
+  for (const auto& part : args.parts) panels += ceil_div(part.columns, Kernel::panel_width);
+
+  Index band_rows = args.rows;
+  Index band_panels = panels;
+  Wide<T>* partial = nullptr;
+  if (Half<Out> && step < args.depth) {
+    const auto evenly = [](Index all, Index most) { return ceil_div(all, ceil_div(all, most)); };
+    // Each band of rows packs `b` again, which fewer rows than these would not repay.
+    band_rows = evenly(args.rows, std::max<Index>(most_sums / Kernel::panel_width / panels, 512));
+    band_panels = evenly(panels, most_sums / Kernel::panel_width / band_rows);
+    partial = GemmBuffers::of_this_thread().partial.room<Wide<T>>(band_rows * band_panels *
+                                                                  Kernel::panel_width);
+  }
+  for (Index row = 0; row < args.rows; row += band_rows) {
+    for (Index panel = 0; panel < panels; panel += band_panels) {
+      for (Index done = 0; done < args.depth; done += step) {
+        GemmSlice<Kernel, T, Out>(args, {row, std::min(band_rows, args.rows - row)},
+                                  {panel, std::min(band_panels, panels - panel)},
+                                  {done, std::min(step, args.depth - done)}, partial)
+            .run();
+      }
     }
   }
 }

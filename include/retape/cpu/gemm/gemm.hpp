@@ -36,7 +36,7 @@ class WideRow {
   std::optional<Scratch<Wide<T>>> copy_;
 };
 
-#if defined(RETAPE_USE_ONEDNN) && !defined(__FMA__)
+#if defined(RETAPE_USE_ONEDNN) && !defined(__FMA__) && !defined(__AVX512F__)
 using FloatKernel = LibraryKernel<float>;
 #else
 using FloatKernel = VectorKernel<float>;
@@ -48,22 +48,15 @@ auto with_gemm_kernel(const Use& use) {
   return with_kernel<T, Widening>(use);
 }
 
-/// The sums that `gemm_with` needs beside its result.
+/// Needs no scratch, so a task may call it.
 template <class T, class Out>
-Index partial_sums_of(const GemmArguments<T, Out>& args) {
-  if (has_few_rows(args)) return 0;
-  return with_gemm_kernel<T>([&]<class Kernel>(Kernel) { return bands_of<Kernel>(args).sums; });
-}
-
-/// Allocates nothing, so a task may call it.
-template <class T, class Out>
-[[gnu::noinline]] void gemm_with(const GemmArguments<T, Out>& args, Wide<T>* partial) {
+[[gnu::noinline]] void gemm_whole_depth(const GemmArguments<T, Out>& args) {
   if (has_few_rows(args)) return few_rows_gemm(args);
-  with_gemm_kernel<T>([&]<class Kernel>(Kernel) { blocked_gemm<Kernel>(args, partial); });
+  with_gemm_kernel<T>([&]<class Kernel>(Kernel) { blocked_gemm<Kernel>(args); });
 }
 
 /// A small result, such as a narrow layer's gradient, has too few blocks to share among threads. So
-/// its depth is cut into this many pieces, or else the number is below 2.
+/// its depth is cut into this many pieces. The result is less than 2 if the depth is not cut.
 template <class T, class Out>
 Index depth_pieces_of(const GemmArguments<T, Out>& args) {
   constexpr Index small_area = 16384;
@@ -85,12 +78,11 @@ template <class T, class Out>
   parallel_for(pieces, area * ceil_div(args.depth / pieces, lanes), [&](Index piece) {
     const Index first = args.depth * piece / pieces;
     const GemmPart<T, C> part{whole.b.from(first, 0), whole.columns, sums + piece * each};
-    gemm_with<T, C>({.rows = args.rows,
-                     .depth = args.depth * (piece + 1) / pieces - first,
-                     .a = args.a.from(0, first),
-                     .parts = {&part, 1},
-                     .row_sums = args.row_sums != nullptr ? part.out + area : nullptr},
-                    nullptr);
+    gemm_whole_depth<T, C>({.rows = args.rows,
+                            .depth = args.depth * (piece + 1) / pieces - first,
+                            .a = args.a.from(0, first),
+                            .parts = {&part, 1},
+                            .row_sums = args.row_sums != nullptr ? part.out + area : nullptr});
   });
   parallel_for(args.rows, pieces * whole.columns, [&](Index row) {
     const SumTile<C> tile{sums + row * whole.columns, 0, {row, 1}, {0, whole.columns}};
@@ -126,9 +118,7 @@ template <class T, class Out>
   if (args.rows == 0) return;
   if (args.depth == 0) return empty_gemm(args);
   if (const Index pieces = depth_pieces_of(args); pieces > 1) return gemm_in_pieces(args, pieces);
-  const Index sums = partial_sums_of(args);
-  if (sums == 0) return gemm_with(args, nullptr);
-  gemm_with(args, Scratch<Wide<T>>(sums).data());
+  gemm_whole_depth(args);
 }
 
 }  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE

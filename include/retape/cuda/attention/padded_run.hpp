@@ -15,7 +15,8 @@
 
 namespace retape::detail::gpu {
 
-/// A run of so few rows is bound by its launches, however many of them are padding.
+/// A run of so few rows is bound by its launches, however many of them are padding. Tests
+/// lower the number, so that small batches have several runs.
 inline Index free_padded_rows = 16384;
 
 /// The queries or the keys of some consecutive sequences.

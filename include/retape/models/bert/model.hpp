@@ -176,15 +176,23 @@ struct Bert {
                               mask_of(input.batch));
   }
 
+  /// A text without tokens gives zeros, whether or not the others make the batch stay padded.
   Tensor<T, Device> first_token(const TokenBatch<Device>& batch) const {
+    const auto first_of = [&](const Input& input) {
+      return detail::run_blocks_for(nn::Token::first, blocks, config.gradient_checkpointing,
+                                    embeddings(input), mask_of(input.batch));
+    };
     const auto real = real_tokens(batch);
-    std::vector<Index> firsts(real ? batch.input_ids.size(0) : 0);
-    for (Index row = 0; row < std::ssize(firsts); ++row)
-      firsts[row] = row * batch.input_ids.size(1);
-    const Input input =
-        real && real->find(firsts) ? packed(batch, *real) : Input{batch, positions_of(batch)};
-    return detail::run_blocks_for(nn::Token::first, blocks, config.gradient_checkpointing,
-                                  embeddings(input), mask_of(input.batch));
+    if (!real) return first_of({batch, positions_of(batch)});
+    std::vector<Index> firsts;
+    std::vector<bool> empty;
+    for (Index row = 0; row < real->offsets.count(); ++row) {
+      empty.push_back(real->offsets.length(row) == 0);
+      if (!empty.back()) firsts.push_back(row * batch.input_ids.size(1));
+    }
+    if (real->find(firsts)) return first_of(packed(batch, *real));
+    return masked_fill(first_of({batch, positions_of(batch)}),
+                       tensor<bool, Device>({empty.size(), 1}, empty), 0);
   }
 
   /// A text without tokens gives zeros.
