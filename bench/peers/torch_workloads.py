@@ -89,6 +89,9 @@ def flops_of(workload: Workload) -> float:
         tokens = 1 + (workload.length // config.patch_size) ** 2
         patches = workload.length**2 * config.channels * config.width
         ends = workload.batch * (4 * patches + 6 * config.width * config.classes)
+        # For all but the class token, the last block needs only keys and values.
+        unread = config.width * (2 * config.width + 2 * config.mlp_width + 2 * tokens)
+        ends -= 6 * workload.batch * (tokens - 1) * unread
     else:
         config, tokens = bert_config(workload), workload.length
         decoded = masked_count(workload) if workload.model == "masked-lm" else 0

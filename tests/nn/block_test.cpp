@@ -132,6 +132,7 @@ TEST_CASE("stochastic depth drops whole sequences of a packed batch, as it drops
 /// A user's attention that changes what its base computes.
 struct Doubled : nn::MultiheadAttention<double> {
   using MultiheadAttention::MultiheadAttention;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): users do this
   Values operator()(const Values& x, const nn::AttentionMask<double>& mask) const {
     return MultiheadAttention::operator()(x, mask) * 2;
   }

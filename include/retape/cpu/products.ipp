@@ -78,9 +78,10 @@ void Products::linear_weight_grad(Rows input, const T* x, Index width, const T* 
 }
 
 #ifdef RETAPE_COMPILED
-// NOLINTNEXTLINE(bugprone-macro-parentheses): T is a type
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define RETAPE_PRODUCTS_KERNELS(MARK, T) \
   MARK(Products::matmul<T, Wide<T>>) MARK(Products::linear_weight_grad<T, Wide<T>>)
+// NOLINTEND(bugprone-macro-parentheses)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_PRODUCTS_KERNELS, RETAPE_INSTANTIATE)
 RETAPE_INSTANTIATE(Products::matmul<bf16, bf16>)
 RETAPE_INSTANTIATE(Products::matmul<fp16, fp16>)

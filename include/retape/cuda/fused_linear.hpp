@@ -28,12 +28,16 @@ struct ActivationFormula {
   }
 };
 
+template <class T>
+Strided<T> matrix_of(T* data, Rows rows) {
+  return {data, Layout::contiguous({rows.count, rows.width})};
+}
+
 /// A layer's input after its activation, if it has one.
 template <class T>
 class ActivatedInput {
  public:
-  explicit ActivatedInput(const LinearInput<T>& input)
-      : matrix{input.data, Layout::contiguous({input.rows.count, input.rows.width})} {
+  explicit ActivatedInput(const LinearInput<T>& input) : matrix(matrix_of(input.data, input.rows)) {
     if (!input.activation) return;
     T* const to = copy_.emplace(matrix.layout.shape.numel()).data();
     Elementwise::map<T>(ActivationFormula<Wide<T>, 1>{*input.activation},
@@ -54,9 +58,9 @@ struct FusedLinear {
                      const LinearEpilogue<T>& epilogue) {
     const ActivatedInput<T> x(input);
     for (const LinearLayer<T>& layer : layers) {
-      const Layout weight = Layout::contiguous({layer.width, input.rows.width}).permuted({1, 0});
-      Products::matmul(x.matrix, Strided<const T>{layer.weight, weight}, layer.bias, false,
-                       layer.out);
+      Strided<const T> weight = matrix_of(layer.weight, Rows{layer.width, input.rows.width});
+      weight.layout = weight.layout.permuted({1, 0});
+      Products::matmul(x.matrix, weight, layer.bias, false, layer.out);
     }
     if (!epilogue.dropout.drops() && epilogue.residual == nullptr) return;
     T* const out = layers[0].out;
@@ -69,11 +73,10 @@ struct FusedLinear {
   template <class T>
   static void activated_input_grad(const LinearInput<T>& input, Index width, const T* output_grad,
                                    const T* weight, T* input_grad) {
-    const auto [rows, columns] = input.rows;
-    Products::matmul<T, T>({output_grad, Layout::contiguous({rows, width})},
-                           {weight, Layout::contiguous({width, columns})}, nullptr, false,
-                           input_grad);
-    const Layout layout = Layout::contiguous({rows, columns});
+    const Rows rows = input.rows;
+    Products::matmul<T, T>(matrix_of(output_grad, Rows{rows.count, width}),
+                           matrix_of(weight, Rows{width, rows.width}), nullptr, false, input_grad);
+    const Layout layout = matrix_of(input_grad, rows).layout;
     Elementwise::map<T>(
         ActivationFormula<Wide<T>, 2>{input.activation.value()},
         std::array<Strided<const void>, 2>{{{input.data, layout}, {input_grad, layout}}},

@@ -62,7 +62,7 @@ template <Floating T, DeviceTag Device>
 Tensor<T, Device> Linear<T, Device>::fused(const Tensor<T, Device>& x,
                                            const FusedLinearOptions<T, Device>& options) const {
   if (!lora_a.defined()) return fused_linear(x, weight, bias, options);
-  const Tensor<T, Device> y =
+  Tensor<T, Device> y =
       dropout((*this)(options.input_activation ? activate(x, *options.input_activation) : x),
               options.dropout_p, true, options.generator);
   if (!options.residual.defined()) return y;

@@ -77,7 +77,9 @@ class GemmSlice {
   static constexpr bool is_wide = std::same_as<Out, C>;
 
   /// Consecutive columns of one part. They start at a panel's edge.
-  struct Columns : GemmRange {
+  struct Columns {
+    Index first;
+    Index count;
     const GemmPart<T, Out>* part;
     Index panel;
   };
@@ -91,7 +93,7 @@ class GemmSlice {
       const Index panel = std::max(first_panel, part_panel);
       const Index first = (panel - part_panel) * panel_width;
       const Index end = std::min(part.columns, (end_panel - part_panel) * panel_width);
-      if (first < end) use(Columns{{first, end - first}, &part, panel});
+      if (first < end) use(Columns{first, end - first, &part, panel});
       part_panel += ceil_div(part.columns, panel_width);
     }
   }
@@ -131,8 +133,7 @@ class GemmSlice {
     [[maybe_unused]] const typename Kernel::Scope scope;
     for_parts(first_panel, [&](const Columns& all) {
       for (Index done = 0; done < all.count; done += panel_width) {
-        const Columns columns{{all.first + done, std::min(panel_width, all.count - done)},
-                              all.part,
+        const Columns columns{all.first + done, std::min(panel_width, all.count - done), all.part,
                               all.panel + done / panel_width};
         product.b = panel_at(columns.panel);
         multiply_panel(product, rows, columns, tile, next);
@@ -143,8 +144,8 @@ class GemmSlice {
   void multiply_panel(TileProduct<Word>& product, GemmRange rows, const Columns& columns, C* buffer,
                       Lookahead& next) const {
     const GemmPart<T, Out>& part = *columns.part;
-    SumTile<C> kept{nullptr, panels_.count * panel_width, rows,
-                    columns};  // the sums between slices
+    const GemmRange range{columns.first, columns.count};
+    SumTile<C> kept{nullptr, panels_.count * panel_width, rows, range};  // the sums between slices
     if constexpr (is_wide) {
       kept.sums = part.out + rows.first * part.columns + columns.first;
       kept.leading_dimension = part.columns;
@@ -160,7 +161,7 @@ class GemmSlice {
       start = {part.bias + columns.first, 0};
     }
 
-    const SumTile<C> buffered{buffer, panel_width, rows, columns};
+    const SumTile<C> buffered{buffer, panel_width, rows, range};
     const bool exact = !Kernel::has_whole_tiles && columns.count % vector_size<C> == 0;
     const bool in_place = exact && (is_wide || !is_last_);
     product.out = in_place ? kept.sums : buffer;
