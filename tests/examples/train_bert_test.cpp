@@ -27,7 +27,8 @@ TEST_CASE_FIXTURE(TextWorkspace, "each task learns, and its export evaluates as 
       CHECK(again.out.find("missing") == std::string::npos);
       return result;
     };
-    CHECK(learn(classify, "--val-data val.csv")["val_accuracy"].back() == 1);
+    // At the usual rate, about one seed in eight leaves two of the classes merged.
+    CHECK(learn(classify + "--lr 0.005 ", "--val-data val.csv")["val_accuracy"].back() == 1);
 
     const Run pairs = learn(siamese, "--task siamese --val-data val-pairs.csv");
     CHECK(pairs["val_spearman"].back() > 0.85);  // with two labels, 0.866 is perfect

@@ -83,11 +83,11 @@ TEST_CASE_FIXTURE(Workspace, "--grad-checkpointing saves memory and changes no b
 TEST_CASE_FIXTURE(Workspace, "--memory-budget bounds every step and changes no bit") {
   const char* peak = "peak_activation_bytes";
   const Run plain = train("--epochs 2");
-  REQUIRE(plain[peak].at(0) > 2 * 0.45 * 1048576);
-  for (const std::string flags : {"0.45MiB", "'460.8 kib' --grad-checkpointing"}) {
+  REQUIRE(plain[peak].at(0) > 2 * 0.35 * 1048576);
+  for (const std::string flags : {"0.35MiB", "'358.4 kib' --grad-checkpointing"}) {
     const Run budgeted = train("--epochs 2 --memory-budget " + flags);
     for (const char* key : {"loss", "grad_norm", "val_loss"}) CHECK(budgeted[key] == plain[key]);
-    CHECK(std::ranges::max(budgeted[peak]) <= 0.45 * 1048576);
+    CHECK(std::ranges::max(budgeted[peak]) <= 0.35 * 1048576);
   }
   check_refused("--memory-budget 100kB", "MemoryBudget: op '");
   for (const std::string size : {"0", "-1GiB", "lots", "5 pints", "nan"}) {

@@ -59,14 +59,7 @@ struct TransformerBlock {
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& x,
                                const AttentionMask<T, Device>& mask = {}) const {
-    const Values input = norm_first ? attention_norm(x) : x;
-    if constexpr (has_own_attention) {
-      return feed_forward(add_attention(x, attention.attend(input, mask), mask.offsets),
-                          mask.offsets);
-    } else {
-      return feed_forward(x + dropped_paths(dropout(attention(input, mask)), mask.offsets),
-                          mask.offsets);
-    }
+    return feed_forward(with_attention(x, mask), mask.offsets);
   }
 
   /// The block's result for one token of each sequence, [sequences, width]. The other tokens serve
@@ -96,6 +89,16 @@ struct TransformerBlock {
   static constexpr bool has_own_attention =
       std::same_as<Attention, MultiheadAttention<T, Device>> ||
       std::same_as<Attention, PackedAttention<T, Device>>;
+
+  Values with_attention(const Values& x, const AttentionMask<T, Device>& mask) const {
+    if constexpr (has_own_attention) {
+      const Values heads = attention.attend(norm_first ? attention_norm(x) : x, mask);
+      return add_attention(x, heads, mask.offsets);
+    } else {
+      const Values branch = attention(norm_first ? attention_norm(x) : x, mask);
+      return x + dropped_paths(dropout(branch), mask.offsets);
+    }
+  }
 
   Values add_attention(const Values& x, const Values& heads, const SequenceOffsets& offsets) const
     requires has_own_attention
