@@ -122,12 +122,13 @@ __global__ void __launch_bounds__(max_row_threads)
                       const Wide<T>* products, T* weights, Wide<T>* log_sums) {
   if (row_index() >= tile.matrices * tile.rows) return;
   const ScoreRow<T> row(tile, rules, products);
+  // Storing this first frees its registers for the loop.
+  if (threadIdx.x == 0) log_sums[row.number] = row.normaliser.shift + row.normaliser.log_total();
   row.span.template for_each<score_lanes>([&]<int n>(Lanes<n>, Index key) {
     const auto p = row.template probabilities<n>(key);
     const auto kept = row.template dropout<n>(key);
     store(weights + row.span.start + key, make_pack<n>([&](int i) { return p[i] * kept[i]; }));
   });
-  if (threadIdx.x == 0) log_sums[row.number] = row.normaliser.shift + row.normaliser.log_total();
 }
 
 /// Writes the same weights and the products' gradients. `grads` comes in as the weights' gradients,

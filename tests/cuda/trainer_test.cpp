@@ -38,7 +38,10 @@ TEST_CASE_FIXTURE(GpuWorkspace, "every precision trains as on the CPU, and says 
 
   const Run bf16 = steps("--device cuda --precision bf16");
   check_same_run(bf16, cpu, 0.03);
-  check_contains(bf16.out, "attention   cuDNN\n");
+  // The last block has only the class token's query.
+  check_contains(
+      bf16.out,
+      "attention   cuDNN; tiled cuBLASLt (cuDNN can be wrong for a single query or key)\n");
 
   const Run fp16 = steps("--device cuda --precision fp16 --deterministic");
   check_close(fp16["loss"], steps("--precision fp16")["loss"], 0.004);

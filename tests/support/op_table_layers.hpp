@@ -56,7 +56,7 @@ void add_row_ops(Table<T, D>& t) {
   t.add("layer_norm/itself", "4", [](X x) { return rt::layer_norm(x, {4}, x, x, 0.1); });
   t.add("layer_norm/residual", "2x4 4", [](X x, X w) {
     const rt::Tensor<T, D> inner = rt::linear(x, w.expand({4, 4})) + x;
-    return inner + rt::layer_norm(inner, {4}, w);
+    return inner + rt::layer_norm(inner, {4}, w, {}, 0.1);
   });
   t.add("add_layer_norm", "2x2x4 2x2x4 4 4 | 0x4 0x4 4 4", [](X x, X r, X w, X b) {
     const auto [output, sum] = rt::add_layer_norm(x, r, w.shape(), w, b);
