@@ -17,13 +17,13 @@ from support.step_server import Figures, StepServer, peer_command, step_server
 from support.workloads import WORKLOADS
 
 # The budgets of each model, in percent of its plain step's peak.
-PERCENTS = {"vit-tiny": (65, 45, 25, 12), "bert-12": (65, 45, 25, 12), "vit-tiny-24": (10,)}
+PERCENTS = {"vit-tiny": (65, 45, 25, 16), "bert-16": (65, 45, 25, 16), "vit-tiny-24": (14,)}
 MODELS = {
     "vit-tiny": WORKLOADS["vit-tiny"],
-    "bert-12": WORKLOADS["bert"]._replace(layers=12),
+    "bert-16": WORKLOADS["bert"]._replace(layers=16),
     "vit-tiny-24": WORKLOADS["vit-tiny"]._replace(layers=24),
 }
-TITLES = {"vit-tiny": "ViT-Tiny/16 under a budget", "bert-12": "12-layer BERT under a budget"}
+TITLES = {"vit-tiny": "ViT-Tiny/16 under a budget", "bert-16": "12-layer BERT under a budget"}
 MATCHED = "budget at checkpointing's peak"
 PEER = "PyTorch, checkpointed"
 MIB = 2**20
