@@ -16,6 +16,24 @@ struct IndexFault {
   Index index;
 };
 
+/// No check has this number. With a rank added, it stands for a fault on that rank.
+inline constexpr unsigned long long fault_of_rank = 1ULL << 63U;
+
+/// Makes the first fault among all ranks' records this rank's own, unless it has one.
+struct AdoptFault {
+  const IndexFault* all;
+  int ranks;
+  IndexFault* own;
+
+  __device__ void operator()(Index /*only*/) const {
+    for (int rank = 0; rank < ranks && own->check == 0; ++rank) {
+      if (all[rank].check == 0) continue;
+      *own = all[rank];
+      if (own->check < fault_of_rank) own->check = fault_of_rank + rank;
+    }
+  }
+};
+
 struct CheckIndices {
   const Index* indices;
   Index limit;

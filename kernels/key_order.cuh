@@ -9,7 +9,7 @@ namespace retape::detail::kernels {
 struct KeyOrder {
   Index batch;
   Index keys;
-  std::int32_t* places;  ///< [batch, keys]: where each key goes, complemented for padding
+  std::int32_t* sources;  ///< [batch, keys]: the key at each place, complemented for padding
 };
 
 /// Each warp takes a sequence. A sequence with no visible key gets a key of zeros, which gives
@@ -17,7 +17,7 @@ struct KeyOrder {
 template <class Length>
 __global__ void __launch_bounds__(block_size)
     order_keys(KeyOrder order, const bool* padded, Index batch_stride, Index key_stride,
-               Length queries, Length* query_lengths, Length* key_lengths) {
+               Length* key_lengths) {
   const Index sequence = row_index();
   if (sequence >= order.batch) return;
   int seen = 0;
@@ -27,39 +27,44 @@ __global__ void __launch_bounds__(block_size)
     const unsigned visible_lanes = __ballot_sync(all_lanes, visible);
     const int before = seen + __popc(visible_lanes & ((1U << threadIdx.x) - 1));
     if (key < order.keys) {
-      order.places[sequence * order.keys + key] =
-          visible ? before : ~static_cast<std::int32_t>(order.keys - 1 - (key - before));
+      const Index place = visible ? before : order.keys - 1 - (key - before);
+      order.sources[sequence * order.keys + place] =
+          static_cast<std::int32_t>(visible ? key : ~key);
     }
     seen += __popc(visible_lanes);
   }
-  if (threadIdx.x > 0) return;
-  query_lengths[sequence] = queries;
-  key_lengths[sequence] = seen > 0 ? seen : 1;
+  if (threadIdx.x == 0) key_lengths[sequence] = seen > 0 ? seen : 1;
 }
 
-/// Copies [batch, keys, heads, width] into that order, or `back` from it. Padding becomes zeros.
+/// Rows of `width` elements, which lie `step` apart in `from` and side by side in `to`.
+template <class T>
+struct MovedRows {
+  const T* from;
+  Index step;
+  Index width;
+  T* to;  ///< null if these rows are not wanted
+};
+
+/// Copies keys and values into that order, or `back` from it. Padding becomes zeros.
 template <class T>
 struct MoveKeys {
   static constexpr int n = lanes<T>;
   KeyOrder order;
-  Index heads;
-  Index width;
-  Index steps[3];  ///< of `from`
+  MovedRows<T> keys;
+  MovedRows<T> values;
   bool back;
-  const T* from;
-  T* to;
 
   __device__ void operator()(Index pack) const {
-    const Index row = pack * n / (heads * width);
-    const Index within = pack * n - row * heads * width;
-    const Index sequence = row / order.keys;
-    const Index key = row - sequence * order.keys;
-    const std::int32_t code = order.places[row];
-    const Index place = code < 0 ? ~code : code;
-    const T* source = from + sequence * steps[0] + (back ? place : key) * steps[1] +
-                      within / width * steps[2] + within % width;
-    store(to + (sequence * order.keys + (back ? key : place)) * heads * width + within,
-          code < 0 ? Pack<T, n>{} : load<n>(source));
+    const Index place = pack * n / (keys.width + values.width);
+    const Index within = pack * n - place * (keys.width + values.width);
+    const MovedRows<T>& rows = within < keys.width ? keys : values;
+    if (rows.to == nullptr) return;
+    const Index column = within < keys.width ? within : within - keys.width;
+    const std::int32_t source = order.sources[place];
+    const Index key = place - place % order.keys + (source < 0 ? ~source : source);
+    store(
+        rows.to + (back ? key : place) * rows.width + column,
+        source < 0 ? Pack<T, n>{} : load<n>(rows.from + (back ? place : key) * rows.step + column));
   }
 };
 

@@ -29,8 +29,30 @@ __device__ __forceinline__ Pack<Wide<T>, n> load_or(const T* data, Index at, Wid
   return data != nullptr ? load_wide<n>(data + at) : repeated<n>(absent);
 }
 
+/// A pack that stays in registers as it is in memory. Left to itself, nvcc keeps the widened
+/// values, which take twice the registers and so halve the threads in flight.
+template <class T, int n>
+struct Held {
+  using Bits = std::conditional_t<Half<T> && (n > 1), Pack<std::uint32_t, (n + 1) / 2>, Pack<T, n>>;
+  Bits bits{};
+
+  Held() = default;
+  __device__ explicit Held(const Pack<T, n>& pack) : bits(bit_cast<Bits>(pack)) {}
+
+  __device__ Pack<T, n> pack() const {
+    Bits copy = bits;
+#ifdef __CUDA_ARCH__
+    if constexpr (Half<T> && n > 1) {
+#pragma unroll
+      for (int i = 0; i < n / 2; ++i) asm volatile("" : "+r"(copy[i]));
+    }
+#endif
+    return bit_cast<Pack<T, n>>(copy);
+  }
+};
+
 template <int n, class T>
-__global__ void __launch_bounds__(max_row_threads)
+__global__ void __launch_bounds__(max_row_threads, sizeof(T) < 8 ? 2 : 1)
     normalize(NormArguments<T> args, NormResidual<T> residual, const T* bias, T* output,
               Wide<T>* statistics) {
   using C = Wide<T>;
@@ -42,33 +64,42 @@ __global__ void __launch_bounds__(max_row_threads)
   const C share = 1 / static_cast<C>(width > 0 ? width : 1);
 
   // The sum is rounded first, since backward will see it so.
-  const auto read = [&](Index column) {
-    const auto x = load_wide<n>(args.input + start + column);
-    if (residual.addend == nullptr) return x;
-    const auto addend = load_wide<n>(residual.addend + start + column);
-    return make_pack<n>([&](int i) { return convert<C>(convert<T>(x[i] + addend[i])); });
+  const auto sum = [](const Pack<T, n>& x, const Pack<T, n>& addend) {
+    return make_pack<n>(
+        [&](int i) { return convert<T>(convert<C>(x[i]) + convert<C>(addend[i])); });
   };
-  Pack<Pack<C, n>, held> registers{};
-  const auto for_each = [&](const auto& body) {
-    for_each_pack<n, held>(width, [&](Index column, int slot) {
-      body(column, slot >= 0 ? registers[slot] : read(column));
+  const auto read = [&](Index column) {
+    const auto x = load<n>(args.input + start + column);
+    return converted<C>(
+        residual.addend != nullptr ? sum(x, load<n>(residual.addend + start + column)) : x);
+  };
+
+  // All loads are issued before any is used, so that they are in flight together.
+  const auto load_held = [&](const T* data) {
+    return make_pack<held>([&](int slot) {
+      const Index column = (Index{blockDim.x} * slot + threadIdx.x) * n;
+      return column < width ? Held<T, n>(load<n>(data + start + column)) : Held<T, n>();
     });
   };
-  for_each_pack<n, held>(width, [&](Index column, int slot) {
-    if (slot >= 0) registers[slot] = read(column);
-  });
+  auto registers = load_held(args.input);
+  if (residual.addend != nullptr) {
+    const auto addends = load_held(residual.addend);
+    registers = make_pack<held>(
+        [&](int slot) { return Held<T, n>(sum(registers[slot].pack(), addends[slot].pack())); });
+  }
+  const auto values = [&](Index column, int slot) {
+    return slot >= 0 ? converted<C>(registers[slot].pack()) : read(column);
+  };
 
   // The held packs are few, so only those beyond them need a wide sum, and its registers.
   const auto sum_of = [&](const auto& term) {
     C of_held = 0;
     RowSum<C> of_rest;
     for_each_pack<n, held>(width, [&](Index column, int slot) {
-      if (slot < 0) {
-        const auto x = read(column);
-        return of_rest.template add<n>([&](int i) { return term(x[i]); });
-      }
+      const auto x = values(column, slot);
+      if (slot < 0) return of_rest.template add<n>([&](int i) { return term(x[i]); });
 #pragma unroll
-      for (int i = 0; i < n; ++i) of_held += term(registers[slot][i]);
+      for (int i = 0; i < n; ++i) of_held += term(x[i]);
     });
     return sum_across_row(of_held + of_rest.of_thread());
   };
@@ -76,7 +107,8 @@ __global__ void __launch_bounds__(max_row_threads)
   const C squares = sum_of([mean](C x) { return (x - mean) * (x - mean); });
   const C scale = 1 / std::sqrt(squares * share + static_cast<C>(args.eps));
 
-  for_each([&](Index column, const Pack<C, n>& x) {
+  for_each_pack<n, held>(width, [&](Index column, int slot) {
+    const auto x = values(column, slot);
     const auto w = load_or<n>(args.weight, column, 1);
     const auto b = load_or<n>(bias, column, 0);
     if (residual.addend != nullptr) store(residual.sum + start + column, x);

@@ -1,5 +1,5 @@
 // Folds and running sums along the middle axis of [outer, size, inner]. A long axis is cut into
-// pieces, whose results another launch folds: atomics would add them in no fixed order.
+// pieces, whose results are folded afterwards: atomics would add them in no fixed order.
 #pragma once
 
 #include "retape/kernels/row.cuh"
@@ -30,29 +30,63 @@ __global__ void __launch_bounds__(max_row_threads)
   if (threadIdx.x == 0) out[row] = result;
 }
 
-/// Threads lie along `inner` in x, so that they read neighbours, and along the fold in y. `out` is
-/// [outer, pieces, inner].
-template <Fold kind, int n, class T, class C>
-__global__ void __launch_bounds__(block_size)
-    fold_columns(AxisSplit split, Pieces pieces, const T* x, C* out) {
-  const Index outer = thread_index() * n / split.inner;
-  const Index column = thread_index() * n % split.inner;
-  const Index end = outer < split.outer ? least((blockIdx.y + 1) * pieces.length, split.size) : 0;
+/// Folds rows [first, end) of one pack of columns for each x, with the threads along y sharing the
+/// rows. The threads at y = 0 get the results.
+template <Fold kind, int n, class C, class T>
+__device__ __forceinline__ Pack<C, n> fold_down(const T* column, Index step, Index first,
+                                                Index end) {
   auto result = repeated<n>(Folder<kind, C>::identity);
   const auto include = [&](const Pack<C, n>& values) {
     result = make_pack<n>([&](int i) { return Folder<kind, C>{}(result[i], values[i]); });
   };
 #pragma unroll 4
-  for (Index row = blockIdx.y * pieces.length + threadIdx.y; row < end; row += blockDim.y) {
-    include(converted<C>(load<n>(x + (outer * split.size + row) * split.inner + column)));
+  for (Index row = first + threadIdx.y; row < end; row += blockDim.y) {
+    include(converted<C>(load<n>(column + row * step)));
   }
-
   auto* by_thread = shared_memory<Pack<C, n>>() + threadIdx.x;
   by_thread[threadIdx.y * blockDim.x] = result;
   __syncthreads();
-  if (threadIdx.y > 0 || outer >= split.outer) return;
+  if (threadIdx.y > 0) return result;
   for (unsigned y = 1; y < blockDim.y; ++y) include(by_thread[y * blockDim.x]);
-  store(out + (outer * pieces.count + blockIdx.y) * split.inner + column, result);
+  return result;
+}
+
+/// Whether all other blocks with this blockIdx.x have got here, so that their writes can be read.
+/// The ticket is 0 before the launch, and again after it.
+__device__ __forceinline__ bool is_last_block(unsigned* tickets) {
+  bool* const last = shared_memory<bool>();
+  __syncthreads();  // the block has written, and is done with its shared memory
+  if (threadIdx.x == 0 && threadIdx.y == 0) {
+    __threadfence();
+    *last = atomicAdd(tickets + blockIdx.x, 1U) == gridDim.y - 1;
+    if (*last) tickets[blockIdx.x] = 0;
+    __threadfence();
+  }
+  __syncthreads();
+  const bool result = *last;
+  __syncthreads();  // every thread has read it
+  return result;
+}
+
+/// Threads lie along `inner` in x, so that they read neighbours, and along the fold in y. `partial`
+/// is [outer, pieces, inner]. With `tickets`, the block that ends last folds it into `out`.
+template <Fold kind, int n, class T, class C>
+__global__ void __launch_bounds__(block_size)
+    fold_columns(AxisSplit split, Pieces pieces, const T* x, C* partial, unsigned* tickets,
+                 C* out) {
+  const bool inside = thread_index() * n < split.outer * split.inner;
+  const Index outer = inside ? thread_index() * n / split.inner : 0;
+  const Index column = thread_index() * n % split.inner;
+  const bool writes = inside && threadIdx.y == 0;
+  C* const pieces_of_column = partial + outer * pieces.count * split.inner + column;
+  const auto of_piece = fold_down<kind, n, C>(
+      x + outer * split.size * split.inner + column, split.inner, blockIdx.y * pieces.length,
+      inside ? least((blockIdx.y + 1) * pieces.length, split.size) : 0);
+  if (writes) store(pieces_of_column + blockIdx.y * split.inner, of_piece);
+  if (tickets == nullptr || !is_last_block(tickets)) return;
+  const auto total =
+      fold_down<kind, n, C>(pieces_of_column, split.inner, 0, inside ? pieces.count : 0);
+  if (writes) store(out + outer * split.inner + column, total);
 }
 
 template <class T>

@@ -29,7 +29,7 @@ class Blip2Data final : public CaptionData<CaptionBatch> {
     CaptionBatch batch;
     std::vector<std::vector<Index>> rows;
     set(split).read(samples, epoch, 3, [&](const CaptionedImage& pair) {
-      images.append(pair.image, split, epoch, pair.sample, batch.pixels);
+      images.append(pair.image, split, epoch, pair.sample, batch.pixels.values);
       if (split == Split::val && pair.sample == pair.first_of_image) {
         batch.to_caption.push_back(std::ssize(rows));
         batch.image_ids.push_back(pair.image_id);

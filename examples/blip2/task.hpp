@@ -12,7 +12,7 @@
 namespace trainer {
 
 struct CaptionBatch {
-  std::vector<float> pixels;  ///< [samples, 3, side, side]
+  Pixels pixels;  ///< [samples, 3, side, side]
   rt::data::PaddedRows ids;
   std::vector<Index> positions;  ///< in `ids`, whose successors are a caption's
   std::vector<Index> successors;
@@ -54,12 +54,14 @@ class Blip2Task final
     return rt::tensor<Index, Device>({values.size()}, values);
   }
 
+  void pin(CaptionBatch& batch) const override { batch.pixels.pin<T, Device>(); }
+
   rt::Tensor<float, Device> forward(const CaptionBatch& batch, Metrics& metrics) const override {
     const Index side = settings_.image_size;
-    const auto images = rt::tensor<T, Device>({batch.ids.rows, 3, side, side}, batch.pixels);
+    const auto images = batch.pixels.upload<T, Device>({batch.ids.rows, 3, side, side});
     const auto ids = on_device(batch.ids.values).reshape({batch.ids.rows, batch.ids.length});
-    rt::Tensor<float, Device> loss = classification_loss(
-        this->model(images, ids, on_device(batch.positions)), batch.successors, metrics);
+    rt::Tensor<float, Device> loss =
+        classification_loss(this->model(images, ids, batch.positions), batch.successors, metrics);
     if (batch.to_caption.empty()) return loss;
     const auto captions =
         this->model.generate(rt::index_select(images, 0, on_device(batch.to_caption)),

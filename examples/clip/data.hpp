@@ -24,7 +24,7 @@ class ClipData final : public CaptionData<PairBatch> {
   PairBatch prepare(Split split, Samples samples, Index epoch) const override {
     PairBatch batch;
     set(split).read(samples, epoch, images.channels(), [&](const CaptionedImage& pair) {
-      images.append(pair.image, split, epoch, pair.sample, batch.pixels);
+      images.append(pair.image, split, epoch, pair.sample, batch.pixels.values);
       if (pair.label) batch.labels.push_back(*pair.label);
       batch.texts.push_back(pair.caption.empty() ? texts_.class_prompts[batch.labels.back()][0]
                                                  : texts_.encode(pair.caption));

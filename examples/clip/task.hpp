@@ -15,7 +15,7 @@
 namespace trainer {
 
 struct PairBatch {
-  std::vector<float> pixels;  ///< [pairs, channels, side, side]
+  Pixels pixels;  ///< [pairs, channels, side, side]
   std::vector<std::vector<Index>> texts;
   std::vector<Index> labels;         ///< for zero-shot accuracy
   std::vector<nlohmann::json> keys;  ///< in validation, each pair's {image, caption}
@@ -56,14 +56,15 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
  private:
   using Embeddings = rt::Tensor<float, Device>;
 
+  void pin(PairBatch& batch) const override { batch.pixels.pin<T, Device>(); }
+
   rt::Tensor<float, Device> forward(const PairBatch& batch, Metrics& metrics) const override {
     const Index pairs = std::ssize(batch.texts);
     const Index side = settings_.image_size;
-    const rt::Shape image{1, settings_.config.vision_config.num_channels, side, side};
+    const auto pixels = batch.pixels.upload<T, Device>(
+        {pairs, settings_.config.vision_config.num_channels, side, side});
     const Embeddings images = in_chunks(pairs, [&](Index first, Index count) {
-      const auto pixels =
-          std::span(batch.pixels).subspan(first * image.numel(), count * image.numel());
-      return this->model.embed_images(rt::tensor<T, Device>(image.with(0, count), pixels));
+      return this->model.embed_images(pixels.narrow(0, first, count));
     });
     const Embeddings texts = embed(batch.texts);
     const Embeddings scale = rt::exp(this->model.logit_scale);
@@ -97,7 +98,7 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
     return in_chunks(std::ssize(texts), [&](Index first, Index count) {
       const rt::data::PaddedRows ids = rt::data::pad_rows(
           texts.subspan(first, count), settings_.config.text_config.eos_token_id);
-      return this->model.embed_texts(rt::tensor<Index, Device>({ids.rows, ids.length}, ids.values));
+      return this->model.embed_texts(rt::tensor<Index>({ids.rows, ids.length}, ids.values));
     });
   }
 

@@ -10,6 +10,7 @@
 #include <retape/nn.hpp>
 #include <retape/train.hpp>
 
+#include "pixels.hpp"
 #include "task.hpp"
 
 namespace trainer {
@@ -64,8 +65,16 @@ class ModelTask : public Task<Batch> {
     return rt::nn::add_lora(model, options);
   }
 
-  void run(rt::optim::Optimizer* optimizer, const rt::train::Data<Batch>& data,
-           const Options& options, const rt::train::Hooks& hooks) final {
+  void run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data, const Options& options,
+           const rt::train::Hooks& hooks) final {
+    for (rt::train::Dataset<Batch>* set : {&data.train, &data.val}) {
+      if (!set->batch) continue;
+      set->batch = [this, prepare = set->batch](Samples samples, Index epoch) {
+        Batch batch = prepare(samples, epoch);
+        pin(batch);
+        return batch;
+      };
+    }
     const auto loss = [&](const Batch& batch, Metrics& metrics) {
       return rt::train::SummedLoss(forward(batch, metrics));
     };
@@ -80,6 +89,8 @@ class ModelTask : public Task<Batch> {
  protected:
   /// Returns the sum of the losses of the batch's items.
   virtual Loss forward(const Batch& batch, Metrics& metrics) const = 0;
+  /// Worker threads call it, to make a batch's large arrays ready for the device.
+  virtual void pin(Batch& /*batch*/) const {}
   virtual void after_load() {}
 
   Model model;

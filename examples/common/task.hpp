@@ -34,7 +34,7 @@ class Task : public AnyTask {
   virtual double head_input_norm(const Data<Batch>& /*data*/) { return 0; }
 
   /// Trains the model, or only evaluates it if `optimizer` is null.
-  virtual void run(rt::optim::Optimizer* optimizer, const rt::train::Data<Batch>& data,
+  virtual void run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data,
                    const Options& options, const rt::train::Hooks& hooks) = 0;
 };
 

@@ -10,7 +10,7 @@
 namespace trainer {
 
 struct ImageBatch {
-  std::vector<float> pixels;  ///< [samples, channels, height, width]
+  Pixels pixels;  ///< [samples, channels, height, width]
   std::vector<Index> labels;
 
   Index items() const { return std::ssize(labels); }
@@ -34,11 +34,13 @@ class VitClassification final
     if (this->model.vit.config.image_size != size_) this->model.vit.resize(size_);
   }
 
+  void pin(ImageBatch& batch) const override { batch.pixels.pin<T, Device>(); }
+
   rt::Tensor<float, Device> forward(const ImageBatch& batch, Metrics& metrics) const override {
     const rt::Shape shape{batch.labels.size(), this->model.vit.config.num_channels, size_.height,
                           size_.width};
-    return classification_loss(this->model(rt::tensor<T, Device>(shape, batch.pixels)),
-                               batch.labels, metrics);
+    return classification_loss(this->model(batch.pixels.upload<T, Device>(shape)), batch.labels,
+                               metrics);
   }
 
   rt::Size2d size_;

@@ -56,9 +56,11 @@ class Images final : public Data<ImageBatch> {
   ImageBatch prepare(Split split, Samples samples, Index epoch) const override {
     const ImageSet& from = set(split);
     const std::size_t values = channels_ * processor_.height() * processor_.width();
-    ImageBatch batch{std::vector<float>(samples.size() * values), {}};
+    ImageBatch batch;
+    batch.pixels.values.resize(samples.size() * values);
     for (const Index sample : samples) {
-      const auto pixels = std::span(batch.pixels).subspan(batch.labels.size() * values, values);
+      const auto pixels =
+          std::span(batch.pixels.values).subspan(batch.labels.size() * values, values);
       const rt::data::Image image = from.image(sample, channels_);
       if (split == Split::train && augmented_) {
         rt::data::SampleRandom random(seed_, epoch, sample);

@@ -52,7 +52,8 @@ class BoxData final : public Data<BoxBatch> {
     for (const Index sample : samples) {
       const rt::data::Image image = set(split).read_image(sample, images_.channels());
       const rt::Size2d frame = set(split).frame(sample);
-      const rt::data::Placement place = images_.append(image, split, epoch, sample, batch.pixels);
+      const rt::data::Placement place =
+          images_.append(image, split, epoch, sample, batch.pixels.values);
       std::vector<rt::LabeledBox> objects = set(split).images[sample].objects;
       for (rt::LabeledBox& object : objects) {
         const rt::Box whole =

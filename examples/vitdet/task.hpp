@@ -12,7 +12,7 @@ namespace trainer {
 
 struct BoxBatch {
   rt::Shape shape;
-  std::vector<float> pixels;
+  Pixels pixels;
   rt::models::FcosTargets targets;
 
   Index items() const { return targets.count(); }
@@ -31,8 +31,10 @@ class VitDetTask final
       : VitDetTask::ModelTask(settings.config, settings.may_be_new) {}
 
  private:
+  void pin(BoxBatch& batch) const override { batch.pixels.pin<T, Device>(); }
+
   rt::Tensor<float, Device> forward(const BoxBatch& batch, Metrics& metrics) const override {
-    const auto output = this->model(rt::tensor<T, Device>(batch.shape, batch.pixels));
+    const auto output = this->model(batch.pixels.upload<T, Device>(batch.shape));
     rt::Tensor<float, Device> loss = rt::models::fcos_loss(output, batch.targets) * batch.items();
     if (metrics.split() == Split::train) return loss;
     for (const std::vector<rt::Detection>& found : rt::models::detect(output)) {

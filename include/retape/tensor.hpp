@@ -13,6 +13,7 @@
 #include "retape/tensor/creation.hpp"
 #include "retape/tensor/grad.hpp"
 #include "retape/tensor/parameter.hpp"
+#include "retape/tensor/pinned.hpp"
 #include "retape/tensor/printing.hpp"
 #include "retape/tensor/random.hpp"
 #include "retape/tensor/selection.hpp"

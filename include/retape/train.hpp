@@ -5,7 +5,6 @@
 // trains on all of its ranks. Those targets define the macros that this file tests.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "retape/cpu/threads.hpp"
@@ -20,6 +19,7 @@
 
 #if defined(__CUDACC__) || defined(RETAPE_USE_NCCL)
 #include "retape/cuda/attention_paths.hpp"
+#include "retape/cuda/fallbacks.hpp"
 #include "retape/cuda/runtime.hpp"
 #endif
 #ifdef RETAPE_USE_NCCL
@@ -46,7 +46,7 @@ struct Platform<Cpu> {
     return join("cpu, ranks: ", ranks, ", threads: ", get_num_threads());
   }
 
-  static std::optional<std::string> attention_paths() { return std::nullopt; }
+  static std::string take_routes() { return ""; }
 };
 
 #if defined(__CUDACC__) || defined(RETAPE_USE_NCCL)
@@ -70,7 +70,13 @@ struct Platform<Cuda> {
     return join("cuda (", cuda::device_name(), "), ranks: ", ranks);
   }
 
-  static std::optional<std::string> attention_paths() { return cuda::take_attention_paths(); }
+  static std::string take_routes() {
+    const auto line = [](const char* label, const std::string& text) {
+      return text.empty() ? "" : label + text + '\n';
+    };
+    return line("attention   ", cuda::take_attention_paths()) +
+           line("fallbacks   ", cuda::take_fallbacks());
+  }
 };
 #endif
 

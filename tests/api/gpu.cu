@@ -1,5 +1,6 @@
 #include <chrono>
 #include <string>
+#include <vector>
 
 #include <retape/cuda.hpp>
 #include <retape/nccl.hpp>
@@ -13,7 +14,7 @@ namespace cuda = rt::cuda;
 void runtime() {
   are<int>(cuda::device_count(), cuda::current_device());
   are<bool>(cuda::is_available(), cuda::allow_tf32(), cuda::is_deterministic());
-  are<std::string>(cuda::device_name(), cuda::take_attention_paths());
+  are<std::string>(cuda::device_name(), cuda::take_attention_paths(), cuda::take_fallbacks());
   are<cudaStream_t>(cuda::stream());
   cuda::set_device(0);
   cuda::set_allow_tf32(true);
@@ -28,6 +29,8 @@ void runtime() {
 void tensors(const Tensor& x) {
   const rt::Tensor<float, rt::Cuda> doubled = x.to<rt::Cuda>() * 2;
   are<Tensor>(doubled.to<rt::Cpu>());
+  const rt::Pinned<float, rt::Cuda> pinned({2}, std::vector<double>{1, 2});
+  are<rt::Tensor<float, rt::Cuda>>(pinned.upload());
 }
 
 __global__ void kernel(float* /*out*/, Index /*count*/) {}

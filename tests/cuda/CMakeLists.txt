@@ -15,7 +15,8 @@ target_compile_definitions(cuda_test_flags INTERFACE
 # Compiling the host's code takes far longer than running it. Kernels for a GPU are optimised.
 target_compile_options(cuda_test_flags INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 string(REPLACE -O3 -O0 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")  # it overrides -Xcompiler
-target_link_libraries(cuda_test_flags INTERFACE retape::compiled retape_build_flags doctest::doctest)
+target_link_libraries(cuda_test_flags INTERFACE
+  retape::compiled retape::train retape_build_flags doctest::doctest)
 
 add_library(cuda_test_main OBJECT ../main.cpp)
 target_link_libraries(cuda_test_main PRIVATE cuda_test_flags)
@@ -39,8 +40,8 @@ endfunction()
 
 function(add_suites label suffix)
   set(program $<TARGET_FILE:${label}_tests>)
-  set(reducer ${program} --source-file=*/reducer_test.cu,*/stream_order_test.cu)
-  foreach(name table kernels training optimizer runtime attention sensitivity user_op)
+  set(reducer ${program} --source-file=*/reducer_test.cu,*/stream_order_test.cu,*/loop_test.cu)
+  foreach(name table kernels sizes products training optimizer runtime attention sensitivity user_op)
     add_cuda_test(${label} ${name} 1 ${program} --source-file=*/${name}_test.cu)
   endforeach()
   add_cuda_test(${label} reducer/1_rank 1 ${reducer})
@@ -97,7 +98,7 @@ endif()
 
 add_subdirectory(emulator)
 add_library(emulated INTERFACE)
-target_compile_definitions(emulated INTERFACE RETAPE_EMULATED)
+target_compile_definitions(emulated INTERFACE RETAPE_EMULATED RETAPE_USE_NCCL)
 target_include_directories(emulated SYSTEM INTERFACE "${Nccl_INCLUDE_DIR}")
 target_link_libraries(emulated INTERFACE retape_emulator cuda_test_flags)
 if(MPI_CXX_FOUND)
@@ -121,6 +122,8 @@ add_executable(emulated_tests "${CMAKE_CURRENT_BINARY_DIR}/all_suites.cpp")
 target_link_libraries(emulated_tests PRIVATE emulated cuda_test_main cpu_oracle cudnn_doubles)
 target_link_options(emulated_tests PRIVATE LINKER:--allow-multiple-definition)  # ours come first
 add_suites(emulated _emulated)
+add_cuda_test(emulated launches 0 "${CMAKE_COMMAND}" -E env RETAPE_EMULATOR_SMS=132
+  $<TARGET_FILE:emulated_tests> --source-file=*/launches_test.cu)
 # Under ASan the allocator keeps no blocks, unless it is told to.
 add_cuda_test(emulated with_cache 0 "${CMAKE_COMMAND}" -E env RETAPE_CUDA_CACHE=1
   $<TARGET_FILE:emulated_tests> --source-file=*/training_test.cu,*/runtime_test.cu,*/reducer_test.cu)
@@ -130,11 +133,20 @@ if(TARGET train_vit)
     "#include \"${PROJECT_BINARY_DIR}/examples/trainers.cu\"\n")
   add_library(trainers_emulated OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers_emulated.cpp")
   target_link_libraries(trainers_emulated PUBLIC emulated retape::train)
-  target_compile_definitions(trainers_emulated PRIVATE RETAPE_USE_NCCL)
   foreach(name train_vit train_bert train_clip train_blip2 train_vitdet)
     add_executable(${name}_emulated)
     target_link_libraries(${name}_emulated PRIVATE trainers_emulated cudnn_doubles ${name}_main)
   endforeach()
+  add_cuda_test(emulated trainer/counts 0 "${CMAKE_COMMAND}" -E env RETAPE_TRAINER_SUFFIX=_emulated
+    $<TARGET_FILE:trainer_tests> "--test-case=counted:*")
+endif()
+
+if(RETAPE_BUILD_BENCH)  # on request: it runs the benchmarks' own code, and times the host's share
+  file(CONFIGURE OUTPUT gpu_bench_emulated.cpp CONTENT
+    "#include \"${PROJECT_SOURCE_DIR}/bench/gpu/gpu_bench.cu\"\n")
+  add_executable(gpu_bench_emulated EXCLUDE_FROM_ALL
+    "${CMAKE_CURRENT_BINARY_DIR}/gpu_bench_emulated.cpp")
+  target_link_libraries(gpu_bench_emulated PRIVATE emulated cudnn_doubles)
 endif()
 
 if(CudnnFrontend_FOUND)

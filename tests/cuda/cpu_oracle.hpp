@@ -1,9 +1,11 @@
 // What the CPU backend gives in float, as plain numbers: its own headers cannot enter a .cu file.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
+#include "cuda/kernel_table.hpp"
 #include "cuda/small_bert.hpp"
 #include "ops/outcome.hpp"
 #include "support/user_rules.hpp"
@@ -45,6 +47,16 @@ void check_against_cpu(const op_table::Row<T, D>& row, const op_tests::Tensors<T
                                                        : 0x1p-9;
   op_tests::check_close(op_tests::run(row.function, inputs), run_on_cpu(row.name, shapes, values),
                         tolerance);
+}
+
+/// Does the same on the GPU for one row of kernel_table.hpp, with these shapes in place of its own.
+template <class T, class D = rt::Cuda>
+void check_shapes(const std::string& name, const op_table::Shapes& shapes) {
+  INFO(name, " on", op_tests::describe(shapes));
+  const auto rows = op_table::large_rows<T, D>();
+  const auto row = std::ranges::find(rows, name, &op_table::Row<T, D>::name);
+  REQUIRE(row != rows.end());
+  check_against_cpu(*row, row->inputs(shapes));
 }
 
 }  // namespace cuda_tests

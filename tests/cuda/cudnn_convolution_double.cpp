@@ -1,5 +1,6 @@
 // Stands in for cuDNN's convolutions in emulated programs, and holds callers to
-// library_convolution.hpp. It has no plan for groups, so that the way without cuDNN runs too.
+// library_convolution.hpp. It has no plan for groups, and none for the fp32 gradient of a 16-bit
+// stem, so that the fallbacks run too.
 #include <emulator.hpp>
 
 #include <cstdint>
@@ -58,7 +59,7 @@ void compute(const ConvProblem& problem, const void* first, const void* second, 
     }
   });
   for (Index k = 0; k < std::ssize(sums); ++k) {
-    if (problem.pass == ConvPass::weight_grad) {
+    if (problem.pass == ConvPass::weight_grad && !problem.narrow_weight_grad) {
       static_cast<float*>(result)[k] = static_cast<float>(sums[k]);
     } else {
       static_cast<T*>(result)[k] = T(static_cast<float>(sums[k]));
@@ -68,18 +69,21 @@ void compute(const ConvProblem& problem, const void* first, const void* second, 
 
 bool convolve(const ConvProblem& problem, const void* first, const void* second, void* result) {
   if (problem.geometry.groups > 1) return false;
+  if (problem.pass == ConvPass::weight_grad && problem.element != ConvElement::fp32 &&
+      problem.geometry.in_channels == 3 && !problem.narrow_weight_grad) {
+    return false;
+  }
   if (rt::detail::rehearsing()) return true;
   for (const void* array : {first, second, static_cast<const void*>(result)}) {
     rt::require(reinterpret_cast<std::uintptr_t>(array) % 16 == 0, "cuDNN",
                 "an array is not aligned");
   }
-  return emulator::enqueue(rt::cuda::stream(), [=] {
+  return emulator::enqueue_library_call(rt::cuda::stream(), false, [=] {
            if (problem.element == ConvElement::fp32) compute<float>(problem, first, second, result);
            if (problem.element == ConvElement::bf16)
              compute<rt::bf16>(problem, first, second, result);
            if (problem.element == ConvElement::fp16)
              compute<rt::fp16>(problem, first, second, result);
-           return true;
          }) == cudaSuccess;
 }
 

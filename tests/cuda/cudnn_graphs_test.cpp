@@ -68,8 +68,7 @@ FusedProblem packed(Index batch, Index length) {
           .key_steps = steps,
           .value_steps = steps,
           .scale = 0.125F,
-          .causal = false,
-          .padded = false};
+          .causal = false};
 }
 
 /// No two extents agree. Q has its heads first in memory, and V has gaps between its rows.
@@ -90,17 +89,43 @@ FusedProblem with(bool FusedProblem::* flag, FusedProblem problem) {
   return problem;
 }
 
+/// A piece of a packed batch, whose Q, K and V are arrays of their own.
+FusedProblem ragged(Index batch, Index queries, Index keys, Index width, float dropout_scale) {
+  FusedProblem p = packed(batch, queries);
+  p.keys = keys;
+  p.width = p.value_width = width;
+  p.query_steps = {queries * 12 * width, 12 * width, width};
+  p.key_steps = p.value_steps = {keys * 12 * width, 12 * width, width};
+  p.ragged = true;
+  p.dropout_scale = dropout_scale;
+  return p;
+}
+
+/// Loading the compiled code is the first thing that needs the driver.
+void check_compiles(Graph& graph, const std::vector<fe::NumericalNote_t>& barred = {}) {
+  REQUIRE(find_engines(graph, nullptr));
+  graph.deselect_numeric_notes(barred);
+  std::string errors;
+  for (std::int64_t engine = 0; engine < graph.get_execution_plan_count(); ++engine) {
+    const fe::error_t result = attempt([&] { return graph.build_plan_at_index(engine); });
+    if (result.is_good() || result.err_msg.find("CUDA_DRIVER") != std::string::npos) return;
+    errors += result.err_msg + '\n';
+  }
+  FAIL_CHECK(errors);
+}
+
 void for_each_case(void (*test)(Pass, const FusedProblem&, int sm)) {
-  for (FusedProblem p : {packed(64, 197), packed(32, 384), cross(), cross(130, 2)}) {
+  for (FusedProblem p : {packed(64, 197), cross(), cross(130, 2), ragged(32, 384, 384, 64, 0),
+                         ragged(1, 128, 256, 32, 1.25F)}) {
     for (const int sm : {80, 90}) {
       for (const bool brain_float : {true, false}) {
-        for (const int mask : {0, 1, 2}) {
+        for (const bool causal : {false, true}) {
           for (const Pass pass : {Pass::forward, Pass::backward}) {
             p.brain_float = brain_float;
-            p.causal = mask == 1;
-            p.padded = mask == 2;
+            p.causal = causal;
             INFO(detail::join(pass == Pass::forward ? "forward" : "backward", ", sm_", sm,
-                              ", queries ", p.queries, ", bf16 ", brain_float, ", mask ", mask));
+                              ", queries ", p.queries, ", bf16 ", brain_float, ", causal ",
+                              causal));
             test(pass, p, sm);
           }
         }
@@ -136,7 +161,11 @@ TEST_CASE("cuDNN's graphs are valid, and have the layouts that FusedProblem prom
     check_dense(uid::output, p.queries, p.value_width);
     check_tensor(*graph, uid::log_sums, fe::DataType_t::FLOAT, {p.batch, p.heads, p.queries, 1},
                  {p.heads * p.queries, p.queries, 1, 1});
-    if (p.padded) {
+    if (p.dropout_scale > 0) {
+      check_tensor(*graph, uid::dropout_mask, type, {p.batch, p.heads, p.queries, p.keys},
+                   {p.heads * p.queries * p.keys, p.queries * p.keys, p.keys, 1});
+    }
+    if (p.ragged) {
       for (const std::int64_t id : {uid::query_lengths, uid::key_lengths}) {
         check_tensor(*graph, id, fe::DataType_t::INT32, {p.batch, 1, 1, 1}, {1, 1, 1, 1});
       }
@@ -162,15 +191,20 @@ TEST_CASE("cuDNN gets the inputs' steps in its own order of axes") {
 
 TEST_CASE("a variant pack has each pointer under its tensor's number") {
   std::int32_t ints[10];
+  std::int64_t longs[ragged_arrays];
   float log_sums = 0;
-  const VariantPack expected{
+  VariantPack expected{
       {uid::query, &ints[0]},         {uid::key, &ints[1]},         {uid::value, &ints[2]},
       {uid::query_lengths, &ints[3]}, {uid::key_lengths, &ints[4]}, {uid::output, &ints[5]},
       {uid::log_sums, &log_sums},     {uid::output_grad, &ints[6]}, {uid::query_grad, &ints[7]},
-      {uid::key_grad, &ints[8]},      {uid::value_grad, &ints[9]}};
-  CHECK(backward_pack(with(&FusedProblem::padded, cross()),
-                      {&ints[0], &ints[1], &ints[2], &ints[3], &ints[4]}, &ints[5], &log_sums,
-                      &ints[6], {&ints[7], &ints[8], &ints[9]}) == expected);
+      {uid::key_grad, &ints[8]},      {uid::value_grad, &ints[9]},  {uid::dropout_mask, &expected}};
+  FusedTensors tensors{&ints[0], &ints[1], &ints[2], &expected, &ints[3], &ints[4]};
+  for (int k = 0; k < ragged_arrays; ++k) {
+    tensors.offsets[k] = &longs[k];
+    expected[uid::offsets + k] = &longs[k];
+  }
+  CHECK(backward_pack(ragged(2, 128, 128, 64, 2), tensors, &ints[5], &log_sums, &ints[6],
+                      {&ints[7], &ints[8], &ints[9]}) == expected);
 }
 
 TEST_CASE("cuDNN has engines for the graphs, and wants exactly the variant packs' tensors" *
@@ -191,16 +225,45 @@ TEST_CASE("cuDNN has engines for the graphs, and wants exactly the variant packs
   });
 }
 
-TEST_CASE("cuDNN compiles the kernels of ViT and BERT for Hopper" * doctest::skip(!has_stub())) {
-  for (const FusedProblem& p : {packed(64, 197), with(&FusedProblem::padded, packed(32, 384))}) {
-    for (const Pass pass : {Pass::forward, Pass::backward}) {
-      const auto graph = deviceless(pass, p, 90);
-      REQUIRE(find_engines(*graph, nullptr));
-      const fe::error_t result = graph->build_plan_at_index(0);
-      // Loading the compiled code is the first thing that needs the driver.
-      const bool compiled =
-          result.is_good() || result.err_msg.find("FAILED_CUDA_DRIVER") != std::string::npos;
-      CHECK_MESSAGE(compiled, result.err_msg);
+TEST_CASE("cuDNN compiles each kind of attention for an A100 and an H100" *
+          doctest::skip(!has_stub())) {
+  FusedProblem wide = cross(4096, 4096);  // ViTDet's global blocks, at 1024 pixels
+  wide.width = 192;
+  wide.value_width = 64;
+  wide.query_steps = wide.key_steps = {4096 * 576, 576, 192};
+  wide.value_steps = {4096 * 192, 192, 64};
+  const FusedProblem causal = with(&FusedProblem::causal, ragged(8, 256, 256, 64, 1.25F));
+  for (const int sm : {80, 90}) {
+    for (const FusedProblem& p : {packed(64, 197), ragged(256, 128, 256, 64, 0),
+                                  ragged(32, 128, 128, 32, 1.25F), causal, wide}) {
+      for (const Pass pass : {Pass::forward, Pass::backward}) {
+        INFO("sm_", sm, ", batch ", p.batch, ", backward ", pass == Pass::backward);
+        const auto graph = deviceless(pass, p, sm);
+        if (sm == 80 && p == wide && pass == Pass::backward) {
+          CHECK(!find_engines(*graph, nullptr));  // so the tiles take it
+        } else {
+          check_compiles(*graph);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("cuDNN has engines for the 16-bit weight gradients that it cannot write in fp32" *
+          doctest::skip(!has_stub())) {
+  const ConvGeometry stem{8, 1, 3, 64, 224, 112, 7, 2, 3, 1};
+  const ConvGeometry depthwise{8, 96, 96, 96, 56, 56, 7, 1, 3, 1};
+  const ConvGeometry one_output{4, 1, 256, 1, 64, 64, 3, 1, 1, 1};
+  for (const int sm : {80, 90}) {
+    for (const ConvGeometry& g : {stem, depthwise, one_output}) {
+      INFO("sm_", sm, ", channels ", g.in_channels);
+      const ConvProblem problem{ConvPass::weight_grad, g, ConvElement::bf16, false, false, true};
+      const auto graph = convolution_graph(problem);
+      graph->set_device_properties(described_device(sm)).set_sm_version(sm);
+      check_compiles(*graph, barred_notes(problem));
+      check_tensor(*graph, conv_uid::result, fe::DataType_t::BFLOAT16,
+                   channels_last(0, {}, g.weight_shape()).dims,
+                   channels_last(0, {}, g.weight_shape()).strides);
     }
   }
 }
@@ -247,12 +310,12 @@ TEST_CASE("cuDNN is not trusted with what it is known to get wrong") {
   CHECK(backward(packed(8, 384), 90, 91002));
   CHECK(!backward(packed(8, 197), 90, 91500));
   CHECK(backward(packed(8, 197), 90, 91501));
-  CHECK(backward(with(&FusedProblem::padded, packed(8, 197)), 90, 91500));
+  CHECK(backward(with(&FusedProblem::ragged, packed(8, 197)), 90, 91500));
 
   CHECK(!backward(packed(8, 192)));
   CHECK(!backward(with(&FusedProblem::causal, cross(200, 192))));
   CHECK(backward(with(&FusedProblem::causal, packed(8, 192))));
-  CHECK(backward(with(&FusedProblem::padded, packed(8, 192))));
+  CHECK(backward(with(&FusedProblem::ragged, packed(8, 192))));
   CHECK(backward(packed(8, 192), 80));
   CHECK(is_trusted(Pass::forward, packed(8, 192), 90, 91900));
 

@@ -1,4 +1,5 @@
 // The kernels of a transformer's training step, for check_hot_kernels.sh.
+#include <retape/kernels/activation.cuh>
 #include <retape/kernels/attention.cuh>
 #include <retape/kernels/copy.cuh>
 #include <retape/kernels/cross_entropy.cuh>
@@ -6,6 +7,7 @@
 #include <retape/kernels/embedding.cuh>
 #include <retape/kernels/key_order.cuh>
 #include <retape/kernels/normalization.cuh>
+#include <retape/kernels/ragged.cuh>
 #include <retape/kernels/reduction.cuh>
 #include <retape/kernels/updates.cuh>
 #include <retape/optim/adamw.hpp>
@@ -23,11 +25,12 @@ void keep_hot_kernels() {
   constexpr int n = lanes<T>;
   keep(each_pack<n, Map<Call<Add, Leaf, Leaf>, T, T>>, each_pack<n, Map<Call<Gelu, Leaf>, T, T>>,
        each_pack<n, MapBackward<Call<Gelu, Leaf>, T>>, each_pack<n, Transfer<true, T, T>>,
-       each_pack<n, Dropout<T>>, each_pack<n, DropAndAdd<T>>, normalize<n, T>,
-       normalize_backward<n, T>, softmax<T>, softmax_backward<T>, cross_entropy<T>,
-       cross_entropy_backward<T>, attention_weights<T>, attention_weights_backward<T>,
-       each_index<MoveKeys<T>>, each_index<SelectRows<n, T>>, each_index<AddRows<n, T>>,
-       fold_rows<Fold::sum, T, float>, fold_columns<Fold::sum, n, T, float>,
+       each_pack<n, Dropout<T>>, each_pack<n, DropAndAdd<T>>, each_pack<n, Activate<T, false>>,
+       each_pack<n, Activate<T, true>>, normalize<n, T>, normalize_backward<n, T>, softmax<T>,
+       softmax_backward<T>, cross_entropy<T>, cross_entropy_backward<T>, attention_weights<T>,
+       attention_weights_backward<T>, each_index<MoveKeys<T>>, each_index<SelectRows<n, T>>,
+       each_index<AddRows<n, T>>, fold_rows<Fold::sum, T, float>,
+       fold_columns<Fold::sum, n, T, float>,
        update<float, ElementUpdate<optim::AdamWOptions, float>>, sum_of_squares<float>,
        scale<float>);
 }

@@ -56,6 +56,8 @@ void add_large_layers(Table<T, D>& t) {
   t.add("large/fused_linear", "3x11x24 40x24 40 3x11x40 | 9x13 5x13 5 9x5", [](X x, X w, X b, X r) {
     return rt::fused_linear(x, w, b, {rt::nn::Activation::gelu, 0.2, r});
   });
+  t.add("large/fused_linear/residual", "9x13 5x13 5 9x5",
+        [](X x, X w, X b, X r) { return rt::fused_linear(x, w, b, {.residual = r}); });
   t.add("large/matmul", "2x3x9x16 2x3x16x8 | 2x1x9x5 3x5x7",
         [](X a, X b) { return rt::concat({rt::matmul(a, b), rt::matmul(a, b)}); });
   t.add("large/conv2d", "2x8x7x6 16x8x3x3 16",

@@ -230,29 +230,53 @@ TEST_CASE_FIXTURE(Trainer, "DataParallel gives the gradients of one process") {
 #endif
 }
 
-TEST_CASE_FIXTURE(Ranks, "a bad index on one rank fails the step on all") {
+TEST_CASE_FIXTURE(Ranks, "a bad index on one rank holds back every update, and then fails all") {
   rt::Parameter<float, rt::Cuda> table(rt::ones<float, rt::Cuda>({3, 4}));
+  rt::optim::SGD optimizer({table}, {.lr = 1});
   dist::DataParallel parallel(world, {table});
   const auto step = [&](rt::Index id) {
-    table.zero_grad();
+    optimizer.zero_grad();
     parallel.backward(rt::sum(rt::embedding(rt::full<rt::Index, rt::Cuda>({1}, id), table)));
-    if (size == 1) rt::cuda::synchronize();
+    optimizer.step();
   };
-  CHECK_THROWS_WITH_AS(step(rank == size - 1 ? 3 : 0), doctest::Contains("index 3 is out of range"),
-                       rt::Error);
+  step(rank == size - 1 ? 3 : 0);
+  const auto next = [&] { size > 1 ? step(0) : rt::cuda::synchronize(); };
+  CHECK_THROWS_WITH_AS(next(), doctest::Contains("embedding: index 3 is out of range"), rt::Error);
+  CHECK(table.to_vector() == Floats(12, 1));
   step(2);
-  CHECK(table.grad()[2].to_vector() == Floats(4, 1));
+  step(2);
+  CHECK(table[2].to_vector() == Floats(4, -1));
+
+  // A rank that waits for its GPU learns of it then.
+  step(rank == size - 1 ? 7 : 0);
+  CHECK_THROWS_WITH_AS(rt::cuda::synchronize(), doctest::Contains("index 7"), rt::Error);
+}
+
+TEST_CASE_FIXTURE(Trainer, "replicas that differ are found a step later, unless they were mended" *
+                               doctest::skip(!dist::launched())) {
+  const auto spoil = [&] {
+    if (rank == 1) model.first.bias.copy_(model.first.bias.detach() + 1);
+  };
+  step();
+  spoil();
+  step();
+  parallel.broadcast_parameters();
+  CHECK_NOTHROW(step());
+  CHECK_NOTHROW(step());
+  spoil();
+  step();
+  CHECK_THROWS_WITH_AS(step(), doctest::Contains("'first.bias' on rank 1 differs"), rt::Error);
 }
 
 #ifdef RETAPE_EMULATED
-TEST_CASE_FIXTURE(Trainer, "in a steady step the host waits for the digests and the header alone") {
+TEST_CASE_FIXTURE(Trainer, "a steady step never waits for a whole stream") {
   step();
   step();
   emulator::reset_counters();
   step();
-  // The download of the digests counts twice: as a copy to pageable memory, and as a wait.
+  CHECK(emulator::counters().drains == 0);
+  // It waits for the header, and on several ranks for the last step's verdict and digests.
   CHECK(emulator::counters().host_synchronisations == (size > 1 ? 3 : 1));
-  CHECK(emulator::counters().pinned_allocations == 0);
 }
 
 TEST_CASE_FIXTURE(Ranks, "a header does not wait for the compute stream") {

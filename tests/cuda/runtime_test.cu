@@ -12,7 +12,6 @@
 #include "ops/outcome.hpp"
 
 #ifdef RETAPE_EMULATED
-#include <cublasLt.h>
 #include <emulator.hpp>
 #endif
 
@@ -61,6 +60,19 @@ TEST_CASE("an upload of several buffers arrives whole") {
   CHECK((rt::tensor<rt::Index, rt::Cuda>({values.size()}, values).to_vector() == values));
 }
 
+TEST_CASE("pinned values are converted where they are made, and outlive their owner's handle") {
+  constexpr rt::Index count = 40'000;
+  const auto make = [](float value) {
+    return rt::Pinned<rt::bf16, rt::Cuda>({2, count / 2}, Floats(count, value));
+  };
+  std::vector<GpuTensor> sums;
+  for (const float value : {1, 2, 3}) {
+    sums.push_back(
+        rt::sum(rt::cast<float>(std::async(std::launch::async, make, value).get().upload())));
+  }
+  CHECK(rt::stack(sums).to_vector() == Floats{count, 2 * count, 3 * count});
+}
+
 TEST_CASE("a bad index is thrown at the next wait, and no weight moves meanwhile") {
   rt::Parameter<float, rt::Cuda> table(on_gpu({4, 8}));
   rt::optim::SGD optimizer({table}, {.lr = 1});
@@ -84,6 +96,23 @@ TEST_CASE("a bad index is thrown at the next wait, and no weight moves meanwhile
   CHECK(table.to_vector() == before);
   step(1, 2);
   CHECK(table.to_vector() != before);
+}
+
+TEST_CASE("a norm that follows a bad index throws whenever it is read, and an earlier one never") {
+  rt::Parameter<float, rt::Cuda> table(rt::ones<float, rt::Cuda>({4, 4}));
+  const auto norm_for = [&](rt::Index id) {
+    table.zero_grad();
+    rt::sum(rt::embedding(rt::full<rt::Index, rt::Cuda>({1}, id), table)).backward();
+    return rt::optim::grad_norm({table});
+  };
+  const rt::optim::GradNorm good = norm_for(1);
+  const rt::optim::GradNorm bad = norm_for(9);
+  CHECK(static_cast<double>(good) == 2);
+  for (int time = 0; time < 2; ++time) {
+    CHECK_THROWS_WITH_AS(static_cast<void>(static_cast<double>(bad)),
+                         Contains("embedding: index 9"), rt::Error);
+  }
+  CHECK(static_cast<double>(norm_for(2)) == 2);
 }
 
 TEST_CASE("gathers and scatters touch no memory for a bad index") {
@@ -195,18 +224,38 @@ TEST_CASE("the short division is exact below 2^31") {
 }
 
 #ifdef RETAPE_EMULATED
-TEST_CASE("a bias goes into the product's epilogue, or before the product if there is none") {
-  const auto run = [](rt::Index rows) {
-    return rt::linear(rt::ones<float, rt::Cuda>({rows, 3}), rt::ones<float, rt::Cuda>({2, 3}),
-                      rt::tensor<float, rt::Cuda>({2}, {10, 20}))[rows - 1]
-        .to_vector();
+TEST_CASE("memory that is cached, or freed in the stream, serves a block of another size") {
+  const auto make = [](rt::Index mebibytes) {
+    return rt::zeros<float, rt::Cuda>({mebibytes << 18});
   };
-  CHECK(run(41) == Floats{13, 23});
-  CHECK(emulator::counters().last_matmul.epilogue == CUBLASLT_EPILOGUE_BIAS);
-  emulator::set_epilogues_available(false);
-  CHECK(run(43) == Floats{13, 23});
-  CHECK(emulator::counters().last_matmul.epilogue == CUBLASLT_EPILOGUE_DEFAULT);
-  emulator::set_epilogues_available(true);
+  const auto free_bytes = [] {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    REQUIRE(cudaMemGetInfo(&free, &total) == cudaSuccess);
+    return free;
+  };
+  rt::empty_cache<rt::Cuda>();
+  rt::cuda::synchronize();
+  const std::size_t capacity = emulator::default_capacity - free_bytes() + (std::size_t{16} << 20U);
+  emulator::set_capacity(capacity);
+  make(12);
+  CHECK_NOTHROW(make(10));
+  // The cache gives way before it takes the memory that other libraries need.
+  make(6);
+  rt::cuda::synchronize();
+  CHECK(free_bytes() >= capacity / 64);
+
+  emulator::fail_next("cudaMallocAsync", cudaErrorMemoryAllocation);
+  CHECK(make(1)[-1].item() == 0);
+  CHECK_THROWS_WITH_AS(make(20), Contains("out of memory"), rt::Error);
+  emulator::set_capacity(emulator::default_capacity);
+}
+
+TEST_CASE("an upload that gets no landing block still arrives") {
+  const Floats values(123'457, 3);
+  emulator::fail_next("cudaMalloc", cudaErrorMemoryAllocation);
+  CHECK((rt::tensor<float, rt::Cuda>({values.size()}, values).to_vector() == values));
+  CHECK(emulator::take_failure("cudaMalloc") == 0);
 }
 
 TEST_CASE("a 16-bit weight's gradient is summed in fp32, in its bucket, by the product itself") {

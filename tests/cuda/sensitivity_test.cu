@@ -1,8 +1,9 @@
 // Each case depends on one line that mutants.cmake breaks. They call the backend directly, so that
-// no case meets another's fault.
+// they are quick to compile a second time.
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <string>
 #include <vector>
 
 #include <retape/cuda/normalization.hpp>
@@ -53,6 +54,42 @@ TEST_CASE("a product of rows with gaps passes over the gaps") {
                                       {b.data(), Layout::contiguous({2, 2})}, nullptr, false,
                                       out.data());
   CHECK((out.read() == Floats{19, 22, 43, 50}));
+}
+
+TEST_CASE("a column's sum in one launch is whole, every time") {
+  const OnGpu x(Floats(3000, 1));
+  for (int time = 0; time < 2; ++time) {
+    const OnGpu sums(Floats(3));
+    gpu::Reductions::fold<retape::detail::Fold::sum>({1, 1000, 3}, x.data(), sums.data());
+    CHECK((sums.read() == Floats(3, 1000)));
+  }
+}
+
+TEST_CASE("a late download has arrived before it is read") {
+  const OnGpu x({1, 2});
+  Floats values(2);
+  gpu::Transfers::download_later(x.data(), 2 * sizeof(float))(values.data());
+  CHECK((values == Floats{1, 2}));
+}
+
+TEST_CASE("a pinned block is not filled again before the GPU has read it") {
+  const OnGpu first({1, 2});
+  const OnGpu second({3, 4});
+  CHECK((first.read() == Floats{1, 2}));
+}
+
+TEST_CASE("a bad index on another rank becomes this rank's error") {
+  const auto gather = [](void* all, std::size_t bytes_each) {
+    const retape::detail::kernels::IndexFault theirs{5, 77};
+    gpu::Transfers::upload(&theirs, static_cast<char*>(all) + bytes_each, sizeof theirs);
+  };
+  std::string message;
+  try {
+    gpu::Transfers::share_checks(0, 2, gather)(nullptr);
+  } catch (const retape::detail::OtherRankError& error) {
+    message = error.what();
+  }
+  CHECK(message == "cuda: index 77 of an op on rank 1 is out of range");
 }
 
 TEST_CASE("a large upload has landed before it is used") {

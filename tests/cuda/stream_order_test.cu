@@ -1,4 +1,4 @@
-// The waits between the compute stream and NCCL's. mutants.cmake removes two of them.
+// The waits between the compute stream and NCCL's. mutants.cmake breaks three of them.
 #include <doctest/doctest.h>
 
 #include <thread>
@@ -53,6 +53,15 @@ TEST_CASE_FIXTURE(OneByte, "the compute stream waits for a collective") {
   communicator.wait(broadcast(), "a test");
   CHECK(read(compute) == 7);
   synchronize(side);
+}
+
+TEST_CASE_FIXTURE(OneByte, "a header does not queue behind a collective on the device") {
+  delay(compute, 1500ms);
+  const auto ticket = broadcast();
+  dist::barrier(world);
+  CHECK(!communicator.test(ticket));
+  communicator.wait(ticket, "a test");
+  synchronize(compute);
 }
 
 TEST_CASE_FIXTURE(OneByte, "a collective that tests as ended has its result in place") {

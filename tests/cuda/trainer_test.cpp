@@ -3,6 +3,8 @@
 #include <doctest/doctest.h>
 
 #include <cstdlib>
+#include <functional>
+#include <sstream>
 #include <string>
 
 #include "examples/box_workspace.hpp"
@@ -38,10 +40,7 @@ TEST_CASE_FIXTURE(GpuWorkspace, "every precision trains as on the CPU, and says 
 
   const Run bf16 = steps("--device cuda --precision bf16");
   check_same_run(bf16, cpu, 0.03);
-  // The last block has only the class token's query.
-  check_contains(
-      bf16.out,
-      "attention   cuDNN; tiled cuBLASLt (cuDNN can be wrong for a single query or key)\n");
+  check_contains(bf16.out, "attention   cuDNN\n");
 
   const Run fp16 = steps("--device cuda --precision fp16 --deterministic");
   check_close(fp16["loss"], steps("--precision fp16")["loss"], 0.004);
@@ -95,6 +94,78 @@ TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet trains as on the CPU") {
   const Run cpu = train(flags);
   check_same_run(train(flags + "--device cuda --grad-checkpointing"), cpu, 1e-3);
   check_close(train(flags + "--device cuda --precision bf16")["loss"], cpu["loss"], 0.03);
+}
+
+/// The emulator's counters for a whole dry run, summed over its ranks.
+struct Counted {
+  Counted(TrainerFolder& space, const std::string& launcher, const std::function<Run()>& train) {
+    space.suffix = chosen_suffix();
+    space.launcher = "RETAPE_EMULATOR_COUNTERS=counters.jsonl " + launcher;
+    space.write("counters.jsonl", "");
+    out = train().out;
+    std::istringstream lines(read_file(space.folder / "counters.jsonl"));
+    for (std::string line; std::getline(lines, line);) {
+      const auto rank = nlohmann::json::parse(line);
+      launches += rank["launches"].get<int>();
+      drains += rank["drains"].get<int>();
+      plans += rank["plans"].get<int>();
+    }
+  }
+
+  std::string out;
+  int launches = 0;
+  int drains = 0;
+  int plans = 0;
+};
+
+const std::string dry = "RETAPE_EMULATOR_DRY=1 ";
+
+TEST_CASE("counted: more steps of a trainer make it wait for no more whole streams") {
+  const auto check = [](auto& space, const std::string& launcher, const std::string& flags) {
+    INFO(space.trainer, ' ', launcher);
+    const auto steps = [&](int count) {
+      return Counted(space, launcher, [&] {
+        return space.train(flags + "--device cuda --precision bf16 --batch-size 1 --max-steps " +
+                           std::to_string(count));
+      });
+    };
+    const Counted fewer = steps(3);
+    const Counted more = steps(5);
+    CHECK(more.launches > fewer.launches);
+    CHECK(more.drains == fewer.drains);
+  };
+  Workspace vit;
+  check(vit, dry, "");
+  TextWorkspace bert;
+  bert.write_tables(12, 3);
+  check(bert, dry, TextWorkspace::mlm);
+  check(bert, "ASAN_OPTIONS=detect_leaks=0 " + mpirun(2), TextWorkspace::classify);
+  ClipWorkspace clip;
+  check(clip, dry, "");
+  Blip2Workspace blip2;
+  check(blip2, dry, "--max-length 4 ");
+  BoxWorkspace boxes;
+  check(boxes, dry, "");
+}
+
+TEST_CASE_FIXTURE(TextWorkspace,
+                  "counted: an epoch of Banking77 takes at most 12 plans, and no tiles" *
+                      doctest::skip(std::getenv("RETAPE_TEST_DATA") == nullptr)) {
+  const std::string data = std::string(std::getenv("RETAPE_TEST_DATA")) + "/banking77/";
+  write_model("bert", 0.1);
+  nlohmann::json config = json_in("tiny/config.json");
+  config["max_position_embeddings"] = 256;
+  write("tiny/config.json", config.dump());
+  const Counted epoch(*this, dry, [&] {
+    return train("--train-data '" + data + "train.csv' --val-data '" + data +
+                 "test.csv' --label-column category --batch-size 32 --epochs 1 --max-length 128 "
+                 "--device cuda --precision bf16");
+  });
+  MESSAGE("plans: ", epoch.plans);
+  CHECK(epoch.plans > 0);
+  CHECK(epoch.plans <= 12);
+  CHECK(occurrences(epoch.out, "tiled") == 0);
+  check_contains(epoch.out, "attention   cuDNN\n");
 }
 
 TEST_CASE_FIXTURE(GpuWorkspace, "on two GPUs it trains as one process that accumulates") {

@@ -115,13 +115,18 @@ struct retape::detail::Backend<retape::testing::Remote> {
   static void download(const void* device, void* host, std::size_t bytes) {
     Host::download(Remote::on_host(device), host, bytes);
   }
-  static void digests(std::span<const ByteSpan> spans, std::uint64_t* results) {
-    for (const auto& [data, count] : spans) {
-      const ByteSpan span{Remote::on_host(data), count};
-      Host::digests({&span, 1}, results++);
-    }
+  static Download download_later(const void* device, std::size_t bytes) {
+    return Host::download_later(Remote::on_host(device), bytes);
+  }
+  static Download digests(std::span<const ByteSpan> spans) {
+    std::vector<ByteSpan> on_host;
+    for (const auto& [data, count] : spans) on_host.push_back({Remote::on_host(data), count});
+    return Host::digests(on_host);
   }
   static void settle_checks() {}
+  static Download share_checks(int /*rank*/, int /*ranks*/, const GatherOnDevice& /*gather*/) {
+    return {};
+  }
   static void fill(const auto& to, auto value) { Host::fill(Remote::on_host(to), value); }
   static void copy(const auto& from, const auto& to) {
     Host::copy(Remote::on_host(from), Remote::on_host(to));

@@ -60,6 +60,8 @@ class CachingAllocator {
     bool cache = true;
     /// Makes the system hand back the pages of what was freed, if `free` does not.
     void (*trim)() = nullptr;
+    /// The second try, after the cache has been emptied. The default is `allocate` again.
+    void* (*allocate_at_last)(std::size_t bytes) = nullptr;
   };
 
   explicit CachingAllocator(System system) : system_(system) {}

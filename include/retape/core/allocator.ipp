@@ -139,7 +139,8 @@ RETAPE_INLINE void* CachingAllocator::take_from_system(std::size_t size) {
   void* block = system_.allocate(size);
   if (block == nullptr) {
     shrink_cache(0);
-    block = system_.allocate(size);
+    block =
+        (system_.allocate_at_last != nullptr ? system_.allocate_at_last : system_.allocate)(size);
   }
   if (block == nullptr) refuse(size);
   return block;

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "retape/core/byte_digest.hpp"
+#include "retape/core/download.hpp"
 #include "retape/core/layout.hpp"
 #include "retape/core/storage.hpp"
 
@@ -27,8 +28,8 @@ struct ArrayType {
   void (*copy)(const Array& from, const Array& to);
   void (*add)(const Array& from, const Array& to);
   bool (*has_nan)(const Array& contiguous);
-  /// Writes a number for each span to the host. Equal bytes give equal numbers.
-  void (*digests)(std::span<const ByteSpan> spans, std::uint64_t* results);
+  /// Gives a std::uint64_t for each span. Equal bytes give equal numbers.
+  Download (*digests)(std::span<const ByteSpan> spans);
   void (*upload)(const void* host, void* device, std::size_t bytes);
   void (*download)(const void* device, void* host, std::size_t bytes);
 

@@ -10,7 +10,7 @@ namespace retape::detail {
 RETAPE_INLINE std::uint64_t ArrayType::digest(const void* data, std::size_t bytes) const {
   const ByteSpan span{data, static_cast<Index>(bytes)};
   std::uint64_t result = 0;
-  digests({&span, 1}, &result);
+  digests({&span, 1})(&result);
   return result;
 }
 

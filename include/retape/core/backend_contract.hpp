@@ -39,6 +39,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -48,6 +49,7 @@
 #include "retape/core/conv_geometry.hpp"
 #include "retape/core/device.hpp"
 #include "retape/core/distributions.hpp"
+#include "retape/core/download.hpp"
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/core/updates.hpp"
 
@@ -61,13 +63,19 @@ template <class B, class T, class C = Wide<T>>
 concept HoldsElements =
     requires(Strided<const T> from, Strided<T> to, Strided<C> wide, const T* x, T* out, T value,
              Index count, void* memory, std::size_t bytes, std::span<const ByteSpan> spans,
-             std::uint64_t* hashes, std::string_view name, Functor task) {
+             std::shared_ptr<const void> pinned, std::string_view name, Functor task) {
       // The source of all of the device's memory. It is never destroyed.
       { B::allocator() } -> std::same_as<CachingAllocator&>;
       // Copies bytes from the host to the device. The host's may change as soon as this returns.
       B::upload(x, memory, bytes);
       // Copies bytes from the device to the host, and waits for them.
       B::download(x, memory, bytes);
+      // Gives host memory that any thread may fill, and that no statistic or budget counts.
+      { B::pin(bytes) } -> std::same_as<std::shared_ptr<void>>;
+      // Uploads such memory without copying it on the host. Nothing may write to it afterwards.
+      B::upload_pinned(pinned, memory, bytes);
+      // Starts a copy to the host. The device's bytes may be freed as soon as this returns.
+      { B::download_later(x, bytes) } -> std::same_as<Download>;
 
       // Sets every element to `value`.
       B::fill(to, value);
@@ -80,8 +88,8 @@ concept HoldsElements =
 
       // Waits, and says whether an element is NaN.
       { B::has_nan(x, count) } -> std::same_as<bool>;
-      // Waits, and writes one hash per span to the host. Equal bytes give equal hashes.
-      B::digests(spans, hashes);
+      // Gives one std::uint64_t per span. Equal bytes give equal hashes.
+      { B::digests(spans) } -> std::same_as<Download>;
 
       // Calls `task(i)` for each i below `count`. The third argument is the work of one call.
       B::each_index(name, count, count, task);
@@ -159,26 +167,32 @@ concept Reduces = requires(AxisSplit split, const T* x, T* out, C* totals, bool 
 /// Reading and writing by index, along the middle axis of [outer, size, inner], with j below
 /// `count`. All but `add_rows` also take integers and bools.
 template <class B, class T, class C = Wide<T>>
-concept Indexes = requires(AxisSplit split, Index count, Index limit, const Index* indices,
-                           std::optional<Index> skipped, std::function<void(Index)> refuse,
-                           const T* x, T* out, C* sums) {
-  // Calls `refuse`, which throws, with the first index outside [0, limit) that is not `skipped`. A
-  // GPU puts the call off until its next wait, and no kernel follows the bad index meanwhile.
-  B::check_indices(indices, count, limit, skipped, refuse);
-  // Waits if a check was put off, and throws what it found.
-  B::settle_checks();
+concept Indexes =
+    requires(AxisSplit split, Index count, Index limit, const Index* indices,
+             std::optional<Index> skipped, std::function<void(Index)> refuse, const T* x, T* out,
+             C* sums, int rank, int ranks, GatherOnDevice gather) {
+      // Calls `refuse`, which throws, with the first index outside [0, limit) that is not
+      // `skipped`. A GPU puts the call off until its next wait, and no kernel follows the bad index
+      // meanwhile.
+      B::check_indices(indices, count, limit, skipped, refuse);
+      // Waits if a check was put off, and throws what it found.
+      B::settle_checks();
+      // Makes a bad index that was put off on one rank hold back the updates on all. It gives a
+      // download of no bytes, which throws if there was one. A device that puts nothing off gives
+      // an empty one.
+      { B::share_checks(rank, ranks, gather) } -> std::same_as<Download>;
 
-  // out[o, j, i] = x[o, indices[o, j, i], i]
-  B::gather(split, count, x, indices, out);
-  // out[o, indices[o, j, i], i] = x[o, j, i]. Of repeated indices, the last wins.
-  B::template scatter<false>(split, count, x, indices, out);
-  // sums[o, indices[o, j, i], i] += x[o, j, i]. The op passes doubles if the sum is long.
-  B::template scatter<true>(split, count, x, indices, sums);
-  // out[o, j, :] = x[o, indices[j], :]
-  B::select_rows(split, count, x, indices, out);
-  // sums[o, indices[j], :] += x[o, j, :], unless the index is `skipped`.
-  B::add_rows(split, count, x, indices, skipped, sums);
-};
+      // out[o, j, i] = x[o, indices[o, j, i], i]
+      B::gather(split, count, x, indices, out);
+      // out[o, indices[o, j, i], i] = x[o, j, i]. Of repeated indices, the last wins.
+      B::template scatter<false>(split, count, x, indices, out);
+      // sums[o, indices[o, j, i], i] += x[o, j, i]. The op passes doubles if the sum is long.
+      B::template scatter<true>(split, count, x, indices, sums);
+      // out[o, j, :] = x[o, indices[j], :]
+      B::select_rows(split, count, x, indices, out);
+      // sums[o, indices[j], :] += x[o, j, :], unless the index is `skipped`.
+      B::add_rows(split, count, x, indices, skipped, sums);
+    };
 
 /// The fused kernels of a transformer. kernel_arguments.hpp describes their arguments.
 template <class B, class T, class C = Wide<T>>

@@ -58,7 +58,10 @@ RETAPE_HOST_DEVICE inline float exp(float x) {
 /// `exp` in fewer instructions, for an x that is not above zero.
 RETAPE_HOST_DEVICE inline float exp_of_negative(float x) {
 #ifdef __CUDA_ARCH__
-  return ::expf(x);
+  // Rounding the product costs no more accuracy than the rounding that x itself has had.
+  float power = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504F));
+  return power;
 #else
   const ReducedExponent reduced = reduce_exponent(x);
   const auto power = bit_cast<float>((reduced.doublings + 127U) << 23U);
@@ -99,7 +102,8 @@ RETAPE_HOST_DEVICE inline float tanh(float x) {
 /// erfc(z) * exp(z^2), for z >= 0.
 RETAPE_HOST_DEVICE inline float scaled_erfc(float z) {
 #ifdef __CUDA_ARCH__
-  const float t = __fdividef(1.0F, 1.0F + 0.4F * z);  // within 2 ulp, where IEEE's is a subroutine
+  float t = 0;  // within 1 ulp in one instruction, where IEEE's division is a subroutine
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(t) : "f"(1.0F + 0.4F * z));
 #else
   const float t = 1.0F / (1.0F + 0.4F * z);
 #endif

@@ -1,15 +1,15 @@
 // The CPU's hashes of memory, by which ranks and replays compare values.
 #pragma once
 
-#include <cstdint>
 #include <span>
 
 #include "retape/core/byte_digest.hpp"
+#include "retape/core/download.hpp"
 
 namespace retape::detail::cpu {
 
 struct Digests {
-  static void digests(std::span<const ByteSpan> spans, std::uint64_t* results);
+  static Download digests(std::span<const ByteSpan> spans);
 };
 
 }  // namespace retape::detail::cpu

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <cstring>
+#include <vector>
 
 #include "retape/cpu/digests.hpp"
 #include "retape/cpu/threads.hpp"
@@ -27,8 +29,10 @@ inline std::uint64_t digest_of(const ByteSpan& span) {
   return total;
 }
 
-RETAPE_INLINE void Digests::digests(std::span<const ByteSpan> spans, std::uint64_t* results) {
-  for (const ByteSpan& span : spans) *results++ = digest_of(span);
+RETAPE_INLINE Download Digests::digests(std::span<const ByteSpan> spans) {
+  std::vector<std::uint64_t> results;
+  for (const ByteSpan& span : spans) results.push_back(digest_of(span));
+  return finished_download(results.data(), results.size() * sizeof(std::uint64_t));
 }
 
 }  // namespace retape::detail::cpu

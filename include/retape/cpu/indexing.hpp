@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 
+#include "retape/core/download.hpp"
 #include "retape/core/dtype.hpp"
 #include "retape/cpu/threads.hpp"
 
@@ -31,6 +32,9 @@ struct Indexing {
   static void check_indices(const Index* indices, Index count, Index limit,
                             std::optional<Index> ignored, const std::function<void(Index)>& refuse);
   static void settle_checks() {}
+  static Download share_checks(int /*rank*/, int /*ranks*/, const GatherOnDevice& /*gather*/) {
+    return {};
+  }
 
   template <class T>
   static void gather(AxisSplit split, Index count, const T* x, const Index* indices, T* out) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
+#include "retape/core/download.hpp"
 #include "retape/core/scratch.hpp"
 
 namespace retape::detail {
@@ -15,6 +17,13 @@ struct Memory {
   static void download(const void* device, void* host, std::size_t bytes) {
     upload(device, host, bytes);
   }
+
+  static std::shared_ptr<void> pin(std::size_t bytes);
+  static void upload_pinned(const std::shared_ptr<const void>& pinned, void* device,
+                            std::size_t bytes) {
+    upload(pinned.get(), device, bytes);
+  }
+  static Download download_later(const void* device, std::size_t bytes);
 };
 
 }  // namespace cpu

@@ -49,4 +49,12 @@ RETAPE_INLINE void Memory::upload(const void* host, void* device, std::size_t by
   if (bytes > 0 && !rehearsing()) std::memcpy(device, host, bytes);
 }
 
+RETAPE_INLINE std::shared_ptr<void> Memory::pin(std::size_t bytes) {
+  return {operator new(bytes), [](void* block) { operator delete(block); }};
+}
+
+RETAPE_INLINE Download Memory::download_later(const void* device, std::size_t bytes) {
+  return finished_download(device, rehearsing() ? 0 : bytes);
+}
+
 }  // namespace retape::detail::cpu

@@ -5,7 +5,9 @@
 #include <optional>
 
 #include "retape/cuda/copy.hpp"
+#include "retape/cuda/fallbacks.hpp"
 #include "retape/cuda/library_convolution.hpp"
+#include "retape/cuda/routes.hpp"
 
 namespace retape::detail::gpu {
 
@@ -13,10 +15,21 @@ struct Convolution {
   template <class T, class Out>
   static bool convolve(ConvPass pass, const ConvGeometry& g, const T* first, const T* second,
                        Out* result) {
-    if (std::same_as<T, double> || library_convolution == nullptr) return false;
+    if (!std::same_as<T, double> && library_convolution != nullptr &&
+        try_library(pass, g, first, second, result)) {
+      return true;
+    }
+    Fallbacks::instance().count("convolution passes without cuDNN");
+    return false;
+  }
+
+ private:
+  template <class T, class Out>
+  static bool try_library(ConvPass pass, const ConvGeometry& g, const T* first, const T* second,
+                          Out* result) {
     const ConvElement half = std::same_as<T, bf16> ? ConvElement::bf16 : ConvElement::fp16;
-    const ConvProblem problem{pass, g, Half<T> ? half : ConvElement::fp32,
-                              !Half<T> && cuda::allow_tf32(), cuda::is_deterministic()};
+    ConvProblem problem{pass, g, Half<T> ? half : ConvElement::fp32, !Half<T> && cuda::allow_tf32(),
+                        cuda::is_deterministic()};
     const Layout weight = Layout::contiguous(g.weight_shape()).permuted({0, 2, 3, 1});
     const bool of_weight = pass == ConvPass::weight_grad;
 
@@ -24,15 +37,32 @@ struct Convolution {
     const Aligned<T> b(second, of_weight ? Layout::contiguous(g.output_shape()) : weight);
     if (!of_weight && aligned(result)) return library_convolution(problem, a.data, b.data, result);
 
-    const Layout target = of_weight ? weight : Layout::contiguous(g.result_shape(pass));
-    const Scratch<Out> packed(target.shape.numel());
-    if (!library_convolution(problem, a.data, b.data, packed.data())) return false;
-    Copying::copy(Strided<const Out>{packed.data(), Layout::contiguous(target.shape)},
-                  Strided<Out>{result, target});
+    const Strided<Out> target{result,
+                              of_weight ? weight : Layout::contiguous(g.result_shape(pass))};
+    const bool may_narrow = of_weight && Half<T>;
+    if (!(may_narrow && routes.narrow_convolution_grads) &&
+        through_scratch<Out>(problem, a.data, b.data, target)) {
+      return true;
+    }
+    // Few of cuDNN's engines write fp32 from 16 bits, and none does for a stem or a depthwise
+    // layer.
+    problem.narrow_weight_grad = true;
+    if (!may_narrow || !through_scratch<T>(problem, a.data, b.data, target)) return false;
+    Fallbacks::instance().count("convolution weight gradients rounded to 16 bits");
     return true;
   }
 
- private:
+  /// cuDNN writes contiguous elements of the type `Written`.
+  template <class Written, class Out>
+  static bool through_scratch(const ConvProblem& problem, const void* first, const void* second,
+                              const Strided<Out>& target) {
+    const Shape& shape = target.layout.shape;
+    const Scratch<Written> packed(shape.numel());
+    if (!library_convolution(problem, first, second, packed.data())) return false;
+    Copying::copy(Strided<const Written>{packed.data(), Layout::contiguous(shape)}, target);
+    return true;
+  }
+
   /// An array where it lies, if it is contiguous and aligned, and otherwise a copy that is.
   template <class T>
   struct Aligned {

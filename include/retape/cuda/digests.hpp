@@ -11,8 +11,8 @@
 namespace retape::detail::gpu {
 
 struct Digests {
-  /// All spans share one launch and one wait.
-  static void digests(std::span<const ByteSpan> spans, std::uint64_t* results) {
+  /// All spans share one launch.
+  static Download digests(std::span<const ByteSpan> spans) {
     using Sum = unsigned long long;  // the type that atomicAdd takes
     const Scratch<Sum> totals(std::ssize(spans));
     const std::size_t bytes = spans.size() * sizeof(Sum);
@@ -22,7 +22,7 @@ struct Digests {
                                     totals.data() + (&span - spans.data())};
     });
     launch("digest", kernels::digest<Sum>, table.geometry(), table.table());
-    Transfers::download(totals.data(), results, bytes);
+    return Transfers::download_later(totals.data(), bytes);
   }
 };
 

@@ -1,32 +1,23 @@
-// The GPU's linear layers with their neighbours. cuBLASLt adds the bias; the activation has a
-// kernel of its own, and dropout shares one with the residual.
+// The GPU's linear layers with their neighbours. cuBLASLt adds the bias, and the residual if there
+// is no dropout. The activation has a kernel of its own, and dropout shares one with the residual.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <span>
 
-#include "retape/cuda/elementwise.hpp"
 #include "retape/cuda/products.hpp"
+#include "retape/kernels/activation.cuh"
 #include "retape/kernels/random.cuh"
 
 namespace retape::detail::gpu {
 
-/// An activation of one leaf, or with two leaves its gradient. All threads choose the same
-/// function.
-template <class C, int count>
-struct ActivationFormula {
-  static constexpr int leaves = count;
-  static constexpr unsigned masks = 0;
-  nn::Activation activation;
-
-  RETAPE_HOST_DEVICE C value(const C* x) const {
-    return with_activation(activation, [x](auto functor) -> C {
-      if constexpr (count == 1) return functor.value(x[0]);
-      return activation_grad(functor, x[0], x[count - 1]);
-    });
-  }
-};
+template <bool backward, class T>
+void activate(const LinearInput<T>& input, T* out) {
+  launch_walk<lanes<T>>("linear",
+                        kernels::Activate<T, backward>{input.activation.value(), input.data, out},
+                        {input.rows.count * input.rows.width},
+                        {{{input.data, sizeof(T), {1}}, {out, sizeof(T), {1}}}});
+}
 
 template <class T>
 Strided<T> matrix_of(T* data, Rows rows) {
@@ -40,9 +31,7 @@ class ActivatedInput {
   explicit ActivatedInput(const LinearInput<T>& input) : matrix(matrix_of(input.data, input.rows)) {
     if (!input.activation) return;
     T* const to = copy_.emplace(matrix.layout.shape.numel()).data();
-    Elementwise::map<T>(ActivationFormula<Wide<T>, 1>{*input.activation},
-                        std::array<Strided<const void>, 1>{{{matrix.data, matrix.layout}}},
-                        Strided<T>{to, matrix.layout});
+    activate<false>(input, to);
     matrix.data = to;
   }
 
@@ -60,6 +49,11 @@ struct FusedLinear {
     for (const LinearLayer<T>& layer : layers) {
       Strided<const T> weight = matrix_of(layer.weight, Rows{layer.width, input.rows.width});
       weight.layout = weight.layout.permuted({1, 0});
+      if (epilogue.residual != nullptr && !epilogue.dropout.drops() && input.rows.width > 0 &&
+          routes.residual_in_product) {
+        return Products::multiply<T, T>(x.matrix, weight, {epilogue.residual, layer.bias},
+                                        layer.out);
+      }
       Products::matmul(x.matrix, weight, layer.bias, false, layer.out);
     }
     if (!epilogue.dropout.drops() && epilogue.residual == nullptr) return;
@@ -76,11 +70,7 @@ struct FusedLinear {
     const Rows rows = input.rows;
     Products::matmul<T, T>(matrix_of(output_grad, Rows{rows.count, width}),
                            matrix_of(weight, Rows{width, rows.width}), nullptr, false, input_grad);
-    const Layout layout = matrix_of(input_grad, rows).layout;
-    Elementwise::map<T>(
-        ActivationFormula<Wide<T>, 2>{input.activation.value()},
-        std::array<Strided<const void>, 2>{{{input.data, layout}, {input_grad, layout}}},
-        Strided<T>{input_grad, layout});
+    activate<true>(input, input_grad);
   }
 
   template <class T, class Out>

@@ -10,14 +10,15 @@ namespace retape::detail::gpu {
 
 enum class ConvElement : std::uint8_t { fp32, bf16, fp16 };
 
-/// All that a plan depends on. The weight has its channels last too, its gradient is fp32, and
-/// every pointer is aligned to 16 bytes.
+/// All that a plan depends on. The weight has its channels last too, and every pointer is aligned
+/// to 16 bytes.
 struct ConvProblem {
   ConvPass pass;
   ConvGeometry geometry;
   ConvElement element;
   bool tf32;
   bool deterministic;
+  bool narrow_weight_grad = false;  ///< that gradient has the operands' type, and not fp32
 
   auto operator<=>(const ConvProblem&) const = default;
 };

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <string_view>
@@ -23,6 +24,26 @@ inline void* allocate_in_stream(std::size_t bytes) {
   return block;
 }
 
+/// cuDNN, NCCL and the loading of kernels allocate by themselves, and cannot ask the cache to give
+/// way. So the cache is emptied before it would take the last of the GPU's memory.
+inline void* allocate_with_headroom(std::size_t bytes) {
+  cuda::stream();  // selects the device in this thread
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  const std::size_t headroom = std::min(total / 64, std::size_t{512} << 20U);
+  return free >= headroom && free - headroom >= bytes ? allocate_in_stream(bytes) : nullptr;
+}
+
+/// Memory that was freed in the stream serves every size only after the stream has got that far.
+inline void* allocate_after_waiting(std::size_t bytes) {
+  check(cudaStreamSynchronize(cuda::stream()), "cudaStreamSynchronize");
+  cudaMemPool_t pool = nullptr;
+  check(cudaDeviceGetMemPool(&pool, runtime().device), "cudaDeviceGetMemPool");
+  check(cudaMemPoolTrimTo(pool, 0), "cudaMemPoolTrimTo");
+  return allocate_in_stream(bytes);
+}
+
 /// RETAPE_CUDA_CACHE=0 shows compute-sanitizer every tensor's own bounds and lifetime.
 inline bool caching_wanted() {
   const char* setting = std::getenv("RETAPE_CUDA_CACHE");
@@ -34,10 +55,11 @@ inline bool caching_wanted() {
 /// synchronisation.
 inline CachingAllocator& device_allocator() {
   static auto* const instance = new CachingAllocator(
-      {.allocate = &allocate_in_stream,
+      {.allocate = &allocate_with_headroom,
        // Destructors call it. What can make it fail also fails the next call that is checked.
        .free = [](void* block) { cudaFreeAsync(block, cuda::stream()); },
-       .cache = caching_wanted()});
+       .cache = caching_wanted(),
+       .allocate_at_last = &allocate_after_waiting});
   return *instance;
 }
 

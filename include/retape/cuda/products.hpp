@@ -3,8 +3,9 @@
 
 #include <optional>
 
-#include "retape/cuda/gemm/gemm.hpp"
+#include "retape/cuda/gemm/padded.hpp"
 #include "retape/cuda/reduction.hpp"
+#include "retape/cuda/routes.hpp"
 
 namespace retape::detail::gpu {
 
@@ -49,14 +50,8 @@ struct Products {
                      bool add, Out* out) {
     const Strided<Out> result{out, Layout::contiguous(a.layout.shape.with(-1, b.layout.shape[-1]))};
     const Shape& shape = result.layout.shape;
-    if (shape.numel() == 0) return;
-    const Index area = shape[-2] * shape[-1];
-    const GemmSize size{shape.numel() / area, shape[-2], shape[-1], a.layout.shape[-1]};
-    if (size.depth > 0) {
-      const MatrixBatch<T> left(a);
-      const MatrixBatch<T> right(b);
-      gemm<T, Out>(size, left.matrices(), right.matrices(),
-                   {out, {size.columns, false, size.batch > 1 ? area : 0}}, add, bias);
+    if (a.layout.shape[-1] > 0) {
+      multiply<T, Out>(a, b, {add ? out : nullptr, bias}, out);
     } else if (bias != nullptr) {
       Copying::copy(Strided<const Out>{bias, Layout::contiguous({shape[-1]}).expanded(shape)},
                     result);
@@ -65,9 +60,38 @@ struct Products {
     }
   }
 
+  /// out = a * b + addends, for a depth that is not zero.
+  template <class T, class Out>
+  static void multiply(const Strided<const T>& a, const Strided<const T>& b,
+                       const Addends<Out>& addends, Out* out) {
+    const Shape shape = a.layout.shape.with(-1, b.layout.shape[-1]);
+    if (shape.numel() == 0) return;
+    const Index area = shape[-2] * shape[-1];
+    const GemmSize size{shape.numel() / area, shape[-2], shape[-1], a.layout.shape[-1]};
+    const MatrixBatch<T> left(a);
+    const MatrixBatch<T> right(b);
+    const Matrices<Out> result{out, {size.columns, false, size.batch > 1 ? area : 0}};
+    if constexpr (Half<T>) {
+      const GemmSize padded = aligned_size(size, left.matrices().form, right.matrices().form);
+      if (routes.pad_unaligned_products && padded != size) {
+        return padded_gemm(size, padded, left.matrices(), right.matrices(), result, addends);
+      }
+    }
+    gemm(size, left.matrices(), right.matrices(), result, addends);
+  }
+
   template <class T, class Out>
   static void linear_weight_grad(Rows input, const T* x, Index width, const T* output_grad,
                                  bool add, Out* weight_grad, Wide<T>* bias_grad) {
+    if constexpr (Half<T> && !Half<Out>) {  // the epilogue's sums have the result's type
+      if (bias_grad != nullptr && routes.bias_grad_in_product && input.count > 0 && width > 0 &&
+          width % 8 == 0 && input.width % 8 == 0 && aligned(bias_grad) &&
+          try_gemm<T, Out>({1, width, input.width, input.count}, {output_grad, {width, true}},
+                           {x, {input.width}}, {weight_grad, {input.width}},
+                           add ? weight_grad : nullptr, CUBLASLT_EPILOGUE_BGRADB, bias_grad)) {
+        return;
+      }
+    }
     if (bias_grad != nullptr) {
       Reductions::fold<Fold::sum>(AxisSplit{1, input.count, width}, output_grad, bias_grad);
     }

@@ -28,6 +28,19 @@ struct Reductions {
 
  private:
   static constexpr Index terms_per_thread = 8;
+  static constexpr Index ticket_count = 1024;
+
+  /// Every launch leaves them at zero, and all launches are in one stream, so they can share them.
+  static unsigned* tickets() {
+    static unsigned* const zeros = [] {
+      constexpr std::size_t bytes = ticket_count * sizeof(unsigned);
+      void* memory = nullptr;
+      check(cudaMallocAsync(&memory, bytes, cuda::stream()), "cudaMallocAsync");
+      check(cudaMemsetAsync(memory, 0, bytes, cuda::stream()), "cudaMemsetAsync");
+      return static_cast<unsigned*>(memory);
+    }();
+    return zeros;
+  }
 
   template <Fold kind, class T, class C>
   static void fold_rows(AxisSplit split, const T* x, C* out) {
@@ -48,16 +61,21 @@ struct Reductions {
     const Index threads = std::min(block_size / rows, power_of_two(lines));
     const Index blocks = ceil_div(lines, threads);
     // Enough pieces to fill the GPU, and so short that their rounding errors stay small.
-    const Index filling = ceil_div(split.size, ceil_div(8 * cuda::multiprocessor_count(), blocks));
+    const Index filling = ceil_div(split.size, ceil_div(4 * cuda::multiprocessor_count(), blocks));
     const Index length = std::max(std::clamp(filling, rows * terms_per_thread, rows * 256),
                                   ceil_div(split.size, 65535));
     const kernels::Pieces pieces{std::max<Index>(ceil_div(split.size, length), 1), length};
-    in_pieces<kind>(split, pieces, out, [&](C* target) {
+    const auto fold_pieces = [&](C* partial, unsigned* own_tickets) {
       launch("fold", kernels::fold_columns<kind, n, T, C>,
              {blocks, threads, rows, static_cast<std::size_t>(threads * rows) * n * sizeof(C),
               pieces.count},
-             split, pieces, x, target);
-    });
+             split, pieces, x, partial, own_tickets, out);
+    };
+    if (pieces.count == 1 || pieces.count > rows * 256 || blocks > ticket_count) {
+      return in_pieces<kind>(split, pieces, out, [&](C* target) { fold_pieces(target, nullptr); });
+    }
+    const Scratch<C> partial(split.outer * pieces.count * split.inner);
+    fold_pieces(partial.data(), tickets());
   }
 
   template <Fold kind, class C, class FoldPieces>

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <utility>
 
-#include "retape/cuda/index_faults.hpp"
+#include "retape/cuda/downloads.hpp"
 #include "retape/cuda/uploads.hpp"
 #include "retape/kernels/inspection.cuh"
 
@@ -23,6 +25,17 @@ struct Transfers {
     if (!rehearsing()) Uploads::instance().send(host, device, bytes);
   }
 
+  static std::shared_ptr<void> pin(std::size_t bytes) { return Uploads::instance().pin(bytes); }
+
+  static void upload_pinned(std::shared_ptr<const void> pinned, void* device, std::size_t bytes) {
+    if (!rehearsing()) Uploads::instance().send_pinned(std::move(pinned), device, bytes);
+  }
+
+  static Download download_later(const void* device, std::size_t bytes) {
+    if (rehearsing()) return [](void* /*host*/) {};
+    return start_download(device, bytes);
+  }
+
   static void download(const void* device, void* host, std::size_t bytes) {
     if (rehearsing()) return;
     copy_async(host, device, bytes, cudaMemcpyDeviceToHost, cuda::stream());
@@ -30,6 +43,11 @@ struct Transfers {
   }
 
   static void settle_checks() { IndexFaults::instance().settle(); }
+
+  static Download share_checks(int rank, int ranks, const GatherOnDevice& gather) {
+    IndexFaults::instance().share(rank, ranks, gather);
+    return start_download(nullptr, 0);
+  }
 
   template <class T>
   static bool has_nan(const T* x, Index count) {

@@ -29,8 +29,8 @@ void scale_gradients(const ParameterList& parameters, double factor);
 
 namespace optim {
 
-/// A norm that converts to double. It stays on the gradients' device until then, so a caller who
-/// does not read it does not wait for a GPU.
+/// A norm that converts to double. Only that conversion waits for a GPU, and not for the work that
+/// was queued after the norm.
 class GradNorm {
  public:
   operator double() const { return std::sqrt(sum_of_squares()); }
@@ -40,8 +40,8 @@ class GradNorm {
   friend GradNorm clip_grad_norm(const ParameterList& parameters, double max_norm);
 
   struct Part {
-    const detail::GradientKernels* kernels;
     std::shared_ptr<detail::Storage> squares;
+    detail::Download download{};
     double* data() const { return static_cast<double*>(squares->data()); }
   };
 

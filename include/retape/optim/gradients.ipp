@@ -33,9 +33,10 @@ namespace retape::optim {
 
 RETAPE_INLINE GradNorm::GradNorm(const detail::GradientBatches& batches) {
   for (const auto& [kernels, spans] : batches) {
-    parts_.push_back(
-        {kernels, std::make_shared<detail::Storage>(kernels->allocator(), sizeof(double))});
-    kernels->sum_of_squares(spans, parts_.back().data());
+    parts_.push_back({std::make_shared<detail::Storage>(kernels->allocator(), sizeof(double))});
+    Part& part = parts_.back();
+    kernels->sum_of_squares(spans, part.data());
+    part.download = kernels->download_later(part.data(), sizeof(double));
   }
 }
 
@@ -43,7 +44,7 @@ RETAPE_INLINE double GradNorm::sum_of_squares() const {
   double total = 0;
   for (const Part& part : parts_) {
     double squares = 0;
-    part.kernels->download(part.data(), &squares, sizeof squares);
+    part.download(&squares);
     total += squares;
   }
   return total;

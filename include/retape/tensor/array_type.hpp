@@ -32,8 +32,8 @@ struct ArrayKernels {
     return false;
   }
 
-  static void digests(std::span<const ByteSpan> spans, std::uint64_t* results) {
-    StorageBackend<Device>::digests(spans, results);
+  static Download digests(std::span<const ByteSpan> spans) {
+    return StorageBackend<Device>::digests(spans);
   }
 
   static void upload(const void* host, void* device, std::size_t bytes) {

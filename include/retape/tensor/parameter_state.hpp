@@ -20,8 +20,9 @@ namespace retape::detail {
 /// gradients at once. A sum of squares lies in the device's memory.
 struct GradientKernels {
   CachingAllocator& (*allocator)();
-  void (*download)(const void* device, void* host, std::size_t bytes);
+  Download (*download_later)(const void* device, std::size_t bytes);
   void (*settle_checks)();
+  Download (*share_checks)(int rank, int ranks, const GatherOnDevice& gather);
   void (*sum_of_squares)(std::span<const GradientSpan> gradients, double* total);
   void (*scale)(std::span<const GradientSpan> gradients, double factor);
   void (*clip)(std::span<const GradientSpan> gradients, const double* sum_of_squares,
@@ -31,8 +32,9 @@ struct GradientKernels {
 template <Floating C, DeviceTag Device>
 inline constexpr GradientKernels gradient_kernels{
     .allocator = &Backend<Device>::allocator,
-    .download = &Backend<Device>::download,
+    .download_later = &Backend<Device>::download_later,
     .settle_checks = &Backend<Device>::settle_checks,
+    .share_checks = &Backend<Device>::share_checks,
     .sum_of_squares = &Backend<Device>::template sum_of_squares<C>,
     .scale = &Backend<Device>::template scale<C>,
     .clip = &Backend<Device>::template clip<C>};

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,13 +26,25 @@ namespace detail::training {
 
 class MetricsCollector;
 
-/// The sum of a tensor's elements, to be read later: reading it now would wait for a GPU.
+/// The sum of a tensor's elements, to be read later: reading it now would wait for a GPU. A step's
+/// numbers are read while the next step is queued, so their copy starts now, ahead of that work.
 template <TensorLike X>
-std::function<double()> deferred_sum(const X& x) {
-  return [values = x.detach()] {
+std::function<double()> deferred_sum(const X& x, train::Split split) {
+  using T = ElementOf<X>;
+  const auto sum_of = [](const auto& values) {
     double sum = 0;
-    for (const ElementOf<X> value : values.to_vector()) sum += static_cast<double>(value);
+    for (const T value : values) sum += static_cast<double>(value);
     return sum;
+  };
+  const TensorOf<X> tensor = x.detach();
+  if (split == train::Split::val) return [=] { return sum_of(tensor.to_vector()); };
+  const auto count = static_cast<std::size_t>(tensor.numel());
+  const Download download =
+      StorageBackend<DeviceOf<X>>::download_later(tensor.contiguous().data(), count * sizeof(T));
+  return [=] {
+    const auto values = std::make_unique_for_overwrite<T[]>(count);  // NOLINT(*-avoid-c-arrays)
+    download(values.get());
+    return sum_of(std::span<const T>(values.get(), count));
   };
 }
 
@@ -63,10 +76,10 @@ class Metrics {
   void mean(std::string name, const X& values) {
     const TensorOf<X> tensor = values;
     if (tensor.shape().rank() == 0) {
-      add_batch_mean(Kind::mean, std::move(name), detail::training::deferred_sum(tensor));
+      add_batch_mean(Kind::mean, std::move(name), detail::training::deferred_sum(tensor, split_));
     } else {
-      sums_.push_back(
-          {Kind::mean, std::move(name), detail::training::deferred_sum(tensor), tensor.numel()});
+      sums_.push_back({Kind::mean, std::move(name), detail::training::deferred_sum(tensor, split_),
+                       tensor.numel()});
     }
   }
 
@@ -80,7 +93,8 @@ class Metrics {
   template <TensorLike X>
   void count(std::string name, const X& values) {
     if (split_ == Split::train) return;
-    sums_.push_back({Kind::count, std::move(name), detail::training::deferred_sum(values), 0});
+    sums_.push_back(
+        {Kind::count, std::move(name), detail::training::deferred_sum(values, split_), 0});
   }
 
   /// Appends all elements to `Totals::gathered(name)`.

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -83,7 +82,10 @@ class Task {
   virtual MemoryStats memory() const = 0;
   virtual void reset_peak_memory() const = 0;
   virtual std::string describe_device(int ranks) const = 0;
-  virtual std::optional<std::string> attention_paths() const = 0;
+  /// Whether the device works through a queue, behind the host.
+  virtual bool queues_work() const = 0;
+  /// Whole lines that say which routes the device's kernels have taken since the last call.
+  virtual std::string take_routes() const = 0;
 
   ParameterList parameters;
   std::function<Members()> members;  ///< walks the model as it is now
@@ -123,9 +125,8 @@ class DeviceTask final : public Task {
     return Platform<Device>::describe(ranks);
   }
 
-  std::optional<std::string> attention_paths() const override {
-    return Platform<Device>::attention_paths();
-  }
+  bool queues_work() const override { return !std::same_as<Device, Cpu>; }
+  std::string take_routes() const override { return Platform<Device>::take_routes(); }
 
  private:
   /// Returns an undefined tensor for a batch that is skipped.
@@ -136,7 +137,7 @@ class DeviceTask final : public Task {
     Loss loss = forward_(batch.value.get(), own);
     require(loss.numel() == 1, "fit", "the loss must be one number, but its shape is ",
             loss.shape(), "; take its mean");
-    metrics.add_loss(deferred_sum(loss), summed_);
+    metrics.add_loss(deferred_sum(loss, own.split()), summed_);
     return loss;
   }
 

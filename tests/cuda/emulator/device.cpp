@@ -14,6 +14,8 @@ void require_device(int device) {
   require(device >= 0 && device < limits::devices, "no such device", cudaErrorInvalidDevice);
 }
 
+int multiprocessors() { return setting("RETAPE_EMULATOR_SMS", limits::multiprocessors); }
+
 int attribute_value(cudaDeviceAttr attribute) {
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor:
@@ -21,7 +23,7 @@ int attribute_value(cudaDeviceAttr attribute) {
     case cudaDevAttrComputeCapabilityMinor:
       return 0;
     case cudaDevAttrMultiProcessorCount:
-      return limits::multiprocessors;
+      return multiprocessors();
     case cudaDevAttrMaxThreadsPerMultiProcessor:
       return limits::threads_per_multiprocessor;
     case cudaDevAttrMaxBlocksPerMultiprocessor:
@@ -128,7 +130,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     p.uuid.bytes[0] = static_cast<char>(p.pciBusID = device + 1);
     p.totalGlobalMem = device_capacity();
     p.major = limits::capability_major;
-    p.multiProcessorCount = limits::multiprocessors;
+    p.multiProcessorCount = multiprocessors();
     p.maxThreadsPerMultiProcessor = limits::threads_per_multiprocessor;
     p.maxBlocksPerMultiProcessor = limits::blocks_per_multiprocessor;
     p.warpSize = limits::warp_lanes;

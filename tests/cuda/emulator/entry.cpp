@@ -3,6 +3,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 
 #include "asan.hpp"
@@ -17,7 +18,26 @@ struct Faults {
   std::string last_refusal;
 };
 
+[[gnu::destructor]] void write_counters() {
+  const char* const path = std::getenv("RETAPE_EMULATOR_COUNTERS");
+  if (path == nullptr) return;
+  const Counters all = counters();
+  std::ofstream(path, std::ios::app)
+      << R"({"launches": )" << all.launches() << R"(, "drains": )" << all.drains << R"(, "plans": )"
+      << all.library_plans << "}\n";
+}
+
 }  // namespace
+
+int detail::setting(const char* name, int unset) {
+  const char* const text = std::getenv(name);
+  return text != nullptr ? std::stoi(text) : unset;
+}
+
+void set_dry(bool dry) {
+  const std::scoped_lock lock(mutex());
+  detail::dry() = dry;
+}
 
 void detail::fail(const char* format, ...) {
   std::fputs("CUDA emulator: ", stderr);

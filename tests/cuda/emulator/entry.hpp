@@ -20,6 +20,14 @@ inline std::recursive_mutex& mutex() { return immortal<std::recursive_mutex>(); 
 
 inline Counters& tally() { return immortal<Counters>(); }
 
+/// The number in an environment variable, or `unset`.
+int setting(const char* name, int unset);
+
+inline bool& dry() {
+  static bool value = setting("RETAPE_EMULATOR_DRY", 0) != 0;
+  return value;
+}
+
 struct Refusal {
   int status;
   const char* reason;

@@ -77,11 +77,12 @@ cudaError_t detail::launch(const cudaLaunchConfig_t* config, const KernelCall& c
     auto& orders = immortal<Orders>();
     const Order order{orders.seed, orders.launches[call.kernel]++};
     ++tally().kernel_launches;
-    push(config->stream, [call, order, config = *config, arguments = std::move(arguments)] {
-      KernelCall copy = call;
-      copy.arguments = arguments.data();
-      run_grid(config, copy, order);
-    });
+    push_unless_dry(config->stream,
+                    [call, order, config = *config, arguments = std::move(arguments)] {
+                      KernelCall copy = call;
+                      copy.arguments = arguments.data();
+                      run_grid(config, copy, order);
+                    });
     return cudaSuccess;
   });
 }

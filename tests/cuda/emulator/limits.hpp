@@ -5,7 +5,7 @@ namespace emulator::detail::limits {
 
 inline constexpr int devices = 8;
 inline constexpr int capability_major = 9;
-inline constexpr int multiprocessors = 2;
+inline constexpr int multiprocessors = 2;  ///< unless RETAPE_EMULATOR_SMS says otherwise
 inline constexpr int threads_per_multiprocessor = 2048;
 inline constexpr int blocks_per_multiprocessor = 32;
 inline constexpr int warp_lanes = 32;

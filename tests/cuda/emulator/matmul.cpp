@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::uint64_t wanted_workspace_bytes = 4096;
 constexpr std::uintptr_t workspace_alignment = 256;
-/// The widest access that a kernel makes, and so the most that it can expect of the bias.
+/// The widest access that a kernel makes. One may read the bias so, whatever its address
+/// (pytorch#194497).
 constexpr std::uintptr_t widest_access = 16;
 
 /// Everything that an algorithm is chosen for.
@@ -30,7 +31,6 @@ struct Algorithm {
   /// Without the bias pointer, which may change between calls.
   Problem problem;
   std::array<std::uint32_t, 4> alignments;
-  std::uintptr_t bias_alignment;
   std::uint64_t workspace_bytes;
 
   bool operator==(const Algorithm&) const = default;
@@ -40,6 +40,7 @@ struct Heuristic {
   /// A cublasLtMatmulAlgo_t holds a place in this list, counted from 1.
   std::vector<Algorithm> chosen;
   bool epilogues_available = true;
+  bool products_available = true;
 };
 
 std::uintptr_t address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
@@ -141,6 +142,7 @@ Problem without_bias_pointer(Problem problem) {
 }
 
 bool has_algorithm(const MatrixProduct& product) {
+  if (!immortal<Heuristic>().products_available) return false;
   // The manual is silent, but the tests of NVIDIA's nvmath-python take bias gradients only of an
   // operand that is contiguous along the bias.
   if (product.bias_role == BiasRole::sums_of_a && product.a.row_stride != 1) return false;
@@ -149,8 +151,7 @@ bool has_algorithm(const MatrixProduct& product) {
 }
 
 Algorithm choose(const Problem& problem, const MatmulPreference& preference) {
-  const std::uintptr_t bias = address(problem.operation.bias) | widest_access;
-  return {without_bias_pointer(problem), preference.alignments, bias & -bias,
+  return {without_bias_pointer(problem), preference.alignments,
           std::min(preference.workspace_bytes, wanted_workspace_bytes)};
 }
 
@@ -193,8 +194,7 @@ std::vector<Operand> operands_of(const MatrixProduct& product, const Algorithm& 
   }
   if (product.bias_role != BiasRole::none) {
     require_valid(product.bias.data != nullptr, "the epilogue has no bias pointer");
-    operands.push_back(
-        {product.bias, algorithm.bias_alignment, product.bias_role != BiasRole::added});
+    operands.push_back({product.bias, widest_access, product.bias_role != BiasRole::added});
   }
   return operands;
 }
@@ -276,6 +276,11 @@ void emulator::set_epilogues_available(bool available) {
   immortal<Heuristic>().epilogues_available = available;
 }
 
+void emulator::set_products_available(bool available) {
+  const std::scoped_lock lock(mutex());
+  immortal<Heuristic>().products_available = available;
+}
+
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               cublasLtMatmulDesc_t operation,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
@@ -327,7 +332,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     ++tally().matmuls;
     tally().last_matmul = {problem.operation.epilogue, problem.operation.compute_type, product.beta,
                            d};
-    push(stream, [=] {
+    push_unless_dry(stream, [=] {
       check_still_allocated(operands);
       if (scratch_bytes > 0) std::memset(workspace, limits::poison, scratch_bytes);
       compute(product);

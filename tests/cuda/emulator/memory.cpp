@@ -80,25 +80,26 @@ cudaError_t allocate(void** pointer, const Allocation& allocation) {
   if (on_device && allocation.bytes > free_bytes()) return cudaErrorMemoryAllocation;
   if (posix_memalign(pointer, limits::allocation_alignment, allocation.bytes) != 0)
     return cudaErrorMemoryAllocation;
-  auto* begin = static_cast<char*>(std::memset(*pointer, limits::poison, allocation.bytes));
+  auto* begin = static_cast<char*>(*pointer);
+  if (!dry()) std::memset(begin, limits::poison, allocation.bytes);
   update_guard(begin, heap().allocations[begin] = allocation);
   if (on_device) heap().used += allocation.bytes;
   ++(on_device ? tally().device_allocations : tally().pinned_allocations);
   return cudaSuccess;
 }
 
-/// Ends the allocation for the host. Its capacity returns at once, as a stream's pool reuses it.
+/// Ends the allocation for the host.
 Allocation retire(void* pointer, Space space) {
   const auto found = heap().allocations.find(static_cast<char*>(pointer));
   require(found != heap().allocations.end() && found->second.space == space && !found->second.freed,
           "the pointer is not the start of a live allocation of that kind");
   found->second.freed = true;
-  if (space == Space::device) heap().used -= found->second.bytes;
   return found->second;
 }
 
 void release(void* pointer) {
-  heap().allocations.erase(static_cast<char*>(pointer));
+  const Allocation allocation = heap().allocations.extract(static_cast<char*>(pointer)).mapped();
+  if (allocation.space == Space::device) heap().used -= allocation.bytes;
   std::free(pointer);
 }
 
@@ -204,12 +205,27 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   });
 }
 
+cudaError_t cudaDeviceGetMemPool(cudaMemPool_t* pool, int /*device*/) {
+  return runtime_call(__func__, [&] {
+    *pool = reinterpret_cast<cudaMemPool_t>(&heap());
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, std::size_t /*kept_bytes*/) {
+  return runtime_call(__func__, [&] {
+    require(pool == reinterpret_cast<cudaMemPool_t>(&heap()), "no such pool");
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaMemsetAsync(void* pointer, int value, std::size_t bytes, cudaStream_t stream) {
   return runtime_call(__func__, [&] {
     require_stream(stream);
     if (bytes == 0) return cudaSuccess;
     require(emulator::is_device_memory(pointer, bytes), "the range is not in a device allocation");
-    push(stream, [=] { std::memset(pointer, value, bytes); });
+    ++tally().copies_and_fills;
+    push_unless_dry(stream, [=] { std::memset(pointer, value, bytes); });
     return cudaSuccess;
   });
 }
@@ -227,16 +243,19 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
 
     const bool pageable = source.space == Space::pageable || target.space == Space::pageable;
     const bool blocks = target.space == Space::pageable || actual == cudaMemcpyHostToHost;
+    ++tally().copies_and_fills;
     tally().pageable_copies += pageable;
     tally().host_synchronisations += pageable || blocks;
     if (pageable && !blocks) {
       // The driver stages the source before it returns. It may wait for the stream, or may not.
       const auto* begin = static_cast<const char*>(from);
-      push(stream,
-           [=, staged = std::string(begin, bytes)] { std::memcpy(to, staged.data(), bytes); });
+      push_unless_dry(stream, [=, staged = std::string(begin, bytes)] {
+        std::memcpy(to, staged.data(), bytes);
+      });
       return cudaSuccess;
     }
-    push(stream, [=] { std::memcpy(to, from, bytes); });
+    if (dry() && actual == cudaMemcpyDeviceToHost) std::memset(to, 0, bytes);
+    push_unless_dry(stream, [=] { std::memcpy(to, from, bytes); });
     if (blocks) drain(stream);
     return cudaSuccess;
   });

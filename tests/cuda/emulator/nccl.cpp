@@ -23,8 +23,11 @@ using namespace emulator::detail;
 using Kind = Collective::Kind;
 
 struct ncclComm : std::enable_shared_from_this<ncclComm> {
-  ncclComm(const std::string& job, int own, int all) : rank(own), ranks(all), wire(job, own, all) {}
+  ncclComm(const std::string& id, int own, int all)
+      : name(id), rank(own), ranks(all), wire(id, own, all) {}
 
+  std::string name;
+  int splits = 0;
   int rank;
   int ranks;
   int device = current_device;
@@ -194,6 +197,24 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks, ncclUniqueId 
     comm->blocking = config == nullptr || config->blocking != 0;
     library().comms[*handle = comm.get()] = comm;
     return start(*comm, meeting(*comm));
+  });
+}
+
+/// Only a split into one group, in the parent's order, is emulated. The handle is written late.
+ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t* handle,
+                           ncclConfig_t* config) {
+  return api_call(__func__, [&] {
+    require(color == 0 && key == ready(parent).rank, "the split is not emulated",
+            ncclInvalidArgument);
+    const auto comm = std::make_shared<ncclComm>(
+        parent->name + '+' + std::to_string(++parent->splits), parent->rank, parent->ranks);
+    comm->blocking = config != nullptr ? config->blocking != 0 : parent->blocking;
+    *handle = nullptr;
+    return start(*parent, [comm, handle, meet = meeting(*comm)] {
+      const ncclResult_t status = meet();
+      if (status == ncclSuccess) library().comms[*handle = comm.get()] = comm;
+      return status;
+    });
   });
 }
 

@@ -20,6 +20,7 @@ using Clock = std::chrono::steady_clock;
 /// Queries answered "not ready" before one runs the work that it asks about.
 constexpr int idle_polls = 3;
 constexpr std::chrono::microseconds retry_pause{50};
+constexpr std::chrono::milliseconds longest_laziness{20};
 
 /// The point at which a stream has finished its first `count` items.
 struct Position {
@@ -124,9 +125,14 @@ bool advance(const Position& target = {}) {
 }
 
 void block_until(std::vector<Position> targets) {
+  const Clock::time_point start = Clock::now();
   while (true) {
     std::erase_if(targets, advance);
     if (targets.empty()) return;
+    // Another rank may be waiting for a collective in one of the other streams.
+    if (Clock::now() - start > longest_laziness) {
+      for (const auto& stream : registry().streams) advance(stream->end());
+    }
     mutex().unlock();
     std::this_thread::sleep_for(retry_pause);
     mutex().lock();
@@ -168,9 +174,13 @@ void detail::push_work(cudaStream_t stream, Work work) {
   push_item(live(stream), {std::move(work), {}});
 }
 
-void detail::drain(cudaStream_t stream) { block_until({live(stream).end()}); }
+void detail::drain(cudaStream_t stream) {
+  ++tally().drains;
+  block_until({live(stream).end()});
+}
 
 void detail::drain_current_device() {
+  ++tally().drains;
   std::vector<Position> ends;
   for (const auto& stream : registry().streams) {
     if (stream->device == current_device) ends.push_back(stream->end());
@@ -181,6 +191,15 @@ void detail::drain_current_device() {
 cudaError_t enqueue(cudaStream_t stream, Work work) {
   return runtime_call(__func__, [&] {
     push_work(stream, std::move(work));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t enqueue_library_call(cudaStream_t stream, bool new_plan, std::function<void()> work) {
+  return runtime_call(__func__, [&] {
+    ++tally().library_calls;
+    tally().library_plans += new_plan;
+    push_unless_dry(stream, std::move(work));
     return cudaSuccess;
   });
 }

@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "entry.hpp"
+
 namespace emulator::detail {
 
 /// Refuses the default stream and destroyed ones.
@@ -21,6 +23,12 @@ void push(cudaStream_t stream, Action action) {
     action();
     return true;
   });
+}
+
+/// Pushes an action that touches device memory, unless the run is dry.
+template <class Action>
+void push_unless_dry(cudaStream_t stream, Action action) {
+  if (!dry()) push(stream, std::move(action));
 }
 
 /// These release the lock while work is unfinished.

@@ -28,17 +28,28 @@ struct FusedProblem {
   Steps value_steps;
   float scale;
   bool causal;  ///< query i sees keys 0 to i
-  bool padded;  ///< each sequence has a length of its own
+  /// Each sequence has lengths of its own, of at most `queries` and `keys`, and starts where its
+  /// offsets say. Only the last sequences may be empty, and they have neither queries nor keys.
+  bool ragged = false;
+  /// The factor on the probabilities that dropout keeps, or 0 for no dropout.
+  float dropout_scale = 0;
 
   auto operator<=>(const FusedProblem&) const = default;
 };
+
+/// The arrays of a ragged problem that have offsets. dO shares those of O.
+enum class Ragged : std::uint8_t { query, key, value, output, query_grad, key_grad, value_grad };
+inline constexpr int ragged_arrays = 7;
 
 struct FusedTensors {
   const void* query;
   const void* key;
   const void* value;
-  const std::int32_t* query_lengths;  ///< [batch], if padded, as is the next
-  const std::int32_t* key_lengths;
+  const void* dropout_mask = nullptr;  ///< [batch, heads, queries, keys] of 0 and 1, in 16 bits
+  const std::int32_t* query_lengths = nullptr;  ///< [batch], if ragged, as is the next
+  const std::int32_t* key_lengths = nullptr;
+  /// For each array, [batch + 1]: the elements before each sequence, and before the end.
+  std::array<const std::int64_t*, ragged_arrays> offsets{};
 };
 
 struct FusedGradients {
@@ -48,7 +59,8 @@ struct FusedGradients {
 };
 
 /// Both passes run in `cuda::stream()`. Where cuDNN has no plan, they do nothing and return false.
-/// `log_sums` is each row's log-sum-exp, [batch, heads, queries].
+/// `log_sums` is each row's log-sum-exp, [batch, heads, queries]. cuDNN does not promise to write
+/// the gradients of keys that no query sees.
 struct FusedAttention {
   bool (*forward)(const FusedProblem& problem, const FusedTensors& tensors, void* output,
                   float* log_sums);

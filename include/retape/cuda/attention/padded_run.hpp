@@ -1,6 +1,6 @@
-// Attention over packed sequences pads runs of them, each to its own longest, for the kernels that
-// take a padded batch. A run ends before it would be mostly padding, so scratch stays linear in the
-// number of tokens.
+// The tiles take only a padded batch, so runs of packed sequences are padded, each to its own
+// longest. A run ends before it would be mostly padding, so scratch stays linear in the number of
+// tokens.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +8,8 @@
 #include <list>
 
 #include "retape/core/kernel_arguments.hpp"
-#include "retape/cuda/launch.hpp"
 #include "retape/cuda/transfers.hpp"
+#include "retape/cuda/walk.hpp"
 #include "retape/kernels/attention.cuh"
 #include "retape/kernels/packed_rows.cuh"
 
@@ -89,9 +89,6 @@ class PaddedRun {
   /// The packed normalisers keep each log-sum-exp as the first of a query's two numbers.
   void save_log_sums(C* normalisers) const {
     move<C>(queries_, 1, {2 * heads_, 2, 1}, true, true, log_sums(), normalisers);
-  }
-  void load_log_sums(const C* normalisers) const {
-    move<C>(queries_, 1, {2 * heads_, 2, 1}, true, false, normalisers, log_sums());
   }
 
  private:

@@ -182,7 +182,7 @@ class TiledAttention {
   static void multiply(const GemmSize& size, const Matrices<const T>& a, const Matrices<const T>& b,
                        const Matrices<Out>& out, bool add = false) {
     if (size.depth == 0) return clear(out.data, size.batch * out.form.batch_stride * sizeof(Out));
-    if (size.columns > 0) gemm<T, Out>(size, a, b, out, add);
+    if (size.columns > 0) gemm<T, Out>(size, a, b, out, {add ? out.data : nullptr});
   }
 
   const AttentionArguments<T>& args_;

@@ -14,8 +14,7 @@ inline bool convolve(const ConvProblem& problem, const void* first, const void* 
   return launch(problem, make,
                 {{conv_uid::first, const_cast<void*>(first)},
                  {conv_uid::second, const_cast<void*>(second)},
-                 {conv_uid::result, result}},
-                [] {});
+                 {conv_uid::result, result}});
 }
 
 }  // namespace retape::detail::gpu::cudnn

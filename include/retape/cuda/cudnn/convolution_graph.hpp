@@ -57,10 +57,11 @@ inline std::unique_ptr<Graph> convolution_graph(const ConvProblem& problem) {
         .as_output(*graph->conv_dgrad(first(output), second(g.weight_shape()),
                                       with_window(fe::graph::Conv_dgrad_attributes())));
   } else {
-    const Layout result = channels_last(conv_uid::result, DataType_t::FLOAT, g.weight_shape());
+    const Layout result = channels_last(
+        conv_uid::result, problem.narrow_weight_grad ? type : DataType_t::FLOAT, g.weight_shape());
     auto sums = graph->conv_wgrad(second(output), first(input),
                                   with_window(fe::graph::Conv_wgrad_attributes()));
-    if (type != DataType_t::FLOAT) {  // only the fusion engines write fp32 from 16-bit operands
+    if (type != result.type) {  // only the fusion engines write fp32 from 16-bit operands
       sums->set_dim(result.dims).set_stride(result.strides);
       sums = graph->pointwise(
           sums, fe::graph::Pointwise_attributes().set_mode(fe::PointwiseMode_t::IDENTITY));

@@ -3,6 +3,7 @@
 
 #include <cudnn_frontend.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
@@ -29,6 +30,8 @@ enum : std::int64_t {
   query_grad,
   key_grad,
   value_grad,
+  dropout_mask,
+  offsets,  ///< the first of `ragged_arrays` numbers
 };
 }  // namespace uid
 
@@ -80,58 +83,115 @@ inline Layout log_sums_layout(const FusedProblem& p) {
           {p.heads * p.queries, p.queries, 1, 1}};
 }
 
+inline Layout dropout_mask_layout(const FusedProblem& p) {
+  return {uid::dropout_mask,
+          element_type(p),
+          {p.batch, p.heads, p.queries, p.keys},
+          {p.heads * p.queries * p.keys, p.queries * p.keys, p.keys, 1}};
+}
+
+inline Layout one_per_sequence(std::int64_t id, fe::DataType_t type, Index count) {
+  return {id, type, {count, 1, 1, 1}, {1, 1, 1, 1}};
+}
+
 /// What the two passes share. Given `sm`, such as 90, the frontend asks no device for it.
 template <class Attributes>
 struct GraphStart {
+  using Tensor = std::shared_ptr<fe::graph::Tensor_attributes>;
+
+  FusedProblem p;
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
-  std::shared_ptr<fe::graph::Tensor_attributes> query, key, value;
+  Tensor query, key, value;
   Attributes attributes;
 
-  GraphStart(const FusedProblem& p, int sm) {
+  GraphStart(const FusedProblem& problem, int sm) : p(problem) {
     graph->set_sm_version(sm)
         .set_io_data_type(element_type(p))
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT);
-    query = strided(p, uid::query, p.queries, p.width, p.query_steps).as_input(*graph);
-    key = strided(p, uid::key, p.keys, p.width, p.key_steps).as_input(*graph);
-    value = strided(p, uid::value, p.keys, p.value_width, p.value_steps).as_input(*graph);
+    query = input(strided(p, uid::query, p.queries, p.width, p.query_steps), Ragged::query);
+    key = input(strided(p, uid::key, p.keys, p.width, p.key_steps), Ragged::key);
+    value = input(strided(p, uid::value, p.keys, p.value_width, p.value_steps), Ragged::value);
     attributes.set_name("attention").set_attn_scale(p.scale);
     if (p.causal) {
       attributes.set_diagonal_alignment(fe::DiagonalAlignment_t::TOP_LEFT)
           .set_diagonal_band_right_bound(0);
     }
-    if (p.padded) {
+    if (p.ragged) {
       const auto lengths = [&](std::int64_t id) {
-        return Layout{id, fe::DataType_t::INT32, {p.batch, 1, 1, 1}, {1, 1, 1, 1}}.as_input(*graph);
+        return one_per_sequence(id, fe::DataType_t::INT32, p.batch).as_input(*graph);
       };
       attributes.set_padding_mask(true)
           .set_seq_len_q(lengths(uid::query_lengths))
           .set_seq_len_kv(lengths(uid::key_lengths));
     }
   }
+
+  Tensor input(const Layout& layout, Ragged array) {
+    return with_offsets(layout.as_input(*graph), array);
+  }
+
+  void output(const Tensor& tensor, const Layout& layout, Ragged array) {
+    layout.as_output(*with_offsets(tensor, array));
+  }
+
+  static Tensor constant(float value) {
+    return std::make_shared<fe::graph::Tensor_attributes>(value);
+  }
+
+ private:
+  Tensor with_offsets(Tensor tensor, Ragged array) {
+    if (!p.ragged) return tensor;
+    const int k = static_cast<int>(array);
+    if (!offsets_[k]) {
+      offsets_[k] =
+          one_per_sequence(uid::offsets + k, fe::DataType_t::INT64, p.batch + 1).as_input(*graph);
+    }
+    tensor->set_ragged_offset(offsets_[k]);
+    return tensor;
+  }
+
+  std::array<Tensor, ragged_arrays> offsets_;
 };
 
-/// cuDNN's "stats" are max + ln(sum(exp(score - max))) of the scaled and masked scores.
+/// cuDNN's "stats" are max + ln(sum(exp(score - max))) of the scaled and masked scores. They are
+/// never ragged, since Ampere's backward pass could not read them.
 inline std::unique_ptr<Graph> forward_graph(const FusedProblem& p, int sm) {
-  auto [graph, query, key, value, attributes] = GraphStart<fe::graph::SDPA_attributes>(p, sm);
-  const auto [output, stats] = graph->sdpa(query, key, value, attributes.set_generate_stats(true));
-  contiguous(p, uid::output, p.queries, p.value_width).as_output(*output);
+  GraphStart<fe::graph::SDPA_attributes> g(p, sm);
+  if (p.dropout_scale > 0) {
+    g.attributes.set_dropout(dropout_mask_layout(p).as_input(*g.graph),
+                             g.constant(p.dropout_scale));
+  }
+  const auto [output, stats] =
+      g.graph->sdpa(g.query, g.key, g.value, g.attributes.set_generate_stats(true));
+  g.output(output, contiguous(p, uid::output, p.queries, p.value_width), Ragged::output);
   log_sums_layout(p).as_output(*stats);
-  return std::move(graph);
+  return std::move(g.graph);
 }
 
 inline std::unique_ptr<Graph> backward_graph(const FusedProblem& p, int sm) {
-  auto [graph, query, key, value, attributes] =
-      GraphStart<fe::graph::SDPA_backward_attributes>(p, sm);
-  const auto output = contiguous(p, uid::output, p.queries, p.value_width).as_input(*graph);
-  const auto grad = contiguous(p, uid::output_grad, p.queries, p.value_width).as_input(*graph);
-  const auto stats = log_sums_layout(p).as_input(*graph);
+  GraphStart<fe::graph::SDPA_backward_attributes> g(p, sm);
+  if (p.dropout_scale > 0) {
+    g.attributes.set_dropout(dropout_mask_layout(p).as_input(*g.graph), g.constant(p.dropout_scale),
+                             g.constant(1 / p.dropout_scale));
+  }
+  const auto output = g.input(contiguous(p, uid::output, p.queries, p.value_width), Ragged::output);
+  const auto grad =
+      g.input(contiguous(p, uid::output_grad, p.queries, p.value_width), Ragged::output);
+  const auto stats = log_sums_layout(p).as_input(*g.graph);
   const auto [query_grad, key_grad, value_grad] =
-      graph->sdpa_backward(query, key, value, output, grad, stats, attributes);
-  contiguous(p, uid::query_grad, p.queries, p.width).as_output(*query_grad);
-  contiguous(p, uid::key_grad, p.keys, p.width).as_output(*key_grad);
-  contiguous(p, uid::value_grad, p.keys, p.value_width).as_output(*value_grad);
-  return std::move(graph);
+      g.graph->sdpa_backward(g.query, g.key, g.value, output, grad, stats, g.attributes);
+  g.output(query_grad, contiguous(p, uid::query_grad, p.queries, p.width), Ragged::query_grad);
+  g.output(key_grad, contiguous(p, uid::key_grad, p.keys, p.width), Ragged::key_grad);
+  g.output(value_grad, contiguous(p, uid::value_grad, p.keys, p.value_width), Ragged::value_grad);
+  return std::move(g.graph);
+}
+
+/// Adds the offsets of the arrays from `first` to `last`.
+inline void add_offsets(const FusedTensors& tensors, Ragged first, Ragged last, VariantPack& pack) {
+  for (int k = static_cast<int>(first); k <= static_cast<int>(last); ++k) {
+    pack[uid::offsets + k] = const_cast<std::int64_t*>(tensors.offsets[k]);
+  }
 }
 
 // cuDNN takes what it only reads through `void*` too.
@@ -142,9 +202,11 @@ inline VariantPack forward_pack(const FusedProblem& p, const FusedTensors& tenso
                    {uid::value, const_cast<void*>(tensors.value)},
                    {uid::output, const_cast<void*>(output)},
                    {uid::log_sums, const_cast<float*>(log_sums)}};
-  if (p.padded) {
+  if (p.dropout_scale > 0) pack[uid::dropout_mask] = const_cast<void*>(tensors.dropout_mask);
+  if (p.ragged) {
     pack[uid::query_lengths] = const_cast<std::int32_t*>(tensors.query_lengths);
     pack[uid::key_lengths] = const_cast<std::int32_t*>(tensors.key_lengths);
+    add_offsets(tensors, Ragged::query, Ragged::output, pack);
   }
   return pack;
 }
@@ -157,6 +219,7 @@ inline VariantPack backward_pack(const FusedProblem& p, const FusedTensors& tens
   pack[uid::query_grad] = grads.query;
   pack[uid::key_grad] = grads.key;
   pack[uid::value_grad] = grads.value;
+  if (p.ragged) add_offsets(tensors, Ragged::query_grad, Ragged::value_grad, pack);
   return pack;
 }
 

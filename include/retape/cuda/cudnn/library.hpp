@@ -4,7 +4,9 @@
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <string_view>
@@ -33,6 +35,7 @@ inline cudnnHandle_t make_handle(cudaStream_t stream) {
 struct Library {
   std::mutex mutex;  ///< a handle serves one thread at a time
   cudnnHandle_t handle = make_handle(cuda::stream());
+  std::uint64_t uses = 0;
 };
 
 /// The library is never destroyed, since at exit the runtime may already be gone.
@@ -41,27 +44,32 @@ inline Library& library() {
   return *instance;
 }
 
-/// If `make` finds a plan for the problem, this calls `prepare` and then launches the plan.
+/// Launches the problem's plan. If `make` finds none, this returns false.
 template <class Problem>
-bool launch(const Problem& problem, const auto& make, VariantPack pack, const auto& prepare) {
+bool launch(const Problem& problem, const auto& make, VariantPack pack) {
+  struct Kept {
+    Plan plan;
+    std::uint64_t last_use = 0;
+  };
   constexpr std::size_t most_plans = 1024;
-  static auto& plans = *new std::map<Problem, Plan>;  // each takes up to a second to compile
+  static auto& plans = *new std::map<Problem, Kept>;  // each takes up to a second to compile
   Library& shared = library();
   const std::scoped_lock lock(shared.mutex);
   auto found = plans.find(problem);
   if (found == plans.end()) {
     if (plans.size() == most_plans) {  // a plan must outlive its kernels' launches
       gpu::check(cudaStreamSynchronize(cuda::stream()), "cudaStreamSynchronize");
-      plans.clear();
+      plans.erase(
+          std::ranges::min_element(plans, {}, [](const auto& old) { return old.second.last_use; }));
     }
-    found = plans.emplace(problem, make(shared.handle)).first;
+    found = plans.emplace(problem, Kept{make(shared.handle)}).first;
   }
-  const Plan& plan = found->second;
+  found->second.last_use = ++shared.uses;
+  const Plan& plan = found->second.plan;
   if (!plan.graph) return false;
 
   const Scratch<std::byte> workspace(plan.workspace_bytes);
   if (rehearsing()) return true;
-  prepare();
   check(attempt([&] { return plan.graph->execute(shared.handle, pack, workspace.data()); }),
         "the launch");
   return true;

@@ -45,7 +45,8 @@ struct GemmProblem {
   cudaDataType_t input_type, output_type;
   cublasComputeType_t compute_type;
   std::uint32_t a_alignment, b_alignment, out_alignment;
-  std::uint32_t bias_alignment;  ///< 0 without a bias
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  std::uint32_t bias_alignment = 0;  ///< of the bias, or of its gradient
 
   auto operator<=>(const GemmProblem&) const = default;
 };
@@ -69,7 +70,7 @@ class GemmPlan {
     set(CUBLASLT_MATMUL_DESC_TRANSA, problem.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, problem.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (bias != nullptr) {
-      set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE, problem.epilogue);
       set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);  // the heuristic looks at its alignment
     }
     choose_algorithm(handle, problem, workspace_bytes);
@@ -77,9 +78,10 @@ class GemmPlan {
 
   bool supported() const { return algorithm_.has_value(); }
 
-  /// out = a * b + bias, or out += a * b + bias.
-  void run(cublasLtHandle_t handle, const void* a, const void* b, const void* bias, bool add,
-           void* out, void* workspace, std::size_t workspace_bytes, cudaStream_t stream) const {
+  /// out = a * b + addend, with the epilogue. The addend may be null, or `out` itself.
+  void run(cublasLtHandle_t handle, const void* a, const void* b, const void* bias,
+           const void* addend, void* out, void* workspace, std::size_t workspace_bytes,
+           cudaStream_t stream) const {
     static constexpr std::array<float, 2> floats{0, 1};
     static constexpr std::array<double, 2> doubles{0, 1};
     const auto number = [&](std::size_t n) -> const void* {
@@ -88,8 +90,9 @@ class GemmPlan {
     };
     if (bias != nullptr) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
     check(cublasLtMatmul(handle, operation_.get(), number(1), b, b_.get(), a, a_.get(),
-                         number(add ? 1 : 0), out, out_.get(), out, out_.get(), &algorithm_.value(),
-                         workspace, workspace_bytes, stream),
+                         number(addend != nullptr ? 1 : 0), addend != nullptr ? addend : out,
+                         out_.get(), out, out_.get(), &algorithm_.value(), workspace,
+                         workspace_bytes, stream),
           "cublasLtMatmul");
   }
 

@@ -15,13 +15,15 @@
 #include "retape/cuda/runtime.hpp"
 #include "retape/dist/communicator.hpp"
 #include "retape/dist/group/region_parts.hpp"
+#include "retape/dist/nccl/channel.hpp"
 #include "retape/dist/nccl/staging.hpp"
-#include "retape/dist/nccl/watchdog.hpp"
 
 namespace retape::detail {
 
-/// All collectives run in one side stream, and therefore in one order. For a device region, `wait`
-/// only makes `cuda::stream()` wait for the collective, and the host never blocks.
+/// Device regions share one channel, and therefore one order. For them, `wait` only makes
+/// `cuda::stream()` wait for the collective, and the host never blocks. Host regions, such as
+/// headers, have a second channel: behind the gradients, they would wait for the whole backward
+/// pass.
 class NcclCommunicator final : public dist::Communicator {
  public:
   NcclCommunicator(const ncclUniqueId& id, int rank, int size, dist::Seconds timeout,
@@ -29,54 +31,60 @@ class NcclCommunicator final : public dist::Communicator {
       : rank_(rank),
         size_(size),
         timeout_(timeout),
-        handle_(id, rank, size, usage_hint),
-        watchdog_(handle_, rank) {}
+        device_(rank, id, rank, size, usage_hint),
+        host_(rank, device_.handle, rank) {}
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   dist::Seconds timeout() const { return timeout_; }
-  cudaStream_t side_stream() const { return side_; }
+  cudaStream_t side_stream() const { return device_.stream; }
 
   Ticket all_reduce(const Region& region, dist::ReduceOp op) override {
     const ncclRedOp_t nccl_op = std::array{ncclSum, ncclMin, ncclMax}[static_cast<std::size_t>(op)];
-    return launch("an all-reduce", region, [&](const Region& all, ncclComm_t comm) {
-      return ncclAllReduce(all.data, all.data, all.count, type_of(all), nccl_op, comm, side_);
-    });
+    return launch(
+        "an all-reduce", region, [&](const Region& all, ncclComm_t comm, cudaStream_t stream) {
+          return ncclAllReduce(all.data, all.data, all.count, type_of(all), nccl_op, comm, stream);
+        });
   }
 
   Ticket all_gather(const Region& region, std::span<const std::size_t> counts) override {
     check_counts(region, counts, size_);
-    return launch("an all-gather", region, [&](const Region& all, ncclComm_t comm) {
-      const std::vector<Region> parts = parts_of(all, counts);
-      if (all_equal(counts)) {
-        return ncclAllGather(parts[rank_].data, all.data, counts[0], type_of(all), comm, side_);
-      }
-      return as_one_group(parts, [&](const Region& part, int root) {
-        return ncclBroadcast(part.data, part.data, part.count, type_of(all), root, comm, side_);
-      });
-    });
+    return launch("an all-gather", region,
+                  [&](const Region& all, ncclComm_t comm, cudaStream_t stream) {
+                    const std::vector<Region> parts = parts_of(all, counts);
+                    if (all_equal(counts)) {
+                      return ncclAllGather(parts[rank_].data, all.data, counts[0], type_of(all),
+                                           comm, stream);
+                    }
+                    return as_one_group(parts, [&](const Region& part, int root) {
+                      return ncclBroadcast(part.data, part.data, part.count, type_of(all), root,
+                                           comm, stream);
+                    });
+                  });
   }
 
   Ticket reduce_scatter(const Region& region, std::span<const std::size_t> counts) override {
     check_counts(region, counts, size_);
-    return launch("a reduce-scatter", region, [&](const Region& all, ncclComm_t comm) {
-      const std::vector<Region> parts = parts_of(all, counts);
-      const ncclDataType_t type = type_of(all);
-      if (all_equal(counts)) {
-        return ncclReduceScatter(all.data, parts[rank_].data, counts[0], type, ncclSum, comm,
-                                 side_);
-      }
-      return as_one_group(parts, [&](const Region& part, int root) {
-        return ncclReduce(part.data, part.data, part.count, type, ncclSum, root, comm, side_);
-      });
-    });
+    return launch(
+        "a reduce-scatter", region, [&](const Region& all, ncclComm_t comm, cudaStream_t stream) {
+          const std::vector<Region> parts = parts_of(all, counts);
+          const ncclDataType_t type = type_of(all);
+          if (all_equal(counts)) {
+            return ncclReduceScatter(all.data, parts[rank_].data, counts[0], type, ncclSum, comm,
+                                     stream);
+          }
+          return as_one_group(parts, [&](const Region& part, int root) {
+            return ncclReduce(part.data, part.data, part.count, type, ncclSum, root, comm, stream);
+          });
+        });
   }
 
   Ticket broadcast(const Region& region, int root) override {
     require(root >= 0 && root < size_, "Communicator", "there is no rank ", root);
-    return launch("a broadcast", region, [&](const Region& all, ncclComm_t comm) {
-      return ncclBroadcast(all.data, all.data, all.count, type_of(all), root, comm, side_);
-    });
+    return launch(
+        "a broadcast", region, [&](const Region& all, ncclComm_t comm, cudaStream_t stream) {
+          return ncclBroadcast(all.data, all.data, all.count, type_of(all), root, comm, stream);
+        });
   }
 
   /// Once the host has seen a collective end, all later kernels follow it, so no stream has to
@@ -94,7 +102,7 @@ class NcclCommunicator final : public dist::Communicator {
     const auto found = open_.find(ticket);
     if (found == open_.end()) return;
     NcclWork& work = *found->second.work;
-    watchdog_.rename(work, what);
+    found->second.channel->watchdog.rename(work, what);
     if (found->second.staged) {
       work.done.synchronize();
       conclude(found->second);
@@ -111,24 +119,25 @@ class NcclCommunicator final : public dist::Communicator {
   }
 
   /// The launcher ends the other ranks, or else their own time-out does.
-  [[noreturn]] void abort(std::string_view message) override { watchdog_.abort(message); }
+  [[noreturn]] void abort(std::string_view message) override { host_.watchdog.abort(message); }
 
-  /// Destroys the NCCL communicator. Every collective must have ended.
+  /// Destroys NCCL's communicators. Every rank must have started the same collectives.
   void close() {
     closed_ = true;
-    watchdog_.stop();
-    handle_.destroy();
+    device_.close();
+    host_.close();
   }
 
  private:
   /// A collective that neither `test` nor `wait` has reported yet.
   struct Open {
+    NcclChannel* channel;
     std::shared_ptr<NcclWork> work;
     std::unique_ptr<StagedBytes> staged;  ///< for a host region
   };
 
   /// Starts a collective on a device region, or on the device copy of a host region.
-  using Call = std::function<ncclResult_t(const Region&, ncclComm_t)>;
+  using Call = std::function<ncclResult_t(const Region&, ncclComm_t, cudaStream_t)>;
 
   static ncclDataType_t type_of(const Region& region) {
     return std::array{ncclUint8, ncclInt64, ncclFloat32,
@@ -166,38 +175,38 @@ class NcclCommunicator final : public dist::Communicator {
   Open enqueue(std::string_view name, Region region, const Call& call) {
     cudaStream_t compute = cuda::stream();  // also makes the GPU current in this thread
     const std::size_t bytes = region.count * bytes_per_element(region);
-    Open open{std::make_shared<NcclWork>(), nullptr};
+    NcclChannel& channel = region.device == Cuda::name ? device_ : host_;
+    Open open{&channel, std::make_shared<NcclWork>(), nullptr};
     NcclWork& work = *open.work;
     work.timeout = timeout_;
     work.safe_to_abort = region.device == Cpu::name && region.type == Type::byte;
     work.what = join(name, " of ", bytes, " bytes on ", region.device);
-    watchdog_.watch(open.work);  // before the call, which may wait for the other ranks
+    channel.watchdog.watch(open.work);  // before the call, which may wait for the other ranks
     if (region.device == Cuda::name) {
       work.ready.record(compute);
-      work.ready.block(side_);
+      work.ready.block(channel.stream);
     } else {
       open.staged = std::make_unique<StagedBytes>(region.data, bytes);
-      open.staged->start_upload(side_);
+      open.staged->start_upload(channel.stream);
       region.data = open.staged->on_device();
     }
-    handle_.run(name, [&](ncclComm_t comm) { return call(region, comm); });
-    if (open.staged) open.staged->start_download(side_);
-    work.done.record(side_);
+    channel.handle.run(name, [&](ncclComm_t comm) { return call(region, comm, channel.stream); });
+    if (open.staged) open.staged->start_download(channel.stream);
+    work.done.record(channel.stream);
     work.enqueued = true;
     return open;
   }
 
-  void conclude(const Open& open) {
-    watchdog_.confirm();
+  static void conclude(const Open& open) {
+    open.channel->watchdog.confirm();
     if (open.staged) open.staged->deliver();
   }
 
   int rank_;
   int size_;
   dist::Seconds timeout_;
-  gpu::Stream side_{gpu::Stream::Priority::high};
-  NcclHandle handle_;
-  NcclWatchdog watchdog_;
+  NcclChannel device_;
+  NcclChannel host_;
   std::map<Ticket, Open> open_;
   Ticket last_ticket_ = 0;
   bool closed_ = false;

@@ -3,6 +3,7 @@
 
 #include <nccl.h>
 
+#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <string>
@@ -42,6 +43,22 @@ class NcclHandle {
     const std::string cause = describe_nccl(status);
     if (comm_ != nullptr) ncclCommAbort(comm_);
     fail("ncclCommInitRankConfig", cause, status == ncclInvalidUsage ? usage_hint : "");
+  }
+
+  /// A second communicator of the parent's ranks, for small messages. It takes one thread block, so
+  /// that its kernels find room beside the parent's.
+  NcclHandle(NcclHandle& parent, int rank) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    config.minCTAs = config.maxCTAs = 1;
+    parent.run("ncclCommSplit",
+               [&](ncclComm_t comm) { return ncclCommSplit(comm, 0, rank, &comm_, &config); });
+    // A thread of NCCL's writes the handle, and may do so after the parent is ready again.
+    while (std::atomic_ref(comm_).load() == nullptr) {
+      check_nccl(parent.poll(), "ncclCommSplit");
+      std::this_thread::yield();
+    }
+    check_nccl(settled(ncclInProgress), "ncclCommSplit");
   }
 
   /// Runs `call(comm)`, which returns a status. A thread of NCCL's puts the work into its stream,

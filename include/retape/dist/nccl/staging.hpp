@@ -5,9 +5,9 @@
 
 #include <cstddef>
 #include <cstring>
+#include <memory>
 
-#include "retape/core/storage.hpp"
-#include "retape/cuda/stream.hpp"
+#include "retape/cuda/block_pool.hpp"
 
 namespace retape::detail {
 
@@ -16,52 +16,32 @@ namespace retape::detail {
 /// until its copies have ended.
 class StagedBytes {
  public:
-  StagedBytes(void* host, std::size_t bytes)
-      : host_(host), pinned_(pinned_blocks(), bytes), device_(device_blocks(), bytes) {}
+  StagedBytes(void* host, std::size_t bytes) : host_(host), bytes_(bytes) {
+    static gpu::BlockPool& pinned_blocks = gpu::BlockPool::make_pinned();
+    static gpu::BlockPool& device_blocks = gpu::BlockPool::make_on_device();
+    pinned_ = pinned_blocks.take(bytes);
+    device_ = device_blocks.take(bytes);
+  }
 
-  void* on_device() const { return device_.data(); }
+  void* on_device() const { return device_.get(); }
 
   void start_upload(cudaStream_t stream) const {
-    std::memcpy(pinned_.data(), host_, bytes());
-    gpu::copy_async(device_.data(), pinned_.data(), bytes(), cudaMemcpyHostToDevice, stream);
+    std::memcpy(pinned_.get(), host_, bytes_);
+    gpu::copy_async(device_.get(), pinned_.get(), bytes_, cudaMemcpyHostToDevice, stream);
   }
 
   void start_download(cudaStream_t stream) const {
-    gpu::copy_async(pinned_.data(), device_.data(), bytes(), cudaMemcpyDeviceToHost, stream);
+    gpu::copy_async(pinned_.get(), device_.get(), bytes_, cudaMemcpyDeviceToHost, stream);
   }
 
   /// Copies the result back into the host region. The download must have ended.
-  void deliver() const { std::memcpy(host_, pinned_.data(), bytes()); }
+  void deliver() const { std::memcpy(host_, pinned_.get(), bytes_); }
 
  private:
-  using Allocate = cudaError_t (*)(void**, std::size_t);
-
-  static void* allocate(Allocate function, std::size_t bytes) {
-    void* block = nullptr;
-    gpu::check(function(&block, bytes), "the staging of a collective");
-    return block;
-  }
-
-  // Both allocators keep their blocks, because freeing one waits for the whole GPU.
-  static CachingAllocator& pinned_blocks() {
-    static auto* const instance = new CachingAllocator(
-        {.allocate = [](std::size_t bytes) { return allocate(&cudaMallocHost, bytes); },
-         .free = [](void* block) { gpu::check(cudaFreeHost(block), "cudaFreeHost"); }});
-    return *instance;
-  }
-
-  static CachingAllocator& device_blocks() {
-    static auto* const instance = new CachingAllocator(
-        {.allocate = [](std::size_t bytes) { return allocate(&cudaMalloc, bytes); },
-         .free = [](void* block) { gpu::check(cudaFree(block), "cudaFree"); }});
-    return *instance;
-  }
-
-  std::size_t bytes() const { return pinned_.bytes(); }
-
   void* host_;
-  Storage pinned_;
-  Storage device_;
+  std::size_t bytes_;
+  std::shared_ptr<void> pinned_;
+  std::shared_ptr<void> device_;
 };
 
 }  // namespace retape::detail

@@ -29,7 +29,7 @@ struct NcclWork {
   dist::Seconds timeout{};
   bool safe_to_abort = false;         ///< it moves host bytes, such as a header, and no gradient
   gpu::Event ready;                   ///< in the compute stream, after the work that it needs
-  gpu::Event done;                    ///< in the side stream
+  gpu::Event done;                    ///< in the channel's stream
   std::atomic<bool> enqueued{false};  ///< whether `done` has been recorded
   std::string what;                   ///< under the watchdog's lock
 };
@@ -52,7 +52,7 @@ class NcclWatchdog {
     thread_.join();
   }
 
-  /// Starts to watch a collective. Calls must come in the order of the side stream.
+  /// Starts to watch a collective. Calls must come in the order of the channel's stream.
   void watch(std::shared_ptr<NcclWork> work) {
     const std::scoped_lock lock(mutex_);
     in_flight_.push_back(std::move(work));

@@ -24,21 +24,22 @@ class DriftCheck {
 
   /// Reads the weights, and returns one digest of them all.
   std::uint64_t digest() {
-    std::map<std::string_view, std::vector<std::size_t>> stale_by_device;
-    for (std::size_t k = 0; k < replicas_->size(); ++k) {
-      const ParameterState& state = (*replicas_)[k];
-      if (state.trainable || digested_[k] != Revision::of(state)) {
-        stale_by_device[state.type().device].push_back(k);
-      }
-    }
-    for (const auto& [device, stale] : stale_by_device) refresh(stale);
-
-    std::uint64_t all = 0;
-    for (std::size_t k = 0; k < digests_.size(); ++k) {
-      all += digest_term(digests_[k], static_cast<Index>(k));
-    }
-    return all;
+    forget_started();
+    start();
+    finish_started();
+    return combined();
   }
+
+  /// Does the same without waiting for a GPU, whose weights therefore enter as they were at the
+  /// last call. So if the ranks' results differ, `digest` must confirm that.
+  std::uint64_t digest_without_waiting() {
+    finish_started();
+    start();
+    return combined();
+  }
+
+  /// Call it after a failure, since a download that follows a bad index would throw for it again.
+  void forget_started() { started_.clear(); }
 
   /// Throws on all ranks if any parameter's value differs between them. Every rank must have called
   /// `digest()` first.
@@ -77,25 +78,63 @@ class DriftCheck {
     friend bool operator==(const Revision&, const Revision&) = default;
   };
 
-  /// Recomputes the digests of the parameters at these positions, which all lie on one device.
-  void refresh(const std::vector<std::size_t>& positions) {
-    std::vector<ByteSpan> spans;
-    for (const std::size_t k : positions) {
-      const dist::Communicator::Region bytes = bytes_of((*replicas_)[k].precise());
-      spans.push_back({bytes.data, static_cast<Index>(bytes.count)});
+  /// The digests of some parameters on one device, which may still be under way.
+  struct Started {
+    std::vector<std::size_t> positions;
+    std::vector<Revision> revisions;
+    Download results;
+  };
+
+  void start() {
+    std::map<std::string_view, Started> stale_by_device;
+    for (std::size_t k = 0; k < replicas_->size(); ++k) {
+      const ParameterState& state = (*replicas_)[k];
+      if (state.trainable || digested_[k] != Revision::of(state)) {
+        stale_by_device[state.type().device].positions.push_back(k);
+      }
     }
-    std::vector<std::uint64_t> results(spans.size());
     const OutsideBudget table;  // the pass is planned, so the budget must not evict for this
-    (*replicas_)[positions.front()].type().digests(spans, results.data());
-    for (std::size_t n = 0; n < positions.size(); ++n) {
-      digests_[positions[n]] = results[n];
-      digested_[positions[n]] = Revision::of((*replicas_)[positions[n]]);
+    for (auto& [device, stale] : stale_by_device) {
+      std::vector<ByteSpan> spans;
+      for (const std::size_t k : stale.positions) {
+        const dist::Communicator::Region bytes = bytes_of((*replicas_)[k].precise());
+        spans.push_back({bytes.data, static_cast<Index>(bytes.count)});
+        stale.revisions.push_back(Revision::of((*replicas_)[k]));
+      }
+      stale.results = (*replicas_)[stale.positions.front()].type().digests(spans);
+      if (device == Cpu::name) {
+        finish(stale);
+      } else {
+        started_.push_back(std::move(stale));
+      }
     }
+  }
+
+  void finish_started() {
+    for (const Started& started : std::exchange(started_, {})) finish(started);
+  }
+
+  void finish(const Started& started) {
+    std::vector<std::uint64_t> results(started.positions.size());
+    started.results(results.data());
+    for (std::size_t n = 0; n < results.size(); ++n) {
+      digests_[started.positions[n]] = results[n];
+      digested_[started.positions[n]] = started.revisions[n];
+    }
+  }
+
+  std::uint64_t combined() const {
+    std::uint64_t all = 0;
+    for (std::size_t k = 0; k < digests_.size(); ++k) {
+      all += digest_term(digests_[k], static_cast<Index>(k));
+    }
+    return all;
   }
 
   const Replicas* replicas_;
   std::vector<std::uint64_t> digests_;
   std::vector<Revision> digested_;
+  std::vector<Started> started_;
 };
 
 }  // namespace retape::detail

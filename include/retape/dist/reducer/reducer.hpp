@@ -15,6 +15,7 @@
 #include "retape/dist/reducer/contribution.hpp"
 #include "retape/dist/reducer/drift_check.hpp"
 #include "retape/dist/reducer/joint_plan.hpp"
+#include "retape/dist/reducer/shared_checks.hpp"
 #include "retape/dist/reducer/static_graph.hpp"
 
 namespace retape::detail {
@@ -89,8 +90,7 @@ class Reducer {
   void check_replicas() {
     if (group_->size() == 1) return;
     require_agreement(*group_, "check_replicas", {join("DataParallel number ", number_)});
-    group_->sharing_failure([&] { drift_.digest(); });
-    drift_.compare(*group_);
+    compare_replicas();
   }
 
   void abandon_step() { contribution_.abandon(); }
@@ -103,8 +103,16 @@ class Reducer {
     std::uint64_t digest_of_weights = 0;
   };
 
+  void compare_replicas() {
+    group_->sharing_failure([&] { drift_.digest(); });
+    drift_.compare(*group_);
+  }
+
   void abandon_after_group_error() {
-    if (std::exchange(failures_, group_->failures()) != group_->failures()) abandon_step();
+    if (std::exchange(failures_, group_->failures()) == group_->failures()) return;
+    abandon_step();
+    checks_.forget();
+    drift_.forget_started();
   }
 
   void abandoning_on_failure(const auto& work) {
@@ -137,9 +145,9 @@ class Reducer {
     }
     if (static_graph_) static_graph_->refuse_difference();
     if (group_->size() == 1) return pass;
-    pass.digest_of_weights = drift_.digest();
-    // A GPU holds back its own optimizer after a bad index, but not those of the other ranks.
-    replicas_->settle_checks();
+    // On a GPU both wait for the step before this one, while this step's forward pass is queued.
+    checks_.check();
+    pass.digest_of_weights = drift_.digest_without_waiting();
     return pass;
   }
 
@@ -147,7 +155,7 @@ class Reducer {
     StepHeader all = contribution_.exchange(
         *group_, join("step ", steps_ + 1, " of DataParallel number ", number_), digest_of_weights,
         static_graph_ && static_graph_->needs_agreement());
-    if (all.weights_differ) drift_.compare(*group_);
+    if (all.weights_differ) compare_replicas();
     if (static_graph_ && all.order_unagreed) static_graph_->agree(*group_);
     return all;
   }
@@ -186,6 +194,7 @@ class Reducer {
       traffic.poll();
     });
     traffic.finish();
+    if (group_->size() > 1) checks_.share(group_->communicator(), *replicas_);
   }
 
   void run_pass(BackwardPlan plan, const std::function<void(const Step&)>& after_step) {
@@ -207,6 +216,7 @@ class Reducer {
   Contribution contribution_;
   Buckets buckets_;
   DriftCheck drift_;
+  SharedChecks checks_;
   std::optional<StaticGraph> static_graph_;
   Schedule schedule_;
   std::uint64_t number_;

@@ -74,11 +74,6 @@ class Replicas {
     return lines;
   }
 
-  /// Throws for an index out of range that a parameter's device has not reported yet.
-  void settle_checks() const {
-    for (std::size_t k = 0; k < size(); ++k) (*this)[k].kernels->settle_checks();
-  }
-
   void broadcast_parameters(Group& group) const {
     std::vector<ParameterState*> states;
     for (std::size_t k = 0; k < size(); ++k) states.push_back(&(*this)[k]);

@@ -65,7 +65,13 @@ struct Blip2ForConditionalGeneration {
                                const Tensor<Index, Device>& positions) const {
     require(positions.dim() == 1, "Blip2", "positions of shape ", positions.shape(),
             " must have one axis");
-    std::vector<Index> places = positions.to_vector();
+    return (*this)(images, input_ids, positions.to_vector());
+  }
+
+  /// The same for positions that the host holds, which spare it a wait for a GPU.
+  Tensor<T, Device> operator()(const Tensor<T, Device>& images,
+                               const Tensor<Index, Device>& input_ids,
+                               std::vector<Index> places) const {
     const Tensor<T, Device> embeddings = joined(images, input_ids);
     for (Index& place : places) {
       require(place >= 0 && place < input_ids.numel(), "Blip2", "the position ", place,

@@ -50,7 +50,14 @@ struct Clip {
 
   /// Maps [batch, length] to [batch, projection_dim]. Rows are padded on the right, with any token.
   Embeddings embed_texts(const Tensor<Index, Device>& input_ids) const {
-    return normalize(cast<Wide<T>>(text_projection(text_model(input_ids, config))));
+    return project_texts(text_model(input_ids, config));
+  }
+
+  /// The host reads the ids to find the texts' ends, so ids that it holds spare it a wait.
+  Embeddings embed_texts(const Tensor<Index, Cpu>& input_ids) const
+    requires(!std::same_as<Device, Cpu>)
+  {
+    return project_texts(text_model(input_ids, config));
   }
 
   /// Returns the scaled cosines, [images, texts].
@@ -91,6 +98,10 @@ struct Clip {
   }
 
  private:
+  Embeddings project_texts(const Tensor<T, Device>& ends) const {
+    return normalize(cast<Wide<T>>(text_projection(ends)));
+  }
+
   nn::Linear<T, Device> projection_from(Index width) const {
     nn::Linear<T, Device> layer(width, config.projection_dim, false);
     nn::init::normal_(layer.weight, 0, detail::inverse_root(width));

@@ -121,7 +121,8 @@ struct ClipTextTower {
 
   /// Returns the end token's [batch, hidden_size]. Attention is causal, so the padding after that
   /// token is left out.
-  Tensor<T, Device> operator()(const Tensor<Index, Device>& ids,
+  template <DeviceTag IdsDevice>
+  Tensor<T, Device> operator()(const Tensor<Index, IdsDevice>& ids,
                                const models::ClipConfig& config) const {
     check_token_rows(ids.shape(), config.text_config.max_position_embeddings, "Clip");
     const std::vector<Index> all = ids.to_vector();

@@ -80,7 +80,7 @@ inline train::Result evaluate_alone(const Task& task, const AnyDataset& set,
   }
   files.write(metrics);
   print_validation(metrics, context);
-  print_attention(task, context);
+  context.out() << task.take_routes();
   return {.output = context.options.output, .metrics = by_key(metrics)};
 }
 

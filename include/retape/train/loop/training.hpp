@@ -1,13 +1,17 @@
-// The training loop. One process is the case of one rank.
+// The training loop. One process is the case of one rank. On a GPU, a step's numbers are read only
+// once the next step is queued, so that the GPU always has work. No save is made before they are.
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <cstddef>
+#include <deque>
 #include <exception>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,6 +21,7 @@
 #include "retape/train/fit.hpp"
 #include "retape/train/loop/evaluation.hpp"
 #include "retape/train/loop/modes.hpp"
+#include "retape/train/loop/queued_step.hpp"
 #include "retape/train/loop/saves.hpp"
 #include "retape/train/output/progress.hpp"
 #include "retape/train/output/trace_file.hpp"
@@ -132,26 +137,25 @@ class Training {
 
   /// Returns false if a signal asked the run to stop.
   bool take_steps() {
-    const Index first = step_;
-    Batches batches(data_.train, plan_.sampler, first, plan_.total_steps(),
+    first_step_ = step_;
+    Batches batches(data_.train, plan_.sampler, step_, plan_.total_steps(),
                     plan_.batches_per_step(), options_.workers);
-    if (first > 0) {
+    if (step_ > 0) {
       // The earlier run may have stopped between its save and what follows it.
       begin_writing();
       const bool evaluated = on_any_rank(files_.kept_an_evaluation());
-      if (!after_step(!evaluated || !saves_.has_same_validation(), 0)) return false;
+      if (!after_step(!evaluated || !saves_.has_same_validation())) return false;
     }
     while (step_ < plan_.total_steps()) {
-      if (on_any_rank(signals_->received())) return false;
-      std::exception_ptr failed_hook;
-      const StepMetrics metrics = take_step(batches, failed_hook);
-      begin_writing();
-      saving_on_failure([&] {
-        report(metrics, step_ == first + 1);
-        saves_.prune();
-      });
+      if (on_any_rank(signals_->received())) {
+        finish_steps();
+        return false;
+      }
+      const std::exception_ptr failed_hook = queue_step(batches);
+      // The reports of memory are of a run's first two steps, with nothing after them.
+      finish_steps(task_.queues_work() && step_ > first_step_ + 2 ? 1 : 0);
       if (failed_hook) save_and_throw(failed_hook);
-      if (!after_step(true, metrics.seconds)) return false;
+      if (!after_step(true)) return false;
     }
     saves_.prune();
     return true;
@@ -180,51 +184,63 @@ class Training {
     return dist::all_reduce(world_, static_cast<int>(condition)) > 0;
   }
 
-  /// An error of the hook `after_step` goes to `failed_hook`, since the step may be worth saving.
-  StepMetrics take_step(Batches& batches, std::exception_ptr& failed_hook) {
+  /// Returns an error of the hook `after_step`, since the step may be worth saving.
+  std::exception_ptr queue_step(Batches& batches) {
     const TraceSpan span("step");
     const Stopwatch stopwatch;
     const dist::StepSamples samples = plan_.sampler.step(step_);
     for (const AnyParameter& parameter : parameters_) parameter.zero_grad();
     task_.reset_peak_memory();
 
-    MetricsCollector metrics(train::Split::train);
+    auto metrics = std::make_unique<MetricsCollector>(train::Split::train);
     double loading_seconds = 0;
     double lr = 0;
     saving_on_failure([&] {
-      loading_seconds = compute_gradients(samples, batches, metrics);
+      loading_seconds = compute_gradients(samples, batches, *metrics);
       lr = plan_.lr(step_);
     });
     scaler_.unscale_(optimizer_);
     const double limit = plan_.rates().clip_grad_norm;
-    const optim::GradNorm pending_norm = limit > 0
-                                             ? optim::clip_grad_norm(optimizer_.parameters(), limit)
-                                             : optim::grad_norm(optimizer_.parameters());
+    optim::GradNorm norm = limit > 0 ? optim::clip_grad_norm(optimizer_.parameters(), limit)
+                                     : optim::grad_norm(optimizer_.parameters());
     optimizer_.set_lr(lr);
     ++step_;
     earlier_.note_step(step_);
     scaler_.step(optimizer_);
     scaler_.update();
+    std::exception_ptr failed_hook;
     if (context_.hooks.after_step) {
       failed_hook = failure_of([&] { context_.hooks.after_step(step_); });
     }
+    const StepMetrics known{.step = step_,
+                            .samples = samples.total,
+                            .lr = optimizer_.lr(),
+                            .loading_seconds = loading_seconds,
+                            .peak_activation_bytes = task_.memory().peak_activation_bytes};
+    queued_.push_back({known, std::move(metrics), std::move(norm), stopwatch});
+    return failed_hook;
+  }
 
-    // Numbers are read only now, so that a GPU has the whole step queued before the host waits.
-    const train::Totals totals = metrics.reduce(world_);
-    if (totals.items() > 0) require_finite(totals.loss(), "loss");
-    const double norm = pending_norm;
-    // In fp16 an overflow is routine: the scaler skips the step and lowers the scale.
-    if (!scales_loss_) require_finite(norm, "gradient norm");
+  /// Reads, checks and reports the queued steps, but for the `newest`. A step that has failed
+  /// throws with no save, since the weights or the optimizer's state are past it.
+  void finish_steps(std::size_t newest = 0) {
+    while (queued_.size() > newest) {
+      // In fp16 an overflow is routine: the scaler skips the step and lowers the scale.
+      const StepMetrics metrics = queued_.front().read(context_, scales_loss_);
+      queued_.pop_front();
+      if (!queued_.empty()) queued_.front().stopwatch = {};  // the device starts on it only now
+      step_seconds_ = metrics.seconds;
+      begin_writing();
+      saving_on_failure([&] {
+        report(metrics);
+        saves_.prune();
+      });
+    }
+  }
 
-    return {.step = step_,
-            .samples = samples.total,
-            .loss = totals.loss(),
-            .lr = optimizer_.lr(),
-            .grad_norm = norm,
-            .seconds = stopwatch.seconds(),
-            .loading_seconds = loading_seconds,
-            .peak_activation_bytes = task_.memory().peak_activation_bytes,
-            .means = totals.means()};
+  void save(bool timed = false) {
+    finish_steps();
+    saves_.save(state(), plan_, step_, timed);
   }
 
   /// Every item has the same weight, however the batches fall. Returns the seconds spent waiting
@@ -277,43 +293,49 @@ class Training {
   }
 
   [[noreturn]] void save_and_throw(const std::exception_ptr& failure) {
+    finish_steps();  // an earlier step's failure comes first
     try {
-      saves_.save(state(), plan_, step_);
+      save();
     } catch (const dist::GroupError&) {
       std::rethrow_exception(failure);  // the first failure is the news
     }
     std::rethrow_exception(failure);
   }
 
-  void require_finite(double value, const char* what) const {
-    if (std::isfinite(value)) return;
-    fail("training", "the ", what, " of step ", step_, " is ", value, "; lower ",
-         context_.name("--lr"), ", or find the op with ", context_.name("--detect-anomaly"));
+  /// Later steps and evaluations may take other routes than the first step, so each new line shows.
+  void print_routes() {
+    std::istringstream lines(task_.take_routes());
+    for (std::string line; std::getline(lines, line);) {
+      if (routes_.insert(line).second) context_.out() << line << '\n';
+    }
   }
 
-  void report(const StepMetrics& metrics, bool first) {
+  void report(const StepMetrics& metrics) {
+    const bool last = metrics.step == plan_.total_steps();
     files_.write(metrics);
-    trace_.end_step(step_ == plan_.total_steps());
-    if (first) {
-      print_attention(task_, context_);
+    trace_.end_step(last);
+    if (metrics.step == first_step_ + 1) {
+      print_routes();
       print_memory(task_.memory(), context_);
       if (options_.print_schedule) context_.out() << '\n' << parallel_.schedule() << '\n';
     }
-    budget_.end_step(step_ == plan_.total_steps());
+    budget_.end_step(last);
     progress_.update(metrics);
   }
 
   /// Saves, exports and evaluates where each is due. Returns false if a signal cut the evaluation
   /// short.
-  bool after_step(bool may_evaluate, double step_seconds) {
+  bool after_step(bool may_evaluate) {
     const bool last = step_ >= plan_.total_steps();
     if (last || (options_.save_every && step_ % *options_.save_every == 0)) {
-      saves_.save(state(), plan_, step_);
-    } else if (on_any_rank(saves_.timer_is_due(step_seconds))) {
-      saves_.save(state(), plan_, step_, true);
+      save();
+    } else if (on_any_rank(saves_.timer_is_due(step_seconds_))) {
+      save(true);
     }
     if (!plan_.ends_epoch(step_)) return true;
+    finish_steps();
     progress_.end_line();
+    print_routes();
     if (last) export_model();
     return !may_evaluate || data_.val.size == 0 || evaluate();
   }
@@ -329,6 +351,7 @@ class Training {
       if (folder_) folder_->write_results(folder_->results_of(*totals));
       files_.write(metrics);
       print_validation(metrics, context_);
+      print_routes();
       last_evaluation_ = by_key(metrics);
     });
     return true;
@@ -347,7 +370,7 @@ class Training {
     progress_.end_line();
     require(!output_.empty(), "stopped", "by a signal after step ", step_,
             "; nothing is saved with ", context_.name("--no-output"));
-    saves_.save(state(), plan_, step_);
+    save();
     trace_.end_step(true);
     std::ostream& out = context_.out();
     out << "stopped     by a signal ";
@@ -379,10 +402,14 @@ class Training {
   std::unique_ptr<RunFolder> folder_;
   Saves saves_;
   Index step_;
+  Index first_step_ = 0;  ///< the steps that were done before this call
+  std::deque<QueuedStep> queued_;
+  double step_seconds_ = 0;  ///< of the last step that was read
   Progress progress_;
   MetricsFiles files_;
   std::optional<StopSignals> signals_;
   std::map<std::string, double> last_evaluation_;
+  std::set<std::string> routes_;  ///< those that have been printed
   bool writing_ = false;
 };
 

@@ -22,13 +22,14 @@ namespace retape::detail::training {
 struct StepMetrics {
   Index step;
   Index samples;
-  double loss;  ///< NaN if the step had nothing to predict
+  double loss = 0;  ///< NaN if the step had nothing to predict
   double lr;
-  double grad_norm;  ///< before clipping; not finite if fp16 overflowed and the step was skipped
-  double seconds;
+  double grad_norm =
+      0;  ///< before clipping; not finite if fp16 overflowed and the step was skipped
+  double seconds = 0;
   double loading_seconds;
   std::size_t peak_activation_bytes;
-  train::Scalars means;  ///< the program's own
+  train::Scalars means{};  ///< the program's own
 };
 
 struct ValMetrics {

@@ -46,12 +46,6 @@ inline void print_plan(const Plan& plan, const optim::Optimizer& optimizer,
                 << std::flush;
 }
 
-/// Names the paths that attention took on a GPU. Call it after the model has run.
-inline void print_attention(const Task& task, const Context& context) {
-  const std::optional<std::string> paths = task.attention_paths();
-  if (paths && !paths->empty()) context.out() << "attention   " << *paths << '\n';
-}
-
 /// The figures are measured, so call it after a step, while the gradients exist.
 inline void print_memory(const MemoryStats& memory, const Context& context) {
   context.out() << "memory      parameters " << mebibytes(memory.parameter_bytes) << ", gradients "

@@ -90,6 +90,8 @@ inline void __syncthreads(const char* file = __builtin_FILE(), int line = __buil
   emulator::detail::meet_block({file, line});
 }
 
+inline void __threadfence() {}
+
 inline void __syncwarp(unsigned mask = ~0U) {
   emulator::detail::meet_warp(emulator::detail::WarpOperation::sync, mask);
 }

@@ -20,6 +20,15 @@ using Work = std::function<bool()>;
 /// Refuses the default stream and destroyed ones.
 cudaError_t enqueue(cudaStream_t stream, Work work);
 
+/// Enqueues the work of another library's double, which a dry run leaves out. It counts the call,
+/// and a plan if the library would have had to compile one.
+cudaError_t enqueue_library_call(cudaStream_t stream, bool new_plan, std::function<void()> work);
+
+/// A dry run checks and counts every call, but computes and copies nothing, and the host reads
+/// zeros. So it can count at the sizes of real models. RETAPE_EMULATOR_DRY=1 sets it from the
+/// start.
+void set_dry(bool dry);
+
 /// Whether the range lies within one allocation that the host has not freed.
 bool is_device_memory(const void* begin, std::size_t bytes);
 bool is_pinned_memory(const void* begin, std::size_t bytes);
@@ -36,12 +45,15 @@ std::vector<cudaStream_t> streams();
 /// a kernel's first launch ascends and its second descends.
 void set_seed(std::uint64_t seed);
 
-/// The device memory that all devices share.
+/// The device memory that all devices share. What is freed in a stream returns once the stream has
+/// got that far.
 inline constexpr std::size_t default_capacity = std::size_t{8} << 30;
 void set_capacity(std::size_t bytes);
 
 /// Whether cuBLASLt's heuristic finds algorithms for epilogues other than the default.
 void set_epilogues_available(bool available);
+/// Whether it finds any algorithm at all.
+void set_products_available(bool available);
 
 /// Makes the next call of `function` do nothing and return `status`, which must not be success.
 void fail_next(std::string_view function, int status);
@@ -63,15 +75,26 @@ struct MatmulCall {
 struct Counters {
   /// Calls that may block on a GPU: synchronisations, pageable copies, cudaFree and cudaFreeHost.
   std::int64_t host_synchronisations = 0;
+  /// Those of them that wait for all the work of a stream, and not for an event.
+  std::int64_t drains = 0;
   std::int64_t pageable_copies = 0;
+  std::int64_t copies_and_fills = 0;
+  std::int64_t library_calls = 0;
+  std::int64_t library_plans = 0;
   std::int64_t kernel_launches = 0;
   std::int64_t device_allocations = 0;
   std::int64_t pinned_allocations = 0;
   std::int64_t heuristic_queries = 0;
   std::int64_t matmuls = 0;
   MatmulCall last_matmul;
+
+  /// All that was put into streams.
+  std::int64_t launches() const {
+    return kernel_launches + matmuls + library_calls + copies_and_fills;
+  }
 };
 
+/// At exit, a program appends some of them as JSON to the file that RETAPE_EMULATOR_COUNTERS names.
 Counters counters();
 void reset_counters();
 
