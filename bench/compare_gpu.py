@@ -39,7 +39,7 @@ WORKLOADS = {
     "bert-dropout": Workload("bert-base", 32, 0.1, 10),
 }
 # The least speed-up over each peer.
-TARGETS = {"eager": 1.3, "compile": 1.0}
+TARGETS = {"eager": 1.4, "compile": 1.1}
 # The sides round to bf16 in different places. Any untrained model has about the same loss, so it is
 # the logits that check the forward pass; the loss after one step checks gradients and AdamW.
 LOGIT_TOLERANCE = 0.05
@@ -80,25 +80,27 @@ def report(name: str, results: dict[str, list[Figures]]) -> None:
         bound = "at most " if side == "retape" else ""
         print(f"  {side}: {time}, peak memory {bound}{peak:.2f} GiB")
     for side, target in TARGETS.items():
+        if side not in seconds:
+            continue
         speedups = quotients(seconds[side], seconds["retape"])
         verdict = "met" if statistics.median(speedups) >= target else "MISSED"
         print(f"{name} against {side}: {spread(speedups, '.2f', 'x')}, target {target}x, {verdict}")
 
 
-def compare(name: str, workload: Workload, program: str, device: str, rounds: int) -> None:
+def compare(name: str, workload: Workload, args: argparse.Namespace) -> None:
     print(f"{name}: {workload.preset}, batch {workload.batch}, dropout {workload.dropout}")
     arguments = (workload.preset, workload.batch, workload.dropout)
     with (
         tempfile.TemporaryDirectory() as folder,
-        step_server(program, "steps", *arguments, folder) as ours,
+        step_server(args.program, "steps", *arguments, folder) as ours,
     ):
-        peers = {side: make_peer(side, workload, device) for side in TARGETS}
+        peers = {side: make_peer(side, workload, args.device) for side in args.peers}
         require_agreement(ours, peers, Path(folder))
         ours.ask("attention")  # forgets the paths of the steps without dropout
         sides = {"retape": partial(queued, ours, workload.steps)}
         sides |= {side: partial(peer.queued, workload.steps) for side, peer in peers.items()}
         # Without pauses, the GPU's clocks stay as they are in a long run.
-        results = interleave(sides, rounds, settle_seconds=0)
+        results = interleave(sides, args.rounds, settle_seconds=0)
         print(f"  retape's attention: {ours.ask('attention')[0]}")
     report(name, results)
 
@@ -114,6 +116,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default="build/cuda/bin/gpu_bench")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--peers", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--warm", action="store_true", help="only fill torch.compile's disk cache")
     parser.add_argument("--toy", action="store_true", help="tiny models, to test this script")
@@ -136,7 +139,7 @@ def main() -> None:
             if args.warm:
                 make_peer("compile", workload, args.device).queued(1)
             else:
-                compare(name, workload, args.program, args.device, args.rounds)
+                compare(name, workload, args)
         except SystemExit as error:  # the other workloads may still run
             print(f"{name} FAILED: {error}")
             failed.append(name)

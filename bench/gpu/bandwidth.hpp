@@ -1,36 +1,12 @@
 // A table of kernels' speeds, each as a share of a device-to-device copy's in the same rounds.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstdio>
 #include <functional>
 
-#include "types.hpp"
+#include "timing.hpp"
 
 namespace bench {
-
-using rt::detail::gpu::check;
-
-class TimedEvent {
- public:
-  TimedEvent() { check(cudaEventCreateWithFlags(&event_, cudaEventDefault), "cudaEventCreate"); }
-  TimedEvent(const TimedEvent&) = delete;
-  TimedEvent& operator=(const TimedEvent&) = delete;
-  ~TimedEvent() { cudaEventDestroy(event_); }
-
-  void record() const { check(cudaEventRecord(event_, rt::cuda::stream()), "cudaEventRecord"); }
-
-  double seconds_since(const TimedEvent& start) const {
-    rt::cuda::synchronize();
-    float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, start.event_, event_), "cudaEventElapsedTime");
-    return milliseconds / 1e3;
-  }
-
- private:
-  cudaEvent_t event_ = nullptr;
-};
 
 class BandwidthTable {
  public:
@@ -62,23 +38,6 @@ class BandwidthTable {
 
  private:
   static constexpr double target = 80;
-  static constexpr int rounds = 9;  // so that each quartile is one of them
-  static constexpr int calls = 5;
-  using Rounds = std::array<double, rounds>;
-
-  static double quartile(Rounds values, int which) {
-    std::ranges::sort(values);
-    return values[which * (rounds - 1) / 4];
-  }
-
-  static double seconds_per_call(const std::function<void()>& work) {
-    const TimedEvent start, end;
-    work();  // warms up, and keeps the GPU busy while the host queues the rest
-    start.record();
-    for (int call = 0; call < calls; ++call) work();
-    end.record();
-    return end.seconds_since(start) / calls;
-  }
 
   std::size_t copied_bytes() const { return source_.numel() * sizeof(bf16); }
 

@@ -25,20 +25,23 @@ inline BertConfig bert_preset(std::string_view name) {
   return {};
 }
 
+inline rt::models::BertConfig model_config(const BertConfig& config, double dropout) {
+  return {.vocab_size = config.vocabulary,
+          .hidden_size = config.width,
+          .num_hidden_layers = config.layers,
+          .num_attention_heads = config.heads,
+          .intermediate_size = config.mlp_width,
+          .max_position_embeddings = config.positions,
+          .hidden_dropout_prob = dropout,
+          .attention_probs_dropout_prob = dropout};
+}
+
 struct Bert {
   rt::models::Bert<bf16, Cuda> encoder;
   rt::nn::Linear<bf16, Cuda> span;
 
   Bert(const BertConfig& config, double dropout)
-      : encoder({.vocab_size = config.vocabulary,
-                 .hidden_size = config.width,
-                 .num_hidden_layers = config.layers,
-                 .num_attention_heads = config.heads,
-                 .intermediate_size = config.mlp_width,
-                 .max_position_embeddings = config.positions,
-                 .hidden_dropout_prob = dropout,
-                 .attention_probs_dropout_prob = dropout},
-                false),
+      : encoder(model_config(config, dropout), false),
         span(rt::detail::normal_linear<bf16, Cuda>(config.width, 2,
                                                    encoder.config.initializer_range)) {}
 
@@ -47,10 +50,9 @@ struct Bert {
     member("span", span);
   }
 
-  /// Logits [batch, length, 2] of an answer's first and last token.
-  Values operator()(const Indices& ids, const Indices& segment_ids,
-                    const rt::Tensor<bool, Cuda>& padded) const {
-    return span(encoder({ids, padded, segment_ids}));
+  /// Logits [tokens, 2] of an answer's first and last token.
+  Values operator()(const rt::models::TokenBatch<Cuda>& batch) const {
+    return span(encoder(batch));
   }
 };
 

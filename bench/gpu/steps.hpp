@@ -68,7 +68,6 @@ class GpuTraining {
             {"peak_bytes", static_cast<double>(peak)}};
   }
 
- private:
   Loss step() {
     const Loss loss = task_.loss(task_.logits());
     loss.backward();
@@ -78,6 +77,7 @@ class GpuTraining {
     return loss.detach();
   }
 
+ private:
   Task task_;
   rt::optim::AdamW optimizer_;
   std::size_t gradient_bytes_ = 0;

@@ -30,7 +30,8 @@ struct Classification {
 struct QuestionAnswering {
   Bert model;
   Indices ids, segment_ids;
-  rt::Tensor<bool, Cuda> padded;
+  rt::models::TokenBatch<Cuda> packed;  ///< the same tokens, as train_bert gives them
+  Indices rows;     ///< for each of the ids, its token in `packed`, or the one after the last
   Indices answers;  ///< [batch, 2]: the first and the last token
 
   /// The sequences' lengths fall evenly from the whole to about a half.
@@ -40,15 +41,26 @@ struct QuestionAnswering {
     const rt::Shape shape{batch, config.length};
     std::vector<Index> words = rt::randint<Index, Cuda>(1, config.vocabulary, shape).to_vector();
     std::vector<Index> segments(words.size());
+    std::vector<Index> lengths(batch);
+    for (Index row = 0; row < batch; ++row)
+      lengths[row] = config.length - row * config.length / (2 * batch);
+    packed.offsets = rt::SequenceOffsets::from_lengths(lengths);
+    std::vector<Index> places;
+    std::vector<Index> tokens;
     for (Index k = 0; k < shape.numel(); ++k) {
       const Index position = k % config.length;
-      const Index length = config.length - k / config.length * config.length / (2 * batch);
+      const Index length = lengths[k / config.length];
+      tokens.push_back(position < length ? std::ssize(places) : packed.offsets.tokens());
+      if (position < length) places.push_back(k);
       if (position >= length) words[k] = 0;
       segments[k] = position >= config.length / 8 && position < length ? 1 : 0;
     }
     ids = rt::tensor<Index, Cuda>(shape, words);
     segment_ids = rt::tensor<Index, Cuda>(shape, segments);
-    padded = ids == 0;
+    const Indices real = rt::tensor<Index, Cuda>({places.size()}, places);
+    packed.input_ids = rt::index_select(ids.flatten(), 0, real);
+    packed.token_type_ids = rt::index_select(segment_ids.flatten(), 0, real);
+    rows = rt::tensor<Index, Cuda>(shape, tokens);
   }
 
   void visit_batch(const auto& use) const {
@@ -57,10 +69,28 @@ struct QuestionAnswering {
     use(answers);
   }
 
-  Values logits() const { return model(ids, segment_ids, padded); }
+  /// Gives [batch, length, 2], with zeros for the padding.
+  Values logits() const { return rt::embedding(rows, rt::pad(model(packed), {0, 0, 0, 1})); }
 
   /// The classes are the positions.
   Loss loss(const Values& logits) const { return rt::cross_entropy(logits, answers); }
+};
+
+/// What train_bert does on texts that fill their rows. It has no twin.
+struct TextClassification {
+  rt::models::BertForSequenceClassification<bf16, Cuda> model;
+  rt::models::TokenBatch<Cuda> texts;
+  Indices labels;
+
+  TextClassification(const BertConfig& config, Index batch, double dropout)
+      : model(model_config(config, dropout)),
+        texts{
+            .input_ids = rt::randint<Index, Cuda>(1, config.vocabulary, {batch * config.length}),
+            .offsets = rt::SequenceOffsets::from_lengths(std::vector<Index>(batch, config.length))},
+        labels(rt::randint<Index, Cuda>(0, 2, {batch})) {}
+
+  Values logits() const { return model(texts); }
+  Loss loss(const Values& logits) const { return rt::cross_entropy(logits, labels); }
 };
 
 }  // namespace bench

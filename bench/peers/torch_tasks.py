@@ -24,12 +24,19 @@ def classification(preset: str, batch: int) -> Task:
     return Task(torch_vit.Vit(config), [images], labels, (batch, config.classes))
 
 
+class SpanModel(torch_bert.Bert):
+    """No answer lies in the padding, so its logits are zeros. retape does not compute them."""
+
+    def forward(self, ids: Tensor, segment_ids: Tensor, checkpointing: bool = False) -> Tensor:
+        return super().forward(ids, segment_ids, checkpointing) * (ids != 0)[..., None]
+
+
 def question_answering(preset: str, batch: int, dropout: float) -> Task:
     config = torch_bert.PRESETS[preset]
     shape = (batch, config.length)
     inputs = [torch.randint(1, config.vocabulary, shape), torch.randint(2, shape)]
     answers = torch.randint(config.length, (batch, 2))
-    return Task(torch_bert.Bert(config, dropout), inputs, answers, (*shape, 2))
+    return Task(SpanModel(config, dropout), inputs, answers, (*shape, 2))
 
 
 def make_task(preset: str, batch: int, dropout: float) -> Task:

@@ -42,6 +42,8 @@ class AnyData {
   virtual Index size(Split split) const = 0;
   virtual bool shuffles_itself() const { return false; }
   virtual double items_per_sample() const { return 1; }
+  /// The numbers in one sample's image, or 0 for a sample without one.
+  virtual Index image_values() const { return 0; }
   virtual std::uint32_t checksum() const = 0;
   virtual std::string objective() const = 0;
   virtual std::string description() const = 0;

@@ -1,6 +1,7 @@
 // The last call of every trainer: from its task and its data to the loop of retape::train.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "gpu.hpp"
@@ -8,6 +9,16 @@
 #include "recipe.hpp"
 
 namespace trainer {
+
+/// Beside a GPU the cores are idle, and two of them cannot prepare images fast enough. A worker
+/// holds up to three batches of floats, and all workers together may hold 6 GiB.
+inline Index useful_workers(const AnyData& data, const Options& options) {
+  if (!options.on_gpu() || options.workers_given || data.image_values() == 0)
+    return options.workers;
+  constexpr Index most_values = (Index{6} << 30U) / sizeof(float);
+  const Index affordable = most_values / 3 / data.image_values() / options.batch_size;
+  return std::clamp<Index>(std::min<Index>(rt::get_num_threads() - 1, affordable), 2, 16);
+}
 
 /// Builds a `Kind<T, Device>` from `settings`, loads --model into it and trains it. With no
 /// training set, it only evaluates.
@@ -19,7 +30,9 @@ void fit(const Settings& settings, const Data<Batch>& data, const Options& optio
   }
   if (!task) task = make_task<Kind, rt::Cpu, Batch>(options, settings);
   Recipe recipe(*task, data, options, [&] { return task->head_input_norm(data); });
-  task->run(recipe.optimizer(), data.for_loop(options), options, recipe.hooks());
+  Options of_loop = options;
+  of_loop.workers = useful_workers(data, options);
+  task->run(recipe.optimizer(), data.for_loop(options), of_loop, recipe.hooks());
 }
 
 }  // namespace trainer

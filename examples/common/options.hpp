@@ -44,6 +44,7 @@ struct Options : rt::train::Options {
   std::string device = "cpu";
   std::string precision = "fp32";
   bool grad_checkpointing = false;
+  bool workers_given = false;
 
   // These have no flags: a trainer sets them for its model.
   UsualRates usual_rates;

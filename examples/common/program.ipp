@@ -129,16 +129,8 @@ RETAPE_INLINE void Program::add_class_flags() {
 RETAPE_INLINE int Program::run(int argc, char** argv, const rt::cli::Program::Body& body) {
   return program_.run(argc, argv, body, [&](const rt::train::Options& options) {
     if constexpr (has_cuda) {
-      if (options_.on_gpu()) {
-        const rt::dist::World world = start_on_gpu(options);
-        // The cores are idle beside a GPU. Each worker holds batches, so large ones get fewer.
-        if (flags().count("--workers") == 0) {
-          const Index useful =
-              std::min<Index>(rt::get_num_threads() - 1, 4096 / options.batch_size);
-          options_.workers = std::clamp<Index>(useful, 2, 16);
-        }
-        return world;
-      }
+      options_.workers_given = flags().count("--workers") > 0;
+      if (options_.on_gpu()) return start_on_gpu(options);
     }
     return rt::train::start<rt::Cpu>(options);
   });

@@ -53,9 +53,13 @@ class Images final : public Data<ImageBatch> {
 
   Index size(Split split) const override { return std::ssize(set(split).labels); }
 
+  Index image_values() const override {
+    return channels_ * processor_.height() * processor_.width();
+  }
+
   ImageBatch prepare(Split split, Samples samples, Index epoch) const override {
     const ImageSet& from = set(split);
-    const std::size_t values = channels_ * processor_.height() * processor_.width();
+    const std::size_t values = image_values();
     ImageBatch batch;
     batch.pixels.values.resize(samples.size() * values);
     for (const Index sample : samples) {

@@ -46,6 +46,7 @@ class BoxData final : public Data<BoxBatch> {
   const std::vector<std::string>& classes() const { return classes_.names(); }
 
   Index size(Split split) const override { return std::ssize(set(split).images); }
+  Index image_values() const override { return images_.shape(1).numel(); }
 
   BoxBatch prepare(Split split, Samples samples, Index epoch) const override {
     BoxBatch batch{images_.shape(std::ssize(samples)), {}, rt::models::FcosTargets(levels_)};

@@ -30,6 +30,10 @@ void creation(const std::vector<float>& values, const Tensor& x, rt::Generator* 
               rt::full<float>({2}, 1), rt::zeros<float>({2}), rt::ones<float, rt::Cpu>({2}),
               rt::full_like(x, 2), rt::zeros_like(x), rt::ones_like(x), rt::eye<float>(2),
               rt::arange<float>(0, 1, 0.5), rt::linspace<float>(0, 1, 3));
+  const rt::Pinned<float> pinned({2}, values);
+  are<Tensor>(pinned.upload(), rt::Pinned<float, rt::Cpu>().upload());
+  are<rt::Shape>(pinned.shape());
+  are<bool>(pinned.defined());
   are<Ids>(rt::arange(3), rt::arange(1, 3), rt::arange<Index, rt::Cpu>(1, 5, 2));
   are<Tensor>(rt::rand<float>({2}), rt::rand<float, rt::Cpu>({2}, generator), rt::randn<float>({2}),
               rt::randn<float, rt::Cpu>({2}, generator));

@@ -60,7 +60,7 @@ function(add_suites label suffix)
   endif()
 endfunction()
 
-if(TARGET train_vit)
+if(TARGET train_clip)  # these tests run all five trainers
   add_executable(trainer_tests trainer_test.cpp)
   target_link_libraries(trainer_tests PRIVATE cuda_test_flags cuda_test_main retape::data retape::io)
   add_test(NAME cuda/no_gpu COMMAND trainer_tests "--test-case=without a GPU*")
@@ -128,7 +128,7 @@ add_cuda_test(emulated launches 0 "${CMAKE_COMMAND}" -E env RETAPE_EMULATOR_SMS=
 add_cuda_test(emulated with_cache 0 "${CMAKE_COMMAND}" -E env RETAPE_CUDA_CACHE=1
   $<TARGET_FILE:emulated_tests> --source-file=*/training_test.cu,*/runtime_test.cu,*/reducer_test.cu)
 
-if(TARGET train_vit)
+if(TARGET trainer_tests)
   file(CONFIGURE OUTPUT trainers_emulated.cpp CONTENT
     "#include \"${PROJECT_BINARY_DIR}/examples/trainers.cu\"\n")
   add_library(trainers_emulated OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers_emulated.cpp")

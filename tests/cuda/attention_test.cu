@@ -14,6 +14,10 @@
 #include "cuda/kernel_table.hpp"
 #include "cuda/settings.hpp"
 
+#ifdef RETAPE_EMULATED
+#include <emulator.hpp>
+#endif
+
 namespace cuda_tests {
 namespace {
 

@@ -232,7 +232,11 @@ TEST_CASE("cuDNN compiles each kind of attention for an A100 and an H100" *
   wide.value_width = 64;
   wide.query_steps = wide.key_steps = {4096 * 576, 576, 192};
   wide.value_steps = {4096 * 192, 192, 64};
-  const FusedProblem causal = with(&FusedProblem::causal, ragged(8, 256, 256, 64, 1.25F));
+  // Its queries are a slice of one projection, and its values are narrower than its keys.
+  FusedProblem causal = with(&FusedProblem::causal, ragged(8, 256, 256, 64, 1.25F));
+  causal.query_steps = {256 * 2304, 2304, 64};
+  causal.value_width = 32;
+  causal.value_steps = {256 * 384, 384, 32};
   for (const int sm : {80, 90}) {
     for (const FusedProblem& p : {packed(64, 197), ragged(256, 128, 256, 64, 0),
                                   ragged(32, 128, 128, 32, 1.25F), causal, wide}) {
@@ -312,6 +316,8 @@ TEST_CASE("cuDNN is not trusted with what it is known to get wrong") {
   CHECK(backward(packed(8, 197), 90, 91501));
   CHECK(backward(with(&FusedProblem::ragged, packed(8, 197)), 90, 91500));
 
+  CHECK(!backward(ragged(8, 128, 128, 64, 1.25F), 90, 91300));
+  CHECK(backward(ragged(8, 128, 128, 64, 1.25F), 90, 91400));
   CHECK(!backward(packed(8, 192)));
   CHECK(!backward(with(&FusedProblem::causal, cross(200, 192))));
   CHECK(backward(with(&FusedProblem::causal, packed(8, 192))));

@@ -79,6 +79,11 @@ TEST_CASE("without an epilogue, biases and their gradients are added up separate
   const op_tests::Values separate = parameter_gradients(47, 16, 24);
   CHECK(emulator::counters().last_matmul.epilogue == CUBLASLT_EPILOGUE_DEFAULT);
   CHECK(rt::cuda::take_fallbacks().empty());
+  {  // a budget's rehearsal sees the scratch of the separate sum
+    const rt::nn::Linear<rt::bf16, rt::Cuda> layer(8, 64);
+    const op_tests::Tensors<rt::bf16, rt::Cuda> x{rt::ones<rt::bf16, rt::Cuda>({1001, 8})};
+    op_tests::check_forecast([&](const auto& inputs) { return layer(inputs[0]); }, x);
+  }
   emulator::set_epilogues_available(true);
   const Flipped outside(routes.bias_grad_in_product, false);
   CHECK(parameter_gradients(47, 16, 24) == separate);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <retape/cuda/memory.hpp>
+#include <retape/dist/collectives.hpp>
 
 #include "cuda/ranks.hpp"
 

@@ -122,10 +122,10 @@ const std::string dry = "RETAPE_EMULATOR_DRY=1 ";
 
 TEST_CASE("counted: more steps of a trainer make it wait for no more whole streams") {
   const auto check = [](auto& space, const std::string& launcher, const std::string& flags) {
-    INFO(space.trainer, ' ', launcher);
+    INFO(space.trainer, " ", launcher);
     const auto steps = [&](int count) {
       return Counted(space, launcher, [&] {
-        return space.train(flags + "--device cuda --precision bf16 --batch-size 1 --max-steps " +
+        return space.train(flags + "--device cuda --precision bf16 --batch-size 2 --max-steps " +
                            std::to_string(count));
       });
     };
@@ -137,7 +137,7 @@ TEST_CASE("counted: more steps of a trainer make it wait for no more whole strea
   Workspace vit;
   check(vit, dry, "");
   TextWorkspace bert;
-  bert.write_tables(12, 3);
+  bert.write_tables(24, 3);
   check(bert, dry, TextWorkspace::mlm);
   check(bert, "ASAN_OPTIONS=detect_leaks=0 " + mpirun(2), TextWorkspace::classify);
   ClipWorkspace clip;

@@ -31,6 +31,18 @@ std::string printed(const auto& x) {
 template <>
 struct retape::detail::Backend<Mirror> : Backend<Cpu> {};
 
+TEST_CASE("pinned values are converted once, and give a tensor at each upload") {
+  std::vector<double> values{1, 2.5, -3, 4};
+  const rt::Pinned<float> pinned({2, 2}, values);
+  values[0] = 9;
+  CHECK(Floats(pinned.begin(), pinned.end()) == Floats{1, 2.5, -3, 4});
+  CHECK(pinned.upload()[1].to_vector() == Floats{-3, 4});
+  CHECK(pinned.upload().to_vector() == Floats{1, 2.5, -3, 4});
+  CHECK(rt::Pinned<float>({0, 3}, Floats()).upload().shape() == rt::Shape{0, 3});
+  CHECK_THROWS_WITH(rt::Pinned<float>({3}, values), Contains("needs 3 values, but there are 4"));
+  CHECK_THROWS_WITH(rt::Pinned<float>().upload(), Contains("Pinned"));
+}
+
 TEST_CASE("a tensor prints its type, its shape and its elements") {
   const auto x = rt::tensor<float>({2, 2}, {1, 2.5, -3, 4});
   CHECK(printed(x) == "Tensor<float, cpu>[2, 2]\n[[1, 2.5],\n [-3, 4]]");

@@ -39,7 +39,7 @@ struct Convolution {
 
     const Strided<Out> target{result,
                               of_weight ? weight : Layout::contiguous(g.result_shape(pass))};
-    const bool may_narrow = of_weight && Half<T>;
+    const bool may_narrow = of_weight && std::same_as<T, bf16>;  // in fp16 the sum could overflow
     if (!(may_narrow && routes.narrow_convolution_grads) &&
         through_scratch<Out>(problem, a.data, b.data, target)) {
       return true;

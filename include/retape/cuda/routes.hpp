@@ -17,7 +17,7 @@ struct Routes {
   bool wide_heads_in_cudnn = false;
   /// Even a batch with no mask and no dropout takes cuDNN's ragged attention.
   bool always_ragged = false;
-  /// A 16-bit convolution's weight gradient is rounded to 16 bits even where cuDNN could write
+  /// A bf16 convolution's weight gradient is rounded to bf16 even where cuDNN could write
   /// fp32.
   bool narrow_convolution_grads = false;
 };

@@ -44,8 +44,11 @@ class Uploads {
   /// Keeps the block, which nothing may write again, until the GPU has read it.
   void send_pinned(std::shared_ptr<const void> pinned, void* device, std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    if (bytes_under_way_ >= most_under_way) under_way_.front().finished.synchronize();
     release_finished();
+    while (bytes > largest_direct && bytes_under_way_ >= most_under_way) {
+      under_way_.front().finished.synchronize();
+      release_finished();
+    }
     Upload& upload = under_way_.emplace_back();
     upload.pinned = std::move(pinned);
     bytes_under_way_ += upload.bytes = bytes;
@@ -67,7 +70,7 @@ class Uploads {
  private:
   static constexpr std::size_t largest_direct = std::size_t{1} << 16U;
   static constexpr std::size_t largest_piece = std::size_t{1} << 24U;
-  /// With this much under way, the host is far ahead, and waits.
+  /// With this much under way, the host is far ahead, and waits before a large upload.
   static constexpr std::size_t most_under_way = std::size_t{1} << 29U;
 
   struct Upload {

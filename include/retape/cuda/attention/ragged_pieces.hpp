@@ -16,6 +16,9 @@ namespace retape::detail::gpu {
 /// number, so that small batches have several pieces.
 inline Index most_mask_elements = Index{1} << 26;
 
+/// The most elements in a piece's padded queries, whose gradient cuDNN's backward sums in fp32.
+inline constexpr Index most_query_elements = Index{1} << 25;
+
 /// The next of 128, 256, 384, 512, 768, 1024, 1536... cuDNN's kernels take 128 keys at a time.
 inline Index rounded_length(Index length) {
   const auto below = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(length)));
@@ -64,6 +67,7 @@ std::vector<RaggedPiece> ragged_pieces(const AttentionArguments<T>& args) {
       const Index most_queries = std::max(piece.queries, queries);
       const Index most_keys = std::max(piece.keys, keys);
       return slots <= 32768 &&  // cuDNN has the batch on a grid's short axis
+             slots * shape[2] * most_queries * shape[3] <= most_query_elements &&
              slots * (most_queries + most_keys) <= 4 * own_rows + free_padded_rows &&
              (!args.dropout.drops() ||
               slots * shape[2] * most_queries * most_keys <= most_mask_elements);

@@ -70,6 +70,8 @@ bool launch(const Problem& problem, const auto& make, VariantPack pack) {
 
   const Scratch<std::byte> workspace(plan.workspace_bytes);
   if (rehearsing()) return true;
+  // Before 9.18, ragged attention's backward read workspace that it had not written.
+  if (cudnnGetVersion() < 91800) clear(workspace.data(), plan.workspace_bytes);
   check(attempt([&] { return plan.graph->execute(shared.handle, pack, workspace.data()); }),
         "the launch");
   return true;

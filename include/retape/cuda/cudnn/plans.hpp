@@ -29,6 +29,7 @@ inline bool is_trusted(Pass pass, const FusedProblem& p, int sm, std::size_t ver
   if (version < 91002) return false;  // the first release after the faulty 9.10.0 and 9.10.1
   // A kernel may take a row's maximum before it scales. NaN would also be no key for the cache.
   if (!std::isfinite(p.scale) || p.scale <= 0) return false;
+  if (p.dropout_scale > 0 && version >= 91100 && version < 91400) return false;  // faulty dropout
   if (pass == Pass::forward || p.ragged) return true;
 
   if (version < 91501 && p.keys % 128 != 0) return false;  // reads out of bounds

@@ -27,12 +27,12 @@ class Blas {
   /// Returns false if cuBLASLt has no algorithm for the problem.
   bool run(const GemmProblem& problem, const void* a, const void* b, const void* bias,
            const void* addend, void* out) {
-    if (rehearsing()) return true;
     const std::scoped_lock lock(mutex_);  // the workspace is for one product at a time
     if (plans_.size() >= most_plans) plans_.clear();
     const GemmPlan& plan =
         plans_.try_emplace(problem, handle_, problem, bias, workspace_bytes).first->second;
     if (!plan.supported()) return false;
+    if (rehearsing()) return true;  // only now, since a fallback may need scratch
     plan.run(handle_, a, b, bias, addend, out, workspace_, workspace_bytes, cuda::stream());
     return true;
   }

@@ -38,6 +38,7 @@ class NcclHandle {
   NcclHandle(const ncclUniqueId& id, int rank, int size, std::string_view usage_hint) {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
+    config.splitShare = 0;  // so that aborting the second communicator leaves this one alone
     const ncclResult_t status = settled(ncclCommInitRankConfig(&comm_, size, id, rank, &config));
     if (status == ncclSuccess) return;
     const std::string cause = describe_nccl(status);

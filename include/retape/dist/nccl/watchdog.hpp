@@ -21,6 +21,7 @@
 #include "retape/cuda/runtime.hpp"
 #include "retape/dist/nccl/handle.hpp"
 #include "retape/dist/process/deadline.hpp"
+#include "retape/dist/process/launcher.hpp"
 
 namespace retape::detail {
 
@@ -74,8 +75,9 @@ class NcclWatchdog {
     std::fputs(join(message, '\n').c_str(), stderr);
     // An aborted kernel ends as if it had succeeded, so a program that waits for it would go on and
     // might save wrong gradients. If any collective in flight may carry gradients, only the end of
-    // the process stops it.
-    if (std::ranges::all_of(in_flight_, [](const auto& work) { return work->safe_to_abort; })) {
+    // the process stops it. With that variable, an abort would reach the other channel too.
+    if (!in_environment("NCCL_COMM_SPLIT_SHARE_RESOURCES") &&
+        std::ranges::all_of(in_flight_, [](const auto& work) { return work->safe_to_abort; })) {
       handle_->abort();
     }
     std::_Exit(EXIT_FAILURE);

@@ -111,7 +111,6 @@ class Reducer {
   void abandon_after_group_error() {
     if (std::exchange(failures_, group_->failures()) == group_->failures()) return;
     abandon_step();
-    checks_.forget();
     drift_.forget_started();
   }
 

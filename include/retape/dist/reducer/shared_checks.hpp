@@ -30,7 +30,8 @@ class SharedChecks {
     }
   }
 
-  /// Waits for the last exchange, and throws if this rank had a bad index before it.
+  /// Waits for the last exchange, and throws if this rank had a bad index before it. It does so
+  /// even if that error has been thrown already, since the other ranks may not have seen it.
   void check() {
     if (!verdict_) return;
     try {
@@ -38,9 +39,6 @@ class SharedChecks {
     } catch (const OtherRankError&) {  // NOLINT(bugprone-empty-catch): that rank tells the cause
     }
   }
-
-  /// A fault that no rank has thrown stays on the GPUs, and the next exchange finds it again.
-  void forget() { verdict_ = {}; }
 
  private:
   Download verdict_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 
+#include "retape/core/late_errors.hpp"
 #include "retape/optim/gradients.hpp"
 #include "retape/train/loop/context.hpp"
 #include "retape/train/output/metrics_files.hpp"
@@ -24,8 +25,14 @@ struct QueuedStep {
       fail("training", "the ", what, " of step ", known.step, " is ", value, "; lower ",
            context.name("--lr"), ", or find the op with ", context.name("--detect-anomaly"));
     };
-    const train::Totals totals =
-        group_of(context.world).sharing_failure([&] { return metrics->reduce(context.world); });
+    const train::Totals totals = group_of(context.world).sharing_failure([&] {
+      // After a bad index every rank's norm throws, which takes the fault off that rank's GPU.
+      try {
+        static_cast<void>(static_cast<double>(norm));
+      } catch (const OtherRankError&) {  // NOLINT(bugprone-empty-catch): that rank tells the cause
+      }
+      return metrics->reduce(context.world);
+    });
     StepMetrics all = known;
     all.loss = totals.loss();
     all.means = totals.means();
