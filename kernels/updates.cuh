@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "retape/core/kernel_arguments.hpp"
@@ -50,6 +51,20 @@ __global__ void __launch_bounds__(block_size)
     update_pack<n>(item, at, std::make_index_sequence<Functor::states>());
   });
 }
+
+/// The same for an update that ops have computed. A few threads do it, since it is rarely needed.
+struct UndoAfterFault {
+  const IndexFault* fault;
+  const std::uint32_t* old;
+  std::uint32_t* updated;
+  Index words;
+  Index threads;
+
+  __device__ void operator()(Index thread) const {
+    if (fault->check == 0) return;
+    for (Index word = thread; word < words; word += threads) updated[word] = old[word];
+  }
+};
 
 /// Writes one sum for each piece.
 template <class C>

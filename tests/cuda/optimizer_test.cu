@@ -63,9 +63,23 @@ TEST_CASE("a rule that is written with ops moves no weight after a bad index") {
   const rt::Parameter<float, rt::Cuda> table(user_rules::pattern<float, rt::Cuda>(0, {4, 8}));
   const auto before = table.to_vector();
   rt::optim::Muon optimizer({table});
-  rt::sum(rt::embedding(rt::full<rt::Index, rt::Cuda>({1}, 9), table)).backward();
-  CHECK_THROWS_WITH_AS(optimizer.step(), doctest::Contains("index 9 is out of range"), rt::Error);
+  const auto step = [&](rt::optim::Optimizer& rule, const auto& weight, rt::Index id) {
+    rule.zero_grad();
+    rt::sum(rt::embedding(rt::tensor<rt::Index, rt::Cuda>({2}, {id, 3}), weight)).backward();
+    rule.step();
+  };
+  step(optimizer, table, 9);
+  CHECK_THROWS_WITH_AS(rt::cuda::synchronize(), doctest::Contains("index 9 is out of range"),
+                       rt::Error);
   CHECK(table.to_vector() == before);
+
+  // Its momentum has not moved either, so the next step is like a first one.
+  const rt::Parameter<float, rt::Cuda> twin(table.detach());
+  rt::optim::Muon fresh({twin});
+  step(optimizer, table, 1);
+  step(fresh, twin, 1);
+  CHECK(table.to_vector() != before);
+  CHECK(table.to_vector() == twin.to_vector());
 }
 
 }  // namespace

@@ -136,6 +136,7 @@ TEST_CASE("counted: more steps of a trainer make it wait for no more whole strea
   };
   Workspace vit;
   check(vit, dry, "");
+  check(vit, dry, "--optimizer muon ");
   TextWorkspace bert;
   bert.write_tables(24, 3);
   check(bert, dry, TextWorkspace::mlm);

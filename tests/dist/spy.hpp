@@ -123,7 +123,7 @@ struct retape::detail::Backend<retape::testing::Remote> {
     for (const auto& [data, count] : spans) on_host.push_back({Remote::on_host(data), count});
     return Host::digests(on_host);
   }
-  static void settle_checks() {}
+  static void undo_after_bad_index(const void* /*old*/, void* /*updated*/, std::size_t /*bytes*/) {}
   static Download share_checks(int /*rank*/, int /*ranks*/, const GatherOnDevice& /*gather*/) {
     return {};
   }

@@ -23,18 +23,20 @@ fail() {
 
 # PyTorch's wheels bring CUDA's libraries, each in a folder of its own.
 find_cuda_libraries() {
-  local folder
-  while read -r folder; do
-    [[ -d $folder ]] && LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
-  done < <(
+  local folder folders
+  folders=$(
     python3 -c 'import glob, nvidia
 for root in nvidia.__path__: print(*glob.glob(root + "/*/lib"), sep="\n")' 2>/dev/null
     printf '%s\n' /usr/local/cuda/lib{64,}
   )
+  while read -r folder; do
+    [[ -d $folder ]] && LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
+  done <<<"$folders"
   export LD_LIBRARY_PATH PATH=$PATH:/usr/local/cuda/bin
+  export LD_ORIGIN_PATH=$here/bin # without /proc, the programs find the bundle's libraries by this
 }
 
-add_row() { printf '%-20s %-10s %4s  %s\n' "$@" | cut -c 1-160 | tee -a "$results/table.txt"; }
+add_row() { printf '%-22s %-10s %4s  %s\n' "$@" | cut -c 1-160 | tee -a "$results/table.txt"; }
 
 # row NAME JOB [ARGUMENT...]: runs the job for the rest of the stage's time. The note beside its
 # result is the log's last line that starts with "=> ", or for a failure the log's last line.
@@ -59,6 +61,7 @@ row() {
     result=NO-GPU note='there is no GPU'
   elif [[ $result == FAILED || $result == TIMED-OUT ]]; then
     note=${note:-$(tail -n 1 "$log")}
+    note=${note#"$here"/bin/}
   fi
   add_row "$name" "$result" $((SECONDS - begin)) "$note"
 }

@@ -34,8 +34,9 @@ job_smoke() { "$bin/gpu_bench" ops vit --toy && "$bin/gpu_bench" ops bert --toy;
 stage_trainers() {
   row fashion-mnist accuracy train_vit --model vit-mnist --epochs 3 --batch-size 64 \
     --train-data "$data/fashion-train-images-idx3-ubyte" --val-data "$data/fashion-test-images-idx3-ubyte"
-  row banking77 accuracy train_bert --model "$data/bert-small" --epochs 4 --lr 1e-3 --warmup 100 \
-    --train-data "$data/banking77-train.csv" --val-data "$data/banking77-test.csv" --label-column category
+  row banking77 accuracy train_bert --model "$data/bert-small" --epochs 6 --lr 1e-3 --warmup 100 \
+    --schedule linear --label-column category \
+    --train-data "$data/banking77-train.csv" --val-data "$data/banking77-test.csv"
 }
 
 # Trains from one seed in bf16 on the GPU and in fp32 on the CPU. Rounding moves a short run's
@@ -106,19 +107,23 @@ stage_tests() {
 
 # A fault on the GPU fails all later work of its process, so each case has a process of its own.
 job_tests() {
-  local count number failed=0
+  local count passed
   count=$("$bin/gpu_tests" --count | sed -n 's/.*passing the current filters: //p')
   ((count > 0)) || return
-  # shellcheck disable=SC2016
-  seq "$count" | xargs -P 4 -I{} sh -c \
-    'timeout --foreground 100 "$1" --first={} --last={} --duration >"$2-{}" 2>&1 || { cat "$2-{}"; : >"$2-{}.failed"; }' \
-    sh "$bin/gpu_tests" "$work/case"
-  for ((number = 1; number <= count; ++number)); do
-    grep -E '^[0-9.]+ s: ' "$work/case-$number"
-    [[ -e $work/case-$number.failed ]] && failed=$((failed + 1))
-  done
-  echo "=> $((count - failed)) of $count cases pass"
-  ((failed == 0))
+  seq "$count" | xargs -P 4 -n 1 "$BASH" "$here/run.sh" --job test_case | tee "$work/cases"
+  passed=$(grep -c '^passed: ' "$work/cases")
+  echo "=> $passed of $count cases pass"
+  ((passed == count))
+}
+
+job_test_case() {
+  local log=$work/case-$1
+  if timeout --foreground 100 "$bin/gpu_tests" "--first=$1" "--last=$1" --duration &>"$log"; then
+    echo "passed: $(grep -E '^[0-9.]+ s: ' "$log")"
+  else
+    echo "FAILED with status $?: gpu_tests --first=$1 --last=$1"
+    cat "$log"
+  fi
 }
 
 # These have time-outs of a second, so nothing runs beside them.

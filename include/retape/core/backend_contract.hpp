@@ -170,13 +170,13 @@ template <class B, class T, class C = Wide<T>>
 concept Indexes =
     requires(AxisSplit split, Index count, Index limit, const Index* indices,
              std::optional<Index> skipped, std::function<void(Index)> refuse, const T* x, T* out,
-             C* sums, int rank, int ranks, GatherOnDevice gather) {
+             C* sums, int rank, int ranks, GatherOnDevice gather, std::size_t bytes) {
       // Calls `refuse`, which throws, with the first index outside [0, limit) that is not
       // `skipped`. A GPU puts the call off until its next wait, and no kernel follows the bad index
       // meanwhile.
       B::check_indices(indices, count, limit, skipped, refuse);
-      // Waits if a check was put off, and throws what it found.
-      B::settle_checks();
+      // Copies a multiple of four bytes from `x` to `out`, but only while a bad index is put off.
+      B::undo_after_bad_index(x, out, bytes);
       // Makes a bad index that was put off on one rank hold back the updates on all. It gives a
       // download of no bytes, which throws if there was one. A device that puts nothing off gives
       // an empty one.

@@ -31,7 +31,7 @@ void for_each_pair(AxisSplit split, Index count, const Index* indices, const Pai
 struct Indexing {
   static void check_indices(const Index* indices, Index count, Index limit,
                             std::optional<Index> ignored, const std::function<void(Index)>& refuse);
-  static void settle_checks() {}
+  static void undo_after_bad_index(const void* /*old*/, void* /*updated*/, std::size_t /*bytes*/) {}
   static Download share_checks(int /*rank*/, int /*ranks*/, const GatherOnDevice& /*gather*/) {
     return {};
   }

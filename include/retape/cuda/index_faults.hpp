@@ -76,12 +76,6 @@ class IndexFaults {
     }
   }
 
-  /// Calls `synchronize`, but only if there can be a fault.
-  void settle() {
-    if (const std::scoped_lock lock(mutex_); !unsettled_) return;
-    synchronize();
-  }
-
   /// Throws for a fault that a copy of the record shows, even if `synchronize` has done so.
   [[noreturn]] void throw_for(const kernels::IndexFault& fault) {
     synchronize();

@@ -42,8 +42,6 @@ struct Transfers {
     cuda::synchronize();
   }
 
-  static void settle_checks() { IndexFaults::instance().settle(); }
-
   static Download share_checks(int rank, int ranks, const GatherOnDevice& gather) {
     IndexFaults::instance().share(rank, ranks, gather);
     return start_download(nullptr, 0);

@@ -1,6 +1,8 @@
 // Launches optimizer steps and gradient norms, each once for all tensors.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -28,6 +30,15 @@ struct Updates {
     });
     launch(name, kernels::update<C, Functor>, table.geometry(), table.table(),
            IndexFaults::instance().record());
+  }
+
+  static void undo_after_bad_index(const void* old, void* updated, std::size_t bytes) {
+    const auto words = static_cast<Index>(bytes / sizeof(std::uint32_t));
+    const Index threads = std::min<Index>(words, 1024);
+    launch_each("optimizer", threads,
+                kernels::UndoAfterFault{IndexFaults::instance().record(),
+                                        static_cast<const std::uint32_t*>(old),
+                                        static_cast<std::uint32_t*>(updated), words, threads});
   }
 
   template <class C>

@@ -94,7 +94,7 @@ void allocate_state(OptimizerSlot& slot, const ParameterState& parameter);
 UpdateTask element_task(const ParameterUpdate& update);
 
 /// Checks the results of a rule's `update_tensor`, and only then stores them.
-void commit_tensors(const ParameterUpdate& update, const Array& weights, std::span<Array> states);
+void commit_tensors(const ParameterUpdate& update, Array weights, std::span<Array> states);
 
 }  // namespace retape::detail
 

@@ -48,7 +48,7 @@ RETAPE_INLINE UpdateTask element_task(const ParameterUpdate& update) {
   return task;
 }
 
-RETAPE_INLINE void commit_tensors(const ParameterUpdate& update, const Array& weights,
+RETAPE_INLINE void commit_tensors(const ParameterUpdate& update, Array weights,
                                   std::span<Array> states) {
   ParameterState& parameter = *update.parameter;
   OptimizerSlot& slot = *update.slot;
@@ -65,6 +65,18 @@ RETAPE_INLINE void commit_tensors(const ParameterUpdate& update, const Array& we
     check(states[k], state.array.shape(), state.declared.name);
     // A result may be a view, or share its memory with the weights or the gradient.
     states[k].make_exclusive(MemoryKind::optimizer);
+  }
+  // A GPU reports a bad index late, and nothing may change until then.
+  if (weights.type->device != Cpu::name) {
+    const auto undo = [&](const Array& old, const Array& updated) {
+      parameter.kernels->undo_after_bad_index(old.address(), updated.address(),
+                                              updated.storage->bytes());
+    };
+    weights.make_exclusive(MemoryKind::optimizer);
+    undo(parameter.precise(), weights);
+    for (std::size_t k = 0; k < states.size(); ++k) {
+      if (slot.states[k].declared.enabled) undo(slot.states[k].array, states[k]);
+    }
   }
   parameter.begin_update();
 

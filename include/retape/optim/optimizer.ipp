@@ -175,8 +175,6 @@ RETAPE_INLINE void Optimizer::step() {
   std::size_t stride = 0;
   for (const detail::ParameterUpdate& update : updates) {
     stride = std::max(stride, update.kernel->functor_bytes);
-    // A GPU reports a bad index late. Element-wise kernels look for one themselves, but ops do not.
-    if (update.slot->rule->needs_whole_tensors) update.parameter->kernels->settle_checks();
   }
   stride = (stride / detail::functor_alignment + 1) * detail::functor_alignment;
   std::vector<std::byte> functors(stride * updates.size());

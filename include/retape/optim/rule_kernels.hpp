@@ -96,7 +96,7 @@ void update_tensor(const ParameterUpdate& update) {
     weights = Access::variable(weight).array;
     states = {Access::variable(state[k]).array...};
   }(std::make_index_sequence<state_count<R>>());
-  commit_tensors(update, weights, states);
+  commit_tensors(update, std::move(weights), states);
 }
 
 template <optim::Rule R, class C, DeviceTag Device>

@@ -21,7 +21,7 @@ namespace retape::detail {
 struct GradientKernels {
   CachingAllocator& (*allocator)();
   Download (*download_later)(const void* device, std::size_t bytes);
-  void (*settle_checks)();
+  void (*undo_after_bad_index)(const void* old, void* updated, std::size_t bytes);
   Download (*share_checks)(int rank, int ranks, const GatherOnDevice& gather);
   void (*sum_of_squares)(std::span<const GradientSpan> gradients, double* total);
   void (*scale)(std::span<const GradientSpan> gradients, double factor);
@@ -33,7 +33,7 @@ template <Floating C, DeviceTag Device>
 inline constexpr GradientKernels gradient_kernels{
     .allocator = &Backend<Device>::allocator,
     .download_later = &Backend<Device>::download_later,
-    .settle_checks = &Backend<Device>::settle_checks,
+    .undo_after_bad_index = &Backend<Device>::undo_after_bad_index,
     .share_checks = &Backend<Device>::share_checks,
     .sum_of_squares = &Backend<Device>::template sum_of_squares<C>,
     .scale = &Backend<Device>::template scale<C>,
