@@ -34,7 +34,8 @@ std::vector<std::vector<float>> follow_rules() {
 
 /// Runs a row on the inputs' device, and on the CPU from the same rounded numbers.
 template <class T, class D>
-void check_against_cpu(const op_table::Row<T, D>& row, const op_tests::Tensors<T, D>& inputs) {
+void check_against_cpu(const op_table::Row<T, D>& row, const op_tests::Tensors<T, D>& inputs,
+                       double float_tolerance = 1e-5) {
   op_table::Shapes shapes;
   std::vector<op_tests::Values> values;
   for (const auto& input : inputs) {
@@ -42,7 +43,7 @@ void check_against_cpu(const op_table::Row<T, D>& row, const op_tests::Tensors<T
     values.push_back(op_tests::values_of(input));
   }
   // For 16 bits, twice the spacing of the numbers just above 1.
-  const double tolerance = std::same_as<T, float>      ? 1e-5
+  const double tolerance = std::same_as<T, float>      ? float_tolerance
                            : std::same_as<T, rt::bf16> ? 0x1p-6
                                                        : 0x1p-9;
   op_tests::check_close(op_tests::run(row.function, inputs), run_on_cpu(row.name, shapes, values),
@@ -51,12 +52,13 @@ void check_against_cpu(const op_table::Row<T, D>& row, const op_tests::Tensors<T
 
 /// Does the same on the GPU for one row of kernel_table.hpp, with these shapes in place of its own.
 template <class T, class D = rt::Cuda>
-void check_shapes(const std::string& name, const op_table::Shapes& shapes) {
+void check_shapes(const std::string& name, const op_table::Shapes& shapes,
+                  double float_tolerance = 1e-5) {
   INFO(name, " on", op_tests::describe(shapes));
   const auto rows = op_table::large_rows<T, D>();
   const auto row = std::ranges::find(rows, name, &op_table::Row<T, D>::name);
   REQUIRE(row != rows.end());
-  check_against_cpu(*row, row->inputs(shapes));
+  check_against_cpu(*row, row->inputs(shapes), float_tolerance);
 }
 
 }  // namespace cuda_tests

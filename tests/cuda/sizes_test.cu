@@ -33,7 +33,8 @@ TEST_CASE_TEMPLATE("a block's kernels agree with the CPU at the sizes of BERT-ba
 
 TEST_CASE_TEMPLATE("a vocabulary's logits and their loss agree with the CPU", T, float, rt::bf16) {
   constexpr Index masked = tokens / 16 + 1;
-  check_shapes<T>("large/linear", {{masked, wide / 4}, {classes, wide / 4}, {classes}});
+  // The input's gradient is a sum over all classes, in whatever order cuBLASLt takes them.
+  check_shapes<T>("large/linear", {{masked, wide / 4}, {classes, wide / 4}, {classes}}, 1e-4);
   check_shapes<T>("large/cross_entropy", {{masked, classes}});
 }
 

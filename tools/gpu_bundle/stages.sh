@@ -17,9 +17,16 @@ skip() {
 # Prints a key's values from the metrics of the run in $work/NAME.
 metric() { sed -n "s/.*\"$2\":\([0-9.e+-]*\).*/\1/p" "$work/$1/metrics.jsonl"; }
 
+# report_routes OUTPUT NOTE: these models should stay in NVIDIA's libraries, so a slow route is a miss.
+report_routes() {
+  local slow
+  slow=$(grep -E '^attention: .*tiled|^fallbacks: .' "$1" | sort -u | tr '\n' ' ')
+  echo "=> $2${slow:+; ${slow}MISSED}"
+}
+
 stage_smoke() {
-  row versions versions
-  row smoke smoke
+  row versions 60 versions
+  row smoke 120 smoke
 }
 
 job_versions() {
@@ -29,12 +36,15 @@ job_versions() {
   "$bin/gpu_bench" versions | sed 's/^/=> /'
 }
 
-job_smoke() { "$bin/gpu_bench" ops vit --toy && "$bin/gpu_bench" ops bert --toy; }
+job_smoke() {
+  { "$bin/gpu_bench" ops vit --toy && "$bin/gpu_bench" ops bert --toy; } | tee "$work/smoke" || return
+  report_routes "$work/smoke" 'both models train'
+}
 
 stage_trainers() {
-  row fashion-mnist accuracy train_vit --model vit-mnist --epochs 3 --batch-size 64 \
+  row fashion-mnist 90 accuracy train_vit --model vit-mnist --epochs 3 --batch-size 64 \
     --train-data "$data/fashion-train-images-idx3-ubyte" --val-data "$data/fashion-test-images-idx3-ubyte"
-  row banking77 accuracy train_bert --model "$data/bert-small" --epochs 6 --lr 1e-3 --warmup 100 \
+  row banking77 150 accuracy train_bert --model "$data/bert-small" --epochs 6 --lr 1e-3 --warmup 100 \
     --schedule linear --label-column category \
     --train-data "$data/banking77-train.csv" --val-data "$data/banking77-test.csv"
 }
@@ -54,20 +64,20 @@ job_accuracy() {
 
 stage_benchmarks() {
   local model
-  for model in vit bert classifier; do row "step-$model" step "$model"; done
-  row kernels kernels
-  row train_vit-step trainer_step vit train_vit --model "$data/vit-base" --batch-size 256 \
+  for model in vit bert classifier; do row "step-$model" 40 step "$model"; done
+  row kernels 40 kernels
+  row train_vit-step 70 trainer_step vit train_vit --model "$data/vit-base" --batch-size 256 \
     --train-data "$data/fashion-train-images-idx3-ubyte"
-  row train_bert-step trainer_step classifier train_bert --model "$data/bert-base" --batch-size 32 \
+  row train_bert-step 50 trainer_step classifier train_bert --model "$data/bert-base" --batch-size 32 \
     --train-data "$data/banking77-long.csv" --label-column category --max-length 384
-  row routes routes
-  row uploads uploads
+  row routes 60 routes
+  row uploads 30 uploads
 }
 
 job_step() {
   "$bin/gpu_bench" ops "$1" | tee "$work/ops-$1" || return
   { echo "== $1" && cat "$work/ops-$1"; } >>"$results/ops.txt"
-  sed -n 's/^step: /=> /p' "$work/ops-$1"
+  report_routes "$work/ops-$1" "$(sed -n 's/^step: //p' "$work/ops-$1")"
 }
 
 job_kernels() {
@@ -76,12 +86,12 @@ job_kernels() {
     "reach 80% of a copy's bandwidth"
 }
 
-# trainer_step MODEL TRAINER FLAGS...: its mean step, against the benchmark's. Steps 21 to 50 count,
-# since the first ones take batches that were made while cuDNN compiled.
+# trainer_step MODEL TRAINER FLAGS...: its mean step, against the benchmark's. Steps 301 to 360
+# count: earlier ones use batches that were made while cuDNN compiled, and later ones end the loading.
 job_trainer_step() {
-  "$bin/$2" "${@:3}" --output "$work/$2-step" --device cuda --precision bf16 --lr 1e-4 --max-steps 55 ||
+  "$bin/$2" "${@:3}" --output "$work/$2-step" --device cuda --precision bf16 --lr 1e-4 --max-steps 400 ||
     return
-  metric "$2-step" step_seconds | sed -n 21,50p |
+  metric "$2-step" step_seconds | sed -n 301,360p |
     awk -v bench="$(awk '/^step: / { print $2 }' "$work/ops-$1")" '{ sum += $1 } END {
       if (NR == 0 || bench <= 0) { print "there is no step to compare"; exit 1 }
       ms = 1000 * sum / NR
@@ -101,25 +111,34 @@ job_routes() {
 job_uploads() { "$bin/gpu_bench" uploads | sed '$s/^/=> /'; }
 
 stage_tests() {
-  row tests tests
-  row nccl-faults nccl_faults
+  row tests 150 tests
+  row nccl-faults 60 nccl_faults
 }
 
 # A fault on the GPU fails all later work of its process, so each case has a process of its own.
 job_tests() {
-  local count passed
+  local count line passed=0 failed=0
   count=$("$bin/gpu_tests" --count | sed -n 's/.*passing the current filters: //p')
   ((count > 0)) || return
-  seq "$count" | xargs -P 4 -n 1 "$BASH" "$here/run.sh" --job test_case | tee "$work/cases"
-  passed=$(grep -c '^passed: ' "$work/cases")
-  echo "=> $passed of $count cases pass"
-  ((passed == count))
+  seq "$count" | xargs -P 4 -n 1 "$BASH" "$here/run.sh" --job test_case | {
+    while IFS= read -r line; do
+      printf '%s\n' "$line"
+      case $line in
+        'passed: '*) passed=$((passed + 1)) ;;
+        'FAILED with '*) failed=$((failed + 1)) ;;
+        *) continue ;;
+      esac
+      echo "=> of $count cases, $passed pass and $failed fail"
+    done
+    ((passed == count))
+  }
 }
 
 job_test_case() {
   local log=$work/case-$1
+  echo "started: gpu_tests --first=$1 --last=$1"
   if timeout --foreground 100 "$bin/gpu_tests" "--first=$1" "--last=$1" --duration &>"$log"; then
-    echo "passed: $(grep -E '^[0-9.]+ s: ' "$log")"
+    echo "passed: $1, $(grep -E '^[0-9.]+ s: ' "$log")"
   else
     echo "FAILED with status $?: gpu_tests --first=$1 --last=$1"
     cat "$log"
@@ -134,14 +153,14 @@ job_nccl_faults() {
 
 stage_pytorch() {
   local workload
-  for workload in vit bert-dropout bert; do row "eager-$workload" pytorch eager "$workload"; done
+  for workload in vit bert-dropout bert; do row "eager-$workload" 80 pytorch eager "$workload"; done
 }
 
 # PyTorch compiles both models side by side, before anything is timed.
 stage_compiled() {
   local workload
-  row compile compile
-  for workload in vit bert-dropout; do row "compiled-$workload" pytorch compile "$workload"; done
+  row compile 130 compile
+  for workload in vit bert-dropout; do row "compiled-$workload" 80 pytorch compile "$workload"; done
 }
 
 job_compile() {
@@ -159,7 +178,8 @@ job_pytorch() {
 
 stage_sanitizers() {
   local tool
-  for tool in memcheck racecheck initcheck synccheck; do row "$tool" sanitizer "$tool"; done
+  row memcheck 90 sanitizer memcheck
+  for tool in racecheck initcheck synccheck; do row "$tool" 45 sanitizer "$tool"; done
 }
 
 job_sanitizer() {
@@ -185,18 +205,20 @@ job_sanitizer() {
     --report-api-errors no "${options[@]}" "$bin/gpu_tests" --duration "--test-case=$cases"
 }
 
-stage_ranks() { row two-ranks two_ranks; }
+stage_ranks() { row two-ranks 90 two_ranks; }
 
 # NCCL refuses two ranks on one GPU, unless each claims a host of its own. NVIDIA does not support
-# that, so this comes last.
+# that, so this comes last, and a failure there proves nothing.
 job_two_ranks() {
-  local versions launch=("$here/env_launch.sh" 2)
+  local versions
+  local tests=("$bin/gpu_tests" --duration '--source-file=*/reducer_test.cu,*/stream_order_test.cu,*/loop_test.cu')
   versions=$("$bin/gpu_bench" versions) || return
-  if [[ $versions == 'GPUs: 1,'* ]]; then
-    echo '=> both on one GPU, which NCCL does not support'
-    # shellcheck disable=SC2016
-    launch+=(sh -c 'NCCL_HOSTID=host-$RANK exec "$@"' sh)
+  if [[ $versions != 'GPUs: 1,'* ]]; then
+    "$here/env_launch.sh" 2 "${tests[@]}"
+    return
   fi
-  "${launch[@]}" "$bin/gpu_tests" --duration \
-    '--source-file=*/reducer_test.cu,*/stream_order_test.cu,*/loop_test.cu'
+  # shellcheck disable=SC2016
+  "$here/env_launch.sh" 2 timeout --foreground 80 sh -c 'NCCL_HOSTID=host-$RANK exec "$@"' sh "${tests[@]}" ||
+    skip 'it needs two GPUs; on one, which NCCL does not support, it did not pass'
+  echo '=> both on one GPU'
 }
