@@ -85,7 +85,7 @@ void tokenizers(const Path& path, const Indices& ids) {
              tokenizer.vocab_size());
   are<std::string>(tokenizer.decode(ids), tokenizer.decode(ids, false));
   are<std::optional<Index>>(tokenizer.token_to_id("a"), tokenizer.pad_id(), tokenizer.mask_id(),
-                            tokenizer.unk_id());
+                            tokenizer.unk_id(), tokenizer.bos_id(), tokenizer.eos_id());
   are<std::optional<std::string>>(tokenizer.id_to_token(0));
   are<bool>(tokenizer.is_special(0));
 }

@@ -67,7 +67,11 @@ void check_answers(const Tokenizer& tokenizer, const json& requests, const json&
              {"pair_ids", pair.ids},
              {"type_ids", pair.type_ids},
              {"vocab_size", tokenizer.vocab_size()},
-             {"pad_id", nullptr}};
+             {"pad_id", nullptr},
+             {"bos_id", nullptr},
+             {"eos_id", nullptr}};
+  if (const auto id = tokenizer.bos_id()) found["bos_id"] = *id;
+  if (const auto id = tokenizer.eos_id()) found["eos_id"] = *id;
   // Where transformers has no padding token, retape looks for one by its usual names.
   if (!expected["pad_id"].is_null()) found["pad_id"] = tokenizer.pad_id().value_or(-1);
   CHECK(found == expected);
@@ -97,7 +101,7 @@ TEST_CASE("tokenizer folder: edited settings give transformers' ids, or a refusa
     expected.update(entry["answers"]);
     CHECK_NOTHROW(check_answers(folder.load(), kind["requests"], expected));
   }
-  CHECK(count > 300);
+  CHECK(count > 600);
 }
 
 TEST_CASE_FIXTURE(EditedFolder, "tokenizer folder: only a file of another name is read alone") {
@@ -165,6 +169,26 @@ TEST_CASE("TokenizerFiles exports the tokenizer that it gives, with its changes"
   source.edit({{"tokenizer_config.json", {{"padding_side", "left"}}}});
   CHECK_THROWS_WITH(retape::data::TokenizerFiles(source.folder / "").require_right_padding(false),
                     doctest::Contains("set padding_side"));
+}
+
+TEST_CASE("TokenizerFiles knows what the classes of decoders do by themselves") {
+  const EditedFolder llama("llama");
+  llama.edit({{"tokenizer_config.json", {{"tokenizer_class", "LlamaTokenizer"}}}});
+  CHECK_THROWS_WITH(retape::data::TokenizerFiles(llama.folder / "").require_right_padding(false),
+                    doctest::Contains("set padding_side"));
+  retape::data::TokenizerFiles changed(llama.folder / "");
+  changed.set_section("decoder", nullptr);
+  CHECK_THROWS_WITH(changed.require_right_padding(false), doctest::Contains("set padding_side"));
+  llama.edit({{"tokenizer_config.json", {{"padding_side", "right"}}}});
+  CHECK_NOTHROW(retape::data::TokenizerFiles(llama.folder / "").require_right_padding(false));
+
+  const EditedFolder qwen("roberta");
+  qwen.edit({{"config.json", {{"model_type", "qwen2"}}}});
+  retape::data::TokenizerFiles files(qwen.folder / "");
+  CHECK_THROWS_WITH(files.set_section("normalizer", {{"type", "Lowercase"}}),
+                    doctest::Contains("model_type: transformers would undo a change"));
+  files.start_texts_with(0);
+  CHECK(files.tokenizer().encode("").ids == Ids{0});
 }
 
 }  // namespace

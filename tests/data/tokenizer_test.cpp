@@ -217,6 +217,22 @@ TEST_CASE("tokenizer: byte-level BPE gives any text back, on several threads at 
   round_trips(2);
 }
 
+TEST_CASE("tokenizer: byte fallback gives any text back, and replaces broken characters") {
+  const Tokenizer llama(fixture("llama"));
+  std::mt19937 random(4);
+  for (int i = 0; i < 150; ++i) {
+    const std::string text = 'a' + random_text(random);
+    CHECK(llama.decode(llama.encode(text).ids) == text);
+  }
+  const auto ids_of = [&](const std::vector<std::string>& tokens) {
+    Ids ids;
+    for (const std::string& token : tokens) ids.push_back(llama.token_to_id(token).value());
+    return ids;
+  };
+  CHECK(llama.decode(ids_of({"<0xC3>", "<0xA9>", "a"})) == "\u00E9a");
+  CHECK(llama.decode(ids_of({"<0xC3>", "<0xA9>", "<0xE2>", "a"})) == "\uFFFD\uFFFD\uFFFDa");
+}
+
 TEST_CASE("tokenizer: long runs take neither quadratic time nor a deep stack") {
   const Tokenizer bert(fixture("bert"));
   const Tokenizer roberta(fixture("roberta"));
@@ -260,11 +276,22 @@ TEST_CASE("tokenizer: what is unsupported or malformed is refused, by name and p
       {"bert", "/model/type", R"("Unigram")", "model: Unigram is not supported"},
       {"bert", "/model", R"({"vocab": [["a", 0.0]]})", "model: Unigram is not supported"},
       {"bert", "/model", R"({"vocab": {"a": 0}})", "model: WordLevel is not supported"},
-      {"bert", "/pre_tokenizer/type", R"("Metaspace")", "pre_tokenizer: Metaspace is not"},
+      {"bert", "/pre_tokenizer/type", R"("Punctuation")", "pre_tokenizer: Punctuation is not"},
+      {"bert", "/pre_tokenizer", R"({"type": "Metaspace", "replacement": "__"})",
+       R"(pre_tokenizer.replacement: "__" is not one character)"},
+      {"bert", "/pre_tokenizer",
+       R"({"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"})",
+       R"(pre_tokenizer.prepend_scheme: "first" is not supported after a normalizer)"},
+      {"roberta", "/pre_tokenizer", R"({"type": "Sequence", "pretokenizers": [{"type": "Digits"},
+        {"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"}]})",
+       R"(pre_tokenizer.pretokenizers[1].prepend_scheme: "first" is not supported after)"},
+      {"bert", "/pre_tokenizer",
+       R"({"type": "Metaspace", "replacement": "_", "add_prefix_space": false})",
+       "pre_tokenizer.add_prefix_space: it is false, but"},
       {"clip", "/normalizer/normalizers/2/type", R"("Nmt")", "normalizer.normalizers[2]: Nmt is"},
       {"bert", "/post_processor/type", R"("Other")", "post_processor: Other is not supported"},
       {"bert", "/normalizer/upper", "true", R"(normalizer: the option "upper" is not supported)"},
-      {"clip", "/model/byte_fallback", "true", "model: byte_fallback is not supported"},
+      {"clip", "/model/byte_fallback", "true", "model.byte_fallback: it is not supported beside"},
       {"clip", "/model/dropout", "0.1", "model: dropout is not supported"},
       {"clip", "/pre_tokenizer/pretokenizers/0", R"({"type": "ByteLevel"})",
        "pre_tokenizer.pretokenizers[1]: a second ByteLevel"},
@@ -296,9 +323,9 @@ TEST_CASE("tokenizer: what is unsupported or malformed is refused, by name and p
 }
 
 TEST_CASE("tokenizer: a part that is seldom needed is refused only when it is") {
-  const Tokenizer no_decoder = changed("bert", "/decoder/type", R"("Metaspace")");
+  const Tokenizer no_decoder = changed("bert", "/decoder/type", R"("CTC")");
   CHECK(no_decoder.encode("").ids == Ids{2, 3});
-  check_error([&] { no_decoder.decode(Ids{9}); }, "decoder: Metaspace is not supported");
+  check_error([&] { no_decoder.decode(Ids{9}); }, "decoder: CTC is not supported");
 
   json file = file_of("roberta");
   file["model"]["unk_token"] = "<?>";
@@ -312,7 +339,7 @@ TEST_CASE("tokenizer: any value of the wrong kind gives a tokenizer or an Error"
   const json values = json::parse(R"([null, true, -1, 1.5, 99999, "", "A", [], [[]], {}])");
   std::mt19937 random(3);
   int refused = 0;
-  for (const char* name : {"bert", "clip"}) {
+  for (const char* name : {"bert", "clip", "llama"}) {
     json file = file_of(name);
     // With a small vocabulary, most changes hit the other sections.
     file["model"]["vocab"] = json::parse(R"({"[PAD]": 0, "[UNK]": 1, "a": 2, "aa": 3})");
@@ -333,8 +360,8 @@ TEST_CASE("tokenizer: any value of the wrong kind gives a tokenizer or an Error"
       }
     }
   }
-  CHECK(refused > 100);
-  CHECK(refused < 200);
+  CHECK(refused > 150);
+  CHECK(refused < 300);
 }
 
 TEST_CASE("tokenizer: a folder without tokenizer.json") {

@@ -64,8 +64,7 @@ void fuzz::run(std::string_view input) {
   // Bytes of the text serve as ids that no encoding gives.
   const std::vector<Index> any_ids(text.begin(), text.end());
   for (const std::string& decoded : {tokenizer.decode(ids), tokenizer.decode(pair.ids, false)}) {
-    const auto is_valid = [](UChar32 c) { return c >= 0; };
-    expect(retape::detail::tokenizing::skip_while(decoded, 0, is_valid) == decoded.size(), "UTF-8");
+    expect(retape::detail::tokenizing::valid_bytes(decoded) == decoded.size(), "UTF-8");
   }
   tokenizer.decode(any_ids);
 }

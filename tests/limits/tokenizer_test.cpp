@@ -57,6 +57,19 @@ TEST_CASE_FIXTURE(TinyTokenizer, "tokenizer: normalizing cannot blow up a text o
   check_load(cause);
 }
 
+TEST_CASE_FIXTURE(TinyTokenizer,
+                  "tokenizer: neither marking spaces nor decoding can blow up a text") {
+  replace_a("aa", 64);
+  file["decoder"] = {{"type", "Sequence"}, {"decoders", file["normalizer"]["normalizers"]}};
+  const Tokenizer tokenizer = load();
+  const std::vector<retape::Index> ids{0};
+  check_capped_refusal([&] { tokenizer.decode(ids); }, "decoding makes a text more than 32 times");
+
+  const json step{{"type", "Metaspace"}, {"replacement", "_"}};
+  file["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", std::vector<json>(2, step)}};
+  check_load("a second Metaspace");
+}
+
 TEST_CASE_FIXTURE(TinyTokenizer, "tokenizer: the character that grows most is within the limit") {
   file["normalizer"] = {{"type", "NFKD"}};
   CHECK_NOTHROW(load().encode("\uFDFA"));

@@ -6,6 +6,7 @@ texts, and so must its export. A mix may be refused instead. Needs $RETAPE_TEST_
 """
 
 import collections
+import contextlib
 import json
 import pathlib
 import random
@@ -43,12 +44,20 @@ def outcome(folder, requests):
         return "same" if peer_answers(export, requests) == ours else "export differs"
 
 
+def download(name):
+    for file in [folders.MAP, folders.ADDED]:
+        with contextlib.suppress(huggingface_hub.errors.EntryNotFoundError):
+            huggingface_hub.hf_hub_download(name, file)
+    huggingface_hub.hf_hub_download(name, folders.MODEL)
+    huggingface_hub.hf_hub_download(name, folders.CONFIG)
+    return pathlib.Path(huggingface_hub.hf_hub_download(name, folders.FILE)).parent
+
+
 def check_published():
     requests = texts.corpora()["banking77"][-3080:] + texts.random_requests(2000, texts.SCRIPTS)
     right = True
     for name in texts.MODELS:
-        patterns = ["config.json", "*token*.json", "vocab.*", "merges.txt"]
-        result = outcome(huggingface_hub.snapshot_download(name, allow_patterns=patterns), requests)
+        result = outcome(download(name), requests)
         print(f"{name}: {len(requests)} texts: {result}", flush=True)
         right &= result == "same"
     return right
@@ -59,7 +68,7 @@ def check_mixes():
     requests = folders.REQUESTS + texts.random_requests(20, texts.SCRIPTS)
     right = True
     for name, kind in folders.kinds().items():
-        edits = [edit for edit, refused in folders.edits(kind["fixture"]) if not refused]
+        edits = [edit for edit, refused in folders.edits(kind) if not refused]
         counts = collections.Counter()
         for _ in range(MIXES):
             mix = rng.sample(edits, rng.randint(2, 5))

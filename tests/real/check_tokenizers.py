@@ -29,6 +29,7 @@ MODELS = [
     "FacebookAI/roberta-base",
     "sentence-transformers/all-MiniLM-L6-v2",
     "openai-community/gpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
 CODE_POINTS = [chr(c) for c in range(0x110000) if not 0xD800 <= c < 0xE000]
 # The other planes are empty or for private use.
@@ -116,7 +117,9 @@ def random_requests(count, blocks):
     """Texts of words, special tokens and characters from `blocks`; some paired, some cut."""
     rng = random.Random(0)
     words = " ".join(tiny.SENTENCES).split() + [token for token, *_ in tiny.ADDED]
-    words += "[MASK] [SEP] <mask> <s> </s> <|endoftext|> 's 'll 'S ' - -- ## . < >".split()
+    words += (
+        "[MASK] [SEP] <mask> <s> </s> <|endoftext|> 's 'll 'S ' - -- ## . < > \u2581 2024".split()
+    )
     spaces = [" "] * 6 + ["  ", "\n", "\r\n", "\t", "\xa0", "\x85", "\u2003", "\u3000"]
 
     def piece():
@@ -165,7 +168,7 @@ def check_components():
     """A real vocabulary hides most characters behind [UNK]. These tokenizers show every byte."""
     requests = random_requests(1500, SCRIPTS)
     for name, (group, sections) in tiny.VARIANTS.items():
-        pair = variant(name, "roberta", sections)
+        pair = variant(name, tiny.folder_of(group), sections)
         pair.compare("random texts", requests)
         if group == "unicode":
             # The marks on both sides show the character's combining class.
@@ -175,10 +178,11 @@ def check_components():
     pair = variant("ByteLevel", "clip", {"normalizer": None, "pre_tokenizer": tiny.byte_level()})
     pair.compare("random texts", requests)
     pair.sweep(USED_PLANES, "a{0}1{0}.")
-    pair = variant("clip", "clip", {})
-    for what, texts in (corpora() | {"random texts": requests}).items():
-        pair.compare(what, texts)
-    pair.sweep(USED_PLANES, "a{0}1{0}.", needs_new_icu=True)
+    for name in ["clip", "llama"]:
+        pair = variant(name, name, {})
+        for what, texts in (corpora() | {"random texts": requests}).items():
+            pair.compare(what, texts)
+        pair.sweep(USED_PLANES, "a{0}1{0}.", needs_new_icu=name == "clip")
 
 
 def check_long():
@@ -187,7 +191,7 @@ def check_long():
         "a million spaces": " " * 10**6 + "a",
         "a million marks": "a" + "\u0301\u0316" * 500000,
     }
-    for pair in [model(MODELS[0]), model(MODELS[2])]:
+    for pair in [model(MODELS[0]), model(MODELS[2]), variant("llama", "llama", {})]:
         for what, text in texts.items():
             pair.compare(what, tiny.texts(text))
             print(f"  in {float(pair.run(tiny.texts(text), '--time')[0]):.2f} s")

@@ -72,6 +72,10 @@ class Tokenizer {
   std::optional<Index> mask_id() const;
   std::optional<Index> unk_id() const;
 
+  /// The start and end tokens that transformers would use. Their names vary too much to guess.
+  std::optional<Index> bos_id() const;
+  std::optional<Index> eos_id() const;
+
  private:
   using Ids = std::span<const Index>;
 

@@ -74,6 +74,10 @@ RETAPE_INLINE std::optional<Index> Tokenizer::mask_id() const { return pipeline_
 
 RETAPE_INLINE std::optional<Index> Tokenizer::unk_id() const { return pipeline_->unk_id; }
 
+RETAPE_INLINE std::optional<Index> Tokenizer::bos_id() const { return pipeline_->bos_id; }
+
+RETAPE_INLINE std::optional<Index> Tokenizer::eos_id() const { return pipeline_->eos_id; }
+
 RETAPE_INLINE void Tokenizer::truncate(Ids& first, Ids& second, std::size_t room) const {
   if (first.size() + second.size() <= room) return;
   Ids& shorter = first.size() <= second.size() ? first : second;

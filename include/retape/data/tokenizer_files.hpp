@@ -50,7 +50,8 @@ class TokenizerFiles {
   /// The steps of the "normalizer" section, with nested sequences flattened.
   std::vector<nlohmann::json> normalizers() const;
 
-  /// Replaces a section of tokenizer.json, in `tokenizer()` and in the export.
+  /// Replaces a section of tokenizer.json, in `tokenizer()` and in the export. It throws if
+  /// transformers would undo the change, as it does for the model type qwen2.
   void set_section(const std::string& name, const nlohmann::json& section);
 
   /// Makes the tokenizer put this token before a text, and no token after it.

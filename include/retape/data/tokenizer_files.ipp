@@ -55,8 +55,8 @@ RETAPE_INLINE std::string TokenizerFiles::source_of(Index id) const {
 
 RETAPE_INLINE void TokenizerFiles::require_right_padding(bool masked) const {
   if (folder_->is_earlier_export) return;
-  if (const auto side = folder_->side("padding"); folder_->is_left(side)) {
-    side.refuse(
+  if (folder_->pads_left()) {
+    folder_->side("padding").refuse(
         "this model is padded on the right in retape; to do the same, set padding_side "
         "to \"right\" in tokenizer_config.json");
   }

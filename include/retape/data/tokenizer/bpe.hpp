@@ -30,7 +30,6 @@ class Bpe {
         whole_words_first_(model["ignore_merges"].flag_or(false)) {
     model.allow_options({"vocab", "merges", "unk_token", "fuse_unk", "continuing_subword_prefix",
                          "end_of_word_suffix", "ignore_merges", "dropout", "byte_fallback"});
-    if (model["byte_fallback"].flag_or(false)) model.refuse("byte_fallback is not supported");
     if (!model["dropout"].absent() && model["dropout"].json() != 0) {
       model.refuse("dropout is not supported");
     }
@@ -39,6 +38,8 @@ class Bpe {
       append_char(token, c);
       char_ids_[c] = vocabulary.find(token);
     }
+    byte_ids_.fill(no_id);
+    if (model["byte_fallback"].flag_or(false)) read_byte_tokens(model["byte_fallback"]);
     read_unknown(model["unk_token"]);
     read_merges(model["merges"]);
   }
@@ -65,6 +66,17 @@ class Bpe {
   };
 
   static std::uint64_t pack(std::uint64_t high, std::uint64_t low) { return high << 32U | low; }
+
+  void read_byte_tokens(const Field& option) {
+    // The package would spell the affix in bytes too, which no decoder undoes.
+    if (!prefix_.empty() || !suffix_.empty()) {
+      option.refuse("it is not supported beside a prefix or a suffix");
+    }
+    constexpr std::string_view hex = "0123456789ABCDEF";
+    for (std::size_t byte = 0; byte < byte_ids_.size(); ++byte) {
+      byte_ids_[byte] = vocabulary_->find(join("<0x", hex[byte / 16], hex[byte % 16], '>'));
+    }
+  }
 
   void read_unknown(const Field& name) {
     if (name.absent()) return;
@@ -116,22 +128,38 @@ class Bpe {
     return vocabulary_->find(token);
   }
 
+  /// Whether byte_fallback has a token for each byte of a character.
+  bool spells(std::string_view character) const {
+    return std::ranges::all_of(character,
+                               [&](std::uint8_t byte) { return byte_ids_[byte] != no_id; });
+  }
+
   std::vector<Symbol> characters(std::string_view word) const {
     std::vector<Symbol> symbols;
     symbols.reserve(word.size());
-    bool after_unknown = false;
-    for (std::size_t at = 0; at < word.size();) {
-      Id id = next_char_id(word, at);
-      const bool fused = std::exchange(after_unknown, id == no_id) && fuse_unknown_;
-      if (id == no_id) {
+    const auto append = [&](Id id) {
+      const auto place = static_cast<std::int32_t>(symbols.size());
+      if (id != no_id) symbols.push_back({id, place - 1, place + 1});
+    };
+    // As in the tokenizers package, the unknown token waits for the next known character, so bytes
+    // may come before it.
+    Id waiting = no_id;
+    for (std::size_t start = 0, at = 0; at < word.size(); start = at) {
+      const Id id = next_char_id(word, at);
+      const std::string_view character = word.substr(start, at - start);
+      if (id != no_id) {
+        append(std::exchange(waiting, no_id));
+        append(id);
+      } else if (spells(character)) {
+        for (const std::uint8_t byte : character) append(byte_ids_[byte]);
+      } else {
         require(missing_unknown_.empty(), "Tokenizer", missing_unknown_,
                 " is not in the vocabulary, and the text has an unknown character");
-        if (fused || unknown_ == no_id) continue;
-        id = unknown_;
+        if (!fuse_unknown_) append(waiting);
+        waiting = unknown_;
       }
-      const auto place = static_cast<std::int32_t>(symbols.size());
-      symbols.push_back({id, place - 1, place + 1});
     }
+    append(waiting);
     if (!symbols.empty()) symbols.back().next = none;
     return symbols;
   }
@@ -172,6 +200,7 @@ class Bpe {
   Id unknown_ = no_id;
   std::string missing_unknown_;  ///< begins the error if unk_token is not in the vocabulary
   std::array<Id, ByteAlphabet::end> char_ids_{};
+  std::array<Id, 256> byte_ids_{};                         ///< all no_id without byte_fallback
   std::unordered_map<std::uint64_t, std::int32_t> ranks_;  ///< by pair of ids
   std::vector<Id> merged_ids_;                             ///< by rank
 };

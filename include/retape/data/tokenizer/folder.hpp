@@ -14,9 +14,11 @@
 
 #include "retape/core/error.hpp"
 #include "retape/data/json.hpp"
+#include "retape/data/tokenizer/class_sections.hpp"
 #include "retape/data/tokenizer/classes.hpp"
 #include "retape/data/tokenizer/field.hpp"
 #include "retape/data/tokenizer/folder_tokens.hpp"
+#include "retape/data/tokenizer/section_comparison.hpp"
 #include "retape/data/tokenizer/settings.hpp"
 
 namespace retape::detail::tokenizing {
@@ -75,8 +77,14 @@ class FolderTokenizer {
   /// Replaces a section. A class that would build it anew gives way to the plain one.
   void set_section(const std::string& name, const nlohmann::json& section) {
     if (file[name] == section) return;
+    if (chosen != &plain_class && (name != "post_processor" || !chosen->keeps_post_processor())) {
+      if (is_class_imposed(settings)) {
+        refuse_class(settings, "transformers would undo a change to the " + name);
+      }
+      if (pads_left()) settings.config.json["padding_side"] = "left";
+      chosen = &plain_class;
+    }
     update(file[name], section);
-    if (name != "post_processor" || chosen->family != Family::gpt2) chosen = &plain_class;
   }
 
   /// A tokenizer_config.json that gives this tokenizer beside `file`, whatever the model is. It
@@ -107,6 +115,11 @@ class FolderTokenizer {
     return in_file ? root()[key]["direction"] : settings[key + "_side"];
   }
 
+  bool pads_left() const {
+    const Field stated = side("padding");
+    return stated.absent() ? chosen->family == Family::llama : is_left(stated);
+  }
+
   static bool is_left(const Field& side) {
     const std::string name = side.text_or("right");
     if (name == "right" || name == "Right") return false;
@@ -130,7 +143,7 @@ class FolderTokenizer {
  private:
   void resolve() {
     settings.refuse_unsupported();
-    chosen = &choose_class(settings);
+    chosen = &choose_class(settings, file);
     const FolderTokens tokens(root(), settings, chosen->family);
     // An earlier export could name any token as its padding, and its model knows no new tokens.
     const bool adds_tokens =
@@ -139,7 +152,7 @@ class FolderTokenizer {
     roles = tokens.roles;
     new_tokens = tokens.new_tokens;
     extra_tokens_ = tokens.extra_tokens();
-    if (chosen->family != Family::plain) rebuild();
+    if (chosen->family != Family::plain) rebuild(tokens);
     if (tokens.is_changed) update(file["added_tokens"], tokens.section());
 
     read_inputs();
@@ -151,33 +164,39 @@ class FolderTokenizer {
                        (model_type(root()["model"]) != "BPE" || is_set(settings[even_for_bpe]));
   }
 
-  void rebuild() {
-    const Field key = class_key(settings);
+  void rebuild(const FolderTokens& tokens) {
     const nlohmann::json sections = ClassSections(settings, roles).of(chosen->family);
     const std::string needed = sections["model"]["type"];
     if (const std::string type = model_type(root()["model"]); type != needed) {
-      refuse_class(key, chosen->name() + " needs a " + needed + " vocabulary, but that of " +
-                            "tokenizer.json is " + type);
+      refuse_class(settings, chosen->name() + " needs a " + needed + " vocabulary, but that of " +
+                                 "tokenizer.json is " + type);
     }
     if (needed == "WordPiece" && root()["model"]["vocab"][roles["unk_token"].content].absent()) {
       settings["unk_token"].refuse(in_quotes(roles["unk_token"].content) +
                                    " is not in the vocabulary");
     }
-    // For some model types, transformers passes over the class and takes the file.
-    const Field type = settings.model["model_type"];
-    if (is_set(type) && class_of_model(settings) == nullptr &&
-        (file["normalizer"] != sections["normalizer"] ||
-         file["pre_tokenizer"] != sections["pre_tokenizer"])) {
-      refuse_class(key, chosen->name() + " disagrees with tokenizer.json, and retape does not " +
-                            "know which one transformers follows for the model_type " +
-                            in_quotes(type.text()));
-    }
+    if (!knows_model_type(settings)) require_agreement(sections, tokens);
     for (const auto& [name, section] : sections.items()) {
       if (name != "model") update(file[name], section);
     }
     for (const auto& [name, option] : sections["model"].items()) {
       update(file["model"][name], option);
     }
+  }
+
+  /// For some model types, transformers passes over the class and takes the file.
+  void require_agreement(const nlohmann::json& sections, const FolderTokens& tokens) const {
+    std::string part = first_difference(root(), sections);
+    if (part.empty() &&
+        FolderTokens(root(), settings, Family::plain).section() != tokens.section()) {
+      part = "added_tokens";
+    }
+    if (part.empty()) return;
+    refuse_class(
+        settings,
+        join(chosen->name(), " disagrees with tokenizer.json about ", part,
+             ", and retape does not know which one transformers follows for the model_type ",
+             in_quotes(settings.model["model_type"].text())));
   }
 
   void read_inputs() {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "retape/core/error.hpp"
+#include "retape/data/tokenizer/class_sections.hpp"
 #include "retape/data/tokenizer/classes.hpp"
 #include "retape/data/tokenizer/field.hpp"
 #include "retape/data/tokenizer/settings.hpp"
@@ -34,6 +35,7 @@ class FolderTokens {
     }
     for (const auto& [id, token] : numbered_tokens(settings, in_file)) add_numbered(id, token);
     add_unnumbered();
+    if (family == Family::qwen2) reset_special_tokens();
 
     std::map<Id, nlohmann::json> before;
     for (const auto& [id, token] : in_file) before[id] = token.entry;
@@ -119,6 +121,8 @@ class FolderTokens {
     const std::map<std::string, std::string> defaults = default_tokens(family);
     const std::vector<std::string> usual{"bos_token", "eos_token", "unk_token", "sep_token",
                                          "pad_token", "cls_token", "mask_token"};
+    // The other classes always pass a pad_token of their own, even if it is None.
+    const bool pads_as_file = family == Family::plain || family == Family::llama;
     for (const std::string& key : usual) {
       const Field field = settings[key];
       if (settings.has(key)) {
@@ -128,7 +132,7 @@ class FolderTokens {
       } else if (defaults.contains(key)) {
         const std::string place = field.place() + ", which its class has by default";
         add_role(key, plain_token(defaults.at(key), true, place));
-      } else if (key == "pad_token" && family == Family::plain && !root["padding"].absent()) {
+      } else if (key == "pad_token" && pads_as_file && !root["padding"].absent()) {
         add_role(key, read_token(root["padding"]["pad_token"]));
       }
     }
@@ -252,6 +256,13 @@ class FolderTokens {
       add(token);
     }
     for (auto& [key, role] : roles) role.id = find(role.content);
+  }
+
+  /// Qwen2's class adds its special tokens once more, without their options.
+  void reset_special_tokens() {
+    for (const Token& token : unnumbered_) {
+      keep(find(token.content()), plain_token(token.content(), true, token.place));
+    }
   }
 
   Field vocab_;

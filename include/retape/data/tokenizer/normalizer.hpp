@@ -8,9 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "retape/core/error.hpp"
 #include "retape/data/tokenizer/field.hpp"
-#include "retape/data/tokenizer/pattern.hpp"
+#include "retape/data/tokenizer/replace.hpp"
 #include "retape/data/tokenizer/unicode.hpp"
 #include "retape/data/tokenizer/utf8.hpp"
 
@@ -39,16 +38,6 @@ inline void make_lower_case(std::string& text) {
   });
 }
 
-/// NFKD makes a character at most 11 times as long, but a chain of Replace steps has no bound.
-inline constexpr std::size_t max_growth = 32;
-
-inline void check_normalized_size(std::size_t before, std::size_t after) {
-  require(after <= max_text_bytes, "Tokenizer", "normalizing makes the text longer than ",
-          max_text_bytes, " bytes");
-  require(after <= max_growth * before, "Tokenizer", "normalizing makes a text more than ",
-          max_growth, " times as long");
-}
-
 class Normalizer {
  public:
   explicit Normalizer(const Field& section) {
@@ -59,10 +48,12 @@ class Normalizer {
     std::string result(text);
     for (const auto& step : steps_) {
       step(result);
-      check_normalized_size(text.size(), result.size());
+      check_growth("normalizing", text.size(), result.size());
     }
     return result;
   }
+
+  bool empty() const { return steps_.empty(); }
 
  private:
   using Step = std::function<void(std::string&)>;
@@ -70,7 +61,8 @@ class Normalizer {
   void add(const Field& step) {
     const std::string& type = step["type"].text();
     if (type == "BertNormalizer") return add_bert(step);
-    if (type == "Replace") return add_replace(step);
+    if (type == "Replace") return steps_.push_back(replace_step(step, "normalizing"));
+    if (type == "Prepend") return add_prepend(step);
     if (type == "Strip") return add_strip(step);
     if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
       steps_.emplace_back(NormalForm(type[2] == 'K', type.back() == 'C'));
@@ -81,7 +73,7 @@ class Normalizer {
     } else {
       step.refuse_type(type,
                        "BertNormalizer, NFC, NFD, NFKC, NFKD, Lowercase, StripAccents, Strip, "
-                       "Replace and Sequence");
+                       "Replace, Prepend and Sequence");
     }
     step.allow_options({});
   }
@@ -109,17 +101,11 @@ class Normalizer {
     if (lower) steps_.emplace_back(&make_lower_case);
   }
 
-  void add_replace(const Field& step) {
-    step.allow_options({"pattern", "content"});
-    steps_.emplace_back(
-        [pattern = Pattern(step["pattern"]), content = step["content"].text()](std::string& text) {
-          std::string result;
-          pattern.partition(text, [&](std::string_view part, bool matches) {
-            result += matches ? std::string_view(content) : part;
-            check_normalized_size(text.size(), result.size());
-          });
-          text = std::move(result);
-        });
+  void add_prepend(const Field& step) {
+    step.allow_options({"prepend"});
+    steps_.emplace_back([prefix = step["prepend"].text()](std::string& text) {
+      if (!text.empty()) text.insert(0, prefix);
+    });
   }
 
   void add_strip(const Field& step) {

@@ -20,6 +20,7 @@
 #include "retape/data/tokenizer/normalizer.hpp"
 #include "retape/data/tokenizer/post_processor.hpp"
 #include "retape/data/tokenizer/pre_tokenizer.hpp"
+#include "retape/data/tokenizer/replace.hpp"
 #include "retape/data/tokenizer/utf8.hpp"
 #include "retape/data/tokenizer/vocabulary.hpp"
 #include "retape/data/tokenizer/word_piece.hpp"
@@ -37,7 +38,7 @@ struct Pipeline {
   AddedTokens added;
   PostProcessor post_processor;
   Decoder decoder;
-  std::optional<Index> pad_id, mask_id, unk_id;
+  std::optional<Index> pad_id, mask_id, unk_id, bos_id, eos_id;
   bool truncates_left, gives_type_ids;
 
   Pipeline(const Field& root, const FolderTokenizer& folder)
@@ -45,7 +46,7 @@ struct Pipeline {
         model(model_type(root["model"]) == "BPE" ? Model(Bpe(root["model"], vocabulary))
                                                  : Model(WordPiece(root["model"], vocabulary))),
         normalize(root["normalizer"]),
-        cut_into_words(root["pre_tokenizer"]),
+        cut_into_words(root["pre_tokenizer"], !normalize.empty()),
         added(root["added_tokens"], vocabulary, normalize, folder.splits_special_tokens),
         post_processor(root["post_processor"], vocab_size()),
         decoder(root["decoder"], {.ends_words = folder.chosen->family == Family::clip,
@@ -54,6 +55,8 @@ struct Pipeline {
         mask_id(role(folder, "mask_token", {"[MASK]", "<mask>"})),
         unk_id(role(folder, "unk_token",
                     {root["model"]["unk_token"].text_or("<unk>"), "[UNK]", "<unk>"})),
+        bos_id(role(folder, "bos_token", {})),
+        eos_id(role(folder, "eos_token", {})),
         truncates_left(folder.truncates_left),
         gives_type_ids(folder.gives("token_type_ids")) {}
 
@@ -80,18 +83,20 @@ struct Pipeline {
   std::vector<Index> tokenize(std::string_view text, std::string_view name) const {
     require(text.size() <= max_text_bytes, "Tokenizer", name, " has ", text.size(),
             " bytes, over the limit of ", max_text_bytes);
-    const std::size_t valid = skip_while(text, 0, [](UChar32 c) { return c >= 0; });
+    const std::size_t valid = valid_bytes(text);
     require(valid == text.size(), "Tokenizer", name, " is not valid UTF-8 at byte ", valid);
 
     std::vector<Index> ids;
     const WordSink on_word = [&](std::string_view word) { model(word, ids); };
-    const WordSink on_normalized = [&](std::string_view part) { cut_into_words(part, on_word); };
     std::size_t normalized_bytes = 0;
-    added.in_raw_text.extract(text, ids, [&](std::string_view part) {
-      const std::string normalized = normalize(part);
+    added.in_raw_text.extract(text, ids, [&](std::string_view raw) {
+      const std::string normalized = normalize(raw);
       normalized_bytes += normalized.size();
-      check_normalized_size(text.size(), normalized_bytes);
-      added.in_normalized_text.extract(normalized, ids, on_normalized);
+      check_growth("normalizing", text.size(), normalized_bytes);
+      added.in_normalized_text.extract(normalized, ids, [&](std::string_view part) {
+        const bool opens_text = raw.data() == text.data() && part.data() == normalized.data();
+        cut_into_words(part, opens_text, on_word);
+      });
     });
     return ids;
   }

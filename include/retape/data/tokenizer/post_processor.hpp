@@ -17,6 +17,8 @@ struct Slot {
   static constexpr Id first_text = -1, second_text = -2;
   Id content;  ///< a special token's id, or one of the two above
   Id type_id;
+
+  bool operator==(const Slot&) const = default;
 };
 
 class PostProcessor {
@@ -47,6 +49,8 @@ class PostProcessor {
 
   const std::vector<Slot>& slots(bool pair) const { return pair ? pair_ : single_; }
   Index special_count(bool pair) const { return std::ssize(slots(pair)) - (pair ? 2 : 1); }
+
+  bool operator==(const PostProcessor&) const = default;
 
  private:
   static constexpr std::size_t max_slots = 4096;

@@ -4,13 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "retape/data/tokenizer/field.hpp"
+#include "retape/data/tokenizer/metaspace.hpp"
 #include "retape/data/tokenizer/pattern.hpp"
+#include "retape/data/tokenizer/replace.hpp"
 #include "retape/data/tokenizer/unicode.hpp"
 #include "retape/data/tokenizer/utf8.hpp"
 
@@ -58,34 +60,95 @@ inline std::size_t end_of_gpt2_word(std::string_view text, std::size_t start) {
   return last > start ? last : end;
 }
 
+inline std::size_t end_of_digits_or_others(std::string_view text, std::size_t at) {
+  const bool digits = is_digit(next_char(text, at));
+  return skip_while(text, at, [=](UChar32 c) { return is_digit(c) == digits; });
+}
+
 class PreTokenizer {
  public:
-  explicit PreTokenizer(const Field& section) {
-    for (const Field& step : section.steps("pretokenizers")) steps_.push_back(read_step(step));
+  PreTokenizer(const Field& section, bool follows_normalizer) {
+    std::set<std::string> types;
+    for (const Field& step : section.steps("pretokenizers")) {
+      const std::string& type = step["type"].text();
+      // Each of these could double the text.
+      if (!types.insert(type).second && (type == "ByteLevel" || type == "Metaspace")) {
+        step.refuse("a second " + type + " is not supported");
+      }
+      if (type == "Metaspace") {
+        add_metaspace(step, follows_normalizer);
+      } else {
+        steps_.push_back(read_step(step));
+      }
+    }
   }
 
-  void operator()(std::string_view text, const WordSink& sink, std::size_t step = 0) const {
-    if (step == steps_.size()) return sink(text);
-    if (step + 1 == steps_.size()) return steps_[step](text, sink);
-    steps_[step](text, [&](std::string_view word) { (*this)(word, sink, step + 1); });
+  /// `part` lies between added tokens, and `opens_text` says that nothing comes before it.
+  void operator()(std::string_view part, bool opens_text, const WordSink& sink) const {
+    if (!opens_text || !opening_step_) return run(0, part, sink);
+    opening_step_(part, [&](std::string_view word) { run(1, word, sink); });
   }
 
  private:
   using Step = std::function<void(std::string_view, const WordSink&)>;
 
-  Step read_step(const Field& step) {
+  void run(std::size_t step, std::string_view text, const WordSink& sink) const {
+    if (step == steps_.size()) return sink(text);
+    if (step + 1 == steps_.size()) return steps_[step](text, sink);
+    steps_[step](text, [&](std::string_view word) { run(step + 1, word, sink); });
+  }
+
+  static Step read_step(const Field& step) {
     const std::string& type = step["type"].text();
     if (type == "BertPreTokenizer") return dropping_spaces(step, end_of_bert_word);
     if (type == "Whitespace") return dropping_spaces(step, end_of_word_or_symbols);
     if (type == "WhitespaceSplit") return dropping_spaces(step, next_space);
     if (type == "Split") return split(step);
-    if (type != "ByteLevel") {
-      step.refuse_type(
-          type, "BertPreTokenizer, Whitespace, WhitespaceSplit, ByteLevel, Split and Sequence");
+    if (type == "Digits") return digits(step);
+    if (type == "ByteLevel") return byte_level(step);
+    step.refuse_type(type,
+                     "BertPreTokenizer, Whitespace, WhitespaceSplit, ByteLevel, Metaspace, Digits, "
+                     "Split and Sequence");
+  }
+
+  void add_metaspace(const Field& step, bool follows_normalizer) {
+    const Metaspace options(step);
+    if (options.prepend == Metaspace::Prepend::first) {
+      // The package traces each word back to its place in the raw text, which retape does not keep.
+      if (follows_normalizer || !steps_.empty()) {
+        step["prepend_scheme"].refuse(
+            R"("first" is not supported after a normalizer or another pre-tokenizer)");
+      }
+      opening_step_ = metaspace(options, true);
     }
-    // Each one could double the text.
-    if (std::exchange(has_byte_level_, true)) step.refuse("a second ByteLevel is not supported");
-    return byte_level(step);
+    steps_.push_back(metaspace(options, options.prepend == Metaspace::Prepend::always));
+  }
+
+  static Step metaspace(const Metaspace& options, bool prepends) {
+    return [options, prepends](std::string_view text, const WordSink& sink) {
+      const std::string& mark = options.mark;
+      std::string marked(text);
+      replace_all(marked, " ", mark);
+      if (prepends && !marked.starts_with(mark)) marked.insert(0, mark);
+      check_growth("Metaspace", text.size(), marked.size());
+      for (std::string_view rest = marked; !rest.empty();) {
+        const std::string_view word = options.splits ? rest.substr(0, rest.find(mark, 1)) : rest;
+        sink(word);
+        rest.remove_prefix(word.size());
+      }
+    };
+  }
+
+  static Step digits(const Field& step) {
+    step.allow_options({"individual_digits"});
+    const bool singly = step["individual_digits"].flag_or(false);
+    return [=](std::string_view text, const WordSink& sink) {
+      for (std::size_t at = 0, end = 0; at < text.size(); at = end) {
+        const bool is_whole = is_digit(next_char(text, end)) && singly;
+        if (!is_whole) end = end_of_digits_or_others(text, at);
+        sink(text.substr(at, end - at));
+      }
+    };
   }
 
   static Step dropping_spaces(const Field& step, WordEnd end_of_word) {
@@ -151,7 +214,7 @@ class PreTokenizer {
   }
 
   std::vector<Step> steps_;
-  bool has_byte_level_ = false;
+  Step opening_step_;  ///< if set, replaces the first step for the part that opens a text
 };
 
 }  // namespace retape::detail::tokenizing

@@ -1,7 +1,7 @@
 // Unicode as the tokenizers package sees it. Its parts carry tables of four versions: 8 for BERT's
-// categories, 9 for normal forms and StripAccents, 16 for patterns and 17 for lower case. Each
-// function here corrects ICU (72 or later) to one of them, so ids do not depend on ICU's version.
-// tests/real/check_tokenizers.py tries every code point.
+// categories, 9 for normal forms and StripAccents, 16 for patterns, and 17 for lower case and
+// Digits. Each function here corrects ICU (72 or later) to one of them, so ids do not depend on
+// ICU's version. tests/real/check_tokenizers.py tries every code point.
 #pragma once
 
 #include <unicode/uchar.h>
@@ -76,6 +76,12 @@ inline bool is_number(UChar32 c) {
       {0x10D40, 0x10D49}, {0x116D0, 0x116E3}, {0x11BF0, 0x11BF9}, {0x16130, 0x16139},
       {0x16D70, 0x16D79}, {0x1CCF0, 0x1CCF9}, {0x1E5F1, 0x1E5FA}};
   return has_category(c, U_GC_N_MASK, 16) || in_ranges(c, since_15);
+}
+
+/// Whether Digits takes `c` for a digit. It knows the numbers of Unicode 17.
+inline bool is_digit(UChar32 c) {
+  static constexpr CharRange since_16[] = {{0x11DE0, 0x11DE9}, {0x16FF4, 0x16FF6}};
+  return is_number(c) || in_ranges(c, since_16);
 }
 
 /// Whether `c` matches \w. This misses the marks that are newer than ICU.

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace retape::detail::tokenizing {
 
@@ -35,6 +36,22 @@ inline std::size_t previous_start(std::string_view text, std::size_t end) {
 inline std::size_t skip_while(std::string_view text, std::size_t at, auto test) {
   for (std::size_t next = at; at < text.size() && test(next_char(text, next));) at = next;
   return at;
+}
+
+/// The length of the longest start of `text` that is valid UTF-8.
+inline std::size_t valid_bytes(std::string_view text) {
+  return skip_while(text, 0, [](UChar32 c) { return c >= 0; });
+}
+
+inline void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  if (from.empty()) return;
+  std::string result;
+  std::size_t done = 0;
+  for (auto at = text.find(from); at < text.size(); at = text.find(from, done)) {
+    result.append(text, done, at - done).append(to);
+    done = at + from.size();
+  }
+  if (done > 0) text = std::move(result.append(text, done));
 }
 
 inline void append_char(std::string& text, UChar32 c) {
