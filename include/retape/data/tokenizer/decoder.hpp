@@ -106,7 +106,11 @@ class Decoder {
     return [cleans_up, prefix = step["prefix"].text_or("##")](Tokens& tokens) {
       for (std::size_t i = 0; i < tokens.size(); ++i) {
         std::string& token = tokens[i];
-        if (i > 0) token = token.starts_with(prefix) ? token.substr(prefix.size()) : ' ' + token;
+        if (i > 0 && token.starts_with(prefix)) {
+          token.erase(0, prefix.size());
+        } else if (i > 0) {
+          token.insert(0, 1, ' ');
+        }
         if (cleans_up) clean_up(token, true);
       }
     };
