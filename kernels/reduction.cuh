@@ -70,8 +70,9 @@ __device__ __forceinline__ bool is_last_block(unsigned* tickets) {
 
 /// Threads lie along `inner` in x, so that they read neighbours, and along the fold in y. `partial`
 /// is [outer, pieces, inner]. With `tickets`, the block that ends last folds it into `out`.
+/// Without the second bound, the compiler spills registers to fit more blocks on an A100.
 template <Fold kind, int n, class T, class C>
-__global__ void __launch_bounds__(block_size)
+__global__ void __launch_bounds__(block_size, 4)
     fold_columns(AxisSplit split, Pieces pieces, const T* x, C* partial, unsigned* tickets,
                  C* out) {
   const bool inside = thread_index() * n < split.outer * split.inner;

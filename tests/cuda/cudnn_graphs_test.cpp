@@ -232,18 +232,20 @@ TEST_CASE("cuDNN compiles each kind of attention for an A100 and an H100" *
   wide.value_width = 64;
   wide.query_steps = wide.key_steps = {4096 * 576, 576, 192};
   wide.value_steps = {4096 * 192, 192, 64};
-  // Its queries are a slice of one projection, and its values are narrower than its keys.
+  // Its queries are a slice of one projection.
   FusedProblem causal = with(&FusedProblem::causal, ragged(8, 256, 256, 64, 1.25F));
   causal.query_steps = {256 * 2304, 2304, 64};
-  causal.value_width = 32;
-  causal.value_steps = {256 * 384, 384, 32};
+  FusedProblem narrow_values = causal;
+  narrow_values.value_width = 32;
+  narrow_values.value_steps = {256 * 384, 384, 32};
   for (const int sm : {80, 90}) {
     for (const FusedProblem& p : {packed(64, 197), ragged(256, 128, 256, 64, 0),
-                                  ragged(32, 128, 128, 32, 1.25F), causal, wide}) {
+                                  ragged(32, 128, 128, 32, 1.25F), causal, narrow_values, wide}) {
       for (const Pass pass : {Pass::forward, Pass::backward}) {
-        INFO("sm_", sm, ", batch ", p.batch, ", backward ", pass == Pass::backward);
+        INFO("sm_", sm, ", batch ", p.batch, ", values ", p.value_width, ", backward ",
+             pass == Pass::backward);
         const auto graph = deviceless(pass, p, sm);
-        if (sm == 80 && p == wide && pass == Pass::backward) {
+        if (sm == 80 && p.value_width != p.width && pass == Pass::backward) {
           CHECK(!find_engines(*graph, nullptr));  // so the tiles take it
         } else {
           check_compiles(*graph);
