@@ -103,12 +103,7 @@ class ClassSections {
       {"type": "Lowercase"}]})");
     const char* words = R"(<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|)"
                         R"([\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+)";
-    const Json split{{"type", "Split"},
-                     {"pattern", {{"Regex", words}}},
-                     {"behavior", "Removed"},
-                     {"invert", true}};
-    sections["pre_tokenizer"] = {{"type", "Sequence"},
-                                 {"pretokenizers", Json::array({split, byte_level(false)})}};
+    sections["pre_tokenizer"] = split_then(byte_level(false), words, "Removed", true);
     sections["post_processor"] = roberta_template("bos_token", "eos_token", false, false);
     return sections;
   }
@@ -137,17 +132,20 @@ class ClassSections {
   Json qwen2() const {
     const char* words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
                         R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-    const Json split{{"type", "Split"},
-                     {"pattern", {{"Regex", words}}},
-                     {"behavior", "Isolated"},
-                     {"invert", false}};
     Json bytes = byte_level(settings_["add_prefix_space"].flag_or(false));
     bytes["use_regex"] = false;
     Json sections = bpe(nullptr, "");
     sections["normalizer"] = {{"type", "NFC"}};
-    sections["pre_tokenizer"] = {{"type", "Sequence"},
-                                 {"pretokenizers", Json::array({split, bytes})}};
+    sections["pre_tokenizer"] = split_then(bytes, words, "Isolated", false);
     return sections;
+  }
+
+  static Json split_then(const Json& next, const char* regex, const char* behavior, bool invert) {
+    const Json split{{"type", "Split"},
+                     {"pattern", {{"Regex", regex}}},
+                     {"behavior", behavior},
+                     {"invert", invert}};
+    return {{"type", "Sequence"}, {"pretokenizers", Json::array({split, next})}};
   }
 
   static Json bpe(const Json& unknown, const char* suffix) {

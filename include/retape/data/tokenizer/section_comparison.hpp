@@ -11,12 +11,12 @@
 namespace retape::detail::tokenizing {
 
 /// Leaves out `trim_offsets`, which changes no token, and the options that only state a default.
-inline nlohmann::json essence(const nlohmann::json& section) {
+inline nlohmann::json effective_options(const nlohmann::json& section) {
   if (!section.is_structured()) return section;
   nlohmann::json kept;
   for (const auto& [key, value] : section.items()) {
     const bool is_default = key == "use_regex" && value == true;
-    if (key != "trim_offsets" && !is_default) kept[key] = essence(value);
+    if (key != "trim_offsets" && !is_default) kept[key] = effective_options(value);
   }
   return kept;
 }
@@ -24,7 +24,7 @@ inline nlohmann::json essence(const nlohmann::json& section) {
 /// Names the first part that differs, or returns an empty string.
 inline std::string first_difference(const Field& file, const nlohmann::json& built) {
   for (const char* name : {"normalizer", "pre_tokenizer"}) {
-    if (essence(file[name].json()) != essence(built[name])) return name;
+    if (effective_options(file[name].json()) != effective_options(built[name])) return name;
   }
   // The options of the decoder ByteLevel have no effect.
   const Field decoder = file["decoder"];

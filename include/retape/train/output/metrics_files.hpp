@@ -24,8 +24,8 @@ struct StepMetrics {
   Index samples;
   double loss = 0;  ///< NaN if the step had nothing to predict
   double lr;
-  double grad_norm =
-      0;  ///< before clipping; not finite if fp16 overflowed and the step was skipped
+  /// The norm before clipping. It is not finite if fp16 overflowed and the step was skipped.
+  double grad_norm = 0;
   double seconds = 0;
   double loading_seconds;
   std::size_t peak_activation_bytes;
