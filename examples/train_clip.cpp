@@ -28,7 +28,7 @@ void train(const trainer::ClipOptions& own, trainer::Options& options) {
   options.batch_size *= std::exchange(options.accum_steps, 1);
   rt::require(options.train_data.empty() || options.batch_size > 1 || options.world->size() > 1,
               "--batch-size", "a step needs two pairs, so that there is a wrong caption");
-  rt::require(options.lora_rank == 0 || own.unlocked_groups == 0, "--lock-image-unlocked-groups",
+  rt::require(!options.has_adapters() || own.unlocked_groups == 0, "--lock-image-unlocked-groups",
               "with --lora-rank only adapters train; choose their layers with --lora-target");
   if (own.lock_image) options.usual_lora_targets = {"text_model.*.q_proj", "text_model.*.v_proj"};
 

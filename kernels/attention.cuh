@@ -2,6 +2,7 @@
 // whole rows of scores, so backward finds each softmax again by itself, whoever ran forward.
 #pragma once
 
+#include "retape/core/kernel_arguments.hpp"
 #include "retape/kernels/random.cuh"
 #include "retape/kernels/softmax.cuh"
 
@@ -49,7 +50,7 @@ struct ScoreRules {
   OverScores<const T> bias;
   OverScores<const bool> padded;
   Wide<T> scale;
-  bool causal;
+  CausalMask causal;
   DropoutMask dropout;
   MaskLayout mask;
 };
@@ -68,7 +69,8 @@ class ScoreRow {
     const Index query = tile.first_query + row_index() % tile.rows;
     number = matrix * tile.queries + query;
     in_mask_ = ((rules.mask.first_matrix + matrix) * rules.mask.queries + query) * rules.mask.keys;
-    visible_ = rules.causal ? least(query + 1, tile.keys) : tile.keys;
+    first_visible_ = rules.causal.first_key(query, tile.keys);
+    visible_ = rules.causal.end_key(query, tile.keys);
     bias_ = rules.bias.row(matrix / tile.heads, matrix % tile.heads, query);
     padded_ = rules.padded.row(matrix / tile.heads, 0, 0);
     normaliser = row_normaliser<C, score_lanes>(
@@ -98,7 +100,7 @@ class ScoreRow {
     const auto products = load<n>(products_ + first);
     return make_pack<n>([&](int i) -> C {
       const Index key = first + i;
-      if (key >= visible_ || (padded_ != nullptr && padded_[key * rules_.padded.key_stride])) {
+      if (key < first_visible_ || key >= visible_ || (padded_ != nullptr && padded_[key * rules_.padded.key_stride])) {
         return -math::infinity<C>;
       }
       return products[i] * rules_.scale +
@@ -111,6 +113,7 @@ class ScoreRow {
   const T* bias_;
   const bool* padded_;
   Index in_mask_;
+  Index first_visible_;
   Index visible_;
   C inverse_;
 };

@@ -52,6 +52,34 @@ __global__ void __launch_bounds__(max_row_threads)
 
 template <class T>
 __global__ void __launch_bounds__(max_row_threads)
+    extend_softmax(SoftmaxPiece<T> piece, bool aligned) {
+  using C = Wide<T>;
+  const Index row = row_index();
+  if (row >= piece.rows.count) return;
+  const RowSpan span{row * piece.rows.width, piece.rows.width, aligned};
+  const Normaliser<C> before = piece.running[row];
+  C top = before.shift;
+  span.for_each<lanes<C>>([&]<int n>(Lanes<n>, Index column) {
+    const auto x = load<n>(piece.logits + span.start + column);
+#pragma unroll
+    for (int i = 0; i < n; ++i) top = pick(x[i] > top, x[i], top);
+  });
+  const C peak = fold_across_row<Fold::max>(top);
+  RowSum<C> sum;
+  span.for_each<lanes<C>>([&]<int n>(Lanes<n>, Index column) {
+    const auto x = load<n>(piece.logits + span.start + column);
+    const auto terms = make_pack<n>([&](int i) { return math::exp(x[i] - peak); });
+    sum.template add<n>([&](int i) { return terms[i]; });
+    store(piece.terms + span.start + column, terms);
+  });
+  const C total = sum.of_row();
+  if (threadIdx.x > 0) return;
+  piece.decays[row] = math::exp(before.shift - peak);
+  piece.running[row] = {peak, before.total * piece.decays[row] + total};
+}
+
+template <class T>
+__global__ void __launch_bounds__(max_row_threads)
     softmax_backward(Rows rows, bool aligned, bool logarithm, const T* output, const T* output_grad,
                      T* input_grad) {
   using C = Wide<T>;

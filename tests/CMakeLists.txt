@@ -76,7 +76,7 @@ if(TARGET examples_tests AND TARGET train_vit)
   target_compile_options(train_vit_plain PRIVATE -O0)
   set_target_properties(train_vit_plain PROPERTIES UNITY_BUILD ON)
   add_dependencies(examples_tests
-    kill_at_write train_vit train_vit_plain train_bert train_clip train_blip2 train_vitdet)
+    kill_at_write train_vit train_vit_plain train_bert train_clip train_blip2 train_lm train_vitdet)
 endif()
 
 if(RETAPE_TEST_AREAS)

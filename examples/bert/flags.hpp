@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "../common/table_flags.hpp"
 #include "../common/tokenizer_folder.hpp"
 
 namespace trainer {
@@ -25,8 +26,7 @@ inline void add_bert_flags(CLI::App& app, BertOptions& options) {
   app.add_option("--text-column", options.text_column, "Default: text, or text1 of a pair");
   app.add_option("--text2-column", options.text2_column, "Default: text2 of a pair");
   app.add_option("--label-column", options.label_column);
-  app.add_option("--quoting", options.quoting, "What a double quote means in a table")
-      ->check(CLI::IsMember({"automatic", "quoted", "literal"}));
+  add_quoting_flag(app, options.quoting);
   app.add_option("--mask-probability", options.mask_probability,
                  "The share of tokens for mlm to predict")
       ->check(number("in (0, 1]", [](double x) { return x > 0 && x <= 1; }));

@@ -75,11 +75,7 @@ class TextTable {
     names_ = {name(own.text_column, pair ? "text1" : "text")};
     if (pair) names_.push_back(name(own.text2_column, "text2"));
     names_.push_back(own.label_column);
-    using rt::data::Quoting;
-    Quoting quoting = Quoting::automatic;
-    if (own.quoting == "quoted") quoting = Quoting::quoted;
-    if (own.quoting == "literal") quoting = Quoting::literal;
-    table_ = rt::data::read_table(path_, names_, {.quoting = quoting});
+    table_ = rt::data::read_table(path_, names_, table_options(own.quoting));
   }
 
   std::string path_;

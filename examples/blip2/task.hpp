@@ -40,7 +40,9 @@ class Blip2Task final
     auto& decoder = this->model.language_model;
     if (!settings.train_decoder) rt::nn::freeze(decoder);
     this->source = settings.language_model;
-    if (!this->source.empty()) rt::io::load_pretrained(decoder, this->source);
+    if (this->source.empty()) return;
+    rt::io::load_pretrained(decoder, this->source);
+    this->loaded = this->parameters().matching("language_model.*");
   }
 
  private:
@@ -61,7 +63,7 @@ class Blip2Task final
     const auto images = batch.pixels.upload<T, Device>({batch.ids.rows, 3, side, side});
     const auto ids = on_device(batch.ids.values).reshape({batch.ids.rows, batch.ids.length});
     rt::Tensor<float, Device> loss =
-        classification_loss(this->model(images, ids, batch.positions), batch.successors, metrics);
+        token_loss(this->model.language_model.head, this->model.hidden_states(images, ids, batch.positions), batch.successors, metrics);
     if (batch.to_caption.empty()) return loss;
     const auto captions =
         this->model.generate(rt::index_select(images, 0, on_device(batch.to_caption)),

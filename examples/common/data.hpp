@@ -71,6 +71,15 @@ class Data : public AnyData {
   /// Several threads call it at once. At the end of an epoch, a rank may get no samples.
   virtual Batch prepare(Split split, Samples samples, Index epoch) const = 0;
 
+  /// The samples of --predict, for a trainer that has the flag.
+  virtual rt::train::Dataset<Batch> to_predict() const { return {}; }
+
+  /// Turns what the task has predicted for a batch's `row` into that sample's line.
+  virtual nlohmann::json prediction(const Batch& /*batch*/, std::size_t /*row*/,
+                                    const nlohmann::json& value) const {
+    return value;
+  }
+
   /// The same samples, as the loop takes them.
   rt::train::Data<Batch> for_loop(const Options& options) const {
     rt::train::Data<Batch> data{set(Split::train, options.train_data, "--train-data"),

@@ -21,7 +21,7 @@ inline Index useful_workers(const AnyData& data, const Options& options) {
 }
 
 /// Builds a `Kind<T, Device>` from `settings`, loads --model into it and trains it. With no
-/// training set, it only evaluates.
+/// training set, it only evaluates or predicts.
 template <template <class, class> class Kind, CountedBatch Batch, class Settings>
 void fit(const Settings& settings, const Data<Batch>& data, const Options& options) {
   std::unique_ptr<Task<Batch>> task;
@@ -32,7 +32,13 @@ void fit(const Settings& settings, const Data<Batch>& data, const Options& optio
   Recipe recipe(*task, data, options, [&] { return task->head_input_norm(data); });
   Options of_loop = options;
   of_loop.workers = useful_workers(data, options);
-  task->run(recipe.optimizer(), data.for_loop(options), of_loop, recipe.hooks());
+  if (data.size(Split::train) + data.size(Split::val) > 0) {
+    const rt::train::Result result =
+        task->run(recipe.optimizer(), data.for_loop(options), of_loop, recipe.hooks());
+    if (result.stopped) return;
+    of_loop.output = result.output;
+  }
+  if (!options.predict.empty()) task->predict(data, of_loop);
 }
 
 }  // namespace trainer

@@ -81,6 +81,12 @@ Config model_config(const Options& options, const auto& read_folder,
   return config;
 }
 
+/// The parameters of `all` that are not among `some`.
+inline rt::ParameterList without(const rt::ParameterList& all, const rt::ParameterList& some) {
+  return all.filter(
+      [&](const rt::AnyParameter& parameter) { return std::ranges::count(some, parameter) == 0; });
+}
+
 /// Prints what the folder lacks or has to spare, and returns the parameters that stay random.
 inline rt::ParameterList load_weights(AnyTask& task, const AnyData& data, const Options& options) {
   const bool pretrained = model_has_weights(options);
@@ -88,16 +94,11 @@ inline rt::ParameterList load_weights(AnyTask& task, const AnyData& data, const 
             << (pretrained ? ", pretrained, " : ", randomly initialised, ") << options.precision
             << (options.grad_checkpointing ? ", checkpointed per block\n" : "\n");
   if (!pretrained) return {};
-  const rt::ParameterList head = task.parameters().matching(data.new_head());
-  const rt::io::LoadReport report = task.load(options.model, data.new_head());
+  const rt::ParameterList all = task.parameters();
   std::stringstream lines;
-  lines << report;
+  lines << task.load(options.model, data.new_head());
   for (std::string line; std::getline(lines, line);) std::cout << "            " << line << '\n';
-  return head + task.parameters().filter([&](const rt::AnyParameter& parameter) {
-    return std::ranges::count(report.missing, parameter.name()) > 0 ||
-           std::ranges::count(report.misshapen, parameter.name(), &rt::io::MisshapenTensor::name) >
-               0;
-  });
+  return without(all, task.loaded);
 }
 
 /// Fills a new folder with the model and what prepares its input.

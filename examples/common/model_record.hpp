@@ -75,9 +75,7 @@ class ModelRecord {
   nlohmann::json weights_checksum() const {
     const std::optional<rt::io::Safetensors> weights = model_weights(options_);
     if (!weights) return nullptr;
-    std::uint32_t sum = 0;
-    for (const auto& entry : weights->tensors()) sum = checksum_of(entry.second.bytes, sum);
-    return sum;
+    return weights->checksum();
   }
 
   /// A preset has no config.json, so its name stands in.

@@ -1,6 +1,7 @@
 // The base of the trainers' tasks, and the choice of their precision and device.
 #pragma once
 
+#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <string>
@@ -30,11 +31,29 @@ rt::Tensor<float, Device> classification_loss(const rt::Tensor<T, Device>& logit
   return loss;
 }
 
+/// The same for a `head` over a vocabulary, whose logits are never all in memory.
+template <rt::Floating T, rt::DeviceTag Device>
+rt::Tensor<float, Device> token_loss(const rt::nn::Linear<T, Device>& head,
+                                     const rt::Tensor<T, Device>& states,
+                                     const std::vector<Index>& labels, Metrics& metrics) {
+  const bool validating = metrics.split() == Split::val;
+  rt::Tensor<Index, Device> likeliest;
+  rt::Tensor<float, Device> loss = head.cross_entropy(
+      states, rt::tensor<Index>({labels.size()}, labels),
+      {.reduction = rt::Reduction::sum, .predictions = validating ? &likeliest : nullptr});
+  if (validating) {
+    metrics.count("correct", rt::sum(likeliest == rt::tensor<Index, Device>({labels.size()}, labels)));
+  }
+  return loss;
+}
+
 /// A task that only has to supply its forward pass.
 template <rt::nn::Module Model, CountedBatch Batch, rt::DeviceTag Device>
 class ModelTask : public Task<Batch> {
  public:
   using Loss = rt::Tensor<float, Device>;
+  using AnyTask::loaded;
+  using AnyTask::source;
 
   /// `may_be_new` has globs for the parameters that a folder may lack, such as a new head.
   ModelTask(const auto& config, std::vector<std::string> may_be_new)
@@ -46,7 +65,14 @@ class ModelTask : public Task<Batch> {
     source = folder;
     rt::io::LoadPretrainedOptions options{.may_be_new = may_be_new_};
     if (!new_head.empty()) options.skip = {new_head};
+    const rt::ParameterList skipped = parameters().matching(new_head);
     rt::io::LoadReport report = rt::io::load_pretrained(model, folder, options);
+    loaded = parameters().filter([&](const rt::AnyParameter& parameter) {
+      const std::string& name = parameter.name();
+      return std::ranges::count(report.missing, name) == 0 &&
+             std::ranges::count(report.misshapen, name, &rt::io::MisshapenTensor::name) == 0 &&
+             std::ranges::count(skipped, parameter) == 0;
+    });
     after_load();
     return report;
   }
@@ -65,7 +91,26 @@ class ModelTask : public Task<Batch> {
     return rt::nn::add_lora(model, options);
   }
 
-  void run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data, const Options& options,
+  rt::ParameterList load_adapter(const std::string& folder) final {
+    return rt::io::load_adapter(model, folder);
+  }
+
+  void save_adapter(const std::string& folder, const rt::io::SaveAdapterOptions& options) final {
+    rt::io::save_adapter(model, folder, options);
+  }
+
+  void predict(const Data<Batch>& data, const Options& options) final {
+    const auto lines = [&](const Batch& batch) {
+      std::vector<nlohmann::json> values = predictions(batch);
+      for (std::size_t row = 0; row < values.size(); ++row) {
+        values[row] = data.prediction(batch, row, values[row]);
+      }
+      return values;
+    };
+    rt::train::predict<Device>(model, data.to_predict(), lines, options);
+  }
+
+  rt::train::Result run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data, const Options& options,
            const rt::train::Hooks& hooks) final {
     for (rt::train::Dataset<Batch>* set : {&data.train, &data.val}) {
       if (!set->batch) continue;
@@ -78,23 +123,21 @@ class ModelTask : public Task<Batch> {
     const auto loss = [&](const Batch& batch, Metrics& metrics) {
       return rt::train::SummedLoss(forward(batch, metrics));
     };
-    if (optimizer != nullptr) {
-      rt::nn::train(model);  // a task may have predicted something while it was loading
-      rt::train::fit(model, *optimizer, data, loss, options, hooks);
-    } else {
-      rt::train::evaluate(model, data, loss, options, hooks);
-    }
+    if (optimizer == nullptr) return rt::train::evaluate(model, data, loss, options, hooks);
+    rt::nn::train(model);  // a task may have predicted something while it was loading
+    return rt::train::fit(model, *optimizer, data, loss, options, hooks);
   }
 
  protected:
   /// Returns the sum of the losses of the batch's items.
   virtual Loss forward(const Batch& batch, Metrics& metrics) const = 0;
+  /// Returns a value for each sample of a batch of --predict.
+  virtual std::vector<nlohmann::json> predictions(const Batch& /*batch*/) const { return {}; }
   /// Worker threads call it, to make a batch's large arrays ready for the device.
   virtual void pin(Batch& /*batch*/) const {}
   virtual void after_load() {}
 
   Model model;
-  std::string source;  ///< the folder that weights came from
 
  private:
   std::vector<std::string> may_be_new_;

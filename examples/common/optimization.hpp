@@ -28,14 +28,16 @@ inline void freeze_matching(const rt::ParameterList& parameters, const Options& 
   }
 }
 
-/// With LoRA, only the adapters, the head and what no folder supplied (`random`) train.
+/// With LoRA, only the adapters, the head and what --model did not supply (`random`) train.
 inline void choose_trainable(AnyTask& task, const rt::ParameterList& random,
                              const Options& options) {
-  if (options.lora_rank > 0) {
-    const rt::ParameterList trained = (random + task.parameters().matching(options.head))
+  if (options.has_adapters()) {
+    const rt::ParameterList all = task.parameters();
+    const rt::ParameterList trained = (random + all.matching(options.head) + all.matching("*.lora_[AB].weight"))
                                           .filter(&rt::AnyParameter::requires_grad);
-    rt::nn::freeze(task.parameters());
-    rt::nn::unfreeze(trained);
+    rt::nn::freeze(without(all, trained));
+  }
+  if (options.lora_rank > 0) {
     rt::nn::LoraOptions lora{.rank = options.lora_rank, .alpha = options.lora_alpha};
     lora.targets = options.lora_targets.empty() ? options.usual_lora_targets : options.lora_targets;
     task.add_lora(lora);
@@ -55,7 +57,7 @@ inline rt::ParameterList output_layer(const rt::ParameterList& parameters, const
 inline Start start_of(AnyTask& task, const rt::ParameterList& random, const Options& options,
                       const std::function<double()>& head_input_norm) {
   Start start{Start::Kind::adapters};
-  if (options.lora_rank == 0) {
+  if (!options.has_adapters()) {
     if (!model_has_weights(options)) return {Start::Kind::random};
     const rt::ParameterList head = random + task.parameters().matching(options.head);
     const rt::ParameterList trained = task.parameters().filter(&rt::AnyParameter::requires_grad);

@@ -27,6 +27,8 @@ struct Options : rt::train::Options {
   std::string model;
   std::string train_data;
   std::string val_data;
+  std::string adapter;
+  std::string predict;
   bool no_augment = false;
   bool new_head = false;
   bool exact_labels = false;
@@ -52,6 +54,7 @@ struct Options : rt::train::Options {
   std::string head = "classifier.*";      ///< what trains beside the adapters
   std::vector<std::string> output_layer;  ///< what --head-lr is for; empty for all of `head`
 
+  bool has_adapters() const { return lora_rank > 0 || !adapter.empty(); }
   bool on_gpu() const { return device == "cuda"; }
   bool is_first_rank() const { return world->rank() == 0; }
 

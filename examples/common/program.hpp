@@ -25,6 +25,9 @@ class Program {
   /// Adds --new-head and --exact-labels, for the trainers that have classes.
   void add_class_flags();
 
+  /// Adds --predict, for a trainer whose task predicts. Flags that are added next join its group.
+  void add_predict_flag(const std::string& description);
+
   /// Parses the flags into the options, and calls `body`. Returns the exit status.
   int run(int argc, char** argv, const rt::cli::Program::Body& body);
 

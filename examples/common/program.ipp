@@ -12,6 +12,10 @@ inline void add_data_flags(CLI::App& app, Options& options) {
   app.option_defaults()->group(rt::cli::groups::files);
   app.add_option("--model", options.model, "A Hugging Face folder, or the name of a preset")
       ->required();
+  app.add_option("--adapter", options.adapter,
+                 "A PEFT folder with LoRA adapters for --model, to use or to train further")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("DIR");
   app.add_option("--train-data", options.train_data, "The training set");
   app.add_option("--val-data", options.val_data, "Evaluated after each epoch; alone: only that");
 }
@@ -76,8 +80,12 @@ inline void add_execution_flags(CLI::App& app, Options& options) {
 
 /// Checks the rules that no single flag can.
 inline void check_flags(const Options& options) {
-  rt::require(!options.train_data.empty() || !options.val_data.empty(), "no data",
-              "give --train-data, --val-data or both");
+  rt::require(!options.train_data.empty() || !options.val_data.empty() || !options.predict.empty(),
+              "no data", "give --train-data, --val-data or both");
+  rt::require(options.predict.empty() || !options.no_output, "--predict",
+              "it writes to the run's folder, so leave out --no-output");
+  rt::require(options.adapter.empty() || options.lora_rank == 0, "--lora-rank",
+              "--adapter brings its own ranks and targets; give only one of the two");
   rt::require(!options.head_lr || options.lr != 0, "--head-lr",
               "it needs an --lr above 0; to train the head alone, --freeze the rest");
   rt::require(options.momentum == 0 || options.optimizer == "sgd", "--momentum",
@@ -124,6 +132,11 @@ RETAPE_INLINE void Program::add_class_flags() {
       .add_flag("--exact-labels", options_.exact_labels,
                 "Take every label as it is written: 'a' and 'A', 0.5 and NaN are all classes")
       ->group(rt::cli::groups::files);
+}
+
+RETAPE_INLINE void Program::add_predict_flag(const std::string& description) {
+  flags().option_defaults()->group(rt::cli::groups::prediction);
+  flags().add_option("--predict", options_.predict, description)->type_name("PATH");
 }
 
 RETAPE_INLINE int Program::run(int argc, char** argv, const rt::cli::Program::Body& body) {

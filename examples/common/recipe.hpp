@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 
+#include <retape/io/state/base_weights.hpp>
+
 #include "model_record.hpp"
 #include "rates.hpp"
 #include "task.hpp"
@@ -35,6 +37,7 @@ class Recipe {
   Rates rates_;
   std::unique_ptr<rt::optim::Optimizer> optimizer_;
   std::optional<ModelRecord> record_;
+  std::optional<rt::io::BaseWeights> base_;  ///< of a run with adapters
 };
 
 }  // namespace trainer

@@ -3,6 +3,7 @@
 
 #include <retape/io/save_history.hpp>
 
+#include "adapters.hpp"
 #include "model_folder.hpp"
 #include "optimization.hpp"
 #include "recipe.hpp"
@@ -13,10 +14,12 @@ RETAPE_INLINE Recipe::Recipe(AnyTask& task, const AnyData& data, const Options& 
                              const std::function<double()>& head_input_norm)
     : task_(task), data_(data), options_(options) {
   const rt::ParameterList random = load_weights(task, data, options);
-  choose_trainable(task, random, options);
+  const rt::ParameterList of_adapter = load_adapter(task, data, options);
+  choose_trainable(task, random + of_adapter, options);
   if (data.size(Split::train) == 0) return;
-  start_ = start_of(task, random, options, head_input_norm);
+  start_ = start_of(task, without(random, of_adapter), options, head_input_norm);
   optimizer_ = make_optimizer(task, options);
+  base_ = base_weights(task, without(task.loaded, of_adapter), options);
 }
 
 RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
@@ -33,8 +36,12 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
             notes["plan"]["default_lr"] = !options_.lr;
           },
       .on_resume = [this](const auto& saved, bool finished) { record_->resume(saved, finished); }};
+  if (base_ && !lies_in_output(task_.source, options_)) hooks.base = &*base_;
+  if (base_ && model_has_weights(options_)) {
+    hooks.export_adapter = [this](const auto& folder) { write_adapter(task_, data_, *base_, folder); };
+  }
   // The folder may hold the run of another trainer, whose results must move aside with the rest.
-  for (const char* name : {"captions.json", "detections.json", "boxes.svg"}) {
+  for (const char* name : {"captions.json", "detections.json", "boxes.svg", "predictions.jsonl"}) {
     hooks.results.try_emplace(name);
   }
   return hooks;

@@ -6,6 +6,7 @@
 #include <retape/io/pretrained.hpp>
 #include <retape/nn/lora.hpp>
 #include <retape/optim/optimizer.hpp>
+#include <retape/train/fit.hpp>
 
 #include "data.hpp"
 
@@ -23,7 +24,13 @@ class AnyTask {
   virtual void save(const std::string& folder) = 0;
 
   virtual rt::ParameterList add_lora(const rt::nn::LoraOptions& options) = 0;
+  virtual rt::ParameterList load_adapter(const std::string& folder) = 0;
+  virtual void save_adapter(const std::string& folder,
+                            const rt::io::SaveAdapterOptions& options) = 0;
   virtual void after_step() {}
+
+  std::string source;        ///< the folder that weights came from
+  rt::ParameterList loaded;  ///< the parameters that it supplied
 };
 
 template <CountedBatch Batch>
@@ -34,8 +41,11 @@ class Task : public AnyTask {
   virtual double head_input_norm(const Data<Batch>& /*data*/) { return 0; }
 
   /// Trains the model, or only evaluates it if `optimizer` is null.
-  virtual void run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data,
+  virtual rt::train::Result run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data,
                    const Options& options, const rt::train::Hooks& hooks) = 0;
+
+  /// Writes the predictions for --predict.
+  virtual void predict(const Data<Batch>& data, const Options& options) = 0;
 };
 
 }  // namespace trainer

@@ -12,6 +12,7 @@
 #include "retape/dist/local.hpp"
 #include "retape/train/checksum.hpp"
 #include "retape/train/fit.hpp"
+#include "retape/train/predict.hpp"
 
 #ifdef RETAPE_USE_MPI
 #include "retape/mpi.hpp"

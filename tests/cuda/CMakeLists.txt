@@ -60,7 +60,7 @@ function(add_suites label suffix)
   endif()
 endfunction()
 
-if(TARGET train_clip)  # these tests run all five trainers
+if(TARGET train_clip)  # these tests run all the trainers
   add_executable(trainer_tests trainer_test.cpp)
   target_link_libraries(trainer_tests PRIVATE cuda_test_flags cuda_test_main retape::data retape::io)
   add_test(NAME cuda/no_gpu COMMAND trainer_tests "--test-case=without a GPU*")
@@ -133,7 +133,7 @@ if(TARGET trainer_tests)
     "#include \"${PROJECT_BINARY_DIR}/examples/trainers.cu\"\n")
   add_library(trainers_emulated OBJECT "${CMAKE_CURRENT_BINARY_DIR}/trainers_emulated.cpp")
   target_link_libraries(trainers_emulated PUBLIC emulated retape::train)
-  foreach(name train_vit train_bert train_clip train_blip2 train_vitdet)
+  foreach(name train_vit train_bert train_clip train_blip2 train_lm train_vitdet)
     add_executable(${name}_emulated)
     target_link_libraries(${name}_emulated PRIVATE trainers_emulated cudnn_doubles ${name}_main)
   endforeach()

@@ -56,14 +56,19 @@ class Head {
     write(output, Ragged::output, outputs);
   }
 
+  /// The heads of a group come in order, and add up their gradients of keys and values.
   void backward(const void* output, const float* log_sums, const void* output_grad,
                 const FusedGradients& grads) const {
     const Rows o = read(output, Ragged::output, std::ssize(query_));
     const Rows d_o = read(output_grad, Ragged::output, std::ssize(query_));
     const std::size_t seen = query_.empty() ? 0 : visible(query_.size() - 1);
     Rows d_query(query_.size(), std::vector<double>(problem_.width));
-    Rows d_key(seen, std::vector<double>(problem_.width));
-    Rows d_value(seen, std::vector<double>(problem_.value_width));
+    static thread_local Rows d_key;
+    static thread_local Rows d_value;
+    if (head_ % group() == 0) {
+      d_key.assign(seen, std::vector<double>(problem_.width));
+      d_value.assign(seen, std::vector<double>(problem_.value_width));
+    }
     for (std::size_t q = 0; q < query_.size(); ++q) {
       const double along = dot(d_o[q], o[q]);
       for (std::size_t k = 0; k < visible(q); ++k) {
@@ -87,6 +92,12 @@ class Head {
 
   static void add(std::vector<double>& sum, double factor, const std::vector<double>& term) {
     for (std::size_t i = 0; i < sum.size(); ++i) sum[i] += factor * term[i];
+  }
+
+  Index group() const { return problem_.heads / problem_.key_heads; }
+
+  static bool is_by_key(Ragged array) {
+    return array != Ragged::query && array != Ragged::output && array != Ragged::query_grad;
   }
 
   std::size_t visible(std::size_t q) const {
@@ -120,9 +131,10 @@ class Head {
     if (array == query) return problem_.query_steps;
     if (array == key) return problem_.key_steps;
     if (array == value) return problem_.value_steps;
-    const Index length = array == output || array == query_grad ? problem_.queries : problem_.keys;
+    const Index length = is_by_key(array) ? problem_.keys : problem_.queries;
+    const Index heads = is_by_key(array) ? problem_.key_heads : problem_.heads;
     const Index width = width_of(array);
-    return {length * problem_.heads * width, problem_.heads * width, width};
+    return {length * heads * width, heads * width, width};
   }
 
   Index start(const void* data, Ragged array, Index position) const {
@@ -136,7 +148,7 @@ class Head {
             aligned(tensors_.query_lengths) &&
             std::ranges::all_of(steps, [](Index step) { return step > 0 && step % 8 == 0; }),
         "cuDNN", "an array is not aligned");
-    const Index within = position * steps[1] + head_ * steps[2];
+    const Index within = position * steps[1] + (is_by_key(array) ? head_ / group() : head_) * steps[2];
     if (!problem_.ragged) return batch_ * steps[0] + within;
     rt::require(offsets[batch_] % steps[1] == 0 && offsets[batch_] + within < offsets[batch_ + 1],
                 "cuDNN", "an offset is wrong");

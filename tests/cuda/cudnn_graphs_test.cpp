@@ -60,6 +60,7 @@ FusedProblem packed(Index batch, Index length) {
   return {.brain_float = true,
           .batch = batch,
           .heads = 12,
+          .key_heads = 12,
           .queries = length,
           .keys = length,
           .width = 64,
@@ -74,7 +75,7 @@ FusedProblem packed(Index batch, Index length) {
 /// No two extents agree. Q has its heads first in memory, and V has gaps between its rows.
 FusedProblem cross(Index queries = 50, Index keys = 77) {
   FusedProblem p = packed(2, queries);
-  p.heads = 3;
+  p.heads = p.key_heads = 3;
   p.keys = keys;
   p.width = 40;
   p.value_width = 24;

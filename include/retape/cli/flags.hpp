@@ -11,13 +11,14 @@
 namespace retape::cli {
 
 /// The headings of --help, for `->group(...)`. A save records the flags of every group, a program's
-/// own groups included, but for the last four here: those do not decide what is learnt.
+/// own groups included, but for the last five here: those do not decide what is learnt.
 namespace groups {
 inline constexpr const char* steps = "Steps";
 inline constexpr const char* optimizer = "Optimizer";
 inline constexpr const char* samples = "Samples";
 inline constexpr const char* program = "This program";  ///< where a new flag goes by default
 inline constexpr const char* files = "Model and data";
+inline constexpr const char* prediction = "Prediction";
 inline constexpr const char* saving = "Saving";
 inline constexpr const char* execution = "Execution";
 inline constexpr const char* parallel = "Data parallel, under mpirun -n N";

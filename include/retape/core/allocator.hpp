@@ -42,6 +42,8 @@ struct MemoryClaim {
   std::size_t bytes;
   MemoryKind kind;
   std::uint64_t thread;  ///< the thread that allocated the block
+  /// False for a block whose size no later request is likely to have, so that it is freed for good.
+  bool worth_caching = true;
 };
 
 // AddressSanitizer cannot see a use after free inside a cache.

@@ -40,7 +40,12 @@ RETAPE_INLINE void CachingAllocator::free(void* block, const MemoryClaim& claim)
   const std::scoped_lock lock(mutex_);
   in_use_ -= size;
   remove_from_stats(claim);
-  if (!system_.cache) return system_.free(block);
+  if (!claim.worth_caching) {  // nor should it raise the cache's limits
+    peak_in_use_ = std::max(in_use_, peak_in_use_ - size);
+    peak_persistent_ = std::max(persistent_, peak_persistent_ - std::min(peak_persistent_, size));
+    untrimmed_ += size;
+  }
+  if (!system_.cache || !claim.worth_caching) return system_.free(block);
   SizeClass& cached = cache_[size];
   cached.blocks.push_back(block);
   cached.last_use = {claim.kind != MemoryKind::activation, ++clock_};

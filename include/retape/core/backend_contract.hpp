@@ -131,12 +131,17 @@ concept Multiplies =
       { B::convolve(pass, geometry, x, x, wide_out) } -> std::same_as<bool>;
     };
 
-/// Linear layers, whose weights are [width, input width]. All arrays are contiguous.
+/// Linear layers, whose weights are [width, input width]. All arrays are contiguous. A weight is
+/// narrow only if T is float.
 template <class B, class T, class C = Wide<T>>
 concept RunsLinearLayers =
     requires(LinearInput<T> input, std::span<const LinearLayer<T>> layers,
              LinearEpilogue<T> epilogue, Rows rows, Index width, const T* x, const T* dy,
-             const T* weight, bool add, T* out, C* wide_out, C* bias_grad) {
+             LinearWeight<T> weight, bool add, T* out, C* wide_out, C* bias_grad,
+             WeightProduct<T, T> product, WeightProduct<T, C> wide_product) {
+      // Multiplies by a weight, with the bits that `matmul` gives.
+      B::weight_product(product);
+      B::weight_product(wide_product);
       // Writes the output of each layer, of which there are at most `most_linear_layers`. Only a
       // single layer has an epilogue.
       B::linear(input, layers, epilogue);
@@ -198,13 +203,16 @@ concept Indexes =
 template <class B, class T, class C = Wide<T>>
 concept RunsLayers = requires(Rows rows, bool logarithm, const T* x, const T* y, const T* dy, T* dx,
                               T* out, C* losses, const C* loss_grads, C* statistics, const C* saved,
-                              CrossEntropyArguments<T> entropy, NormArguments<T> norm,
+                              CrossEntropyArguments<T> entropy, NormArguments<T> norm, SoftmaxPiece<T> piece,
                               NormResidual<T> residual, const T* bias, const T* dx_so_far,
                               NormGradients<T> norm_grads, AttentionArguments<T> attention,
                               Strided<const T> strided_dy, AttentionGradients<T> attention_grads) {
   // The softmax of each row, or its logarithm. A row of -inf has a softmax of zeros.
   B::softmax(rows, logarithm, x, out);
   B::softmax_backward(rows, logarithm, y, dy, dx);
+
+  // Takes one more piece of each row into its normaliser. The pieces are not empty.
+  B::extend_softmax(piece);
 
   // Writes each row's loss, and two statistics per row that the backward kernel reads.
   B::cross_entropy(entropy, losses, statistics);

@@ -9,6 +9,7 @@
 #include "retape/core/dtype.hpp"
 #include "retape/core/fold.hpp"
 #include "retape/core/layout.hpp"
+#include "retape/core/normaliser.hpp"
 #include "retape/core/philox.hpp"
 
 namespace retape::detail {
@@ -63,11 +64,53 @@ struct CrossEntropyArguments {
   }
 };
 
+/// One step of a softmax whose rows come in pieces.
+template <class T>
+struct SoftmaxPiece {
+  Rows rows;
+  const Wide<T>* logits;
+  /// Each row's largest logit so far, and its sum of exp(logit - largest). They start as the lowest
+  /// finite number and 0.
+  Normaliser<Wide<T>>* running;
+  Wide<T>* decays;  ///< gets the factor by which each row's earlier terms have shrunk
+  T* terms;         ///< gets this piece's terms of those sums. It may be `logits`
+};
+
+/// The type in which a float layer's frozen weight is stored, if that is not float.
+enum class Narrow : std::uint8_t { no, bf16, fp16 };
+
+/// A contiguous weight [width, input width]. A narrow one gives the bits that it would give widened.
+template <class T>
+struct LinearWeight {
+  const void* data;
+  Narrow narrow = Narrow::no;
+
+  /// The weight from that element on.
+  LinearWeight from(Index element) const {
+    const Index bytes = narrow == Narrow::no ? sizeof(T) : 2;
+    return {static_cast<const char*>(data) + element * bytes, narrow};
+  }
+};
+
+/// out = a * weight + bias, or out += a * weight. The weight is stored as [depth, columns], or as
+/// [columns, depth] if it is `transposed`.
+template <class T, class Out>
+struct WeightProduct {
+  Rows rows;  ///< of `a`, whose width is the depth
+  const T* a;
+  LinearWeight<T> weight;
+  Index columns;
+  bool transposed;
+  Out* out;
+  const Out* bias = nullptr;
+  bool add = false;
+};
+
 /// One linear layer: its weight [width, input width], its optional bias, and its output.
 template <class T>
 struct LinearLayer {
   Index width;
-  const T* weight;
+  LinearWeight<T> weight;
   const T* bias;
   T* out;
 };
@@ -96,20 +139,43 @@ struct PackedRows {
   const Index* keys = nullptr;
 };
 
+/// Which keys a query sees. Unless the mask is `on`, it sees all.
+struct CausalMask {
+  bool on = false;
+  Index offset = 0;  ///< query i stands at the place of key i + offset
+  Index window = 0;  ///< how many keys it sees, up to and with that one; 0 for no limit
+
+  /// The first key that a query sees, and the one after its last. Neither is above `keys`.
+  RETAPE_HOST_DEVICE Index first_key(Index query, Index keys) const {
+    const Index first = window > 0 ? query + offset + 1 - window : 0;
+    return first < 0 ? 0 : first < keys ? first : keys;
+  }
+  RETAPE_HOST_DEVICE Index end_key(Index query, Index keys) const {
+    return on && query + offset < keys ? query + offset + 1 : keys;
+  }
+};
+
+/// Query head h uses key head h / (heads / key heads).
+///
 /// With `packed` rows, the lengths in these shapes are the longest, and the strides of the batch
 /// are zero. The output and the gradients are then [tokens, heads, width], and there is neither a
 /// bias nor padding.
 template <class T>
 struct AttentionArguments {
   Strided<const T> query;      ///< [batch, queries, heads, width]
-  Strided<const T> key;        ///< [batch, keys, heads, width]
-  Strided<const T> value;      ///< [batch, keys, heads, value width]
+  Strided<const T> key;        ///< [batch, keys, key heads, width]
+  Strided<const T> value;      ///< [batch, keys, key heads, value width]
   Strided<const T> bias;       ///< [batch, heads, queries, keys], broadcast by strides; optional
   Strided<const bool> padded;  ///< [batch, keys]; optional
   double scale;
-  bool causal;
+  CausalMask causal;
   DropoutMask dropout;  ///< over [batch, heads, queries, keys]
   PackedRows packed{};
+
+  /// How many query heads share each key head.
+  Index group() const {
+    return key.layout.shape[2] > 0 ? query.layout.shape[2] / key.layout.shape[2] : 1;
+  }
 };
 
 /// Attention's backward overwrites the first three gradients, which are contiguous, and adds to

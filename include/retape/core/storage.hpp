@@ -30,6 +30,9 @@ class Storage {
 
   void count_as(MemoryKind kind);
 
+  /// Makes the block go back to the system when it is freed, and not into the allocator's cache.
+  void bypass_cache() { claim_.worth_caching = false; }
+
  private:
   static CachingAllocator& source_for(CachingAllocator& allocator);
 

@@ -37,6 +37,42 @@ class UnitStride {
   std::optional<Scratch<T>> copy_;
 };
 
+/// Each query head writes a gradient of its own for its keys or values, so that heads need not wait
+/// for each other. Where heads share keys, this holds those gradients and sums each group's.
+template <class T>
+class GradientByQueryHead {
+ public:
+  GradientByQueryHead(const AttentionArguments<T>& args, Index width, T* target)
+      : split_{tokens_of(args) * args.key.layout.shape[2], args.group(), width}, target_(target) {
+    if (target != nullptr && split_.size > 1) parts_.emplace(split_.outer * split_.size * width);
+  }
+
+  T* data() const { return parts_ ? parts_->data() : target_; }
+
+  void sum_groups() const {
+    if (!parts_) return;
+    const Index group = split_.size;
+    const Index width = split_.inner;
+    parallel_for(split_.outer, group * width, [=, parts = data(), to = target_](Index row) {
+      for_vectors<Wide<T>>(width, [=](Index i, Index left) {
+        Vector<Wide<T>> sum{};
+        for (Index k = 0; k < group; ++k) sum += load_wide(parts + (row * group + k) * width + i, left);
+        store_rounded(sum, left, to + row * width + i);
+      });
+    });
+  }
+
+ private:
+  static Index tokens_of(const AttentionArguments<T>& args) {
+    const Shape& key = args.key.layout.shape;
+    return args.packed.keys != nullptr ? args.packed.keys[key[0]] : key[0] * key[1];
+  }
+
+  AxisSplit split_;
+  T* target_;
+  std::optional<Scratch<T>> parts_;
+};
+
 /// One pass over all heads.
 template <class T>
 class AttentionTasks {
@@ -210,9 +246,14 @@ void Attention::attention_backward(const AttentionArguments<T>& args, const T* o
                                    const AttentionGradients<T>& grads) {
   Strided<const T> incoming = output_grad;
   const UnitStride<T> copy(incoming, args.packed.queries);
-  AttentionTasks<T>(args, {output, &incoming, &grads}).run([&](auto& pass) {
-    pass.backward(output, normalisers, incoming, grads);
+  const GradientByQueryHead<T> key(args, args.key.layout.shape[3], grads.key);
+  const GradientByQueryHead<T> value(args, args.value.layout.shape[3], grads.value);
+  const AttentionGradients<T> by_head{grads.query, key.data(), value.data(), grads.bias};
+  AttentionTasks<T>(args, {output, &incoming, &by_head}).run([&](auto& pass) {
+    pass.backward(output, normalisers, incoming, by_head);
   });
+  key.sum_groups();
+  value.sum_groups();
 }
 
 #ifdef RETAPE_COMPILED

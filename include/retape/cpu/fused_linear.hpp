@@ -15,7 +15,7 @@ struct FusedLinear {
 
   template <class T>
   static void activated_input_grad(const LinearInput<T>& input, Index width, const T* output_grad,
-                                   const T* weight, T* input_grad);
+                                   LinearWeight<T> weight, T* input_grad);
 
   template <class T, class Out>
   static void activated_weight_grad(const LinearInput<T>& input, Index width, const T* output_grad,

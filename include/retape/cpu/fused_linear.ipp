@@ -120,7 +120,7 @@ void FusedLinear::linear(const LinearInput<T>& input, std::span<const LinearLaye
   for (const LinearLayer<T>& layer : layers) {
     if (layer.width == 0) continue;
     const Wide<T>* bias = biases[count].emplace(layer.bias, layer.width).data();
-    parts[count++] = {{layer.weight, depth, true}, layer.width, layer.out, bias};
+    parts[count++] = {GemmOperand<T>::of(layer.weight, depth, true), layer.width, layer.out, bias};
   }
   if (count == 0) return;
 
@@ -141,9 +141,9 @@ void FusedLinear::linear(const LinearInput<T>& input, std::span<const LinearLaye
 
 template <class T>
 void FusedLinear::activated_input_grad(const LinearInput<T>& input, Index width,
-                                       const T* output_grad, const T* weight, T* input_grad) {
+                                       const T* output_grad, LinearWeight<T> weight, T* input_grad) {
   const auto [rows, columns] = input.rows;
-  const GemmPart<T, T> part{{weight, columns, false}, columns, input_grad};
+  const GemmPart<T, T> part{GemmOperand<T>::of(weight, columns, false), columns, input_grad};
   GemmEpilogue<T> epilogue{nullptr, columns, input.data};
   with_activation(input.activation.value(), [&]<class Functor>(Functor) {
     epilogue.apply = &through_activation<Functor, T>;

@@ -14,6 +14,9 @@ struct Products {
                      bool add, Out* out);
 
   template <class T, class Out>
+  static void weight_product(const WeightProduct<T, Out>& product);
+
+  template <class T, class Out>
   static void linear_weight_grad(Rows input, const T* x, Index width, const T* output_grad,
                                  bool add, Out* weight_grad, Wide<T>* bias_grad);
 };

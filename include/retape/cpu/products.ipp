@@ -71,6 +71,17 @@ void Products::matmul(const Strided<const T>& a, const Strided<const T>& b, cons
 }
 
 template <class T, class Out>
+void Products::weight_product(const WeightProduct<T, Out>& product) {
+  const auto [rows, depth] = product.rows;
+  if (product.columns == 0) return;
+  const WideRow<Out> bias(product.bias, product.columns);
+  const Index stored_width = product.transposed ? depth : product.columns;
+  const GemmPart<T, Out> part{GemmOperand<T>::of(product.weight, stored_width, product.transposed),
+                              product.columns, product.out, bias.data()};
+  gemm<T, Out>({rows, depth, {product.a, depth, false}, {&part, 1}, product.add});
+}
+
+template <class T, class Out>
 void Products::linear_weight_grad(Rows input, const T* x, Index width, const T* output_grad,
                                   bool add, Out* weight_grad, Wide<T>* bias_grad) {
   const GemmPart<T, Out> part{{x, input.width, false}, input.width, weight_grad};
@@ -80,11 +91,13 @@ void Products::linear_weight_grad(Rows input, const T* x, Index width, const T* 
 #ifdef RETAPE_COMPILED
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define RETAPE_PRODUCTS_KERNELS(MARK, T) \
-  MARK(Products::matmul<T, Wide<T>>) MARK(Products::linear_weight_grad<T, Wide<T>>)
+  MARK(Products::matmul<T, Wide<T>>) MARK(Products::weight_product<T, Wide<T>>) MARK(Products::linear_weight_grad<T, Wide<T>>)
 // NOLINTEND(bugprone-macro-parentheses)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_PRODUCTS_KERNELS, RETAPE_INSTANTIATE)
 RETAPE_INSTANTIATE(Products::matmul<bf16, bf16>)
 RETAPE_INSTANTIATE(Products::matmul<fp16, fp16>)
+RETAPE_INSTANTIATE(Products::weight_product<bf16, bf16>)
+RETAPE_INSTANTIATE(Products::weight_product<fp16, fp16>)
 RETAPE_INSTANTIATE(Products::linear_weight_grad<bf16, bf16>)
 RETAPE_INSTANTIATE(Products::linear_weight_grad<fp16, fp16>)
 #endif

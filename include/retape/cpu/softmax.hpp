@@ -14,6 +14,9 @@ struct Softmax {
                                T* input_grad);
 
   template <class T>
+  static void extend_softmax(const SoftmaxPiece<T>& piece);
+
+  template <class T>
   static void cross_entropy(const CrossEntropyArguments<T>& args, Wide<T>* losses,
                             Wide<T>* normalisers);
 

@@ -55,6 +55,24 @@ void Softmax::softmax_backward(Rows rows, bool logarithm, const T* output, const
 }
 
 template <class T>
+void Softmax::extend_softmax(const SoftmaxPiece<T>& piece) {
+  using C = Wide<T>;
+  const Index width = piece.rows.width;
+  parallel_for(piece.rows.count, width, [=](Index row) {
+    const C* x = piece.logits + row * width;
+    Normaliser<C>& running = piece.running[row];
+    const C peak = std::max(running.shift, fold_row<Fold::max, C>(x, width));
+    const C total = sum_lanes<C>(width, [=, terms = piece.terms + row * width](Index i) {
+      const C term = math::exp(x[i] - peak);
+      terms[i] = convert<T>(term);
+      return term;
+    });
+    piece.decays[row] = math::exp(running.shift - peak);
+    running = {peak, running.total * piece.decays[row] + total};
+  });
+}
+
+template <class T>
 void Softmax::cross_entropy(const CrossEntropyArguments<T>& args, Wide<T>* losses,
                             Wide<T>* normalisers) {
   using C = Wide<T>;
@@ -110,6 +128,7 @@ void Softmax::cross_entropy_backward(const CrossEntropyArguments<T>& args,
 #define RETAPE_SOFTMAX_KERNELS(MARK, T) \
   MARK(Softmax::softmax<T>)             \
   MARK(Softmax::softmax_backward<T>)    \
+  MARK(Softmax::extend_softmax<T>) \
   MARK(Softmax::cross_entropy<T>)       \
   MARK(Softmax::cross_entropy_backward<T>)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_SOFTMAX_KERNELS, RETAPE_INSTANTIATE)

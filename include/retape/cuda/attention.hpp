@@ -114,8 +114,8 @@ struct Attention {
   template <class T>
   static bool has_unseen_keys(const AttentionArguments<T>& args) {
     if (args.packed.queries != nullptr)
-      return args.causal && args.packed.queries != args.packed.keys;
-    return args.causal && args.key.layout.shape[1] > args.query.layout.shape[1];
+      return args.causal.on && args.packed.queries != args.packed.keys;
+    return args.causal.on && args.key.layout.shape[1] > args.query.layout.shape[1];
   }
 
   template <class T>

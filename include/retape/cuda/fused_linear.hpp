@@ -47,14 +47,13 @@ struct FusedLinear {
                      const LinearEpilogue<T>& epilogue) {
     const ActivatedInput<T> x(input);
     for (const LinearLayer<T>& layer : layers) {
-      Strided<const T> weight = matrix_of(layer.weight, Rows{layer.width, input.rows.width});
-      weight.layout = weight.layout.permuted({1, 0});
+      const WeightMatrix<T> weight(layer.weight, input.rows.width, layer.width, true);
       if (epilogue.residual != nullptr && !epilogue.dropout.drops() && input.rows.width > 0 &&
           routes.residual_in_product) {
-        return Products::multiply<T, T>(x.matrix, weight, {epilogue.residual, layer.bias},
+        return Products::multiply<T, T>(x.matrix, weight.matrix, {epilogue.residual, layer.bias},
                                         layer.out);
       }
-      Products::matmul(x.matrix, weight, layer.bias, false, layer.out);
+      Products::matmul(x.matrix, weight.matrix, layer.bias, false, layer.out);
     }
     if (!epilogue.dropout.drops() && epilogue.residual == nullptr) return;
     T* const out = layers[0].out;
@@ -66,10 +65,10 @@ struct FusedLinear {
 
   template <class T>
   static void activated_input_grad(const LinearInput<T>& input, Index width, const T* output_grad,
-                                   const T* weight, T* input_grad) {
+                                   LinearWeight<T> weight, T* input_grad) {
     const Rows rows = input.rows;
-    Products::matmul<T, T>(matrix_of(output_grad, Rows{rows.count, width}),
-                           matrix_of(weight, Rows{width, rows.width}), nullptr, false, input_grad);
+    Products::weight_product<T, T>(
+        {{rows.count, width}, output_grad, weight, rows.width, false, input_grad});
     activate<true>(input, input_grad);
   }
 

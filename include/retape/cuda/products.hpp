@@ -41,6 +41,34 @@ class MatrixBatch {
   std::optional<Scratch<T>> copy_;
 };
 
+/// A weight as a matrix of T. cuBLASLt multiplies no float by 16 bits, so a narrow one is widened.
+template <class T>
+class WeightMatrix {
+ public:
+  WeightMatrix(LinearWeight<T> weight, Index depth, Index columns, bool transposed)
+      : matrix{static_cast<const T*>(weight.data),
+               transposed ? Layout::contiguous({columns, depth}).permuted({1, 0})
+                          : Layout::contiguous({depth, columns})} {
+    if constexpr (std::same_as<T, float>) {
+      if (weight.narrow == Narrow::bf16) widen<bf16>(weight.data);
+      if (weight.narrow == Narrow::fp16) widen<fp16>(weight.data);
+    }
+  }
+
+  Strided<const T> matrix;
+
+ private:
+  template <class Stored>
+  void widen(const void* data) {
+    const Layout all = Layout::contiguous({matrix.layout.shape.numel()});
+    matrix.data = copy_.emplace(all.shape[0]).data();
+    Copying::copy(Strided<const Stored>{static_cast<const Stored*>(data), all},
+                  Strided<T>{copy_->data(), all});
+  }
+
+  std::optional<Scratch<T>> copy_;
+};
+
 struct Products {
   /// cuBLASLt adds to its output for nothing, where a term of its own would cost two more passes.
   static constexpr bool adds_products_to_leaves = true;
@@ -58,6 +86,14 @@ struct Products {
     } else if (!add) {
       Copying::fill(result, Out{});
     }
+  }
+
+  template <class T, class Out>
+  static void weight_product(const WeightProduct<T, Out>& product) {
+    const auto [rows, depth] = product.rows;
+    const WeightMatrix<T> weight(product.weight, depth, product.columns, product.transposed);
+    matmul<T, Out>({product.a, Layout::contiguous({rows, depth})}, weight.matrix, product.bias,
+                   product.add, product.out);
   }
 
   /// out = a * b + addends, for a depth that is not zero.

@@ -22,6 +22,12 @@ struct Softmax {
   }
 
   template <class T>
+  static void extend_softmax(const SoftmaxPiece<T>& piece) {
+    launch("cross_entropy", kernels::extend_softmax<T>, geometry<Wide<T>>(piece.rows), piece,
+           aligned(piece.logits, piece.terms));
+  }
+
+  template <class T>
   static void cross_entropy(const CrossEntropyArguments<T>& args, Wide<T>* losses,
                             Wide<T>* normalisers) {
     launch("cross_entropy", kernels::cross_entropy<T>, geometry<T>(args.rows), args,

@@ -92,6 +92,9 @@ struct TextOptions {
   Index max_bytes = detail::default_max_text_bytes;  ///< a larger file is refused
 };
 
+/// Returns a whole plain text file, in UTF-8 and with "\n" between its lines. It must not be blank.
+std::string read_text(const std::filesystem::path& path, const TextOptions& options = {});
+
 /// Returns the lines of a plain text file, without trailing white space and without blank lines.
 /// There must be at least one.
 std::vector<std::string> read_lines(const std::filesystem::path& path,

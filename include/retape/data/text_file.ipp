@@ -195,6 +195,12 @@ RETAPE_INLINE void TextFile::unify_line_ends() {
 
 namespace retape::data {
 
+RETAPE_INLINE std::string read_text(const std::filesystem::path& path, const TextOptions& options) {
+  const detail::TextFile file(path, "read_text", options.max_bytes);
+  if (is_blank(file.text())) file.refuse("there is no text in it");
+  return std::string(file.text());
+}
+
 RETAPE_INLINE std::vector<std::string> read_lines(const std::filesystem::path& path,
                                                   const TextOptions& options) {
   const detail::TextFile file(path, "read_lines", options.max_bytes);

@@ -6,11 +6,14 @@
 #include <utility>
 
 #include "retape/core/optional_members.hpp"
+#include "retape/io/pretrained/adapter.hpp"
 #include "retape/io/pretrained/loading.hpp"
 #include "retape/io/pretrained/saving.hpp"
 #include "retape/models/bert/pretrained.hpp"
 #include "retape/models/blip2/pretrained.hpp"
 #include "retape/models/clip/pretrained.hpp"
+#include "retape/models/gpt2/pretrained.hpp"
+#include "retape/models/llama/pretrained.hpp"
 #include "retape/models/opt/pretrained.hpp"
 #include "retape/models/vit/pretrained.hpp"
 #include "retape/models/vitdet/pretrained.hpp"
@@ -57,8 +60,10 @@ namespace retape::io {
 template <detail::Walkable M>
 LoadReport load_pretrained(M& module, const std::filesystem::path& folder,
                            const LoadPretrainedOptions& options = {}) {
-  return detail::load_members(detail::members_of(module), detail::format_of(module).names, folder,
-                              options);
+  detail::MemberWalk<detail::NarrowTypes> members;
+  members.collect({}, module);
+  members.coverage.finish();
+  return detail::load_members(members, detail::format_of(module).names, folder, options);
 }
 
 /// Writes model.safetensors, and config.json if the model's `pretrained_format` has a config. The
@@ -71,6 +76,23 @@ void save_pretrained(const M& model, const std::filesystem::path& folder,
   // `visit` is not const, but only reads here. The same may hold for `pretrained_format`.
   M& unlocked = const_cast<M&>(model);  // NOLINT(*-const-cast)
   detail::save_model(detail::members_of(unlocked), detail::format_of(unlocked), folder, options);
+}
+
+/// Writes a model's LoRA adapters as a folder that PEFT loads. A crash leaves the old adapter or the
+/// new one. With several ranks, only one should call it.
+template <detail::Walkable M>
+void save_adapter(const M& model, const std::filesystem::path& folder,
+                  const SaveAdapterOptions& options = {}) {
+  M& unlocked = const_cast<M&>(model);  // NOLINT(*-const-cast): as in `save_pretrained`
+  detail::save_adapter(detail::members_of(unlocked), detail::format_of(unlocked), folder, options);
+}
+
+/// Gives a model the LoRA adapters of a PEFT folder, as `add_lora` would, and loads any whole
+/// parameters that are stored with them. Returns all that it has set. If it refuses, nothing has
+/// changed.
+template <detail::Walkable M>
+ParameterList load_adapter(M& model, const std::filesystem::path& folder) {
+  return detail::load_adapter(detail::members_of(model), detail::format_of(model).names, folder);
 }
 
 }  // namespace retape::io

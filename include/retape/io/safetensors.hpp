@@ -1,6 +1,7 @@
 // Hugging Face's safetensors files. Needs nlohmann-json and zlib (the CMake target retape::io).
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -42,6 +43,9 @@ class Safetensors {
   const std::filesystem::path& path() const { return path_; }
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
+
+  /// The CRC-32 of all tensors' bytes, in the order of their names. It leaves none of them in memory.
+  std::uint32_t checksum() const;
 
   /// Copies a tensor out of the file. Floating types convert to each other; any other must be T.
   template <Element T, DeviceTag Device = Cpu>

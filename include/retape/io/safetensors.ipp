@@ -59,6 +59,16 @@ RETAPE_INLINE void Safetensors::read_into(const StoredTensor& tensor,
   });
 }
 
+RETAPE_INLINE std::uint32_t Safetensors::checksum() const {
+  std::uint32_t sum = 0;
+  for (const auto& [name, tensor] : tensors_) {
+    file_of(tensor).read_in_chunks(tensor.bytes, [&](std::span<const std::byte> chunk) {
+      sum = detail::crc32_of({reinterpret_cast<const char*>(chunk.data()), chunk.size()}, sum);
+    });
+  }
+  return sum;
+}
+
 RETAPE_INLINE void save_safetensors(const std::filesystem::path& path,
                                     const std::vector<NamedTensor>& tensors,
                                     const std::map<std::string, std::string>& metadata) {

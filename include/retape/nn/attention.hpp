@@ -62,11 +62,7 @@ struct MultiheadAttention {
     detail::check_tokens(name, x.shape(), mask);
     // A loss may read the cache alone, and must then leave the queries without a gradient.
     if (mask.cache != nullptr) return attend(x, x, mask);
-    const auto [queries, keys, values] = detail::project<T, Device>(
-        x, {query.weight, query.bias, key.weight, key.bias, value.weight, value.bias});
-    return detail::attend<T, Device>(
-        {query.add_adapter(x, queries), key.add_adapter(x, keys), value.add_adapter(x, values)},
-        num_heads, training ? dropout : 0, mask);
+    return detail::attend(project(x, query, key, value), num_heads, training ? dropout : 0, mask);
   }
 
   Tensor<T, Device> attend(const Tensor<T, Device>& x, const Tensor<T, Device>& context,

@@ -1,4 +1,4 @@
-// A transformer block's MLP.
+// The MLPs of transformer blocks.
 #pragma once
 
 #include "retape/nn/activation.hpp"
@@ -40,6 +40,36 @@ struct FeedForward {
     if (dropout.rate() == 0) return down.fused(up(x), options);
     options.input_activation.reset();
     return down.fused(dropout(activate(up(x), activation)), options);
+  }
+};
+
+/// The MLP of Llama and its kin, `down(activation(gate(x)) * up(x))`, over [..., width].
+template <Floating T, DeviceTag Device = Cpu>
+struct GatedFeedForward {
+  Linear<T, Device> gate, up, down;
+  Activation activation = Activation::silu;
+
+  GatedFeedForward() = default;
+
+  GatedFeedForward(Index width, Index hidden_width, Activation function = Activation::silu,
+                   bool with_bias = false)
+      : gate(width, hidden_width, with_bias),
+        up(width, hidden_width, with_bias),
+        down(hidden_width, width, with_bias),
+        activation(function) {}
+
+  void visit(auto& member) {
+    member("gate", gate);
+    member("up", up);
+    member("down", down);
+    member("activation", activation);
+  }
+
+  /// Adds `residual` as part of the last product, unless it is undefined.
+  Tensor<T, Device> operator()(const Tensor<T, Device>& x,
+                               const Tensor<T, Device>& residual = {}) const {
+    const Tensor<T, Device> gates = gate(x);
+    return down.gated(gates, up(x), {activation, residual});
   }
 };
 

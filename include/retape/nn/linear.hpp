@@ -1,12 +1,15 @@
 // The fully connected layer. nn/lora.hpp can give it a low-rank adapter.
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "retape/nn/activation.hpp"
 #include "retape/nn/init.hpp"
+#include "retape/ops/concat.hpp"
 #include "retape/ops/dropout.hpp"
-#include "retape/ops/fused_linear.hpp"
+#include "retape/ops/gated_linear.hpp"
+#include "retape/ops/linear_cross_entropy.hpp"
 #include "retape/tensor/arithmetic.hpp"
 
 namespace retape::nn {
@@ -26,6 +29,9 @@ struct Linear {
   /// The weight and the bias start uniform within 1 / sqrt(in_features).
   Linear(Index in_features, Index out_features, bool with_bias = true);
 
+  /// Gives the layer normal weights and a bias of zeros, as transformers' models start.
+  void initialize_normally(double stddev);
+
   void visit(auto& member) {
     member("weight", weight);
     member("bias", bias);
@@ -39,8 +45,30 @@ struct Linear {
   Tensor<T, Device> fused(const Tensor<T, Device>& x,
                           const FusedLinearOptions<T, Device>& options) const;
 
+  /// The layer as `gated_linear`.
+  Tensor<T, Device> gated(const Tensor<T, Device>& gate, const Tensor<T, Device>& up,
+                          const GatedLinearOptions<T, Device>& options) const;
+
+  /// The layer and its loss as `linear_cross_entropy`.
+  template <IndexTensor Labels>
+  Tensor<Wide<T>, Device> cross_entropy(
+      const Tensor<T, Device>& x, const Labels& labels,
+      const LinearCrossEntropyOptions<Device>& options = {}) const {
+    if (!lora_a.defined()) return linear_cross_entropy(x, weight, bias, labels, options);
+    // An adapter is the same as more inputs, whose weights are B.
+    const Tensor<T, Device> wider = concat({Tensor<T, Device>(weight), Tensor<T, Device>(lora_b)}, 1);
+    return linear_cross_entropy(concat({x, scaled(linear(x, lora_a))}, -1), wider, bias, labels,
+                                options);
+  }
+
   /// Adds what the adapter makes of `x` to `y`, if there is an adapter.
   Tensor<T, Device> add_adapter(const Tensor<T, Device>& x, const Tensor<T, Device>& y) const;
+
+ private:
+  /// Applies alpha / rank to A's result, where it touches the fewest numbers.
+  Tensor<T, Device> scaled(const Tensor<T, Device>& low_rank) const;
+  Tensor<T, Device> add_through_b(const Tensor<T, Device>& low_rank,
+                                  const Tensor<T, Device>& y) const;
 };
 
 template <Floating T, DeviceTag Device>
@@ -51,6 +79,12 @@ Linear<T, Device>::Linear(Index in_features, Index out_features, bool with_bias)
   if (!with_bias) return;
   bias = Parameter<T, Device>::zeros({out_features});
   init::uniform_(bias, -bound, bound);
+}
+
+template <Floating T, DeviceTag Device>
+void Linear<T, Device>::initialize_normally(double stddev) {
+  init::normal_(weight, 0, stddev);
+  if (bias.defined()) init::constant_(bias, 0);
 }
 
 template <Floating T, DeviceTag Device>
@@ -73,8 +107,40 @@ Tensor<T, Device> Linear<T, Device>::fused(const Tensor<T, Device>& x,
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> Linear<T, Device>::add_adapter(const Tensor<T, Device>& x,
                                                  const Tensor<T, Device>& y) const {
+  return lora_a.defined() ? add_through_b(linear(x, lora_a), y) : y;
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> Linear<T, Device>::gated(const Tensor<T, Device>& gate,
+                                           const Tensor<T, Device>& up,
+                                           const GatedLinearOptions<T, Device>& options) const {
+  Tensor<T, Device> y = gated_linear(gate, up, weight, bias, options);
   if (!lora_a.defined()) return y;
-  return y + linear(linear(x, lora_a), lora_b) * detail::Access::state(lora_b)->adapter_scale;
+  return add_through_b(gated_linear(gate, up, lora_a, {}, {options.activation}), y);
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> Linear<T, Device>::scaled(const Tensor<T, Device>& low_rank) const {
+  const double scale = detail::Access::state(lora_b)->adapter_scale;
+  return scale == 1 ? low_rank : Tensor<T, Device>(low_rank * scale);
+}
+
+template <Floating T, DeviceTag Device>
+Tensor<T, Device> Linear<T, Device>::add_through_b(const Tensor<T, Device>& low_rank,
+                                                   const Tensor<T, Device>& y) const {
+  return fused_linear(scaled(low_rank), lora_b, {}, {.residual = y});
+}
+
+/// The results of three layers for one input, as one product: attention's queries, keys and values.
+template <Floating T, DeviceTag Device>
+std::array<Tensor<T, Device>, 3> project(const Tensor<T, Device>& x, const Linear<T, Device>& query,
+                                         const Linear<T, Device>& key,
+                                         const Linear<T, Device>& value) {
+  using detail::as_weight;
+  const auto [queries, keys, values] =
+      detail::project<T, Device>(x, {as_weight(query.weight), query.bias, as_weight(key.weight),
+                                     key.bias, as_weight(value.weight), value.bias});
+  return {query.add_adapter(x, queries), key.add_adapter(x, keys), value.add_adapter(x, values)};
 }
 
 // Nearly every program has this layer, so retape::compiled holds it.

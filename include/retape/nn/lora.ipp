@@ -1,146 +1,16 @@
 #pragma once
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <cmath>
-#include <memory>
 
-#include "retape/core/distributions.hpp"
-#include "retape/core/random.hpp"
 #include "retape/nn/lora.hpp"
+#include "retape/nn/lora_site.hpp"
 
 namespace retape::detail {
 
-inline std::vector<double> weights_on_host(const ParameterState& parameter) {
-  const Array wide = parameter.widened_copy();
-  const auto download = [&]<class Number>(std::vector<Number> host) {
-    wide.type->download(wide.address(), host.data(), host.size() * sizeof(Number));
-    return std::vector<double>(host.begin(), host.end());
-  };
-  const Index count = wide.shape().numel();
-  return wide.type->element_bytes == sizeof(double) ? download(std::vector<double>(count))
-                                                    : download(std::vector<float>(count));
-}
-
-/// The result has the wide type of `like`, and lies on its device.
-inline Array weights_on_device(const std::vector<double>& values, const Shape& shape,
-                               const ParameterState& like) {
-  Array wide = Array::allocate(like.type().widened(), shape);
-  const auto upload = [&]<class Number>(const std::vector<Number>& host) {
-    wide.type->upload(host.data(), wide.address(), host.size() * sizeof(Number));
-  };
-  if (wide.type->element_bytes == sizeof(double)) {
-    upload(values);
-  } else {
-    upload(std::vector<float>(values.begin(), values.end()));
-  }
-  return wide;
-}
-
-/// One nn::Linear of a module, and the adapter that it has or could have.
-class LoraSite {
- public:
-  LoraSite(const Members& members, const LinearFields& fields)
-      : fields_(fields),
-        weight_name_(members.parameters[fields.weight_position].first),
-        weight_(members.parameters[fields.weight_position].second.get()) {}
-
-  ParameterState& weight() const { return *weight_; }
-  const ParameterState* a() const { return fields_.lora_a->get().get(); }
-  const ParameterState* b() const { return fields_.lora_b->get().get(); }
-  bool adapted() const { return a() != nullptr; }
-
-  bool matches(const std::string& glob) const {
-    return fnmatch(glob.c_str(), path().c_str(), 0) == 0;
-  }
-
-  std::string path() const {
-    const std::size_t dot = weight_name_.rfind('.');
-    return weight_name_.substr(0, dot == std::string::npos ? 0 : dot);
-  }
-
-  void require_untied(std::string_view op) const {
-    require(weight_->owners == 1, op, "'", weight_name_,
-            "' is tied to another parameter, which merging its adapter would change too");
-  }
-
-  /// A starts as a Linear's weight does. B starts at zero, so the layer's result does not change.
-  void adapt(Index rank, double scale, ParameterList& adapters) const {
-    const Index inputs = weight_->shape[1];
-    const double bound = 1 / std::sqrt(static_cast<double>(std::max<Index>(inputs, 1)));
-    const auto add = [&](OwnedState& field, const Shape& shape, std::string_view name) {
-      check_sizes(shape, "add_lora");
-      field = std::make_shared<ParameterState>(weight_->type(), shape, *weight_->kernels);
-      field->name = std::make_shared<const std::string>(child_path(path(), name));
-      AnyParameter adapter(field.get(), *field->name);
-      Access::field(adapter) = field.field();
-      adapters.push_back(adapter);
-      field->unlisted = true;  // so that an optimizer from before this call notices it
-    };
-    add(*fields_.lora_a, {rank, inputs}, "lora_A.weight");
-    add(*fields_.lora_b, {weight_->shape[0], rank}, "lora_B.weight");
-    std::vector<double> values(rank * inputs);
-    const RandomDraw draw = default_generator().draw();
-    for (std::size_t k = 0; k < values.size(); ++k) {
-      const PhiloxBlock words = philox(draw, k);
-      values[k] = (2 * Uniform<double>{}(words.a, words.b) - 1) * bound;
-    }
-    (*fields_.lora_a)->assign(weights_on_device(values, {rank, inputs}, *weight_));
-    (*fields_.lora_b)->adapter_scale = scale;
-    weight_->set_trainable(false);
-  }
-
-  /// Computes `weight + scale * B A` in the wide type.
-  Array merged() const {
-    std::vector<double> sum = weights_on_host(*weight_);
-    const std::vector<double> down = weights_on_host(*a());
-    const std::vector<double> up = weights_on_host(*b());
-    const Index rank = a()->shape[0];
-    const Index inputs = weight_->shape[1];
-    for (Index row = 0; row < weight_->shape[0]; ++row) {
-      for (Index k = 0; k < rank; ++k) {
-        const double factor = b()->adapter_scale * up[row * rank + k];
-        for (Index column = 0; column < inputs; ++column) {
-          sum[row * inputs + column] += factor * down[k * inputs + column];
-        }
-      }
-    }
-    return weights_on_device(sum, weight_->shape, *weight_);
-  }
-
-  void merge() const {
-    weight_->keep_master();
-    weight_->assign(merged());
-    *fields_.lora_a = {};
-    *fields_.lora_b = {};
-  }
-
- private:
-  LinearFields fields_;
-  std::string weight_name_;
-  ParameterState* weight_;
-};
-
-/// Lists every Linear. One that is shared comes once for each of its paths.
-inline std::vector<LoraSite> lora_sites(const Members& members) {
-  std::vector<LoraSite> sites;
-  for (const LinearFields& fields : members.linears) sites.emplace_back(members, fields);
-  return sites;
-}
-
-/// Lists the Linears that have an adapter. It throws unless all of them can be merged.
-inline std::vector<LoraSite> sites_to_merge(const Members& members, std::string_view op) {
-  std::vector<LoraSite> sites = lora_sites(members);
-  std::erase_if(sites, [](const LoraSite& site) { return !site.adapted(); });
-  for (const LoraSite& site : sites) site.require_untied(op);
-  return sites;
-}
-
 RETAPE_INLINE ParameterList add_adapters(const Members& members, const nn::LoraOptions& options) {
   constexpr std::string_view op = "add_lora";
-  constexpr Index max_rank = 4096;
-  require(options.rank > 0 && options.rank <= max_rank, op, "the rank must lie in [1, ", max_rank,
+  require(options.rank > 0 && options.rank <= max_lora_rank, op, "the rank must lie in [1, ", max_lora_rank,
           "], but it is ", options.rank);
   const auto rank = static_cast<double>(options.rank);
   const double alpha = options.alpha.value_or(rank);

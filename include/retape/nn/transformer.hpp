@@ -70,7 +70,7 @@ struct TransformerBlock {
     detail::check_one_token(x.shape(), token, mask);
     const detail::OneToken<T, Device> chosen(token, mask.offsets);
     if constexpr (std::same_as<Attention, MultiheadAttention<T, Device>>) {
-      if (mask.cache == nullptr) {
+      if (mask.cache == nullptr && !mask.sliding_window) {
         const AttentionMask<T, Device> seen = chosen.mask_for(mask);
         const Values context = norm_first ? attention_norm(x) : x;
         const Values own = chosen.pick(x);

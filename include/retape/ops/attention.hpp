@@ -24,13 +24,24 @@ struct AttentionOptions {
   /// By default 1 / sqrt(width).
   std::optional<double> scale{};
   Generator* generator = nullptr;
+  /// With `is_causal`, so many keys come before the first query, as the keys in a cache do. Query i
+  /// then sees keys 0 to i + causal_offset.
+  Index causal_offset = 0;
+  /// With `is_causal`, a query sees only the last so many of those keys, its own included.
+  std::optional<Index> sliding_window{};
 };
 
 namespace detail {
 
+void check_head_groups(std::string_view op, Index heads, Index key_heads);
+
 /// `bias` and `padding` are null if they are absent.
 void check_attention(const Shape& q, const Shape& k, const Shape& v, const Shape* bias,
                      const Shape* padding);
+
+/// Checks the options, and leaves out those that hide nothing among so many queries and keys.
+CausalMask causal_mask(bool is_causal, Index offset, std::optional<Index> window, Index queries,
+                       Index keys);
 
 inline double attention_scale(std::optional<double> chosen, Index width) {
   return chosen.value_or(1 / std::sqrt(static_cast<double>(std::max<Index>(width, 1))));
@@ -45,7 +56,7 @@ struct AttentionOp {
   static constexpr bool rehearsable = true;
   static constexpr int query = 0, key = 1, value = 2, bias = 3, padded = 4;
   double scale;
-  bool causal;
+  CausalMask causal;
   DropoutMask dropout;
 
   std::tuple<Output<T>, Output<Wide<T>>> shape(InputShapes in) const {
@@ -104,7 +115,9 @@ Tensor<T, Device> attention(const Tensor<T, Device>& query, const Tensor<T, Devi
   check_attention(q, key.shape(), value.shape(), shape_or_null(options.bias),
                   shape_or_null(options.key_padding_mask));
 
-  const Op op{attention_scale(options.scale, q[3]), options.is_causal,
+  const Op op{attention_scale(options.scale, q[3]),
+              causal_mask(options.is_causal, options.causal_offset, options.sliding_window, q[2],
+                          key.size(2)),
               draw_dropout_mask(options.dropout_p, options.generator, Op::name)};
   const Tensor<T, Device> queries = query.transpose(1, 2);
   const Tensor<T, Device> keys = key.transpose(1, 2);
@@ -117,6 +130,7 @@ Tensor<T, Device> attention(const Tensor<T, Device>& query, const Tensor<T, Devi
 
 /// softmax(query * transpose(key) * scale + bias) * value, over [batch, heads, length, width], in
 /// tiles: neither pass stores the queries x keys matrix. A query that sees no key gives zeros.
+/// Keys and values may have fewer heads, each of which then serves a group of consecutive query heads.
 template <FloatingTensor Q, FloatingTensor K, FloatingTensor V>
 TensorOf<Q> scaled_dot_product_attention(
     const Q& query, const K& key, const V& value,

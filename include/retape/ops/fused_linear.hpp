@@ -29,6 +29,14 @@ inline void check_residual(const Shape& residual, const Shape& result) {
           result, "; they must be equal");
 }
 
+/// Gives the result's gradient to an input that is added to the result.
+template <Floating T, DeviceTag Device>
+void pass_gradient_on(const Backward<T, Device>& pass, int input) {
+  if (!pass.wants(input)) return;
+  BackwardFrame& frame = Access::frame(pass);
+  frame.give(input, frame.output_gradient(0, false));
+}
+
 template <Floating T, DeviceTag Device>
 struct FusedLinearOp {
   using Plain = LinearOp<T, Device>;
@@ -60,10 +68,7 @@ struct FusedLinearOp {
     const Index width = pass.input_shape(weight)[0];
     const Index count = Rows::of(pass.input_shape(x)).count * width;
     const T* gradient = pass.output_grad_data();
-    if (pass.wants(residual)) {
-      BackwardFrame& frame = Access::frame(pass);
-      frame.give(residual, frame.output_gradient(0, false));
-    }
+    pass_gradient_on(pass, residual);
     std::optional<Scratch<T, Device>> dropped;
     if (dropout.drops()) {
       Backend<Device>::dropout(dropout, count, gradient, dropped.emplace(count).data());
@@ -77,13 +82,13 @@ struct FusedLinearOp {
       Backend<Device>::activated_weight_grad(input_of(pass), width, gradient, add, target, sums);
     });
     if (!pass.wants(x)) return;
-    Backend<Device>::activated_input_grad(input_of(pass), width, gradient, pass.input_data(weight),
+    Backend<Device>::activated_input_grad(input_of(pass), width, gradient, weight_of(pass, weight),
                                           pass.input_grad(x));
   }
 
   /// The layer whose weight is that input, and whose bias is the next.
   static LinearLayer<T> layer_of(const Forward<T, Device>& pass, int input, int output) {
-    return {pass.input_shape(input)[0], pass.input_data(input), pass.input_data(input + 1),
+    return {pass.input_shape(input)[0], weight_of(pass, input), pass.input_data(input + 1),
             pass.output(output)};
   }
 
@@ -156,7 +161,7 @@ TensorOf<X> fused_linear(const X& x, const W& weight, const B& bias,
   using Op = detail::FusedLinearOp<ElementOf<X>, DeviceOf<X>>;
   const Op op{options.input_activation,
               detail::draw_dropout_mask(options.dropout_p, options.generator, Op::name)};
-  return apply_op(op, x, weight, bias, options.residual);
+  return apply_op(op, x, detail::as_weight(weight), bias, options.residual);
 }
 
 }  // namespace retape

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "retape/core/fold.hpp"
+#include "retape/ops/weights.hpp"
 #include "retape/tensor/cast.hpp"
 #include "retape/tensor/comparison.hpp"
 #include "retape/tensor/creation.hpp"
@@ -139,9 +140,9 @@ struct SelectRowsOp {
   Reads reads(Wanted /*wanted*/) const { return Reads{}.input(1); }
 
   void forward(const Forward<T, Device>& pass) const {
-    Backend<Device>::select_rows(split_around(pass.input_shape(0), axis),
-                                 pass.input_shape(1).numel(), pass.input_data(0),
-                                 pass.template input_data<Index>(1), pass.output());
+    select_weight_rows(pass, 0, split_around(pass.input_shape(0), axis),
+                       pass.input_shape(1).numel(), pass.template input_data<Index>(1),
+                       pass.output());
   }
 
   void backward(const Backward<T, Device>& pass) const
@@ -205,7 +206,7 @@ TensorOf<W> embedding(const I& ids, const W& weight, std::optional<Index> paddin
   require(weight.dim() == 2, name, "the weight must be [count, width], but it is ", weight.shape());
   require(!padding_idx || (*padding_idx >= 0 && *padding_idx < weight.size(0)), name,
           "padding_idx ", padding_idx.value_or(0), " must be a row of ", weight.shape());
-  return apply_op(detail::SelectRowsOp<ElementOf<W>, DeviceOf<W>>{name, 0, padding_idx}, weight,
+  return apply_op(detail::SelectRowsOp<ElementOf<W>, DeviceOf<W>>{name, 0, padding_idx}, detail::as_weight(weight),
                   detail::checked_indices(ids, weight.shape(), 0, name));
 }
 

@@ -6,6 +6,7 @@
 
 #include "retape/core/kernel_arguments.hpp"
 #include "retape/ops/matmul.hpp"
+#include "retape/ops/weights.hpp"
 
 namespace retape {
 
@@ -46,13 +47,12 @@ template <Floating T, DeviceTag Device, std::size_t count>
 void give_input_gradient(const Backward<T, Device>& pass,
                          const std::array<std::pair<int, const T*>, count>& layers) {
   if (!pass.wants(0)) return;
-  with_product_target(pass, 0, [&](bool add, auto* target) {
+  with_product_target(pass, 0, [&]<class Out>(bool add, Out* target) {
+    const Rows input = Rows::of(pass.input_shape(0));
     for (const auto& [weight, gradient] : layers) {
-      const Shape& shape = pass.input_shape(weight);
-      multiply_into<Device>(
-          target, Strided<const T>{gradient, as_matrix(pass.input_shape(0).with(-1, shape[0]))},
-          Strided<const T>{pass.input_data(weight), Layout::contiguous(shape)}, {},
-          std::exchange(add, true));
+      Backend<Device>::template weight_product<T, Out>(
+          {{input.count, pass.input_shape(weight)[0]}, gradient, weight_of(pass, weight),
+           input.width, false, target, nullptr, std::exchange(add, true)});
     }
   });
 }
@@ -76,18 +76,14 @@ struct LinearOp {
   }
 
   void forward(const Forward<T, Device>& pass) const {
-    multiply_into<Device>(pass.output(), matrix(pass, x), transposed_matrices(matrix(pass, weight)),
-                          pass.input_data(bias));
+    Backend<Device>::template weight_product<T, T>(
+        {Rows::of(pass.input_shape(x)), pass.input_data(x), weight_of(pass, weight),
+         pass.input_shape(weight)[0], true, pass.output(), pass.input_data(bias)});
   }
 
   void backward(const Backward<T, Device>& pass) const {
     give_parameter_gradients(pass, weight, pass.output_grad_data());
     give_input_gradient(pass, std::array{std::pair{weight, pass.output_grad_data()}});
-  }
-
- private:
-  static Strided<const T> matrix(const auto& pass, int input) {
-    return {pass.input_data(input), as_matrix(pass.input_shape(input))};
   }
 };
 
@@ -97,7 +93,7 @@ struct LinearOp {
 template <FloatingTensor X, FloatingTensor W, FloatingTensor B = TensorOf<X>>
 TensorOf<X> linear(const X& x, const W& weight, const B& bias = {}) {
   detail::check_same_type<X, W, B>();
-  return apply_op(detail::LinearOp<ElementOf<X>, DeviceOf<X>>{}, x, weight, bias);
+  return apply_op(detail::LinearOp<ElementOf<X>, DeviceOf<X>>{}, x, detail::as_weight(weight), bias);
 }
 
 }  // namespace retape

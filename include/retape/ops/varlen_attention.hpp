@@ -18,6 +18,8 @@ struct VarlenAttentionOptions {
   /// By default 1 / sqrt(width).
   std::optional<double> scale{};
   Generator* generator = nullptr;
+  /// With `is_causal`, a query sees only the last so many of those keys, its own included.
+  std::optional<Index> sliding_window{};
 };
 
 namespace detail {
@@ -41,7 +43,7 @@ struct VarlenAttentionOp {
   SequenceOffsets queries;
   SequenceOffsets keys;
   double scale;
-  bool causal;
+  CausalMask causal;
   DropoutMask dropout;
 
   std::tuple<Output<T>, Output<Wide<T>>> shape(InputShapes in) const {
@@ -90,7 +92,9 @@ Tensor<T, Device> varlen_attention(const Tensor<T, Device>& query, const Tensor<
   using Op = VarlenAttentionOp<T, Device>;
   const SequenceOffsets& keys = options.key_offsets.defined() ? options.key_offsets : queries;
   check_varlen_attention(query.shape(), key.shape(), value.shape(), queries, keys);
-  const Op op{queries, keys, attention_scale(options.scale, query.size(2)), options.is_causal,
+  const Op op{queries, keys, attention_scale(options.scale, query.size(2)),
+              causal_mask(options.is_causal, 0, options.sliding_window, queries.max_length(),
+                          keys.max_length()),
               draw_dropout_mask(options.dropout_p, options.generator, Op::name)};
   return std::get<0>(apply_op(op, query, key, value));
 }

@@ -8,10 +8,11 @@ RETAPE_INLINE void check_varlen_attention(const Shape& q, const Shape& k, const 
                                           const SequenceOffsets& queries,
                                           const SequenceOffsets& keys) {
   constexpr std::string_view op = "varlen_attention";
-  require(q.rank() == 3 && k.rank() == 3 && v.rank() == 3 && q.with(0, 0) == k.with(0, 0) &&
+  require(q.rank() == 3 && k.rank() == 3 && v.rank() == 3 && q[2] == k[2] &&
               k.with(2, 0) == v.with(2, 0),
           op, "query ", q, ", key ", k, " and value ", v,
           " must be [queries, heads, width], [keys, heads, width] and [keys, heads, value width]");
+  check_head_groups(op, q[1], k[1]);
   check_packed(q, queries, op, "the query");
   check_packed(k, keys, op, "the key");
   require(queries.count() == keys.count(), op, "the queries have ", queries.count(),

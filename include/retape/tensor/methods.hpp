@@ -35,6 +35,11 @@ struct Access {
     return owner.state_;
   }
 
+  template <class Pass>
+  static auto inputs(const Pass& pass) {
+    return pass.inputs_;
+  }
+
   template <class Handle>
   static auto& depth(Handle& handle) {
     return handle.depth_;

@@ -60,6 +60,8 @@ class UntypedForward {
   void copy_to_output(int output, const Array& value) const;
 
  private:
+  friend Access;
+
   std::string_view op_;
   std::span<const Operand> inputs_;
   std::span<const Array> outputs_;

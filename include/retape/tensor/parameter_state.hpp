@@ -79,6 +79,9 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
   /// `master` stands for the value, widened.
   void assign_later(WeightSource value, WeightSource master);
 
+  /// Sets a float parameter from the 16-bit type `stored`, and keeps it in that type for now.
+  void assign_narrow(const ArrayType& stored, const WeightSource& read);
+
   /// Sets the parameter as the functions of `nn::init` do.
   void initialize(const WeightSource& source);
 
@@ -112,6 +115,9 @@ void read_master_before_training(const std::shared_ptr<ParameterState>& state);
 
 /// Returns the parameter's value as an op's input, or an undefined handle for a null state.
 Variable read_parameter(const std::shared_ptr<ParameterState>& state);
+
+/// The same for an op that takes a narrow weight, which it gets if it has no gradient to give.
+Variable read_weight(const std::shared_ptr<ParameterState>& state);
 
 using OwnedState = StateOwner<ParameterState>;
 

@@ -62,6 +62,12 @@ RETAPE_INLINE void ParameterState::assign_later(WeightSource value, WeightSource
   note_assignment();
 }
 
+RETAPE_INLINE void ParameterState::assign_narrow(const ArrayType& stored,
+                                                 const WeightSource& read) {
+  defer_widening(stored, read);
+  note_assignment();
+}
+
 RETAPE_INLINE void ParameterState::initialize(const WeightSource& source) {
   if (is_16_bit()) refuse_rounded_update();
   assign_later(source, source);
@@ -140,6 +146,14 @@ RETAPE_INLINE Variable read_parameter(const std::shared_ptr<ParameterState>& sta
   current_origin() = {state->name, true};
   if (!state->trainable) return {state->value(), {}, {}};
   return {state->value(), {.node = state, .version = state->version}, {}};
+}
+
+RETAPE_INLINE Variable read_weight(const std::shared_ptr<ParameterState>& state) {
+  Array narrow = state && !(state->trainable && grad_enabled) ? state->narrow() : Array{};
+  if (!narrow.defined()) return read_parameter(state);
+  state->require_loaded();
+  current_origin() = {state->name, true};
+  return {std::move(narrow), {}, {}};
 }
 
 }  // namespace retape::detail

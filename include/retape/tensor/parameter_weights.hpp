@@ -3,9 +3,13 @@
 // Both are computed only when somebody needs them. A model that is built and then loaded thus draws
 // no random numbers, and a 16-bit weight that is frozen before training starts never has a master.
 // When they are computed has no effect on any bit of them.
+//
+// A float value that came from 16 bits stays in that narrow form until `value()` is first called.
+// Linear layers and embeddings can read the narrow form, so a frozen one is never widened.
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 
@@ -38,11 +42,18 @@ class ParameterWeights {
     return value_;
   }
 
+  /// The value in 16 bits, or an undefined array if it is not kept so.
+  Array narrow() const;
+
   /// The master if there is one, and otherwise the value. The first call allocates the master.
   const Array& precise() const { return has_master_ ? master() : value(); }
 
-  /// A copy of `precise()` in the wide type. Unlike `precise()`, it leaves no master allocated.
+  /// A copy of `precise()` in the wide type. Unlike `precise()`, it leaves no master allocated,
+  /// and a narrow value narrow.
   Array widened_copy() const;
+
+  /// A hash of `value()` that leaves a narrow value narrow, and is the same in either form.
+  std::uint64_t value_digest() const;
 
   /// Gives a 16-bit value that has no master one that equals the value.
   void ensure_master() { has_master_ = is_16_bit(); }
@@ -68,11 +79,18 @@ class ParameterWeights {
   /// Replaces the elements without computing them. An empty `master` stands for the value, widened.
   void defer(WeightSource value, WeightSource master);
 
+  /// Makes `read` fill an array of the 16-bit type `stored`, which then stands for a float value.
+  void defer_widening(const ArrayType& stored, const WeightSource& read);
+
  private:
+  void drop_value();
+  /// Gives the value memory of its own, and forgets any narrow form.
+  void make_room() const;
   void compute_value() const;
   const Array& master() const;
 
-  Array value_;
+  mutable Array value_;                 ///< has no storage while the value is narrow
+  mutable Array narrow_;
   mutable Array master_;                ///< undefined until it is needed
   mutable WeightSource value_source_;   ///< set while the value is deferred
   mutable WeightSource master_source_;  ///< set while the master is deferred and is not the value

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "retape/autograd/grad_mode.hpp"
@@ -19,12 +20,35 @@ RETAPE_INLINE ParameterWeights::ParameterWeights(const ArrayType& type, const Sh
     : value_(Array::allocate(type, shape, MemoryKind::parameter)),
       value_source_([](const Array& target) { target.type->zero(target); }) {}
 
+RETAPE_INLINE Array ParameterWeights::narrow() const {
+  if (!value_is_deferred_.load(std::memory_order_acquire)) return {};
+  const std::lock_guard lock(mutex_);
+  return narrow_;
+}
+
 RETAPE_INLINE Array ParameterWeights::widened_copy() const {
   const std::lock_guard lock(mutex_);
+  if (narrow_.defined()) return narrow_.copied(type(), MemoryKind::parameter);
   if (!master_source_) return (master_.defined() ? master_ : value()).copied(type().widened());
   Array copy = Array::allocate(*type().wide, value_.shape());
   master_source_(copy);
   return copy;
+}
+
+RETAPE_INLINE std::uint64_t ParameterWeights::value_digest() const {
+  constexpr Index piece = Index{1} << 20;  // so that no large table is widened whole
+  const OutsideStep outside;
+  Array all = narrow();
+  if (!all.defined()) all = value();
+  const Index count = all.shape().numel();
+  all = all.viewed(Layout::contiguous({count}));
+  std::uint64_t digest = 0;
+  for (Index first = 0; first < count; first += piece) {
+    Array part = all.viewed(all.layout.sliced(0, first, std::min(piece, count - first)));
+    if (*part.type != type()) part = part.copied(type(), MemoryKind::parameter);
+    digest += digest_term(type().digest(part.address(), part.shape()[0] * type().element_bytes), first);
+  }
+  return digest;
 }
 
 RETAPE_INLINE bool ParameterWeights::master_is_deferred() const {
@@ -40,6 +64,11 @@ RETAPE_INLINE void ParameterWeights::compute_deferred_master() const {
 RETAPE_INLINE void ParameterWeights::copy_weights(const ParameterWeights& other) {
   const std::lock_guard lock(other.mutex_);
   has_master_ = other.has_master_;
+  if (other.narrow_.defined()) {
+    drop_value();
+    narrow_ = other.narrow_;  // nothing writes to it
+    return;
+  }
   if (other.value_source_) return defer(other.value_source_, other.master_source_);
   master_ = {};
   overwrite(other.value_);
@@ -62,7 +91,7 @@ RETAPE_INLINE void ParameterWeights::make_writable() {
 
 RETAPE_INLINE void ParameterWeights::overwrite(const Array& source) {
   const std::lock_guard lock(mutex_);
-  value_.make_exclusive(MemoryKind::parameter);
+  make_room();
   if (master_.defined()) {
     master_.make_exclusive(MemoryKind::parameter);
   } else if (has_master_ && source.type->wide == nullptr) {
@@ -77,18 +106,46 @@ RETAPE_INLINE void ParameterWeights::overwrite(const Array& source) {
 
 RETAPE_INLINE void ParameterWeights::defer(WeightSource value, WeightSource master) {
   const std::lock_guard lock(mutex_);
-  value_.make_exclusive(MemoryKind::parameter);
+  make_room();
   master_ = {};
   value_source_ = std::move(value);
   master_source_ = has_master_ ? std::move(master) : nullptr;
   value_is_deferred_ = true;
 }
 
+RETAPE_INLINE void ParameterWeights::defer_widening(const ArrayType& stored,
+                                                    const WeightSource& read) {
+  const std::lock_guard lock(mutex_);
+  Array narrow = Array::allocate(stored, value_.shape(), MemoryKind::parameter);
+  narrow.storage->bypass_cache();
+  read(narrow);
+  drop_value();
+  narrow_ = std::move(narrow);
+}
+
+RETAPE_INLINE void ParameterWeights::drop_value() {
+  if (value_.defined()) value_.storage->bypass_cache();
+  value_.storage = nullptr;
+  value_source_ = nullptr;
+  value_is_deferred_ = true;
+}
+
+RETAPE_INLINE void ParameterWeights::make_room() const {
+  if (value_.defined()) return value_.make_exclusive(MemoryKind::parameter);
+  value_.storage = Array::allocate(type(), value_.shape(), MemoryKind::parameter).storage;
+  narrow_ = {};
+}
+
 RETAPE_INLINE void ParameterWeights::compute_value() const {
   const std::lock_guard lock(mutex_);
-  if (!value_source_) return;  // another thread was first
+  if (!value_is_deferred_) return;  // another thread was first
   const OutsideStep outside;
-  value_source_(value_);
+  if (const Array narrow = narrow_; narrow.defined()) {
+    make_room();
+    narrow.copy_to(value_);
+  } else {
+    value_source_(value_);
+  }
   value_source_ = nullptr;
   value_is_deferred_ = false;
 }

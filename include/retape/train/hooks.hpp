@@ -13,8 +13,9 @@
 #include "retape/train/metrics.hpp"
 
 namespace retape::io {
+class BaseWeights;
 class SavedState;
-}
+}  // namespace retape::io
 
 namespace retape::train {
 
@@ -62,6 +63,13 @@ struct Hooks {
   /// Reads those notes back from `saved.notes()`, or throws to refuse the save. A run is `finished`
   /// if it has no step left.
   std::function<void(const io::SavedState& saved, bool finished)> on_resume{};
+
+  /// Fills adapter/ in the run's folder, as `export_model` fills model/.
+  std::function<void(const std::filesystem::path& folder)> export_adapter{};
+
+  /// Weights that the program loads before every `fit`, even one that resumes. Saves leave out those
+  /// that stay frozen.
+  const io::BaseWeights* base = nullptr;
 };
 
 }  // namespace retape::train

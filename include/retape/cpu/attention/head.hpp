@@ -14,6 +14,7 @@ struct Tile {
   Index rows;
   Index key;
   Index columns;
+  bool first = true;  ///< of those that these queries meet
 };
 
 /// One sequence's rows among those of a contiguous [batch * length, heads, width].
@@ -35,6 +36,7 @@ class AttentionHead {
   const AttentionArguments<T>& args;
   Index batch;
   Index head;
+  Index key_head = head / args.group();
   Index heads = args.query.layout.shape[2];
   Index width = args.query.layout.shape[3];
   Index value_width = args.value.layout.shape[3];
@@ -45,8 +47,8 @@ class AttentionHead {
   bool has_gaps = false;        ///< some of those keys are padding too
 
   /// This head's [queries, width] of an input whose last stride is 1.
-  GemmOperand<T> by_query(const Strided<const T>& input) const { return part(input, query_rows); }
-  GemmOperand<T> by_key(const Strided<const T>& input) const { return part(input, key_rows); }
+  GemmOperand<T> by_query(const Strided<const T>& input) const { return part(input, query_rows, head); }
+  GemmOperand<T> by_key(const Strided<const T>& input) const { return part(input, key_rows, key_head); }
 
   /// This head's first row in a contiguous output. The next is `heads * columns` further on.
   template <class U>
@@ -67,9 +69,11 @@ class AttentionHead {
            query * strides[2] + key * strides[3];
   }
 
-  /// Keys beyond this are hidden from all of the tile's queries.
-  Index visible_keys(Index query_end) const {
-    return args.causal ? std::min(keys, query_end) : keys;
+  /// Keys outside this range are hidden from all of these queries. It starts at a multiple of 32,
+  /// where every kernel's packed operands can be entered.
+  GemmRange visible_keys(GemmRange rows) const {
+    const Index first = args.causal.first_key(rows.first, keys) / 32 * 32;
+    return {first, args.causal.end_key(rows.end() - 1, keys) - first};
   }
 
   /// Packed sequences have the dropout masks that they would have in a padded batch.
@@ -85,11 +89,11 @@ class AttentionHead {
   }
 
  private:
-  GemmOperand<T> part(const Strided<const T>& input, GemmRange rows) const {
+  GemmOperand<T> part(const Strided<const T>& input, GemmRange rows, Index own_head) const {
     const Index* strides = input.layout.strides.begin();
     const Index start =
         args.packed.queries != nullptr ? rows.first * strides[1] : batch * strides[0];
-    return {input.data + input.layout.offset + start + head * strides[2], strides[1], false};
+    return {input.data + input.layout.offset + start + own_head * strides[2], strides[1], false};
   }
 };
 

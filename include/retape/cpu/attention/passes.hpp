@@ -35,23 +35,23 @@ class HeadPass {
 
     for (Index query = 0; query < head_.queries; query += tile_queries) {
       const Index rows = std::min(tile_queries, head_.queries - query);
-      const Index keys = head_.visible_keys(query + rows);
+      const GemmRange keys = head_.visible_keys({query, rows});
       const Left queries =
           left(head_.by_query(head_.args.query).from(query, 0), rows, head_.width, p_.query_left);
       Softmax softmax;
-      if (keys == 0) clear(p_.sums, rows);
-      for (Index key = 0; key < keys; key += tile_keys) {
-        const Tile tile{query, rows, key, std::min(tile_keys, keys - key)};
+      if (keys.count == 0) clear(p_.sums, rows);
+      for (Index key = keys.first; key < keys.end(); key += tile_keys) {
+        const Tile tile{query, rows, key, std::min(tile_keys, keys.end() - key), key == keys.first};
         score(tile, queries);
         exponentiate(tile, softmax);
         multiply(left(p_.scores.operand(), rows, tile.columns, p_.weights), below(p_.value, key),
-                 {rows, head_.value_width}, p_.sums, key > 0);
+                 {rows, head_.value_width}, p_.sums, !tile.first);
       }
       for (Index row = 0; row < rows; ++row) {
-        const C inverse = keys == 0 || softmax.total[row] == 0 ? C{0} : 1 / softmax.total[row];
+        const C inverse = keys.count == 0 || softmax.total[row] == 0 ? C{0} : 1 / softmax.total[row];
         store_scaled(p_.sums[row], inverse, head_.value_width,
                      out + (query + row) * head_.heads * head_.value_width);
-        normalisers[head_.normaliser(query + row)] = keys == 0 ? C{0} : softmax.peak[row];
+        normalisers[head_.normaliser(query + row)] = keys.count == 0 ? C{0} : softmax.peak[row];
         normalisers[head_.normaliser(query + row) + 1] = inverse;
       }
     }
@@ -66,7 +66,7 @@ class HeadPass {
     pack(of_keys(head_.args.value, head_.value_width).transpose(), head_.value_width, head_.keys,
          p_.value_t);
     // Otherwise the first tile of queries meets every key, and starts the sums itself.
-    const bool cleared = head_.args.causal || head_.queries == 0;
+    const bool cleared = head_.args.causal.on || head_.queries == 0;
     if (cleared) {
       clear(p_.key_grad, head_.keys);
       clear(p_.value_grad, head_.keys);
@@ -194,7 +194,8 @@ class HeadPass {
                                                 8, 9, 10, 11, 12, 13, 14, 15};
     const Vector<C> lane = load_vector(counting.data());
     const Index columns = tile.columns;
-    const Index first_seen = head_.args.causal ? tile.query + 1 - tile.key : columns;
+    const CausalMask causal = head_.args.causal;
+    const Index first_seen = causal.on ? tile.query + causal.offset + 1 - tile.key : columns;
     for (Index row = 0, rows = tile.rows; row < rows; ++row) {
       C* const s = p_.scores[row];
       const Index seen = std::clamp<Index>(first_seen + row, 0, columns);
@@ -202,6 +203,9 @@ class HeadPass {
         const Vector<C> hidden = Vector<C>{} - math::infinity<C>;
         store_vector(lane < static_cast<C>(seen - i) ? load_vector(s + i) : hidden, s + i);
       }
+      if (causal.window == 0) continue;
+      std::fill_n(s, std::clamp<Index>(first_seen + row - causal.window, 0, columns),
+                  -math::infinity<C>);
     }
   }
 
@@ -250,7 +254,7 @@ class HeadPass {
   [[gnu::noinline, gnu::flatten]] void exponentiate(const Tile& tile, Softmax& softmax) const {
     const Panel<C> scores = p_.scores;
     const Index columns = tile.columns;
-    const bool first = tile.key == 0;
+    const bool first = tile.first;
     for (Index row = 0, rows = tile.rows; row < rows; ++row) {
       // The peak is finite, so that a row of hidden keys never meets inf - inf.
       const C before = first ? std::numeric_limits<C>::lowest() : softmax.peak[row];
@@ -299,9 +303,10 @@ class HeadPass {
       along[row] = spread_sum<C>(sum)[0];
     }
 
-    const Index keys = head_.visible_keys(rows.end());
-    for (Index key = 0; key < keys; key += tile_keys) {
-      const Tile tile{rows.first, rows.count, key, std::min(tile_keys, keys - key)};
+    const GemmRange keys = head_.visible_keys(rows);
+    for (Index key = keys.first; key < keys.end(); key += tile_keys) {
+      const Tile tile{rows.first, rows.count, key, std::min(tile_keys, keys.end() - key),
+                      key == keys.first};
       score(tile, queries_left);
       multiply(grads_left, beside(p_.value_t, key), {tile.rows, tile.columns}, p_.score_grads,
                false);
@@ -316,9 +321,9 @@ class HeadPass {
       if (grads.key != nullptr) onto_keys(p_.score_grads, p_.query, width, p_.key_grad);
       if (grads.query == nullptr) continue;
       multiply(left(p_.score_grads.operand(), tile.rows, tile.columns, p_.weights),
-               below(p_.key, key), {tile.rows, width}, p_.sums, key > 0);
+               below(p_.key, key), {tile.rows, width}, p_.sums, !tile.first);
     }
-    store_rows(p_.sums, keys > 0 ? rows.count : 0, scale(), all_rows, width, grads.query);
+    store_rows(p_.sums, keys.count > 0 ? rows.count : 0, scale(), all_rows, width, grads.query);
   }
 
   /// Leaves the tile's probabilities, after dropout, in `scores`. Turns their gradients, in
@@ -326,7 +331,7 @@ class HeadPass {
   [[gnu::noinline, gnu::flatten]] void differentiate(const Tile& tile, const C* normalisers,
                                                      const C* along) const {
     for_rows(tile, [=, this, scores = p_.scores, grads = p_.score_grads, columns = tile.columns,
-                    query = tile.query, first = tile.key == 0](Index row, const auto& factors) {
+                    query = tile.query, first = tile.first](Index row, const auto& factors) {
       if (first) fetch_.row(query + row);
       C* const s = scores[row];
       C* const ds = grads[row];

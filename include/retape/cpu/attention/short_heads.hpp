@@ -223,13 +223,15 @@ class ShortHeads {
     const auto scale = static_cast<C>(args_.scale);
     for (Index row = 0, keys = keys_; row < queries_; ++row) {
       Vector<C> seen = own_queries > static_cast<C>(row) ? own_keys : zeros;
-      const Vector<C> so_far = zeros + static_cast<C>(row + 1);
-      if (args_.causal) seen = seen < so_far ? seen : so_far;
+      const Vector<C> so_far = zeros + static_cast<C>(args_.causal.end_key(row, keys));
+      seen = seen < so_far ? seen : so_far;
+      const Index first = args_.causal.first_key(row, keys);
       C* const s = scores.at(row, 0);
       Vector<C> peak = zeros + std::numeric_limits<C>::lowest();
       for (Index k = 0; k < keys; ++k, seen -= 1) {
         const Vector<C> score =
-            seen > 0 ? load_vector(s + k * n) * scale : zeros - math::infinity<C>;
+            (k < first ? zeros : seen) > 0 ? load_vector(s + k * n) * scale
+                                           : zeros - math::infinity<C>;
         peak = score > peak ? score : peak;
         store_vector(score, s + k * n);
       }

@@ -19,15 +19,33 @@ struct GemmOperand {
   Index leading_dimension;
   bool transposed;
   RowFunction<T> activation = nullptr;  ///< applied to each block as the product packs it
+  Narrow narrow = Narrow::no;  ///< a right operand may have 16-bit elements, which `data` leads to
+
+  static GemmOperand of(LinearWeight<T> weight, Index stored_width, bool transposed) {
+    return {static_cast<const T*>(weight.data), stored_width, transposed, nullptr, weight.narrow};
+  }
 
   /// The submatrix that starts at that element.
   GemmOperand from(Index row, Index column) const {
-    return {
-        data + (transposed ? column * leading_dimension + row : row * leading_dimension + column),
-        leading_dimension, transposed, activation};
+    const Index at = transposed ? column * leading_dimension + row : row * leading_dimension + column;
+    return {static_cast<const T*>(LinearWeight<T>{data, narrow}.from(at).data), leading_dimension,
+            transposed, activation, narrow};
   }
 
-  GemmOperand transpose() const { return {data, leading_dimension, !transposed, activation}; }
+  /// Calls `use` with this operand in the type of its stored elements.
+  template <class Use>
+  void as_stored(const Use& use) const {
+    if constexpr (std::same_as<T, float>) {
+      const auto as = [&]<class U>(U) {
+        use(GemmOperand<U>{reinterpret_cast<const U*>(data), leading_dimension, transposed});
+      };
+      if (narrow == Narrow::bf16) return as(bf16{});
+      if (narrow == Narrow::fp16) return as(fp16{});
+    }
+    use(*this);
+  }
+
+  GemmOperand transpose() const { return {data, leading_dimension, !transposed, activation, narrow}; }
 };
 
 /// Consecutive rows, columns or steps of depth.

@@ -205,10 +205,12 @@ class GemmSlice {
         const Index width = std::min(piece_width, columns.count - column);
         const GemmOperand<T> piece = activated(b.from(step, column), depth, width, buffers);
         for (Index done = 0; done < width; done += panel_width) {
-          pack_by_depth(piece.from(0, done), depth, std::min(panel_width, width - done),
-                        std::min(piece_words, words_ - word),
-                        to + (column + done) / panel_width * panel_words_ + word * panel_width,
-                        panel_width);
+          piece.from(0, done).as_stored([&](auto stored) {
+            pack_by_depth(stored, depth, std::min(panel_width, width - done),
+                          std::min(piece_words, words_ - word),
+                          to + (column + done) / panel_width * panel_words_ + word * panel_width,
+                          panel_width);
+          });
         }
       }
     }
@@ -292,8 +294,10 @@ class GemmSlice {
     const auto add = [&](GemmOperand<T> block, Index rows, Index columns, Index piece, Index of) {
       if (block.transposed) std::swap(rows, columns);
       const Index first = piece * rows / of;
-      next.add(block.data, block.leading_dimension, first, (piece + 1) * rows / of - first,
-               columns);
+      block.as_stored([&](auto stored) {
+        next.add(stored.data, stored.leading_dimension, first, (piece + 1) * rows / of - first,
+                 columns);
+      });
     };
     const GemmRange next_depth{depth_.end(), std::min(depth_.count, args_.depth - depth_.end())};
 

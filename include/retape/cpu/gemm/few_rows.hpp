@@ -19,14 +19,14 @@ bool has_few_rows(const GemmArguments<T, Out>& args) {
 }
 
 /// One task of such a product: all rows, and some columns of one part.
-template <class T>
+template <class T, class Stored>
 class FewRowsTask {
   using C = Wide<T>;
 
  public:
   static constexpr Index max_columns = 1024;
 
-  FewRowsTask(GemmOperand<T> a, GemmOperand<T> b, Index rows, Index columns)
+  FewRowsTask(GemmOperand<T> a, GemmOperand<Stored> b, Index rows, Index columns)
       : a_(a), b_(b), rows_(rows), columns_(columns) {}
 
   /// Writes rows of `max_columns` sums. A long depth is summed in blocks.
@@ -48,7 +48,7 @@ class FewRowsTask {
   // NOLINTBEGIN(*-avoid-c-arrays): std::array would drop the vector attribute
   void dot_products(GemmRange steps, C* sums) const {
     for (Index column = 0; column < columns_; column += together) {
-      const T* right[together];
+      const Stored* right[together];
       for (Index k = 0; k < together; ++k) {
         right[k] = b_.from(steps.first, std::min(column + k, columns_ - 1)).data;
       }
@@ -78,7 +78,7 @@ class FewRowsTask {
 
   template <Index count>
   void add_scaled_rows(Index step, C* sums) const {
-    const T* const right = b_.from(step, 0).data;
+    const Stored* const right = b_.from(step, 0).data;
     for (Index row = 0; row < rows_; ++row, sums += max_columns) {
       C left[count];
       for (Index k = 0; k < count; ++k) left[k] = convert<C>(*a_.from(row, step + k).data);
@@ -93,7 +93,7 @@ class FewRowsTask {
   // NOLINTEND(*-avoid-c-arrays)
 
   GemmOperand<T> a_;
-  GemmOperand<T> b_;
+  GemmOperand<Stored> b_;
   Index rows_;
   Index columns_;
 };
@@ -101,7 +101,7 @@ class FewRowsTask {
 template <class T, class Out>
 [[gnu::noinline]] void few_rows_gemm(const GemmArguments<T, Out>& args) {
   using C = Wide<T>;
-  constexpr Index max_columns = FewRowsTask<T>::max_columns;
+  constexpr Index max_columns = FewRowsTask<T, T>::max_columns;
   for (const GemmPart<T, Out>& part : args.parts) {
     const Index share = round_up(ceil_div(part.columns, available_threads()), 4 * lanes);
     const Index width = part.b.transposed ? 4 * lanes : std::min(share, max_columns);
@@ -109,8 +109,9 @@ template <class T, class Out>
     parallel_for(ceil_div(part.columns, width), work, [&, width](Index task) {
       const GemmRange columns{task * width, std::min(width, part.columns - task * width)};
       alignas(64) std::array<C, few_rows * max_columns> sums;
-      FewRowsTask<T>(args.a, part.b.from(0, columns.first), args.rows, columns.count)
-          .run(args.depth, sums.data());
+      part.b.from(0, columns.first).as_stored([&]<class Stored>(GemmOperand<Stored> b) {
+        FewRowsTask<T, Stored>(args.a, b, args.rows, columns.count).run(args.depth, sums.data());
+      });
       finish_tile(args.epilogue, part, {sums.data(), max_columns, {0, args.rows}, columns},
                   {part.bias != nullptr ? part.bias + columns.first : nullptr, 0}, args.add);
     });

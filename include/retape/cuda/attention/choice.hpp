@@ -22,7 +22,9 @@ std::string_view obstacle_to_fusing(const AttentionArguments<T>& args) {
   if (runtime().properties.major < 8) return "cuDNN needs an Ampere GPU or a later one";
   if (cuda::is_deterministic()) return "deterministic mode";
   if (args.bias.data != nullptr) return "cuDNN promises nothing if a bias hides a row";
-  if (args.causal && args.padded.data != nullptr) return "it is both causal and padded";
+  if (args.causal.window > 0) return "a sliding window";
+  if (args.causal.offset > 0) return "several queries follow a cache";
+  if (args.causal.on && args.padded.data != nullptr) return "it is both causal and padded";
   if (!fits(query[3]) || !fits(value[3])) return "cuDNN needs head widths of 8, 16, ... 128";
   if (query[2] > 65535) return "cuDNN takes at most 65535 heads";
   if (!args.dropout.drops()) return {};
@@ -42,7 +44,7 @@ bool suits_dense_plan(const AttentionArguments<T>& args) {
   const Index queries = args.query.layout.shape[1];
   const Index keys = args.key.layout.shape[1];
   return !routes.always_ragged && args.padded.data == nullptr && !args.dropout.drops() &&
-         queries > 1 && keys > 1 && keys % 128 != 64 && (!args.causal || queries % 128 == 0) &&
+         queries > 1 && keys > 1 && keys % 128 != 64 && (!args.causal.on || queries % 128 == 0) &&
          args.query.layout.shape[0] <= 65535;
 }
 

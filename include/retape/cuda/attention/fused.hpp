@@ -19,6 +19,7 @@ struct FusedProblem {
   bool brain_float;  ///< bf16, or else fp16
   Index batch;
   Index heads;
+  Index key_heads;  ///< of keys, values and their gradients; it divides `heads`
   Index queries;
   Index keys;
   Index width;

@@ -81,6 +81,7 @@ FusedProblem problem_of(const AttentionArguments<T>& args, const FusedInput<T>& 
   return {.brain_float = std::same_as<T, bf16>,
           .batch = queries[0],
           .heads = queries[2],
+          .key_heads = values[2],
           .queries = queries[1],
           .keys = values[1],
           .width = queries[3],
@@ -89,7 +90,7 @@ FusedProblem problem_of(const AttentionArguments<T>& args, const FusedInput<T>& 
           .key_steps = key.steps(),
           .value_steps = value.steps(),
           .scale = static_cast<float>(args.scale),
-          .causal = args.causal};
+          .causal = args.causal.on};
 }
 
 }  // namespace retape::detail::gpu

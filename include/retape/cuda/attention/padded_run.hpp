@@ -22,12 +22,13 @@ inline Index free_padded_rows = 16384;
 /// The queries or the keys of some consecutive sequences.
 struct PaddedSide {
   const Index* offsets;  ///< on the device, from the run's first sequence on
+  Index heads;
   Index count = 0;
   Index length = 0;
   Index tokens = 0;
 
   PaddedSide with(Index another) const {
-    return {offsets, count + 1, std::max(length, another), tokens + another};
+    return {offsets, heads, count + 1, std::max(length, another), tokens + another};
   }
 };
 
@@ -45,8 +46,8 @@ class PaddedRun {
     Transfers::upload(queries, offsets.data(), (batch + 1) * sizeof(Index));
     Transfers::upload(keys, offsets.data() + batch + 1, (batch + 1) * sizeof(Index));
     for (Index first = 0, next = 0; first < batch; first = next) {
-      PaddedSide q{offsets.data() + first};
-      PaddedSide k{offsets.data() + batch + 1 + first};
+      PaddedSide q{offsets.data() + first, args.query.layout.shape[2]};
+      PaddedSide k{offsets.data() + batch + 1 + first, args.key.layout.shape[2]};
       for (; next < batch; ++next) {
         const PaddedSide more_q = q.with(queries[next + 1] - queries[next]);
         const PaddedSide more_k = k.with(keys[next + 1] - keys[next]);
@@ -80,23 +81,22 @@ class PaddedRun {
   /// Writes the real rows to a contiguous [tokens, heads, width], unless that is null.
   void unpad(const T* padded, bool of_keys, Index width, T* packed) const {
     if (packed == nullptr) return;
-    move<T>(of_keys ? keys_ : queries_, width, {heads_ * width, width, 1}, false, true, padded,
-            packed);
+    const PaddedSide& side = of_keys ? keys_ : queries_;
+    move<T>(side, width, {side.heads * width, width, 1}, false, true, padded, packed);
   }
 
   C* log_sums() const { return log_sums_.data(); }
 
   /// The packed normalisers keep each log-sum-exp as the first of a query's two numbers.
   void save_log_sums(C* normalisers) const {
-    move<C>(queries_, 1, {2 * heads_, 2, 1}, true, true, log_sums(), normalisers);
+    move<C>(queries_, 1, {2 * queries_.heads, 2, 1}, true, true, log_sums(), normalisers);
   }
 
  private:
   PaddedRun(const AttentionArguments<T>& args, Index first, PaddedSide queries, PaddedSide keys)
       : queries_(queries),
         keys_(keys),
-        heads_(args.query.layout.shape[2]),
-        mask_layout_{first * heads_, args.query.layout.shape[1], args.key.layout.shape[1]},
+        mask_layout_{first * queries.heads, args.query.layout.shape[1], args.key.layout.shape[1]},
         log_sums_(shape_of(queries, 2).numel()),
         padding_(keys.count * keys.length),
         padded_(args) {
@@ -105,15 +105,15 @@ class PaddedRun {
     padded_.value = pad(args.value, true);
     padded_.packed = {};
     // In causal self-attention, no real query reaches the padding.
-    const bool unreached = args.causal && args.packed.queries == args.packed.keys;
+    const bool unreached = args.causal.on && args.packed.queries == args.packed.keys;
     if (unreached || keys.tokens == keys.count * keys.length) return;
     launch_each("attention", keys.count * keys.length,
                 kernels::MarkPadding{keys.offsets, keys.length, padding_.data()});
     padded_.padded = {padding_.data(), Layout::contiguous({keys.count, keys.length})};
   }
 
-  Shape shape_of(const PaddedSide& side, Index width) const {
-    return {side.count, side.length, heads_, width};
+  static Shape shape_of(const PaddedSide& side, Index width) {
+    return {side.count, side.length, side.heads, width};
   }
 
   template <class U>
@@ -122,7 +122,7 @@ class PaddedRun {
     launch_each("attention", shape_of(side, width).numel(),
                 kernels::MovePackedRows<U>{side.offsets,
                                            side.length,
-                                           heads_,
+                                           side.heads,
                                            width,
                                            {steps[0], steps[1], steps[2]},
                                            heads_first,
@@ -133,7 +133,6 @@ class PaddedRun {
 
   PaddedSide queries_;
   PaddedSide keys_;
-  Index heads_;
   kernels::MaskLayout mask_layout_;
   Scratch<C> log_sums_;
   Scratch<bool> padding_;

@@ -25,13 +25,13 @@ class RaggedCall {
 
   bool forward(T* output, float* normalisers) const {
     if (leaves_some_out()) {
-      clear(output, queries_ * value_row_ * sizeof(T));
+      clear(output, queries_ * output_row_ * sizeof(T));
       clear(normalisers, queries_ * heads_ * 2 * sizeof(float));
     }
     return std::ranges::all_of(pieces_, [&](const RaggedPiece& piece) {
       const Call call(*this, piece);
       if (!fused_attention->forward(call.problem, call.tensors,
-                                    output + piece.query_start * value_row_,
+                                    output + piece.query_start * output_row_,
                                     call.log_sums.data())) {
         return false;
       }
@@ -45,28 +45,28 @@ class RaggedCall {
     const FusedInput<T> incoming(tokens_of(output_grad, args_.packed.queries),
                                  FusedForm::contiguous);
     if (leaves_some_out()) {
-      if (grads.query != nullptr) clear(grads.query, queries_ * row_ * sizeof(T));
-      if (grads.key != nullptr) clear(grads.key, keys_ * row_ * sizeof(T));
+      if (grads.query != nullptr) clear(grads.query, queries_ * query_row_ * sizeof(T));
+      if (grads.key != nullptr) clear(grads.key, keys_ * key_row_ * sizeof(T));
       if (grads.value != nullptr) clear(grads.value, keys_ * value_row_ * sizeof(T));
     }
     return std::ranges::all_of(pieces_, [&](const RaggedPiece& piece) {
       const Call call(*this, piece);
       call.move_log_sums(true, normalisers + first_log_sum(piece), call.log_sums.data());
       const auto from = [](T* all, Index first) { return all != nullptr ? all + first : nullptr; };
-      T* const key_grad = from(grads.key, piece.key_start * row_);
+      T* const key_grad = from(grads.key, piece.key_start * key_row_);
       T* const value_grad = from(grads.value, piece.key_start * value_row_);
       const bool moved = call.order.sources != nullptr;
-      const FusedTarget<T> query(from(grads.query, piece.query_start * row_), call.queries * row_);
-      const FusedTarget<T> key(moved ? nullptr : key_grad, call.keys * row_);
+      const FusedTarget<T> query(from(grads.query, piece.query_start * query_row_), call.queries * query_row_);
+      const FusedTarget<T> key(moved ? nullptr : key_grad, call.keys * key_row_);
       const FusedTarget<T> value(moved ? nullptr : value_grad, call.keys * value_row_);
-      const Index first = piece.query_start * value_row_;
+      const Index first = piece.query_start * output_row_;
       if (!fused_attention->backward(call.problem, call.tensors, output + first,
                                      call.log_sums.data(), incoming.data() + first,
                                      {query.data(), key.data(), value.data()})) {
         return false;
       }
       if (moved) {
-        call.move_keys({key.data(), row_, row_, key_grad},
+        call.move_keys({key.data(), key_row_, key_row_, key_grad},
                        {value.data(), value_row_, value_row_, value_grad}, true);
       }
       return true;
@@ -110,10 +110,10 @@ class RaggedCall {
       order = {std::ssize(piece.sequences), first.keys, sources.emplace(keys).data()};
       launch("attention", kernels::order_keys<std::int32_t>, warp_per_row(order.batch), order,
              first_of(padded) + first.number * steps[0], steps[0], steps[1], table.key_lengths());
-      T* const key = moved.emplace(keys * (whole.row_ + whole.value_row_)).data();
-      T* const value = key + keys * whole.row_;
+      T* const key = moved.emplace(keys * (whole.key_row_ + whole.value_row_)).data();
+      T* const value = key + keys * whole.key_row_;
       move_keys(
-          {static_cast<const T*>(tensors.key), whole.key_.steps()[1], whole.row_, key},
+          {static_cast<const T*>(tensors.key), whole.key_.steps()[1], whole.key_row_, key},
           {static_cast<const T*>(tensors.value), whole.value_.steps()[1], whole.value_row_, value},
           false);
       tensors.key = key;
@@ -166,7 +166,7 @@ class RaggedCall {
     p.queries = piece.queries;
     p.keys = piece.keys;
     if (args_.padded.data != nullptr) {  // they are moved
-      p.key_steps[1] = row_;
+      p.key_steps[1] = key_row_;
       p.value_steps[1] = value_row_;
     }
     p.query_steps[0] = p.queries * p.query_steps[1];
@@ -189,8 +189,10 @@ class RaggedCall {
 
   const AttentionArguments<T>& args_;
   Index heads_ = args_.query.layout.shape[2];
-  Index row_ = heads_ * args_.query.layout.shape[3];
-  Index value_row_ = heads_ * args_.value.layout.shape[3];
+  Index query_row_ = heads_ * args_.query.layout.shape[3];
+  Index output_row_ = heads_ * args_.value.layout.shape[3];
+  Index key_row_ = query_row_ / args_.group();
+  Index value_row_ = output_row_ / args_.group();
   Index queries_ = token_count(args_.query, args_.packed.queries);
   Index keys_ = token_count(args_.key, args_.packed.keys);
   std::vector<RaggedPiece> pieces_;

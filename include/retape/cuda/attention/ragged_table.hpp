@@ -18,8 +18,6 @@ class RaggedTable {
   RaggedTable(const RaggedPiece& piece, const FusedProblem& problem)
       : room_(static_cast<std::size_t>(round_up(problem.batch + 1, 4))),
         memory_(static_cast<Index>(lengths_at(2))) {
-    const Index row = problem.heads * problem.width;
-    const Index value_row = problem.heads * problem.value_width;
     struct Steps {
       bool of_keys;
       Index token;
@@ -27,10 +25,10 @@ class RaggedTable {
     const std::array<Steps, ragged_arrays> arrays{{{false, problem.query_steps[1]},
                                                    {true, problem.key_steps[1]},
                                                    {true, problem.value_steps[1]},
-                                                   {false, value_row},
-                                                   {false, row},
-                                                   {true, row},
-                                                   {true, value_row}}};
+                                                   {false, problem.heads * problem.value_width},
+                                                   {false, problem.heads * problem.width},
+                                                   {true, problem.key_heads * problem.width},
+                                                   {true, problem.key_heads * problem.value_width}}};
     const kernels::RaggedSequence& last = piece.sequences.back();
     const kernels::RaggedSequence empty{0, last.query_start + last.queries, 0,
                                         last.key_start + last.keys, 0};

@@ -23,20 +23,24 @@ class HeadMatrices {
         layout_(whole_.sliced(2, 0, shape[1]).permuted({0, 2, 1, 3})),
         memory_(whole_.shape.numel()) {}
 
-  /// `hidden` rows become zeros, so that not even a NaN in them has any effect.
-  HeadMatrices(const Strided<const T>& source, Index rows, const Strided<const bool>& hidden = {})
-      : HeadMatrices(source.layout.shape, rows) {
-    const Shape& shape = layout_.shape;
+  /// Each head of the source gives `group` matrices. `hidden` rows become zeros, so that not even a
+  /// NaN in them has any effect.
+  HeadMatrices(const Strided<const T>& source, Index rows, Index group = 1,
+               const Strided<const bool>& hidden = {})
+      : HeadMatrices(source.layout.shape.with(2, source.layout.shape[2] * group), rows) {
+    const auto& [sizes, steps, offset] = source.layout;
+    const Shape shape{sizes[0], sizes[1], sizes[2], group, sizes[3]};
+    const Layout from{shape, {steps[0], steps[1], steps[2], 0, steps[3]}, offset};
+    const Strides& to = layout_.strides;
+    const Strided<T> target{memory_.data(), {shape, {to[0], to[1], group * to[2], to[2], to[3]}}};
     Copying::fill(Strided<T>{memory_.data(), whole_.sliced(2, shape[1], rows - shape[1])}, T{});
-    const Strided<T> target{memory_.data(), layout_};
     if (hidden.data == nullptr) {
-      Copying::copy(source, target);
+      Copying::copy(Strided<const T>{source.data, from}, target);
     } else {
-      const auto& [sizes, strides, offset] = hidden.layout;
-      const Layout mask{shape, {strides[0], strides[1], 0, 0}, offset};
+      const Strides& strides = hidden.layout.strides;
+      const Layout mask{shape, {strides[0], strides[1], 0, 0, 0}, hidden.layout.offset};
       Elementwise::map<T>(
-          Hide{},
-          std::array<Strided<const void>, 2>{{{source.data, source.layout}, {hidden.data, mask}}},
+          Hide{}, std::array<Strided<const void>, 2>{{{source.data, from}, {hidden.data, mask}}},
           target);
     }
   }
@@ -52,6 +56,17 @@ class HeadMatrices {
     if (contiguous == nullptr) return;
     Copying::copy(Strided<const T>{memory_.data(), layout_},
                   Strided<To>{contiguous, Layout::contiguous(layout_.shape)});
+  }
+
+  /// Does the same with the sum of each `group` of heads.
+  template <class To>
+  void unpack_sums(Index group, To* contiguous) const {
+    if (contiguous == nullptr || group == 1) return unpack(contiguous);
+    const Shape& shape = whole_.shape;
+    const HeadMatrices sums(layout_.shape.with(2, shape[1] / group), shape[2]);
+    Reductions::fold<Fold::sum>({shape[0] * shape[1] / group, group, shape[2] * shape[3]},
+                                static_cast<const T*>(memory_.data()), sums.memory_.data());
+    sums.unpack(contiguous);
   }
 
   struct Hide {
@@ -98,8 +113,8 @@ class TiledAttention {
   void backward(const Strided<const T>& output_grad, const AttentionGradients<T>& grads) const {
     const HeadMatrices<T> output_grads(output_grad, queries_);
     const HeadMatrices<T> query_grads(query_shape(), queries_);
-    const HeadMatrices<C> key_grads(args_.key.layout.shape, padded_keys_);
-    const HeadMatrices<C> value_grads(args_.value.layout.shape, padded_keys_);
+    const HeadMatrices<C> key_grads(args_.key.layout.shape.with(2, query_shape()[2]), padded_keys_);
+    const HeadMatrices<C> value_grads(args_.value.layout.shape.with(2, query_shape()[2]), padded_keys_);
     const Scratch<C> wide_grads(tile_size());
     const Scratch<T> product_grads(tile_size());
 
@@ -133,8 +148,8 @@ class TiledAttention {
       }
     });
     query_grads.unpack(grads.query);
-    key_grads.unpack(grads.key);
-    value_grads.unpack(grads.value);
+    key_grads.unpack_sums(args_.group(), grads.key);
+    value_grads.unpack_sums(args_.group(), grads.value);
   }
 
  private:
@@ -197,8 +212,8 @@ class TiledAttention {
   Index tile_matrices_ =
       std::clamp<Index>(scores_per_tile / (queries_ * padded_keys_), 1, matrices_);
   HeadMatrices<T> query_{args_.query, queries_};
-  HeadMatrices<T> key_{args_.key, padded_keys_, args_.padded};
-  HeadMatrices<T> value_{args_.value, padded_keys_, args_.padded};
+  HeadMatrices<T> key_{args_.key, padded_keys_, args_.group(), args_.padded};
+  HeadMatrices<T> value_{args_.value, padded_keys_, args_.group(), args_.padded};
   Scratch<C> products_{tile_size()};
   Scratch<T> weights_{tile_size()};
 };

@@ -62,17 +62,24 @@ inline fe::DataType_t element_type(const FusedProblem& p) {
   return p.brain_float ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF;
 }
 
+inline Index heads_of(const FusedProblem& p, std::int64_t id) {
+  const bool by_key =
+      id == uid::key || id == uid::value || id == uid::key_grad || id == uid::value_grad;
+  return by_key ? p.key_heads : p.heads;
+}
+
 inline Layout strided(const FusedProblem& p, std::int64_t id, Index length, Index width,
                       const FusedProblem::Steps& steps) {
   const auto [batch_step, length_step, head_step] = steps;
   return {id,
           element_type(p),
-          {p.batch, p.heads, length, width},
+          {p.batch, heads_of(p, id), length, width},
           {batch_step, head_step, length_step, 1}};
 }
 
 inline Layout contiguous(const FusedProblem& p, std::int64_t id, Index length, Index width) {
-  return strided(p, id, length, width, {length * p.heads * width, p.heads * width, width});
+  const Index token = heads_of(p, id) * width;
+  return strided(p, id, length, width, {length * token, token, width});
 }
 
 /// Before cuDNN 9.26, the backward pass reads no other layout correctly.

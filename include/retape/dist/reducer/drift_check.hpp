@@ -86,14 +86,18 @@ class DriftCheck {
   };
 
   void start() {
+    const OutsideBudget table;  // the pass is planned, so the budget must not evict for this
     std::map<std::string_view, Started> stale_by_device;
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       const ParameterState& state = (*replicas_)[k];
-      if (state.trainable || digested_[k] != Revision::of(state)) {
+      if (!state.trainable && digested_[k] == Revision::of(state)) continue;
+      if (state.trainable || state.has_master()) {
         stale_by_device[state.type().device].positions.push_back(k);
+        continue;
       }
+      digests_[k] = state.value_digest();  // another rank may have widened what is narrow here
+      digested_[k] = Revision::of(state);
     }
-    const OutsideBudget table;  // the pass is planned, so the budget must not evict for this
     for (auto& [device, stale] : stale_by_device) {
       std::vector<ByteSpan> spans;
       for (const std::size_t k : stale.positions) {

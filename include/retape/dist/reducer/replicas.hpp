@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -75,16 +76,14 @@ class Replicas {
   }
 
   void broadcast_parameters(Group& group) const {
-    std::vector<ParameterState*> states;
-    for (std::size_t k = 0; k < size(); ++k) states.push_back(&(*this)[k]);
+    const std::vector<ParameterState*> states = without_shared_narrow_weights(group);
     prepare_broadcast(group, states);
     group.transfer([&] {
       const std::string_view what = "the broadcast of parameters";
-      for (std::size_t k = 0; k < size(); ++k) {
-        ParameterState& state = (*this)[k];
-        state.begin_update();
-        broadcast(group, state.value(), what);
-        if (state.has_master()) broadcast(group, state.precise(), what);
+      for (ParameterState* state : states) {
+        state->begin_update();
+        broadcast(group, state->value(), what);
+        if (state->has_master()) broadcast(group, state->precise(), what);
       }
     });
   }
@@ -103,6 +102,29 @@ class Replicas {
   }
 
  private:
+  /// Weights that every rank has loaded in the same narrow form need no broadcast, which would
+  /// widen them. Returns all others.
+  std::vector<ParameterState*> without_shared_narrow_weights(Group& group) const {
+    std::vector<std::uint64_t> digests(size());  // 0 for a weight that is not narrow
+    group.sharing_failure([&] {
+      for (std::size_t k = 0; k < size(); ++k) {
+        const Array narrow = (*this)[k].narrow();
+        if (!narrow.defined()) continue;
+        digests[k] = narrow.type->digest(narrow.address(), narrow.storage->bytes()) +
+                     static_cast<std::uint64_t>(narrow.type->element == element_name<bf16>());
+      }
+    });
+    for (const std::string& packet : group.exchange("the narrow weights", pack(digests))) {
+      const auto theirs = unpacked<std::vector<std::uint64_t>>(packet);
+      for (std::size_t k = 0; k < size(); ++k) digests[k] = theirs[k] == digests[k] ? digests[k] : 0;
+    }
+    std::vector<ParameterState*> states;
+    for (std::size_t k = 0; k < size(); ++k) {
+      if (digests[k] == 0) states.push_back(&(*this)[k]);
+    }
+    return states;
+  }
+
   /// A 16-bit value that does not train has a master only once it has been updated, which may have
   /// happened on some ranks alone. Every rank takes on rank 0's choice of masters.
   template <class State>

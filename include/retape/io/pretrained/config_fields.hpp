@@ -57,6 +57,9 @@ class ConfigFields {
   void sizes(const std::string& key, std::vector<Index>& field, Index low = 1,
              Index high = max_size) const;
 
+  /// One token's id, a list of ids, or null for none, as `eos_token_id` is.
+  void token_ids(const std::string& key, std::vector<Index>& field) const;
+
   /// One size, or [height, width]. For `square`, both must be equal.
   void sides(const std::string& key, Size2d& field) const;
   void square(const std::string& key, Index& field) const;
@@ -201,6 +204,8 @@ class ExportedConfig {
   }
 
   bool defined() const { return write_ != nullptr; }
+
+  const std::string& architecture() const { return architecture_; }
 
   /// The file's text, for weights of this `dtype`, such as "float32".
   std::string text(const std::string& dtype) const;

@@ -70,6 +70,17 @@ RETAPE_INLINE void ConfigFields::sizes(const std::string& key, std::vector<Index
   }
 }
 
+RETAPE_INLINE void ConfigFields::token_ids(const std::string& key,
+                                           std::vector<Index>& field) const {
+  if (writing() ? field.size() > 1 : is_set(key) && find(key)->is_array()) {
+    return sizes(key, field, 0);
+  }
+  if (reading() && find(key) == nullptr) return;
+  std::optional<Index> id = field.empty() ? std::nullopt : std::optional(field[0]);
+  size(key, id, 0);
+  field.assign(id ? 1 : 0, id.value_or(0));
+}
+
 RETAPE_INLINE void ConfigFields::sides(const std::string& key, Size2d& field) const {
   if (writing()) {
     json()[key] = field.height;

@@ -3,6 +3,8 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 
 #include "retape/io/pretrained/format.hpp"
@@ -23,7 +25,21 @@ std::optional<Safetensors> open_weights(const std::filesystem::path& folder,
 
 namespace retape::detail {
 
-io::LoadReport load_members(const Members& members, const io::StoredNames& names,
+/// The 16-bit types of the devices on which a module has float parameters. Only the code that walks
+/// the module can name them, and so only programs that load a model compile their kernels.
+struct NarrowTypes {
+  std::set<const ArrayType*> types;
+
+  template <class State>
+  void operator()(const std::string& /*path*/, const State& /*state*/) {
+    using Device = DeviceOf<State>;
+    if constexpr (std::same_as<State, Parameter<float, Device>>) {
+      types.insert({&array_type<bf16, Device>, &array_type<fp16, Device>});
+    }
+  }
+};
+
+io::LoadReport load_members(const MemberWalk<NarrowTypes>& members, const io::StoredNames& names,
                             const std::filesystem::path& folder,
                             const io::LoadPretrainedOptions& options);
 

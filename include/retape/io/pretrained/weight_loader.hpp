@@ -99,12 +99,13 @@ class WeightLoader {
     return report;
   }
 
-  io::LoadReport load(const io::LoadPretrainedOptions& options, const Coverage& coverage) {
+  io::LoadReport load(const io::LoadPretrainedOptions& options, const Coverage& coverage,
+                      const std::set<const ArrayType*>& narrow_types) {
     io::LoadReport report = match(options);
     for (const Target& target : targets_) {
       if (!target.form) continue;
       if (target.parameter != nullptr) {
-        assign(*target.parameter, *target.form);
+        assign(*target.parameter, *target.form, narrow_types);
         read_master_before_training(target.parameter);
       } else {
         target.buffer->assign(file_.read(*target.form, *target.buffer->precise().type));
@@ -220,13 +221,22 @@ class WeightLoader {
 
   /// The value is read now. A 16-bit parameter may yet be frozen, so if the file has more precision
   /// than the value, the master is read only when it is needed or training begins.
-  void assign(ParameterState& parameter, const StoredForm& form) const {
-    const bool rounds =
-        form.resized.defined() || std::ranges::any_of(form.parts, [&](const std::string& name) {
-          return stored_type(file_[name].dtype)->element != parameter.type().element;
-        });
-    parameter.assign_later([file = file_, form](const Array& target) { file.read(form, target); },
-                           parameter.has_master() && rounds ? file_.later(form) : nullptr);
+  /// A float parameter keeps the type of a 16-bit file, for the same reason.
+  void assign(ParameterState& parameter, const StoredForm& form,
+              const std::set<const ArrayType*>& narrow_types) const {
+    const auto is_stored_as = [&](const ArrayType& type) {
+      return !form.resized.defined() && std::ranges::all_of(form.parts, [&](const std::string& name) {
+        return stored_type(file_[name].dtype)->element == type.element;
+      });
+    };
+    const WeightSource read = [file = file_, form](const Array& target) { file.read(form, target); };
+    for (const ArrayType* narrow : narrow_types) {
+      if (*narrow->wide == parameter.type() && is_stored_as(*narrow)) {
+        return parameter.assign_narrow(*narrow, read);
+      }
+    }
+    const bool rounds = !is_stored_as(parameter.type());
+    parameter.assign_later(read, parameter.has_master() && rounds ? file_.later(form) : nullptr);
     parameter.value();
   }
 

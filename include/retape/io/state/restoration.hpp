@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -84,12 +85,41 @@ class Restoration {
     return array;
   }
 
+  /// Returns the names of the parameters that the save leaves to its base.
+  std::set<std::string> check_base(const nlohmann::json& record) {
+    std::set<std::string> names;
+    if (!record.contains("base")) return names;
+    const nlohmann::json& base = record["base"];
+    const auto identity = base.at("identity").get<std::string>();
+    require(parts_.base != nullptr && parts_.base->identity() == identity, "SavedState",
+            file_.path().string(), " holds only what was trained on top of ",
+            base.at("name").get<std::string>(), " (", identity, "), but ",
+            parts_.base != nullptr
+                ? join("this run's base is ", parts_.base->name(), " (", parts_.base->identity(), ')')
+                : "this run has no such base",
+            "; load the same weights to resume it");
+    auto shapes = base.at("shapes").get<std::map<std::string, std::vector<Index>>>();
+    for (const AnyParameter& parameter : parts_.parameters) {
+      const auto left_out = shapes.extract(parts_.name(parameter));
+      if (!left_out) continue;
+      names.insert(left_out.key());
+      if (!std::ranges::equal(left_out.mapped(), parameter.shape())) {
+        differ(left_out.key(), " had another shape than ", parameter.shape());
+      } else if (!parts_.base->supplies(parameter)) {
+        differ(left_out.key(), " does not have the base's value");
+      }
+    }
+    for (const auto& [name, shape] : shapes) differ("this run lacks ", name);
+    return names;
+  }
+
   void plan_tensors(const nlohmann::json& record) {
     const auto unrounded = record.at("unrounded").get<std::set<std::string>>();
     const auto untrained = record.value("untrained", std::set<std::string>());
-    std::set<std::string> known;
+    std::set<std::string> known = check_base(record);
     for (const AnyParameter& parameter : parts_.parameters) {
-      const std::string& name = *known.insert(parts_.name(parameter)).first;
+      const std::string& name = parts_.name(parameter);
+      if (!known.insert(name).second) continue;
       ParameterState* state = &state_of(parameter);
       expect(name, state->shape, state->precise_type());
       const double scale = record.at("adapter_scales").value(name, 1.0);

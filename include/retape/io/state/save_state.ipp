@@ -34,7 +34,17 @@ RETAPE_INLINE void add_parameters(const StateParts& parts, SafetensorsWriter& wr
   for (const AnyParameter& parameter : parts.parameters) {
     const ParameterState& state = state_of(parameter);
     const std::string& name = parts.name(parameter);
-    writer.add(name, state.precise());
+    if (parts.base != nullptr && !state.trainable && parts.base->supplies(parameter)) {
+      record["base"]["identity"] = parts.base->identity();
+      record["base"]["name"] = parts.base->name();
+      record["base"]["shapes"][name] = std::vector<Index>(state.shape.begin(), state.shape.end());
+      continue;
+    }
+    if (state.narrow().defined()) {
+      writer.add(name, state.type(), state.shape, [&state] { return downloaded(state.widened_copy()); });
+    } else {
+      writer.add(name, state.precise());
+    }
     if (state.trainable || state.has_master()) record["unrounded"].push_back(name);
     if (state.has_master() && !state.keeps_master) record["untrained"].push_back(name);
     if (state.adapter_scale != 1) record["adapter_scales"][name] = state.adapter_scale;
@@ -145,7 +155,7 @@ RETAPE_INLINE void save_state(const std::filesystem::path& folder, const Trainin
     detail::DurableFolder durable(folder);
     writer.write(durable.staging() / detail::state_file,
                  {{"format", std::string(detail::state_format)},
-                  {"version", std::string(detail::state_version)},
+                  {"version", std::string(record.contains("base") ? detail::state_version_with_base : detail::state_version)},
                   {"state", text}},
                  true);
     durable.commit();

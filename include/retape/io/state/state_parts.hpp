@@ -20,6 +20,9 @@ namespace retape::detail {
 inline constexpr std::string_view state_file = "state.safetensors";
 inline constexpr std::string_view state_format = "retape-training-state";
 inline constexpr std::string_view state_version = "1";
+/// A save that leaves out base weights has this version, so that an earlier release says why it
+/// cannot open it.
+inline constexpr std::string_view state_version_with_base = "2";
 /// This limit leaves room to count further without overflow.
 inline constexpr std::uint64_t max_saved_steps = std::uint64_t{1} << 62U;
 
@@ -84,7 +87,8 @@ struct StateParts {
   explicit StateParts(const io::TrainingState& state)
       : world(state.parallel != nullptr ? state.parallel->world() : dist::local_world()),
         parameters(state.parameters),
-        generators{&default_generator()} {
+        generators{&default_generator()},
+        base(state.base) {
     for (const optim::Optimizer* optimizer : state.optimizers) {
       require(optimizer != nullptr, "TrainingState", "an optimizer is null");
       parameters = parameters + optimizer->parameters();
@@ -125,6 +129,7 @@ struct StateParts {
   ParameterList parameters;
   NamedBuffers buffers;
   std::vector<Generator*> generators;
+  const io::BaseWeights* base;
 
  private:
   /// Two models' lists may share names, and parameters may have none.

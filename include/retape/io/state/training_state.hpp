@@ -5,6 +5,7 @@
 
 #include "retape/core/random.hpp"
 #include "retape/dist/data_parallel.hpp"
+#include "retape/io/state/base_weights.hpp"
 #include "retape/optim/grad_scaler.hpp"
 
 namespace retape::io {
@@ -18,6 +19,7 @@ struct TrainingState {
   /// With a DataParallel, all ranks must save and restore together.
   dist::DataParallel* parallel = nullptr;
   std::vector<Generator*> generators{};
+  const BaseWeights* base = nullptr;
 };
 
 }  // namespace retape::io

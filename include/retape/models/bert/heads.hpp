@@ -88,20 +88,26 @@ class BertForMaskedLM {
   }
 
   /// Returns [batch, length, vocab_size], or [tokens, vocab_size] for a packed batch.
-  Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const { return head(bert(batch)); }
+  Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const { return decoder(transformed(bert(batch))); }
 
   /// Returns [count, vocab_size] for the positions `row * length + column`, or for those tokens of
   /// a packed batch. Only those go through the head.
   Tensor<T, Device> operator()(const TokenBatch<Device>& batch,
                                const Tensor<Index, Device>& positions) const {
-    return head(bert(batch, positions));
+    return decoder(hidden_states(batch, positions));
+  }
+
+  /// What `decoder` reads at those positions, for its `cross_entropy`.
+  Tensor<T, Device> hidden_states(const TokenBatch<Device>& batch,
+                                  const Tensor<Index, Device>& positions) const {
+    return transformed(bert(batch, positions));
   }
 
  private:
-  Tensor<T, Device> head(const Tensor<T, Device>& tokens) const {
+  Tensor<T, Device> transformed(const Tensor<T, Device>& tokens) const {
     // RoBERTa's head ignores hidden_act.
     const nn::Activation activation = roberta_ ? nn::Activation::gelu : config().hidden_act;
-    return decoder(norm(nn::activate(dense(tokens), activation)));
+    return norm(nn::activate(dense(tokens), activation));
   }
 
   bool roberta_ = false;

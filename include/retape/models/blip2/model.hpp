@@ -72,16 +72,23 @@ struct Blip2ForConditionalGeneration {
   Tensor<T, Device> operator()(const Tensor<T, Device>& images,
                                const Tensor<Index, Device>& input_ids,
                                std::vector<Index> places) const {
+    return language_model.head(hidden_states(images, input_ids, std::move(places)));
+  }
+
+  /// What `language_model.head` reads at those positions, for its `cross_entropy`.
+  Tensor<T, Device> hidden_states(const Tensor<T, Device>& images,
+                                  const Tensor<Index, Device>& input_ids,
+                                  std::vector<Index> places) const {
     const Tensor<T, Device> embeddings = joined(images, input_ids);
     for (Index& place : places) {
       require(place >= 0 && place < input_ids.numel(), "Blip2", "the position ", place,
               " is outside input_ids of shape ", input_ids.shape());
       place += (place / input_ids.size(1) + 1) * config.num_query_tokens;
     }
-    return language_model.head(language_model.decode(embeddings, std::move(places)));
+    return language_model.decode(embeddings, std::move(places));
   }
 
-  /// Returns each image's greedy continuation of `prompt`, which starts with the first token of a
+  /// Returns each image's continuation of `prompt`, which starts with the first token of a
   /// text.
   std::vector<std::vector<Index>> generate(const Tensor<T, Device>& images,
                                            const std::vector<Index>& prompt,

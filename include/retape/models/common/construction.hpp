@@ -34,7 +34,7 @@ void initialize_normally(nn::Module auto& module, double stddev) {
 template <Floating T, DeviceTag Device>
 nn::Linear<T, Device> normal_linear(Index in_features, Index out_features, double stddev) {
   nn::Linear<T, Device> layer(in_features, out_features);
-  initialize_normally<T, Device>(layer, stddev);
+  layer.initialize_normally(stddev);
   return layer;
 }
 

@@ -3,14 +3,13 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <utility>
 #include <vector>
 
+#include "retape/models/common/causal_lm.hpp"
 #include "retape/models/common/construction.hpp"
 #include "retape/models/opt/config.hpp"
 #include "retape/nn/transformer.hpp"
-#include "retape/ops/ranking.hpp"
 
 namespace retape {
 namespace detail {
@@ -34,18 +33,9 @@ struct OptBlock : nn::TransformerBlock<T, Device> {
 
 namespace models {
 
-struct GenerateOptions {
-  /// Generation stops earlier if the model's positions run out.
-  Index max_new_tokens = 30;
-  /// The default is the config's end token.
-  std::optional<Index> eos_token_id{};
-  /// Only tokens below this are chosen, since a model may have more than its tokenizer.
-  std::optional<Index> vocab_size{};
-};
-
-/// A causal language model with a tied head. Rows are padded on the right, which needs no mask.
+/// A causal language model with a tied head.
 template <Floating T, DeviceTag Device = Cpu>
-struct OptForCausalLM {
+struct OptForCausalLM : CausalLM<OptForCausalLM<T, Device>, T, Device> {
   OptConfig config;
   nn::Embedding<T, Device> words, positions;
   nn::LayerNorm<T, Device> norm;
@@ -84,21 +74,16 @@ struct OptForCausalLM {
     member("lm_head", head);
   }
 
-  /// Returns the logits [batch, length, vocab_size] of each token's successor.
-  Tensor<T, Device> operator()(const Tensor<Index, Device>& input_ids) const {
-    return head(decode(words(input_ids)));
-  }
-
   /// Maps embeddings [batch, length, hidden_size] to the hidden states that `head` reads.
   Tensor<T, Device> decode(const Tensor<T, Device>& embeddings) const {
-    return norm(detail::run_blocks(blocks, config.gradient_checkpointing, placed(embeddings, 0),
+    return norm(detail::run_blocks(blocks, config.gradient_checkpointing, placed(embeddings),
                                    nn::AttentionMask<T, Device>{.is_causal = true}));
   }
 
   /// Gives the hidden states [count, hidden_size] at the places `row * length + column`. What comes
   /// after a row's last place, such as its padding, is not computed.
   Tensor<T, Device> decode(const Tensor<T, Device>& embeddings, std::vector<Index> places) const {
-    const Tensor<T, Device> all = placed(embeddings, 0).flatten(0, 1);
+    const Tensor<T, Device> all = placed(embeddings).flatten(0, 1);
     const Index length = embeddings.size(1);
     std::vector<Index> lengths(embeddings.size(0));
     for (const Index place : places) {
@@ -115,52 +100,30 @@ struct OptForCausalLM {
     return norm(index_select(hidden, 0, detail::index_tensor<Device>(places)));
   }
 
-  /// Continues each row of embeddings with the likeliest token, up to the end token, which is left
-  /// out. Call `nn::eval` first.
-  std::vector<std::vector<Index>> generate(const Tensor<T, Device>& embeddings,
-                                           const GenerateOptions& options = {}) const {
-    const NoGrad no_grad;
-    Tensor<T, Device> x = placed(embeddings, 0);
-    const Index start = x.size(1);
-    const Index most = std::min(options.max_new_tokens, config.max_position_embeddings + 1 - start);
-    std::vector<nn::KeyValueCache<T, Device>> caches(blocks.size());
-    std::vector<std::vector<Index>> rows(x.size(0));
-    for (Index done = 0, open = x.size(0); done < most && open > 0; ++done) {
-      for (std::size_t k = 0; k < blocks.size(); ++k) {
-        x = blocks[k](x, {.is_causal = true, .cache = &caches[k]});
-      }
-      const Tensor<T, Device> logits = head(norm(x.select(1, -1)));
-      const Tensor<Index, Device> next =
-          argmax(logits.slice(1, 0, options.vocab_size.value_or(config.vocab_size)), 1);
-      open =
-          extend(rows, done, next.to_vector(), options.eos_token_id.value_or(config.eos_token_id));
-      if (done + 1 < most) x = placed(words(next.unsqueeze(1)), start + done);
+  /// The form of `decode` that CausalLM calls.
+  Tensor<T, Device> decode(const Tensor<T, Device>& embeddings,
+                           const DecoderContext<T, Device>& context) const {
+    detail::check_token_rows({1, context.length}, max_length(), "Opt");
+    Tensor<T, Device> x = embeddings + positions(context.positions + first_position);
+    for (std::size_t k = 0; k < blocks.size(); ++k) {
+      x = checkpoint([&] { return blocks[k](x, context.mask_of(k)); },
+                     {.enabled = config.gradient_checkpointing});
     }
-    return rows;
+    return norm(x);
   }
+
+  Index max_length() const { return config.max_position_embeddings; }
+  std::vector<Index> end_tokens() const { return {config.eos_token_id}; }
 
  private:
   static constexpr Index first_position = 2;
 
-  Tensor<T, Device> placed(const Tensor<T, Device>& embeddings, Index start) const {
+  Tensor<T, Device> placed(const Tensor<T, Device>& embeddings) const {
     require(embeddings.dim() == 3 && embeddings.size(2) == config.hidden_size, "Opt",
             "embeddings of shape ", embeddings.shape(), " must be [batch, length, ",
             config.hidden_size, "]");
     detail::check_token_rows(embeddings.shape().slice(0, 2), config.max_position_embeddings, "Opt");
-    return embeddings + positions.weight.narrow(0, first_position + start, embeddings.size(1));
-  }
-
-  /// Appends `next` to the rows that have not ended, which are those with `length` tokens. Returns
-  /// how many rows have still not ended.
-  static Index extend(std::vector<std::vector<Index>>& rows, Index length,
-                      const std::vector<Index>& next, Index end_token) {
-    Index open = 0;
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      if (std::ssize(rows[row]) < length || next[row] == end_token) continue;
-      rows[row].push_back(next[row]);
-      ++open;
-    }
-    return open;
+    return embeddings + positions.weight.narrow(0, first_position, embeddings.size(1));
   }
 };
 

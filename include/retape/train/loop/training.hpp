@@ -129,7 +129,9 @@ class Training {
     for (const AnyParameter& parameter : parameters_) {
       const ArrayType& type = type_of(parameter);
       const auto count = static_cast<std::size_t>(parameter.numel());
-      save_bytes += count * (parameter.requires_grad() ? type.widened() : type).element_bytes;
+      if (parameter.requires_grad() || context_.hooks.base == nullptr) {
+        save_bytes += count * (parameter.requires_grad() ? type.widened() : type).element_bytes;
+      }
       if (context_.hooks.export_model) export_bytes += count * type.widened().element_bytes;
     }
     folder_->require_room(save_bytes, export_bytes);
@@ -177,7 +179,8 @@ class Training {
     return {.parameters = parameters_,
             .optimizers = {&optimizer_},
             .scaler = &scaler_,
-            .parallel = &parallel_};
+            .parallel = &parallel_,
+            .base = context_.hooks.base};
   }
 
   bool on_any_rank(bool condition) const {
@@ -360,9 +363,12 @@ class Training {
   void export_model() {
     modes_.set_training(false);
     dist::fail_together(world_, [&] {
-      if (!folder_ || !context_.hooks.export_model) return;
-      folder_->export_model(context_.hooks.export_model);
-      context_.out() << "exported    " << (output_ / RunFolder::model).string() << '\n';
+      for (const auto& [name, write] : {std::pair{RunFolder::adapter, &context_.hooks.export_adapter},
+                                        std::pair{RunFolder::model, &context_.hooks.export_model}}) {
+        if (!folder_ || !*write) continue;
+        folder_->export_folder(name, *write);
+        context_.out() << "exported    " << (output_ / name).string() << '\n';
+      }
     });
   }
 

@@ -34,6 +34,7 @@ class RunFolder {
   using Files = std::map<std::string, std::string>;  ///< bytes by name
 
   static constexpr const char* model = "model";
+  static constexpr const char* adapter = "adapter";
   static constexpr const char* saves = "checkpoints";
   static constexpr const char* metrics = "metrics.jsonl";
   static constexpr const char* events = "tensorboard";
@@ -67,7 +68,7 @@ class RunFolder {
   RunFolder(Path path, const Context& context)
       : path_(std::move(path)), context_(context), option_(context.name("--output")) {
     for (const std::string& name : result_names()) {
-      const bool taken = name == model || name == saves || name == metrics || name == events;
+      const bool taken = name == model || name == adapter || name == saves || name == metrics || name == events;
       require(
           !name.empty() && !name.starts_with('.') && name.find('/') == std::string::npos && !taken,
           "results", "'", name, "' must be a plain file name that the run does not use itself");
@@ -109,6 +110,7 @@ class RunFolder {
   void set_earlier_run_aside(const std::optional<Path>& other_saves, bool resumes) {
     std::vector<std::string> moved = result_names();
     moved.emplace_back(model);
+    moved.emplace_back(adapter);
     std::erase_if(moved, [&](const std::string& name) { return is_blank(name); });
     if (!other_saves && (resumes || (moved.empty() && is_blank(metrics)))) return;
 
@@ -129,27 +131,27 @@ class RunFolder {
     context_.out() << '\n';
   }
 
-  /// `write` fills the folder that it is given. That becomes model/ whole, or not at all.
-  void export_model(const std::function<void(const Path&)>& write) const {
-    const Path folder = path_ / model;
-    const bool foreign = !is_blank(model) && !is_real_folder(folder);
+  /// `write` fills the folder that it is given. That becomes `name`, model/ or adapter/, whole, or not at all.
+  void export_folder(const std::string& name, const std::function<void(const Path&)>& write) const {
+    const Path folder = path_ / name;
+    const bool foreign = !is_blank(name) && !is_real_folder(folder);
     // What a link leads to may be anyone's model, so the export takes the link's place.
-    const Path target = foreign ? path_ / ".model.new" : folder;
+    const Path target = foreign ? path_ / join('.', name, ".new") : folder;
     if (foreign) std::filesystem::remove_all(target);
-    DurableFolder durable(target, "config.json");
+    DurableFolder durable(target, name == adapter ? "adapter_config.json" : "config.json");
     write(durable.staging());
     sync_files(durable.staging());
     if (holds_files(folder, durable.staging())) return;
     if (foreign) {
       durable.commit();
-      EarlierRun(path_).move(model);
+      EarlierRun(path_).move(name);
       std::filesystem::rename(target, folder);
       return sync_entry(folder);
     }
-    if (!is_blank(model) && !EarlierRun::newest_has(path_, model)) {
+    if (!is_blank(name) && !EarlierRun::newest_has(path_, name)) {
       const EarlierRun earlier(path_);
-      earlier.share(model);
-      context_.out() << "earlier     model kept in " << (earlier.path() / model).string() << '\n';
+      earlier.share(name);
+      context_.out() << "earlier     " << name << " kept in " << (earlier.path() / name).string() << '\n';
     }
     durable.commit(std::filesystem::exists(folder) ? names_in(folder) : std::vector<Path>());
   }
