@@ -100,7 +100,8 @@ class ScoreRow {
     const auto products = load<n>(products_ + first);
     return make_pack<n>([&](int i) -> C {
       const Index key = first + i;
-      if (key < first_visible_ || key >= visible_ || (padded_ != nullptr && padded_[key * rules_.padded.key_stride])) {
+      if (key < first_visible_ || key >= visible_ ||
+          (padded_ != nullptr && padded_[key * rules_.padded.key_stride])) {
         return -math::infinity<C>;
       }
       return products[i] * rules_.scale +

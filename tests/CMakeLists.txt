@@ -68,6 +68,8 @@ set_target_properties(kill_at_write PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 if(TARGET models_tests)
   target_link_libraries(models_tests PRIVATE kill_at_write)
+  add_test(NAME models/2_ranks COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
+    --bind-to none -n 2 $<TARGET_FILE:models_tests> "--test-case=on any number of ranks*")
 endif()
 if(TARGET examples_tests AND TARGET train_vit)
   # train_vit as a machine without MPI, ICU and libvips builds it.

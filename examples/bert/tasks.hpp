@@ -122,7 +122,8 @@ struct MaskedLm final : ModelTask<rt::models::BertForMaskedLM<T, Device>, Masked
   rt::Tensor<float, Device> forward(const MaskedTexts& batch, Metrics& metrics) const override {
     const auto positions = rt::tensor<Index, Device>({batch.positions.size()}, batch.positions);
     return token_loss(this->model.decoder,
-                      this->model.hidden_states(batch.texts.on<Device>(), positions), batch.targets, metrics);
+                      this->model.hidden_states(batch.texts.on<Device>(), positions), batch.targets,
+                      metrics);
   }
 };
 

@@ -62,8 +62,9 @@ class Blip2Task final
     const Index side = settings_.image_size;
     const auto images = batch.pixels.upload<T, Device>({batch.ids.rows, 3, side, side});
     const auto ids = on_device(batch.ids.values).reshape({batch.ids.rows, batch.ids.length});
-    rt::Tensor<float, Device> loss =
-        token_loss(this->model.language_model.head, this->model.hidden_states(images, ids, batch.positions), batch.successors, metrics);
+    rt::Tensor<float, Device> loss = token_loss(
+        this->model.language_model.head, this->model.hidden_states(images, ids, batch.positions),
+        batch.successors, metrics);
     if (batch.to_caption.empty()) return loss;
     const auto captions =
         this->model.generate(rt::index_select(images, 0, on_device(batch.to_caption)),

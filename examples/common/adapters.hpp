@@ -23,18 +23,21 @@ inline rt::ParameterList load_adapter(AnyTask& task, const AnyData& data, const 
   const rt::ParameterList all = task.load_adapter(options.adapter);
   const rt::ParameterList whole = without(all, without(all, before));
   std::cout << "adapter     " << options.adapter << ", for " << (all.size() - whole.size()) / 2
-            << " layers" << (whole.empty() ? "" : join(", with ", whole.size(), " whole tensors")) << '\n';
+            << " layers" << (whole.empty() ? "" : join(", with ", whole.size(), " whole tensors"))
+            << '\n';
   if (whole.matching(options.head).empty()) return whole;
   // PEFT's files do not say what a head's outputs mean, so an export of ours notes it.
-  const auto notes = rt::io::Safetensors(std::filesystem::path(options.adapter) /
-                                         "adapter_model.safetensors").metadata();
+  const auto notes =
+      rt::io::Safetensors(std::filesystem::path(options.adapter) / "adapter_model.safetensors")
+          .metadata();
   if (notes.contains("objective")) {
     rt::require(notes.at("objective") == data.objective(), "--adapter", "its head was trained for ",
                 notes.at("objective").substr(0, 300), ", but this run has ",
                 data.objective().substr(0, 300));
   } else if (options.is_first_rank()) {
     std::cerr << "warning: --adapter has a head, but does not say what its outputs mean; they are "
-                 "taken as " << data.objective().substr(0, 300) << '\n';
+                 "taken as "
+              << data.objective().substr(0, 300) << '\n';
   }
   return whole;
 }
@@ -56,8 +59,8 @@ inline std::optional<rt::io::BaseWeights> base_weights(const AnyTask& task,
                                                        const Options& options) {
   if (!options.has_adapters() || unchanged.empty()) return std::nullopt;
   const std::uint32_t checksum = rt::io::open_weights(task.source, "--model").value().checksum();
-  return rt::io::BaseWeights(unchanged,
-                             join("weights with checksum ", std::hex, checksum), task.source);
+  return rt::io::BaseWeights(unchanged, join("weights with checksum ", std::hex, checksum),
+                             task.source);
 }
 
 /// Fills a new folder with the adapters, and with every parameter that --model would not supply.

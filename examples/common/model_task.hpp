@@ -42,7 +42,8 @@ rt::Tensor<float, Device> token_loss(const rt::nn::Linear<T, Device>& head,
       states, rt::tensor<Index>({labels.size()}, labels),
       {.reduction = rt::Reduction::sum, .predictions = validating ? &likeliest : nullptr});
   if (validating) {
-    metrics.count("correct", rt::sum(likeliest == rt::tensor<Index, Device>({labels.size()}, labels)));
+    metrics.count("correct",
+                  rt::sum(likeliest == rt::tensor<Index, Device>({labels.size()}, labels)));
   }
   return loss;
 }
@@ -78,6 +79,7 @@ class ModelTask : public Task<Batch> {
   }
 
   void save(const std::string& folder) final {
+    rt::empty_cache<Device>();  // or the export's copies would come on top of a step's peak
     try {
       rt::io::save_pretrained(model, folder, {.originals = source});
     } catch (const rt::Error& error) {  // a source that has gone must not cost the export
@@ -110,8 +112,8 @@ class ModelTask : public Task<Batch> {
     rt::train::predict<Device>(model, data.to_predict(), lines, options);
   }
 
-  rt::train::Result run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data, const Options& options,
-           const rt::train::Hooks& hooks) final {
+  rt::train::Result run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data,
+                        const Options& options, const rt::train::Hooks& hooks) final {
     for (rt::train::Dataset<Batch>* set : {&data.train, &data.val}) {
       if (!set->batch) continue;
       set->batch = [this, prepare = set->batch](Samples samples, Index epoch) {

@@ -33,8 +33,9 @@ inline void choose_trainable(AnyTask& task, const rt::ParameterList& random,
                              const Options& options) {
   if (options.has_adapters()) {
     const rt::ParameterList all = task.parameters();
-    const rt::ParameterList trained = (random + all.matching(options.head) + all.matching("*.lora_[AB].weight"))
-                                          .filter(&rt::AnyParameter::requires_grad);
+    const rt::ParameterList trained =
+        (random + all.matching(options.head) + all.matching("*.lora_[AB].weight"))
+            .filter(&rt::AnyParameter::requires_grad);
     rt::nn::freeze(without(all, trained));
   }
   if (options.lora_rank > 0) {

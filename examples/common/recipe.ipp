@@ -38,7 +38,9 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
       .on_resume = [this](const auto& saved, bool finished) { record_->resume(saved, finished); }};
   if (base_ && !lies_in_output(task_.source, options_)) hooks.base = &*base_;
   if (base_ && model_has_weights(options_)) {
-    hooks.export_adapter = [this](const auto& folder) { write_adapter(task_, data_, *base_, folder); };
+    hooks.export_adapter = [this](const auto& folder) {
+      write_adapter(task_, data_, *base_, folder);
+    };
   }
   // The folder may hold the run of another trainer, whose results must move aside with the rest.
   for (const char* name : {"captions.json", "detections.json", "boxes.svg", "predictions.jsonl"}) {

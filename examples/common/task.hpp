@@ -42,7 +42,7 @@ class Task : public AnyTask {
 
   /// Trains the model, or only evaluates it if `optimizer` is null.
   virtual rt::train::Result run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data,
-                   const Options& options, const rt::train::Hooks& hooks) = 0;
+                                const Options& options, const rt::train::Hooks& hooks) = 0;
 
   /// Writes the predictions for --predict.
   virtual void predict(const Data<Batch>& data, const Options& options) = 0;

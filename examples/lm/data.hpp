@@ -17,11 +17,13 @@ class LmData final : public Data<LmBatch> {
   LmData(const LmVocabulary& vocabulary, const LmOptions& own, const Options& options)
       : vocabulary_(vocabulary),
         packs_(!own.no_packing),
-        rows_{LmRows(options.train_data, vocabulary, own), LmRows(options.val_data, vocabulary, own)} {
+        rows_{LmRows(options.train_data, vocabulary, own),
+              LmRows(options.val_data, vocabulary, own)} {
     if (options.predict.empty()) return;
     try {
       const std::string column = own.prompt_column.empty() ? "prompt" : own.prompt_column;
-      prompts_ = rt::data::read_table(options.predict, {column}, table_options(own.quoting)).columns[0];
+      prompts_ =
+          rt::data::read_table(options.predict, {column}, table_options(own.quoting)).columns[0];
     } catch (const rt::data::MissingColumn& missing) {
       throw rt::Error(join(missing.what(), "; see --prompt-column"));
     }
@@ -49,7 +51,8 @@ class LmData final : public Data<LmBatch> {
   rt::train::Dataset<LmBatch> to_predict() const override {
     const auto prepare_prompts = [this](Samples samples, Index /*epoch*/) {
       LmBatch batch{.samples = {samples.begin(), samples.end()}};
-      for (const Index sample : samples) batch.prompts.push_back(vocabulary_.encode(prompts_[sample]));
+      for (const Index sample : samples)
+        batch.prompts.push_back(vocabulary_.encode(prompts_[sample]));
       return batch;
     };
     return {.size = std::ssize(prompts_), .batch = prepare_prompts};
@@ -65,7 +68,8 @@ class LmData final : public Data<LmBatch> {
                            vocabulary_.max_positions);
       return line;
     }
-    // A decoder may drop the space that starts a text, so the new tokens are decoded in their place.
+    // A decoder may drop the space that starts a text, so the new tokens are decoded in their
+    // place.
     const std::string before = vocabulary_.tokenizer().decode(ids);
     for (const nlohmann::json& id : value) ids.push_back(id.get<Index>());
     const std::string all = vocabulary_.tokenizer().decode(ids);

@@ -40,7 +40,8 @@ inline void add_lm_flags(Program& program, LmOptions& options) {
       ->check(number("0 or more", [](double x) { return x >= 0; }));
   app.add_option("--top-k", generation.top_k, "Sample from so many tokens; 0 is off")
       ->check(whole_number(0));
-  app.add_option("--top-p", generation.top_p, "Sample from the likeliest tokens that add up to this")
+  app.add_option("--top-p", generation.top_p,
+                 "Sample from the likeliest tokens that add up to this")
       ->check(number("in (0, 1]", [](double x) { return x > 0 && x <= 1; }));
 }
 

@@ -1,4 +1,5 @@
-// One split's file as rows of tokens: a table of texts, one of prompts and completions, or plain text.
+// One split's file as rows of tokens: a table of texts, one of prompts and completions, or plain
+// text.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +22,8 @@ class LmRows {
   LmRows(const std::string& path, const LmVocabulary& vocabulary, const LmOptions& own)
       : path_(path), vocabulary_(vocabulary), own_(own) {
     if (path.empty()) return;
-    const bool is_table = rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson", ".tsv"});
+    const bool is_table =
+        rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson", ".tsv"});
     if (is_table || !own.text_column.empty() || !own.completion_column.empty()) {
       add_table(read_table());
     } else {
@@ -67,19 +69,22 @@ class LmRows {
     const bool chosen = !own_.text_column.empty() || !own_.completion_column.empty();
     const bool pairs = chosen ? own_.text_column.empty() : has_column(completion);
     if (pairs && !chosen && has_column(text) && has_column(prompt)) {
-      fail(path_, "it has both 'text' and '", prompt, "' with 'completion'; choose with "
+      fail(path_, "it has both 'text' and '", prompt,
+           "' with 'completion'; choose with "
            "--text-column text or --completion-column completion");
     }
     try {
-      return rt::data::read_table(path_, pairs ? std::vector{prompt, completion} : std::vector{text},
+      return rt::data::read_table(path_,
+                                  pairs ? std::vector{prompt, completion} : std::vector{text},
                                   table_options(own_.quoting));
     } catch (const rt::data::MissingColumn& missing) {
       if (has_column("messages")) refuse_messages();
       if (!chosen && !pairs && has_column(prompt)) {
         rt::data::read_table(path_, {prompt, completion}, table_options(own_.quoting));
       }
-      throw rt::Error(join(missing.what(), "; name the columns with --text-column, or with "
-                                           "--prompt-column and --completion-column"));
+      throw rt::Error(join(missing.what(),
+                           "; name the columns with --text-column, or with "
+                           "--prompt-column and --completion-column"));
     }
   }
 

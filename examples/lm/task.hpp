@@ -46,8 +46,8 @@ class LmTask final : public ModelTask<Model, LmBatch, Device> {
  private:
   rt::Tensor<float, Device> forward(const LmBatch& batch, Metrics& /*metrics*/) const override {
     const bool packed = batch.padded_length == 0;
-    const rt::Shape shape = packed ? rt::Shape{batch.ids.size()}
-                                   : rt::Shape{batch.lengths.size(), batch.padded_length};
+    const rt::Shape shape =
+        packed ? rt::Shape{batch.ids.size()} : rt::Shape{batch.lengths.size(), batch.padded_length};
     return this->model.loss(
         rt::tensor<Index, Device>(shape, batch.ids), rt::tensor<Index>(shape, batch.labels),
         packed ? rt::SequenceOffsets::from_lengths(batch.lengths) : rt::SequenceOffsets(),

@@ -1,8 +1,12 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
+#include <random>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -87,6 +91,48 @@ TEST_CASE("the cache stays bounded while shapes keep changing") {
     // What is in use, twice that in the cache, and 64 MiB.
     REQUIRE(PretendSystem::lent <= 3 * (2 * size * 9 / 8) + 64 * mib);
   }
+}
+
+TEST_CASE("batches of many sizes share their memory" * doctest::skip(!rt::detail::cache_blocks)) {
+  rt::empty_cache();
+  for (const std::size_t tokens : {700, 1000, 580, 830, 930, 640, 510, 760}) {
+    std::list<rt::Scratch<char>> saved;
+    for (int layer = 0; layer < 30; ++layer) {
+      for (const std::size_t width : {768, 2304, 6144}) saved.emplace_back(tokens * width);
+    }
+  }
+  CHECK(rt::memory_stats().cached_bytes < std::size_t{1000} * 30 * 9216 * 3 / 2);
+  rt::empty_cache();
+  CHECK(rt::memory_stats().cached_bytes == 0);
+}
+
+TEST_CASE("an arena's blocks never overlap, and merge within their own segment only") {
+  std::vector<char> memory(2000);
+  rt::detail::Arena arena;
+  arena.add_segment(memory.data(), 1000);
+  arena.add_segment(memory.data() + 1000, 900);
+  std::minstd_rand random;
+  std::vector<std::span<char>> blocks;
+  const auto give_back = [&](std::size_t k) {
+    std::ranges::fill(blocks[k], 0);
+    REQUIRE(arena.give_back(blocks[k].data(), blocks[k].size()));
+    blocks.erase(blocks.begin() + static_cast<std::ptrdiff_t>(k));
+  };
+  for (int round = 0; round < 2000; ++round) {
+    if (const std::size_t size = 1 + random() % 200; void* block = arena.take(size)) {
+      blocks.emplace_back(static_cast<char*>(block), size);
+      REQUIRE(std::ranges::count(blocks.back(), 1) == 0);
+      std::ranges::fill(blocks.back(), 1);
+    } else {
+      give_back(random() % blocks.size());
+    }
+  }
+  while (!blocks.empty()) give_back(0);
+  CHECK_FALSE(arena.give_back(memory.data() + 1900, 1));
+  CHECK(arena.take(1001) == nullptr);
+  CHECK(arena.release_segment().second == 1000);
+  CHECK(arena.release_segment().second == 900);
+  CHECK(arena.free_bytes() == 0);
 }
 
 TEST_CASE("out of memory throws, once the cache has been given back") {

@@ -148,7 +148,8 @@ class Head {
             aligned(tensors_.query_lengths) &&
             std::ranges::all_of(steps, [](Index step) { return step > 0 && step % 8 == 0; }),
         "cuDNN", "an array is not aligned");
-    const Index within = position * steps[1] + (is_by_key(array) ? head_ / group() : head_) * steps[2];
+    const Index within =
+        position * steps[1] + (is_by_key(array) ? head_ / group() : head_) * steps[2];
     if (!problem_.ragged) return batch_ * steps[0] + within;
     rt::require(offsets[batch_] % steps[1] == 0 && offsets[batch_] + within < offsets[batch_ + 1],
                 "cuDNN", "an offset is wrong");

@@ -102,6 +102,12 @@ FusedProblem ragged(Index batch, Index queries, Index keys, Index width, float d
   return p;
 }
 
+/// Keys and values with a third of the heads, which lie as far apart as before.
+FusedProblem grouped(FusedProblem p) {
+  p.key_heads = p.heads / 3;
+  return p;
+}
+
 /// Loading the compiled code is the first thing that needs the driver.
 void check_compiles(Graph& graph, const std::vector<fe::NumericalNote_t>& barred = {}) {
   REQUIRE(find_engines(graph, nullptr));
@@ -116,7 +122,7 @@ void check_compiles(Graph& graph, const std::vector<fe::NumericalNote_t>& barred
 }
 
 void for_each_case(void (*test)(Pass, const FusedProblem&, int sm)) {
-  for (FusedProblem p : {packed(64, 197), cross(), cross(130, 2), ragged(32, 384, 384, 64, 0),
+  for (FusedProblem p : {packed(64, 197), cross(), cross(130, 2), grouped(ragged(32, 384, 384, 64, 0)),
                          ragged(1, 128, 256, 32, 1.25F)}) {
     for (const int sm : {80, 90}) {
       for (const bool brain_float : {true, false}) {
@@ -156,8 +162,9 @@ TEST_CASE("cuDNN's graphs are valid, and have the layouts that FusedProblem prom
 
     const auto type = p.brain_float ? fe::DataType_t::BFLOAT16 : fe::DataType_t::HALF;
     const auto check_dense = [&](std::int64_t id, Index length, Index width) {
-      check_tensor(*graph, id, type, {p.batch, p.heads, length, width},
-                   {length * p.heads * width, width, p.heads * width, 1});
+      const Index heads = id == uid::key_grad || id == uid::value_grad ? p.key_heads : p.heads;
+      check_tensor(*graph, id, type, {p.batch, heads, length, width},
+                   {length * heads * width, width, heads * width, 1});
     };
     check_dense(uid::output, p.queries, p.value_width);
     check_tensor(*graph, uid::log_sums, fe::DataType_t::FLOAT, {p.batch, p.heads, p.queries, 1},

@@ -56,6 +56,13 @@ void add_large_layers(Table<T, D>& t) {
   t.add("large/fused_linear", "3x11x24 40x24 40 3x11x40 | 9x13 5x13 5 9x5", [](X x, X w, X b, X r) {
     return rt::fused_linear(x, w, b, {rt::nn::Activation::gelu, 0.2, r});
   });
+  t.add("large/linear_cross_entropy", "9x8 611x8", [](X x, X w) {
+    const rt::detail::ScopedValue tiles(rt::detail::logit_tile_limits<D>, {5, 1500});
+    const auto labels = indices<D>({9}, 7) * 100;
+    rt::Tensor<rt::Index, D> best;
+    const auto frozen = rt::linear_cross_entropy(x, w.detach(), labels, {.predictions = &best});
+    return frozen + rt::linear_cross_entropy(x, w, labels) + rt::cast<rt::Wide<T>>(rt::sum(best)) / 1000;
+  });
   t.add("large/fused_linear/residual", "9x13 5x13 5 9x5",
         [](X x, X w, X b, X r) { return rt::fused_linear(x, w, b, {.residual = r}); });
   t.add("large/matmul", "2x3x9x16 2x3x16x8 | 2x1x9x5 3x5x7",
@@ -128,6 +135,18 @@ void add_large_attention(Table<T, D>& t) {
   t.add(
       "large/varlen_attention/causal", packed,
       [](X q, X k, X v) { return rt::varlen_attention(q, k, v, {0, 30, 41}, {.is_causal = true}); },
+      mild);
+  t.add(
+      "large/varlen_attention/grouped", "41x6x8 41x2x8 41x2x16",
+      [](X q, X k, X v) { return rt::varlen_attention(q, k, v, {0, 30, 41}, {.is_causal = true}); },
+      mild);
+  t.add(
+      "large/attention/grouped", "2x6x19x16 2x2x19x16 2x2x19x8",
+      [](X q, X k, X v) {
+        const auto padding = mask<D>({k.size(0), k.size(2)});
+        return rt::scaled_dot_product_attention(q, k, v) +
+               rt::scaled_dot_product_attention(q, k, v, {.key_padding_mask = padding});
+      },
       mild);
 }
 

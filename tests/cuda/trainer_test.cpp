@@ -9,6 +9,7 @@
 
 #include "examples/box_workspace.hpp"
 #include "examples/caption_workspace.hpp"
+#include "examples/lm_workspace.hpp"
 #include "examples/text_workspace.hpp"
 
 namespace retape::testing {
@@ -70,6 +71,22 @@ TEST_CASE_FIXTURE(TextWorkspace, "train_bert resumes on a GPU bit for bit, and o
   CHECK(train(gpu + resume)["loss"] == whole["loss"]);
   CHECK((exported_weights() == weights));
   check_same_run(train(flags + resume), whole, 0.03);
+}
+
+TEST_CASE_FIXTURE(LmWorkspace, "train_lm trains and predicts as on the CPU") {
+  suffix = chosen_suffix();
+  write_tables(4, 2);
+  pretrain("base");
+  const std::string flags = "--batch-size 2 --optimizer sgd --predict val.jsonl --max-new-tokens 3 ";
+  for (const std::string own : {"--model base --lora-rank 2 ", ""}) {
+    const Run cpu = train(flags + own);
+    const auto expected = predictions();
+    check_same_run(train(flags + own + "--device cuda --grad-checkpointing"), cpu, 1e-4);
+    CHECK(predictions() == expected);
+  }
+  const Run bf16 = train(flags + "--device cuda --precision bf16");
+  check_same_run(bf16, train(flags), 0.03);
+  check_contains(bf16.out, "attention   cuDNN\n");
 }
 
 TEST_CASE("train_clip and train_blip2 train as on the CPU") {
@@ -141,6 +158,8 @@ TEST_CASE("counted: more steps of a trainer make it wait for no more whole strea
   bert.write_tables(24, 3);
   check(bert, dry, TextWorkspace::mlm);
   check(bert, "ASAN_OPTIONS=detect_leaks=0 " + mpirun(2), TextWorkspace::classify);
+  LmWorkspace lm;
+  check(lm, dry, "");
   ClipWorkspace clip;
   check(clip, dry, "");
   Blip2Workspace blip2;

@@ -182,8 +182,8 @@ TEST_CASE_FIXTURE(Saves, "a save of a newer format is refused, not passed over")
   history.save(run.state(), 1);
   history.save(run.state(), 2);
   detail::SafetensorsWriter().write(file(2),
-                                    {{"format", "retape-training-state"}, {"version", "2"}}, true);
-  CHECK_THROWS_WITH(history.latest(), Contains("has version 2, but this retape reads 1"));
+                                    {{"format", "retape-training-state"}, {"version", "3"}}, true);
+  CHECK_THROWS_WITH(history.latest(), Contains("has version 3, but this retape reads up to 2"));
 }
 
 TEST_CASE_FIXTURE(Saves, "a write that fails at any byte leaves the earlier saves whole") {

@@ -61,15 +61,15 @@ TEST_CASE("an edited folder gives transformers' logits, or a refusal that names 
   }
 }
 
-TEST_CASE("a PEFT adapter is refused with the way to merge it, beside weights or alone") {
+TEST_CASE("a PEFT adapter is refused as a model, with the way to load it, beside weights or alone") {
   const EditedFolder folder(nlohmann::json::parse(
       R"({"base": "bert_classifier", "files": {"adapter_config.json": {"peft_type": "LORA"}}})"));
-  CHECK_THROWS_WITH(io::has_weights(folder.path()), Contains("merge_and_unload"));
-  CHECK_THROWS_WITH(logits_from("bert_classifier", folder.path()), Contains("merge_and_unload"));
+  CHECK_THROWS_WITH(io::has_weights(folder.path()), Contains("load_adapter"));
+  CHECK_THROWS_WITH(logits_from("bert_classifier", folder.path()), Contains("load_adapter"));
   CHECK_THROWS_WITH(io::save_pretrained(nn::Linear<float>(1, 1), folder.path()),
                     Contains("adapter_config.json"));
   std::filesystem::remove(folder / "config.json");
-  CHECK_THROWS_WITH(io::read_bert_config(folder.path()), Contains("merge_and_unload"));
+  CHECK_THROWS_WITH(io::read_bert_config(folder.path()), Contains("load_adapter"));
 }
 
 TEST_CASE("keys and files that change which weights fit are refused by name") {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <limits>
 #include <optional>
+#include <random>
 #include <vector>
 
 #include <retape/retape.hpp>
@@ -29,11 +30,14 @@ struct Problem {
   bool padded = false;
   double dropout_p = 0;
   std::optional<Shape> bias{};
+  Index group = 1;
+  Index offset = 0;
+  std::optional<Index> window{};
 
   op_table::Shapes shapes() const {
     op_table::Shapes result{{batch, heads, queries, width},
-                            {batch, heads, keys, width},
-                            {batch, heads, keys, value_width}};
+                            {batch, heads / group, keys, width},
+                            {batch, heads / group, keys, value_width}};
     if (bias) result.push_back(*bias);
     return result;
   }
@@ -51,16 +55,22 @@ struct Problem {
         {.key_padding_mask = padded ? padding() : rt::Tensor<bool>(),
          .bias = bias ? x[3] : rt::Tensor<T>(),
          .dropout_p = dropout_p,
-         .is_causal = causal});
+         .is_causal = causal,
+ .causal_offset = offset,
+ .sliding_window = window});
   }
 
   rt::Tensor<double> composed(const Tensors<double>& x) const {
-    rt::Tensor<double> scores = rt::matmul(x[0], x[1].transpose(2, 3)) / std::sqrt(width);
+    const auto repeated = [&](const rt::Tensor<double>& shared) {
+      return shared.unsqueeze(2).expand({-1, -1, group, -1, -1}).flatten(1, 2);
+    };
+    rt::Tensor<double> scores = rt::matmul(x[0], repeated(x[1]).transpose(2, 3)) / std::sqrt(width);
     if (bias) scores += x[3];
     if (padded) scores = rt::masked_fill(scores, padding().reshape({batch, 1, 1, keys}), -infinity);
-    if (causal)
-      scores = rt::masked_fill(scores, rt::triu(rt::ones<bool>({queries, keys}), 1), -infinity);
-    return rt::matmul(rt::dropout(rt::softmax(scores), dropout_p), x[2]);
+    const auto all = rt::ones<bool>({queries, keys});
+    if (causal) scores = rt::masked_fill(scores, rt::triu(all, offset + 1), -infinity);
+    if (window) scores = rt::masked_fill(scores, rt::tril(all, offset - *window), -infinity);
+    return rt::matmul(rt::dropout(rt::softmax(scores), dropout_p), repeated(x[2]));
   }
 };
 
@@ -107,6 +117,33 @@ TEST_CASE_TEMPLATE("attention equals its twin with masks and dropout", T, float,
             .padded = true,
             .dropout_p = 0.2,
             .bias = Shape{2, 291, 291}});
+}
+
+TEST_CASE_TEMPLATE("grouped heads, offsets and windows equal the twin in any mix", T, float, rt::bf16) {
+  std::minstd_rand random(3);
+  const auto below = [&](Index bound) { return static_cast<Index>(random() % bound); };
+  for (int round = 0; round < 24; ++round) {
+    const Index most = round % 3 == 0 ? 20 : 400;
+    Problem p{.batch = 1 + below(2), .queries = 1 + below(most), .keys = 1 + below(most), .causal = true};
+    p.group = 1 + below(3);
+    p.heads = p.group * (1 + below(2));
+    p.padded = below(3) == 0;
+    p.dropout_p = below(3) == 0 ? 0.2 : 0;
+    p.offset = below(2) * below(p.keys + 1);
+    if (round % 4 > 0) p.window = 1 + below(below(2) == 0 ? 9 : most);
+    INFO("round ", round, ", offset ", p.offset, ", window ", p.window.value_or(0));
+    check<T>(p);
+  }
+}
+
+TEST_CASE("attention refuses heads that do not group, and a window without a causal mask") {
+  const auto x = rt::ones<float>({1, 3, 2, 2});
+  const auto fewer = x.narrow(1, 0, 2);
+  CHECK_THROWS_WITH(rt::scaled_dot_product_attention(x, fewer, fewer), doctest::Contains("multiple"));
+  CHECK_THROWS_WITH(rt::scaled_dot_product_attention(x, x, x, {.sliding_window = 1}),
+                    "attention: sliding_window needs is_causal");
+  CHECK_THROWS_WITH(rt::scaled_dot_product_attention(x, x, x, {.is_causal = true, .causal_offset = 3}),
+                    doctest::Contains("causal_offset is 3"));
 }
 
 TEST_CASE("a call full of NaN leaves nothing behind for the next") {

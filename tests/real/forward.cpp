@@ -59,6 +59,14 @@ void run(const std::string& kind, const Job& job) {
     models::BertForMaskedLM<float> model(rt::io::read_bert_config(job.model));
     job.load(model);
     job.finish(model, {{"logits", model(job.tokens())}});
+  } else if (kind == "llama") {
+    models::LlamaForCausalLM<float> model(rt::io::read_llama_config(job.model));
+    job.load(model);
+    job.finish(model, {{"logits", model(job.inputs.read<rt::Index>("input_ids"))}});
+  } else if (kind == "gpt2") {
+    models::Gpt2ForCausalLM<float> model(rt::io::read_gpt2_config(job.model));
+    job.load(model);
+    job.finish(model, {{"logits", model(job.inputs.read<rt::Index>("input_ids"))}});
   } else if (kind == "vit_encoder") {
     models::Vit<float> model(rt::io::read_vit_config(job.model));
     job.load(model, {.may_be_new = {"pooler.*"}});

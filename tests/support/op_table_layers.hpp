@@ -33,6 +33,9 @@ void add_products(Table<T, D>& t) {
   t.add("fused_linear/itself", "3x3", [](X x) {
     return rt::fused_linear(x, x, x[0], {.input_activation = silu, .residual = x});
   });
+  t.add("gated_linear", "2x2x3 2x2x3 4x3 4 | 0x3 0x3 2x3 2 | 2x0 2x0 3x0 3 | 2x3 2x3 0x3 0",
+        [](X gate, X up, X w, X b) { return rt::gated_linear(gate, up, w, b); });
+  t.add("gated_linear/itself", "3x3", [](X x) { return rt::gated_linear(x, x, x, {}, {gelu, x}); });
   t.add("projections", "2x2x3 4x3 4 2x3 | 0x3 2x3 2 1x3 | 2x0 1x0 1 2x0", [](X x, X w, X b, X v) {
     const rt::Tensor<T, D> none;
     const auto [queries, keys, values] =
@@ -72,6 +75,10 @@ void add_row_ops(Table<T, D>& t) {
   t.add("rms_norm", "2x2x4 4 | 2x2x3 2x3 | 0x4 4",
         [](X x, X w) { return rt::rms_norm(x, w.shape(), w); });
   t.add("rms_norm/plain", "2x4", [](X x) { return rt::rms_norm(x, {4}); });
+  t.add("rotary", "2x3x2x4 | 0x3x1x2 | 1x0x2x2 | 1x2x2x0", [](X x) {
+    const rt::RotaryOptions options{4, rt::RotaryScaling::linear, 2};
+    return rt::rotary(x, rt::rotary_table<T>(indices<D>({x.size(1)}, 4), x.size(3), options));
+  });
   t.map("dropout", [](X x) { return rt::dropout(x, 0.4); });
   t.add("drop_path", "6x2 | 6 | 0x2 | 2x0", [](X x) { return rt::drop_path(x, 0.4); });
 }
@@ -103,12 +110,22 @@ void add_attention(Table<T, D>& t) {
   t.add("attention/dropout", biased, [](X q, X k, X v, X bias) {
     return rt::scaled_dot_product_attention(q, k, v, {.bias = bias, .dropout_p = 0.3});
   });
+  constexpr auto grouped = "2x4x3x2 2x2x5x2 2x2x5x1 | 1x2x4x1 1x1x1x1 1x1x1x2 | 1x2x0x2 1x1x2x2 1x1x2x2";
+  t.add("attention/grouped", grouped,
+        [](X q, X k, X v) { return rt::scaled_dot_product_attention(q, k, v); });
+  t.add("attention/window", grouped, [](X q, X k, X v) {
+    return rt::scaled_dot_product_attention(
+        q, k, v, {.is_causal = true, .causal_offset = 1, .sliding_window = 2});
+  });
 
   constexpr auto packed = "5x2x2 5x2x2 5x2x1 | 5x0x2 5x0x2 5x0x2 | 5x1x0 5x1x0 5x1x2";
   t.add("varlen_attention", packed,
         [](X q, X k, X v) { return rt::varlen_attention(q, k, v, {0, 1, 1, 5}); });
   t.add("varlen_attention/causal", packed, [](X q, X k, X v) {
     return rt::varlen_attention(q, k, v, {0, 3, 5}, {.is_causal = true});
+  });
+  t.add("varlen_attention/window", "5x4x2 5x2x2 5x2x1", [](X q, X k, X v) {
+    return rt::varlen_attention(q, k, v, {0, 1, 5}, {.is_causal = true, .sliding_window = 2});
   });
   t.add("varlen_attention/cross", "4x2x2 6x2x2 6x2x1", [](X q, X k, X v) {
     return rt::varlen_attention(q, k, v, {0, 1, 3, 4},
@@ -143,6 +160,15 @@ void add_losses(Table<T, D>& t) {
     return rt::cross_entropy(x, Labels{}(x),
                              {.weight = weight, .ignore_index = 2, .label_smoothing = 0.2});
   });
+  using Targets = decltype([](X x) { return indices<D>(x.shape().slice(0, x.dim() - 1), 4); });
+  t.add("linear_cross_entropy", "2x3x2 4x2 4 | 3 4x3 4 | 0x2 4x2 4 | 3x0 4x0 4", [](X x, X w, X b) {
+    return rt::linear_cross_entropy(x, w, b, Targets{}(x), {2, mean, 0.2});
+  });
+  t.add("linear_cross_entropy/frozen", "2x3x2 | 0x2 | 3x0", [](X x) {
+    return rt::linear_cross_entropy(x, numbers<T, D>({4, x.size(-1)}, 1), Targets{}(x), {2, none});
+  });
+  t.add("linear_cross_entropy/itself", "4x4",
+        [](X x) { return rt::linear_cross_entropy(x, x, x[0], Targets{}(x)); });
   t.add("mse_loss", pairs, [](X x, X y) { return rt::mse_loss(x, y); });
   t.add("l1_loss", pairs, [](X x, X y) { return rt::l1_loss(x, y, {sum}); });
   t.add("smooth_l1_loss", pairs, [](X x, X y) { return rt::smooth_l1_loss(x, y, {none, 1.5}); });

@@ -203,7 +203,7 @@ class RandomGraph {
     const Value a = recent_value();
     const Value b = any_value();
     const Parameter<T>& w = weight();
-    switch (below(20)) {
+    switch (below(23)) {
       case 0:
         return a + b;
       case 1:
@@ -246,6 +246,15 @@ class RandomGraph {
         return attend_packed(a, b);
       case 17:
         return attend_projected(a, w);
+      case 18:
+        return gated_linear(a, b, w, {}, {.residual = one_in(2) ? a : Value()});
+      case 19:
+        return attend_grouped(a, b);
+      case 20: {
+        const auto labels = tensor<Index>({side}, {2, one_in(2) ? -100 : 1, 0, 2});
+        const auto losses = linear_cross_entropy(a, w, labels, {.reduction = Reduction::none});
+        return tanh(cast<T>(losses) * b);
+      }
       default: {
         --outcome_.replays;
         const Value c = tanh(b);
@@ -274,6 +283,14 @@ class RandomGraph {
     const Value keys = b.reshape({side, 2, -1});
     const VarlenAttentionOptions options{.dropout_p = 0.2 * below(2), .is_causal = one_in(2)};
     return varlen_attention(a.reshape({side, 2, -1}), keys, keys, {0, split, side}, options)
+        .flatten(1);
+  }
+
+  Value attend_grouped(const Value& a, const Value& b) {
+    const Value queries = rotary(a.reshape({side, 2, -1}), rotary_table<T>(arange(side), side / 2));
+    const Value keys = b.reshape({side, 2, -1}).narrow(1, 0, 1);
+    return varlen_attention(queries, keys, keys, {0, side},
+                            {.is_causal = true, .sliding_window = 1 + below(side)})
         .flatten(1);
   }
 

@@ -192,7 +192,8 @@ class SharedFlags {
     namespace groups = cli::groups;
     const std::string& group = flag.get_group();
     return &flag != app.get_help_ptr() && &flag != app.get_config_ptr() && group != groups::files &&
-           group != groups::prediction && group != groups::saving && group != groups::execution && group != groups::parallel;
+           group != groups::prediction && group != groups::saving && group != groups::execution &&
+           group != groups::parallel;
   }
 
   /// The flag's values as they were written.

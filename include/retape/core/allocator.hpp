@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "retape/core/allocation_hooks.hpp"
+#include "retape/core/arena.hpp"
 #include "retape/core/bytes.hpp"
 #include "retape/core/device.hpp"
 #include "retape/core/error.hpp"
@@ -64,6 +65,9 @@ class CachingAllocator {
     void (*trim)() = nullptr;
     /// The second try, after the cache has been emptied. The default is `allocate` again.
     void* (*allocate_at_last)(std::size_t bytes) = nullptr;
+    /// Whether large activations are cut from an arena. Size classes alone would keep a set of blocks
+    /// for each number of tokens that a batch has had. A budget bounds those by itself.
+    bool has_arena = false;
   };
 
   explicit CachingAllocator(System system) : system_(system) {}
@@ -112,6 +116,14 @@ class CachingAllocator {
 
   void* take_cached(std::size_t size);
 
+  /// Returns null if the system has no further segment.
+  void* take_from_arena(std::size_t size);
+
+  std::size_t cached_bytes() const { return in_classes_ + arena_.free_bytes(); }
+
+  /// Changing shapes would otherwise leave blocks of every size behind.
+  void bound_cache() { shrink_cache(2 * peak_in_use_ + (std::size_t{64} << 20U)); }
+
   void* take_from_system(std::size_t size);
 
   [[noreturn, gnu::cold]] void refuse(std::size_t size) const;
@@ -122,12 +134,14 @@ class CachingAllocator {
 
   void trim();
 
-  /// Activations' sizes go first, and of those the ones that have been idle longest.
+  /// The arena's empty segments go first. Then come activations' sizes, and of those the ones that have been idle longest.
   void shrink_cache(std::size_t limit);
 
   System system_;
   mutable std::mutex mutex_;
   std::map<std::size_t, SizeClass> cache_;
+  std::size_t in_classes_ = 0;  // the bytes of the blocks in `cache_`
+  Arena arena_;
   std::uint64_t clock_ = 0;
   std::size_t untrimmed_ = 0;
   std::vector<Account> accounts_;

@@ -22,7 +22,11 @@ RETAPE_INLINE std::uint64_t this_thread() {
 RETAPE_INLINE void* CachingAllocator::allocate(const MemoryClaim& claim, std::size_t budget) {
   const std::size_t size = size_class(claim.bytes);
   const std::scoped_lock lock(mutex_);
-  void* block = take_cached(size);
+  constexpr std::size_t least_in_arena = std::size_t{256} << 10U;
+  const bool for_arena = system_.has_arena && system_.cache && size >= least_in_arena &&
+                         claim.kind == MemoryKind::activation && budget > no_limit / 4;
+  void* block = for_arena ? take_from_arena(size) : nullptr;
+  if (block == nullptr) block = take_cached(size);
   if (block == nullptr) {
     fit_cache(budget, claim.kind == MemoryKind::activation ? size : 0);
     block = take_from_system(size);
@@ -40,6 +44,7 @@ RETAPE_INLINE void CachingAllocator::free(void* block, const MemoryClaim& claim)
   const std::scoped_lock lock(mutex_);
   in_use_ -= size;
   remove_from_stats(claim);
+  if (arena_.give_back(block, size)) return;
   if (!claim.worth_caching) {  // nor should it raise the cache's limits
     peak_in_use_ = std::max(in_use_, peak_in_use_ - size);
     peak_persistent_ = std::max(persistent_, peak_persistent_ - std::min(peak_persistent_, size));
@@ -49,7 +54,7 @@ RETAPE_INLINE void CachingAllocator::free(void* block, const MemoryClaim& claim)
   SizeClass& cached = cache_[size];
   cached.blocks.push_back(block);
   cached.last_use = {claim.kind != MemoryKind::activation, ++clock_};
-  stats_.cached_bytes += size;
+  in_classes_ += size;
 }
 
 RETAPE_INLINE void CachingAllocator::recount(const MemoryClaim& claim, MemoryKind kind) {
@@ -72,7 +77,9 @@ RETAPE_INLINE void CachingAllocator::begin_budget(std::size_t budget) {
 
 RETAPE_INLINE MemoryStats CachingAllocator::stats() const {
   const std::scoped_lock lock(mutex_);
-  return stats_;
+  MemoryStats stats = stats_;
+  stats.cached_bytes = cached_bytes();
+  return stats;
 }
 
 RETAPE_INLINE void CachingAllocator::reset_peak() {
@@ -133,13 +140,25 @@ RETAPE_INLINE void* CachingAllocator::take_cached(std::size_t size) {
   if (found == cache_.end() || found->second.blocks.empty()) return nullptr;
   void* block = found->second.blocks.back();
   found->second.blocks.pop_back();
-  stats_.cached_bytes -= size;
+  in_classes_ -= size;
   return block;
 }
 
+RETAPE_INLINE void* CachingAllocator::take_from_arena(std::size_t size) {
+  if (void* block = arena_.take(size)) return block;
+  bound_cache();
+  // Pages cost nothing until they are touched, and larger segments leave fewer unusable ends.
+  const std::size_t bytes =
+      size_class(std::max({size, std::size_t{32} << 20U, stats_.activation_bytes / 4}));
+  void* segment = system_.allocate(bytes);
+  if (segment == nullptr) return nullptr;
+  ++stats_.system_allocations;
+  arena_.add_segment(segment, bytes);
+  return arena_.take(size);
+}
+
 RETAPE_INLINE void* CachingAllocator::take_from_system(std::size_t size) {
-  // Changing shapes would otherwise leave a full set of blocks behind in every class.
-  shrink_cache(2 * peak_in_use_ + (std::size_t{64} << 20U));
+  bound_cache();
   ++stats_.system_allocations;
   void* block = system_.allocate(size);
   if (block == nullptr) {
@@ -178,13 +197,20 @@ RETAPE_INLINE void CachingAllocator::trim() {
 }
 
 RETAPE_INLINE void CachingAllocator::shrink_cache(std::size_t limit) {
-  while (stats_.cached_bytes > limit) {
+  while (cached_bytes() > limit) {
+    const auto [segment, bytes] = arena_.release_segment();
+    if (segment == nullptr) break;
+    system_.free(segment);
+    untrimmed_ += bytes;
+  }
+  // The arena's other gaps cannot be freed, and must not keep the classes empty.
+  while (in_classes_ > limit) {
     const auto idlest = std::ranges::min_element(
         cache_, {}, [](const auto& size_class) { return size_class.second.last_use; });
     std::vector<void*>& blocks = idlest->second.blocks;
-    for (; !blocks.empty() && stats_.cached_bytes > limit; blocks.pop_back()) {
+    for (; !blocks.empty() && in_classes_ > limit; blocks.pop_back()) {
       system_.free(blocks.back());
-      stats_.cached_bytes -= idlest->first;
+      in_classes_ -= idlest->first;
       untrimmed_ += idlest->first;
     }
     if (blocks.empty()) cache_.erase(idlest);

@@ -134,27 +134,26 @@ concept Multiplies =
 /// Linear layers, whose weights are [width, input width]. All arrays are contiguous. A weight is
 /// narrow only if T is float.
 template <class B, class T, class C = Wide<T>>
-concept RunsLinearLayers =
-    requires(LinearInput<T> input, std::span<const LinearLayer<T>> layers,
-             LinearEpilogue<T> epilogue, Rows rows, Index width, const T* x, const T* dy,
-             LinearWeight<T> weight, bool add, T* out, C* wide_out, C* bias_grad,
-             WeightProduct<T, T> product, WeightProduct<T, C> wide_product) {
-      // Multiplies by a weight, with the bits that `matmul` gives.
-      B::weight_product(product);
-      B::weight_product(wide_product);
-      // Writes the output of each layer, of which there are at most `most_linear_layers`. Only a
-      // single layer has an epilogue.
-      B::linear(input, layers, epilogue);
-      // Writes or adds the weight's gradient, of the type T or C, and writes the bias's unless that
-      // is null. The input's width is not zero.
-      B::linear_weight_grad(rows, x, width, dy, add, out, bias_grad);
-      B::linear_weight_grad(rows, x, width, dy, add, wide_out, bias_grad);
-      // The same for an input with an activation.
-      B::activated_weight_grad(input, width, dy, add, out, bias_grad);
-      B::activated_weight_grad(input, width, dy, add, wide_out, bias_grad);
-      // Writes the gradient of that input, as it is before its activation.
-      B::activated_input_grad(input, width, dy, weight, out);
-    };
+concept RunsLinearLayers = requires(
+    LinearInput<T> input, std::span<const LinearLayer<T>> layers, LinearEpilogue<T> epilogue,
+    Rows rows, Index width, const T* x, const T* dy, LinearWeight<T> weight, bool add, T* out,
+    C* wide_out, C* bias_grad, WeightProduct<T, T> product, WeightProduct<T, C> wide_product) {
+  // Multiplies by a weight, with the bits that `matmul` gives.
+  B::weight_product(product);
+  B::weight_product(wide_product);
+  // Writes the output of each layer, of which there are at most `most_linear_layers`. Only a
+  // single layer has an epilogue.
+  B::linear(input, layers, epilogue);
+  // Writes or adds the weight's gradient, of the type T or C, and writes the bias's unless that
+  // is null. The input's width is not zero.
+  B::linear_weight_grad(rows, x, width, dy, add, out, bias_grad);
+  B::linear_weight_grad(rows, x, width, dy, add, wide_out, bias_grad);
+  // The same for an input with an activation.
+  B::activated_weight_grad(input, width, dy, add, out, bias_grad);
+  B::activated_weight_grad(input, width, dy, add, wide_out, bias_grad);
+  // Writes the gradient of that input, as it is before its activation.
+  B::activated_input_grad(input, width, dy, weight, out);
+};
 
 /// Work along the middle axis of [outer, size, inner]. These also take integers and bools.
 template <class B, class T, class C = Wide<T>>
@@ -201,12 +200,12 @@ concept Indexes =
 
 /// The fused kernels of a transformer. kernel_arguments.hpp describes their arguments.
 template <class B, class T, class C = Wide<T>>
-concept RunsLayers = requires(Rows rows, bool logarithm, const T* x, const T* y, const T* dy, T* dx,
-                              T* out, C* losses, const C* loss_grads, C* statistics, const C* saved,
-                              CrossEntropyArguments<T> entropy, NormArguments<T> norm, SoftmaxPiece<T> piece,
-                              NormResidual<T> residual, const T* bias, const T* dx_so_far,
-                              NormGradients<T> norm_grads, AttentionArguments<T> attention,
-                              Strided<const T> strided_dy, AttentionGradients<T> attention_grads) {
+concept RunsLayers = requires(
+    Rows rows, bool logarithm, const T* x, const T* y, const T* dy, T* dx, T* out, C* losses,
+    const C* loss_grads, C* statistics, const C* saved, CrossEntropyArguments<T> entropy,
+    NormArguments<T> norm, SoftmaxPiece<T> piece, NormResidual<T> residual, const T* bias,
+    const T* dx_so_far, NormGradients<T> norm_grads, AttentionArguments<T> attention,
+    Strided<const T> strided_dy, AttentionGradients<T> attention_grads) {
   // The softmax of each row, or its logarithm. A row of -inf has a softmax of zeros.
   B::softmax(rows, logarithm, x, out);
   B::softmax_backward(rows, logarithm, y, dy, dx);

@@ -79,7 +79,8 @@ struct SoftmaxPiece {
 /// The type in which a float layer's frozen weight is stored, if that is not float.
 enum class Narrow : std::uint8_t { no, bf16, fp16 };
 
-/// A contiguous weight [width, input width]. A narrow one gives the bits that it would give widened.
+/// A contiguous weight [width, input width]. A narrow one gives the bits that it would give
+/// widened.
 template <class T>
 struct LinearWeight {
   const void* data;

@@ -56,7 +56,8 @@ class GradientByQueryHead {
     parallel_for(split_.outer, group * width, [=, parts = data(), to = target_](Index row) {
       for_vectors<Wide<T>>(width, [=](Index i, Index left) {
         Vector<Wide<T>> sum{};
-        for (Index k = 0; k < group; ++k) sum += load_wide(parts + (row * group + k) * width + i, left);
+        for (Index k = 0; k < group; ++k)
+          sum += load_wide(parts + (row * group + k) * width + i, left);
         store_rounded(sum, left, to + row * width + i);
       });
     });

@@ -141,7 +141,8 @@ void FusedLinear::linear(const LinearInput<T>& input, std::span<const LinearLaye
 
 template <class T>
 void FusedLinear::activated_input_grad(const LinearInput<T>& input, Index width,
-                                       const T* output_grad, LinearWeight<T> weight, T* input_grad) {
+                                       const T* output_grad, LinearWeight<T> weight,
+                                       T* input_grad) {
   const auto [rows, columns] = input.rows;
   const GemmPart<T, T> part{GemmOperand<T>::of(weight, columns, false), columns, input_grad};
   GemmEpilogue<T> epilogue{nullptr, columns, input.data};

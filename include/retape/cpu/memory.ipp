@@ -41,7 +41,8 @@ RETAPE_INLINE CachingAllocator& Memory::allocator() {
       new CachingAllocator({.allocate = &allocate_block,
                             .free = [](void* block) { operator delete(block, block_alignment); },
                             .cache = cache_blocks,
-                            .trim = &trim_heap});
+                            .trim = &trim_heap,
+ .has_arena = true});
   return *instance;
 }
 

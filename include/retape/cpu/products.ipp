@@ -91,7 +91,8 @@ void Products::linear_weight_grad(Rows input, const T* x, Index width, const T* 
 #ifdef RETAPE_COMPILED
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define RETAPE_PRODUCTS_KERNELS(MARK, T) \
-  MARK(Products::matmul<T, Wide<T>>) MARK(Products::weight_product<T, Wide<T>>) MARK(Products::linear_weight_grad<T, Wide<T>>)
+  MARK(Products::matmul<T, Wide<T>>)     \
+  MARK(Products::weight_product<T, Wide<T>>) MARK(Products::linear_weight_grad<T, Wide<T>>)
 // NOLINTEND(bugprone-macro-parentheses)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_PRODUCTS_KERNELS, RETAPE_INSTANTIATE)
 RETAPE_INSTANTIATE(Products::matmul<bf16, bf16>)

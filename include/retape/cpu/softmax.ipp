@@ -128,7 +128,7 @@ void Softmax::cross_entropy_backward(const CrossEntropyArguments<T>& args,
 #define RETAPE_SOFTMAX_KERNELS(MARK, T) \
   MARK(Softmax::softmax<T>)             \
   MARK(Softmax::softmax_backward<T>)    \
-  MARK(Softmax::extend_softmax<T>) \
+  MARK(Softmax::extend_softmax<T>)      \
   MARK(Softmax::cross_entropy<T>)       \
   MARK(Softmax::cross_entropy_backward<T>)
 RETAPE_FOR_FLOATING_TYPES(RETAPE_SOFTMAX_KERNELS, RETAPE_INSTANTIATE)

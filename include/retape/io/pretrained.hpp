@@ -78,8 +78,8 @@ void save_pretrained(const M& model, const std::filesystem::path& folder,
   detail::save_model(detail::members_of(unlocked), detail::format_of(unlocked), folder, options);
 }
 
-/// Writes a model's LoRA adapters as a folder that PEFT loads. A crash leaves the old adapter or the
-/// new one. With several ranks, only one should call it.
+/// Writes a model's LoRA adapters as a folder that PEFT loads. A crash leaves the old adapter or
+/// the new one. With several ranks, only one should call it.
 template <detail::Walkable M>
 void save_adapter(const M& model, const std::filesystem::path& folder,
                   const SaveAdapterOptions& options = {}) {

@@ -44,7 +44,8 @@ class Safetensors {
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
 
-  /// The CRC-32 of all tensors' bytes, in the order of their names. It leaves none of them in memory.
+  /// The CRC-32 of all tensors' bytes, in the order of their names. It leaves none of them in
+  /// memory.
   std::uint32_t checksum() const;
 
   /// Copies a tensor out of the file. Floating types convert to each other; any other must be T.

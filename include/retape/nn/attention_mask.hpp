@@ -56,9 +56,9 @@ void check_tokens(std::string_view layer, const Shape& shape,
 
 namespace nn {
 
-/// Attention between projected tokens, [batch, length, heads, width] or [tokens, heads, width], with
-/// all that `mask` asks for. Keys and values may have fewer heads. It returns the heads' results side
-/// by side, in one axis.
+/// Attention between projected tokens, [batch, length, heads, width] or [tokens, heads, width],
+/// with all that `mask` asks for. Keys and values may have fewer heads. It returns the heads'
+/// results side by side, in one axis.
 template <Floating T, DeviceTag Device>
 Tensor<T, Device> attend(const Tensor<T, Device>& queries, const Tensor<T, Device>& keys,
                          const Tensor<T, Device>& values, const AttentionMask<T, Device>& mask,

@@ -44,7 +44,8 @@ struct KeyValueCache {
 
  private:
   Tensor<T, Device> extended(std::shared_ptr<detail::CacheRoom>& room,
-                             const Tensor<T, Device>& present, const Tensor<T, Device>& more) const {
+                             const Tensor<T, Device>& present,
+                             const Tensor<T, Device>& more) const {
     if (is_grad_enabled() && (present.requires_grad() || more.requires_grad())) {
       return present.defined() ? concat({present, more}, 2) : more;
     }

@@ -9,7 +9,9 @@ namespace retape::detail {
 RETAPE_INLINE Array append_tokens(std::shared_ptr<CacheRoom>& room, const Array& present,
                                   const Array& more, Index capacity) {
   const Shape& shape = more.shape();
-  const auto fits = [&](const Shape& kept) { return kept.rank() == 4 && kept.with(2, 0) == shape.with(2, 0); };
+  const auto fits = [&](const Shape& kept) {
+    return kept.rank() == 4 && kept.with(2, 0) == shape.with(2, 0);
+  };
   require(shape.rank() == 4 && (!present.defined() || fits(present.shape())), "KeyValueCache",
           "new tokens of shape ", shape, " do not fit the cache's ", present.shape(),
           "; both must be [batch, heads, length, width]");

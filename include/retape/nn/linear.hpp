@@ -56,7 +56,8 @@ struct Linear {
       const LinearCrossEntropyOptions<Device>& options = {}) const {
     if (!lora_a.defined()) return linear_cross_entropy(x, weight, bias, labels, options);
     // An adapter is the same as more inputs, whose weights are B.
-    const Tensor<T, Device> wider = concat({Tensor<T, Device>(weight), Tensor<T, Device>(lora_b)}, 1);
+    const Tensor<T, Device> wider =
+        concat({Tensor<T, Device>(weight), Tensor<T, Device>(lora_b)}, 1);
     return linear_cross_entropy(concat({x, scaled(linear(x, lora_a))}, -1), wider, bias, labels,
                                 options);
   }

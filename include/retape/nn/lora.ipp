@@ -10,8 +10,8 @@ namespace retape::detail {
 
 RETAPE_INLINE ParameterList add_adapters(const Members& members, const nn::LoraOptions& options) {
   constexpr std::string_view op = "add_lora";
-  require(options.rank > 0 && options.rank <= max_lora_rank, op, "the rank must lie in [1, ", max_lora_rank,
-          "], but it is ", options.rank);
+  require(options.rank > 0 && options.rank <= max_lora_rank, op, "the rank must lie in [1, ",
+          max_lora_rank, "], but it is ", options.rank);
   const auto rank = static_cast<double>(options.rank);
   const double alpha = options.alpha.value_or(rank);
   require(alpha > 0 && std::isfinite(alpha), op, "alpha must be positive, but it is ", alpha);

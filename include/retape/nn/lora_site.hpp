@@ -1,5 +1,5 @@
-// One nn::Linear of a module with its adapter, whatever its type and device. Only .ipp files include
-// this.
+// One nn::Linear of a module with its adapter, whatever its type and device. Only .ipp files
+// include this.
 #pragma once
 
 #include <fnmatch.h>

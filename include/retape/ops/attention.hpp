@@ -130,7 +130,8 @@ Tensor<T, Device> attention(const Tensor<T, Device>& query, const Tensor<T, Devi
 
 /// softmax(query * transpose(key) * scale + bias) * value, over [batch, heads, length, width], in
 /// tiles: neither pass stores the queries x keys matrix. A query that sees no key gives zeros.
-/// Keys and values may have fewer heads, each of which then serves a group of consecutive query heads.
+/// Keys and values may have fewer heads, each of which then serves a group of consecutive query
+/// heads.
 template <FloatingTensor Q, FloatingTensor K, FloatingTensor V>
 TensorOf<Q> scaled_dot_product_attention(
     const Q& query, const K& key, const V& value,

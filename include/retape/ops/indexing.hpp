@@ -206,8 +206,8 @@ TensorOf<W> embedding(const I& ids, const W& weight, std::optional<Index> paddin
   require(weight.dim() == 2, name, "the weight must be [count, width], but it is ", weight.shape());
   require(!padding_idx || (*padding_idx >= 0 && *padding_idx < weight.size(0)), name,
           "padding_idx ", padding_idx.value_or(0), " must be a row of ", weight.shape());
-  return apply_op(detail::SelectRowsOp<ElementOf<W>, DeviceOf<W>>{name, 0, padding_idx}, detail::as_weight(weight),
-                  detail::checked_indices(ids, weight.shape(), 0, name));
+  return apply_op(detail::SelectRowsOp<ElementOf<W>, DeviceOf<W>>{name, 0, padding_idx},
+                  detail::as_weight(weight), detail::checked_indices(ids, weight.shape(), 0, name));
 }
 
 /// `x` with `x[indices[0], indices[1], ...] = values`, or `+=`. The indices address the leading

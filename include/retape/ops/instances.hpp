@@ -25,17 +25,17 @@
   MARK(apply_to<T, Cpu, DropoutOp<T, Cpu, false>>) \
   MARK(apply_to<T, Cpu, DropoutOp<T, Cpu, true>>)  \
   MARK(apply_to<T, Cpu, FusedLinearOp<T, Cpu>>)    \
-  MARK(apply_to<T, Cpu, GatedLinearOp<T, Cpu>>) \
+  MARK(apply_to<T, Cpu, GatedLinearOp<T, Cpu>>)    \
   MARK(apply_to<T, Cpu, LinearOp<T, Cpu>>)         \
   MARK(apply_to<T, Cpu, NormOp<T, Cpu>>)           \
   MARK(apply_to<T, Cpu, ProjectionsOp<T, Cpu>>)    \
   MARK(apply_to<T, Cpu, ResidualNormOp<T, Cpu>>)   \
-  MARK(apply_to<T, Cpu, RotaryOp<T, Cpu>>) \
+  MARK(apply_to<T, Cpu, RotaryOp<T, Cpu>>)         \
   MARK(apply_to<T, Cpu, SelectRowsOp<T, Cpu>>)     \
   MARK(apply_to<T, Cpu, SoftmaxOp<T, Cpu>>)        \
   MARK(attention<T, Cpu>)                          \
   MARK(cross_entropy<T, Cpu>)                      \
-  MARK(linear_cross_entropy<T, Cpu>) \
+  MARK(linear_cross_entropy<T, Cpu>)               \
   MARK(matmul<T, Cpu>)                             \
   MARK(reduce<Fold::sum, T, Cpu>)                  \
   MARK(sequence_sum<T, Cpu>)                       \

@@ -50,9 +50,14 @@ void give_input_gradient(const Backward<T, Device>& pass,
   with_product_target(pass, 0, [&]<class Out>(bool add, Out* target) {
     const Rows input = Rows::of(pass.input_shape(0));
     for (const auto& [weight, gradient] : layers) {
-      Backend<Device>::template weight_product<T, Out>(
-          {{input.count, pass.input_shape(weight)[0]}, gradient, weight_of(pass, weight),
-           input.width, false, target, nullptr, std::exchange(add, true)});
+      Backend<Device>::template weight_product<T, Out>({{input.count, pass.input_shape(weight)[0]},
+                                                        gradient,
+                                                        weight_of(pass, weight),
+                                                        input.width,
+                                                        false,
+                                                        target,
+                                                        nullptr,
+                                                        std::exchange(add, true)});
     }
   });
 }
@@ -93,7 +98,8 @@ struct LinearOp {
 template <FloatingTensor X, FloatingTensor W, FloatingTensor B = TensorOf<X>>
 TensorOf<X> linear(const X& x, const W& weight, const B& bias = {}) {
   detail::check_same_type<X, W, B>();
-  return apply_op(detail::LinearOp<ElementOf<X>, DeviceOf<X>>{}, x, detail::as_weight(weight), bias);
+  return apply_op(detail::LinearOp<ElementOf<X>, DeviceOf<X>>{}, x, detail::as_weight(weight),
+                  bias);
 }
 
 }  // namespace retape

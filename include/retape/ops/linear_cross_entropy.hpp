@@ -32,9 +32,9 @@ struct LogitTileLimits {
 };
 
 template <DeviceTag Device>
-inline LogitTileLimits logit_tile_limits = std::same_as<Device, Cpu>
-                                               ? LogitTileLimits{1024, Index{1} << 20}
-                                               : LogitTileLimits{4096, Index{1} << 24};
+inline LogitTileLimits logit_tile_limits =
+    std::same_as<Device, Cpu> ? LogitTileLimits{1024, Index{1} << 20}
+                              : LogitTileLimits{4096, Index{1} << 24};
 
 /// The tiles in the order in which they are computed, with the largest first.
 std::vector<LogitTile> logit_tiles(Index rows, Index classes, LogitTileLimits limits);
@@ -51,9 +51,9 @@ CountedLabels counted_labels(const Shape& logits, const Shape& shape,
 
 /// Every label counts. The outputs are each row's loss, normaliser, slope and likeliest class.
 ///
-/// A row's *slope* is its loss's gradient with respect to the row. Forward can sum it from the tiles
-/// that it has anyway, as attention sums its values. If the layer is frozen, backward then needs no
-/// logits, which saves one product in three.
+/// A row's *slope* is its loss's gradient with respect to the row. Forward can sum it from the
+/// tiles that it has anyway, as attention sums its values. If the layer is frozen, backward then
+/// needs no logits, which saves one product in three.
 template <Floating T, DeviceTag Device>
 struct LinearCrossEntropyOp {
   using C = Wide<T>;
@@ -72,7 +72,9 @@ struct LinearCrossEntropyOp {
     return {{{rows}}, {{rows, 2}}, {{with_slopes ? rows : 0, in[x][1]}}, {{with_best ? rows : 0}}};
   }
 
-  double cost(InputShapes in) const { return LinearOp<T, Device>{}.cost(in) * (with_slopes ? 2 : 1); }
+  double cost(InputShapes in) const {
+    return LinearOp<T, Device>{}.cost(in) * (with_slopes ? 2 : 1);
+  }
 
   Reads reads(Wanted /*wanted*/) const {
     if (with_slopes) return Reads{}.output(slopes);
@@ -85,10 +87,10 @@ struct LinearCrossEntropyOp {
     const Index* const label = pass.template input_data<Index>(labels);
     const Scratch<C, Device> by_row(2 * rows);  // a tile's sums or decays, and then the rows' sums
     const Scratch<Index, Device> tile_best(with_best ? rows : 0);
-    const RowTotals<C> totals{reinterpret_cast<Normaliser<C>*>(pass.template output<C>(normalisers)),
-                              pass.template output<C>(losses),
-                              smoothing > 0 ? by_row.data() + rows : nullptr,
-                              with_best ? pass.template output<Index>(best) : nullptr};
+    const RowTotals<C> totals{
+        reinterpret_cast<Normaliser<C>*>(pass.template output<C>(normalisers)),
+        pass.template output<C>(losses), smoothing > 0 ? by_row.data() + rows : nullptr,
+        with_best ? pass.template output<Index>(best) : nullptr};
     C* const slope = pass.template output<C>(slopes);
     for (const LogitTile& tile : tiles.all) {
       const C* const logits = tiles.compute(pass, tile);
@@ -98,8 +100,10 @@ struct LinearCrossEntropyOp {
       for_each_index<Device>(
           name, tile.rows, 1,
           NoteTile<C>{tile, logits, label, by_row.data(), tile_best.data(), totals});
-      Kernels::extend_softmax(SoftmaxPiece<T>{{tile.rows, tile.classes}, logits,
-                                              totals.normalisers + tile.first_row, by_row.data(),
+      Kernels::extend_softmax(SoftmaxPiece<T>{{tile.rows, tile.classes},
+                                              logits,
+                                              totals.normalisers + tile.first_row,
+                                              by_row.data(),
                                               tiles.terms()});
       if (!with_slopes) continue;
       C* const sums = slope + tile.first_row * width;
@@ -163,9 +167,13 @@ struct LinearCrossEntropyOp {
       const Index width = pass.input_shape(x)[1];
       const C* const biases = pass.template input_data<C>(bias);
       Kernels::template weight_product<T, C>(
-          {{tile.rows, width}, pass.input_data(x) + tile.first_row * width,
-           weight_of(pass, weight).from(tile.first_class * width), tile.classes, true,
-           logits_.data(), biases != nullptr ? biases + tile.first_class : nullptr});
+          {{tile.rows, width},
+           pass.input_data(x) + tile.first_row * width,
+           weight_of(pass, weight).from(tile.first_class * width),
+           tile.classes,
+           true,
+           logits_.data(),
+           biases != nullptr ? biases + tile.first_class : nullptr});
       return logits_.data();
     }
 
@@ -182,9 +190,14 @@ struct LinearCrossEntropyOp {
     void multiply_by_weight(const auto& pass, const LogitTile& tile, C* sums) const {
       const Index width = pass.input_shape(x)[1];
       Kernels::template weight_product<T, C>(
-          {{tile.rows, tile.classes}, terms(),
-           weight_of(pass, weight).from(tile.first_class * width), width, false,
-           sums + tile.first_row * width, nullptr, tile.first_class > 0});
+          {{tile.rows, tile.classes},
+           terms(),
+           weight_of(pass, weight).from(tile.first_class * width),
+           width,
+           false,
+           sums + tile.first_row * width,
+           nullptr,
+           tile.first_class > 0});
     }
 
     std::vector<LogitTile> all;
@@ -222,10 +235,9 @@ Tensor<Wide<T>, Device> linear_cross_entropy(const Tensor<T, Device>& x,
       options.label_smoothing,
       frozen && options.label_smoothing == 0 && x.requires_grad() && is_grad_enabled(),
       options.predictions != nullptr};
-  const auto [losses, normalisers, slopes, best] =
-      apply_op(op, skips ? index_select(rows, 0, places) : rows, weight,
-               bias.defined() ? cast<C>(bias) : Tensor<C, Device>(),
-               index_tensor<Device>(counted.labels));
+  const auto [losses, normalisers, slopes, best] = apply_op(
+      op, skips ? index_select(rows, 0, places) : rows, weight,
+      bias.defined() ? cast<C>(bias) : Tensor<C, Device>(), index_tensor<Device>(counted.labels));
   if (options.predictions != nullptr) *options.predictions = best;
   if (options.reduction == Reduction::none) {
     return (skips ? apply_op(SumRowsOp<C, Device>{shape.numel()}, losses, places) : losses)

@@ -20,8 +20,8 @@ template <class C>
 struct RowTotals {
   Normaliser<C>* normalisers;
   C* label_logits;
-  C* logit_sums;     ///< null without label smoothing
-  Index* best;       ///< the class with the largest logit so far; null unless it is asked for
+  C* logit_sums;  ///< null without label smoothing
+  Index* best;    ///< the class with the largest logit so far; null unless it is asked for
 };
 
 /// Comes before the tile's softmax, which may overwrite the logits. One call takes one row.
@@ -100,7 +100,8 @@ struct FinishSlopes {
     const Index at = row * width + column;
     const C inverse = normalisers[row].inverse();
     std::array<C, n> values;
-    for (int i = 0; i < n; ++i) values[i] = sums[at + i] * inverse - convert<C>(label_weights[at + i]);
+    for (int i = 0; i < n; ++i)
+      values[i] = sums[at + i] * inverse - convert<C>(label_weights[at + i]);
     for (int i = 0; i < n; ++i) sums[at + i] = values[i];
   }
 };

@@ -104,10 +104,10 @@ struct RotaryOp {
   static void turn(const auto& pass, const T* from, Wide<T> direction, T* to) {
     const Shape& shape = pass.input_shape(x);
     const AxisSplit grid{Rows::of(shape, 2).count, shape[-2], shape[-1] / 2};
-    Backend<Device>::each_cell(
-        name, grid,
-        TurnPairs<T>{from, pass.template input_data<Wide<T>>(table),
-                     Rows::of(pass.input_shape(table)).count, grid.size, grid.inner, direction, to});
+    Backend<Device>::each_cell(name, grid,
+                               TurnPairs<T>{from, pass.template input_data<Wide<T>>(table),
+                                            Rows::of(pass.input_shape(table)).count, grid.size,
+                                            grid.inner, direction, to});
   }
 };
 

@@ -41,10 +41,11 @@ RETAPE_INLINE std::vector<float> rotary_frequencies(Index width, const RotaryOpt
 
 RETAPE_INLINE void check_rotary(const Shape& x, const Shape& table, bool table_requires_grad) {
   const int axes = table.rank() - 1;
-  require(axes >= 0 && x.rank() >= axes + 2 && x[-1] == table[-1] && x[-1] % 2 == 0 &&
-              x.slice(x.rank() - 2 - axes, x.rank() - 2) == table.slice(0, axes),
-          "rotary", "an input of shape ", x, " does not fit a table of ", table,
-          "; they must be [..., tokens, heads, width] and [..., tokens, width], with an even width");
+  require(
+      axes >= 0 && x.rank() >= axes + 2 && x[-1] == table[-1] && x[-1] % 2 == 0 &&
+          x.slice(x.rank() - 2 - axes, x.rank() - 2) == table.slice(0, axes),
+      "rotary", "an input of shape ", x, " does not fit a table of ", table,
+      "; they must be [..., tokens, heads, width] and [..., tokens, width], with an even width");
   require(!table_requires_grad, "rotary", "the table must need no gradient");
 }
 

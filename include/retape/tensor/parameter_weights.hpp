@@ -89,7 +89,7 @@ class ParameterWeights {
   void compute_value() const;
   const Array& master() const;
 
-  mutable Array value_;                 ///< has no storage while the value is narrow
+  mutable Array value_;  ///< has no storage while the value is narrow
   mutable Array narrow_;
   mutable Array master_;                ///< undefined until it is needed
   mutable WeightSource value_source_;   ///< set while the value is deferred

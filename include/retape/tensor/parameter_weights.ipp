@@ -46,7 +46,8 @@ RETAPE_INLINE std::uint64_t ParameterWeights::value_digest() const {
   for (Index first = 0; first < count; first += piece) {
     Array part = all.viewed(all.layout.sliced(0, first, std::min(piece, count - first)));
     if (*part.type != type()) part = part.copied(type(), MemoryKind::parameter);
-    digest += digest_term(type().digest(part.address(), part.shape()[0] * type().element_bytes), first);
+    digest +=
+        digest_term(type().digest(part.address(), part.shape()[0] * type().element_bytes), first);
   }
   return digest;
 }

@@ -67,8 +67,8 @@ struct Hooks {
   /// Fills adapter/ in the run's folder, as `export_model` fills model/.
   std::function<void(const std::filesystem::path& folder)> export_adapter{};
 
-  /// Weights that the program loads before every `fit`, even one that resumes. Saves leave out those
-  /// that stay frozen.
+  /// Weights that the program loads before every `fit`, even one that resumes. Saves leave out
+  /// those that stay frozen.
   const io::BaseWeights* base = nullptr;
 };
 

@@ -8,9 +8,9 @@
 #include <optional>
 #include <string>
 
+#include "retape/autograd/memory_budget.hpp"
 #include "retape/dist/collectives.hpp"
 #include "retape/train/loop/batches.hpp"
-#include "retape/autograd/memory_budget.hpp"
 #include "retape/train/loop/failed_writes.hpp"
 #include "retape/train/output/run_folder.hpp"
 #include "retape/train/predict.hpp"
@@ -46,8 +46,8 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
     require(set.size > 0 && set.batch, "predict", "there are no samples");
     require(!options.no_output, context.name("--no-output"), "predictions need a folder");
     const bool is_new = context.is_first_rank() && options.output.empty();
-    const std::filesystem::path output =
-        dist::all_gather(world, is_new ? RunFolder::create_new(context).string() : options.output)[0];
+    const std::filesystem::path output = dist::all_gather(
+        world, is_new ? RunFolder::create_new(context).string() : options.output)[0];
     const std::unique_ptr<RunFolder> folder = RunFolder::take(output, context);
     std::optional<DurableFile> file;
     if (folder) file.emplace(output / name);

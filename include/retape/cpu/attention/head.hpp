@@ -47,8 +47,12 @@ class AttentionHead {
   bool has_gaps = false;        ///< some of those keys are padding too
 
   /// This head's [queries, width] of an input whose last stride is 1.
-  GemmOperand<T> by_query(const Strided<const T>& input) const { return part(input, query_rows, head); }
-  GemmOperand<T> by_key(const Strided<const T>& input) const { return part(input, key_rows, key_head); }
+  GemmOperand<T> by_query(const Strided<const T>& input) const {
+    return part(input, query_rows, head);
+  }
+  GemmOperand<T> by_key(const Strided<const T>& input) const {
+    return part(input, key_rows, key_head);
+  }
 
   /// This head's first row in a contiguous output. The next is `heads * columns` further on.
   template <class U>

@@ -48,7 +48,8 @@ class HeadPass {
                  {rows, head_.value_width}, p_.sums, !tile.first);
       }
       for (Index row = 0; row < rows; ++row) {
-        const C inverse = keys.count == 0 || softmax.total[row] == 0 ? C{0} : 1 / softmax.total[row];
+        const C inverse =
+            keys.count == 0 || softmax.total[row] == 0 ? C{0} : 1 / softmax.total[row];
         store_scaled(p_.sums[row], inverse, head_.value_width,
                      out + (query + row) * head_.heads * head_.value_width);
         normalisers[head_.normaliser(query + row)] = keys.count == 0 ? C{0} : softmax.peak[row];

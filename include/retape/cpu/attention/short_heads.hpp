@@ -229,9 +229,8 @@ class ShortHeads {
       C* const s = scores.at(row, 0);
       Vector<C> peak = zeros + std::numeric_limits<C>::lowest();
       for (Index k = 0; k < keys; ++k, seen -= 1) {
-        const Vector<C> score =
-            (k < first ? zeros : seen) > 0 ? load_vector(s + k * n) * scale
-                                           : zeros - math::infinity<C>;
+        const Vector<C> score = (k < first ? zeros : seen) > 0 ? load_vector(s + k * n) * scale
+                                                               : zeros - math::infinity<C>;
         peak = score > peak ? score : peak;
         store_vector(score, s + k * n);
       }

@@ -27,7 +27,8 @@ struct GemmOperand {
 
   /// The submatrix that starts at that element.
   GemmOperand from(Index row, Index column) const {
-    const Index at = transposed ? column * leading_dimension + row : row * leading_dimension + column;
+    const Index at =
+        transposed ? column * leading_dimension + row : row * leading_dimension + column;
     return {static_cast<const T*>(LinearWeight<T>{data, narrow}.from(at).data), leading_dimension,
             transposed, activation, narrow};
   }
@@ -45,7 +46,9 @@ struct GemmOperand {
     use(*this);
   }
 
-  GemmOperand transpose() const { return {data, leading_dimension, !transposed, activation, narrow}; }
+  GemmOperand transpose() const {
+    return {data, leading_dimension, !transposed, activation, narrow};
+  }
 };
 
 /// Consecutive rows, columns or steps of depth.

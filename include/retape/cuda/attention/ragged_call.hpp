@@ -56,7 +56,8 @@ class RaggedCall {
       T* const key_grad = from(grads.key, piece.key_start * key_row_);
       T* const value_grad = from(grads.value, piece.key_start * value_row_);
       const bool moved = call.order.sources != nullptr;
-      const FusedTarget<T> query(from(grads.query, piece.query_start * query_row_), call.queries * query_row_);
+      const FusedTarget<T> query(from(grads.query, piece.query_start * query_row_),
+                                 call.queries * query_row_);
       const FusedTarget<T> key(moved ? nullptr : key_grad, call.keys * key_row_);
       const FusedTarget<T> value(moved ? nullptr : value_grad, call.keys * value_row_);
       const Index first = piece.query_start * output_row_;

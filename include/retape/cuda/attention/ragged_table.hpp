@@ -22,13 +22,14 @@ class RaggedTable {
       bool of_keys;
       Index token;
     };
-    const std::array<Steps, ragged_arrays> arrays{{{false, problem.query_steps[1]},
-                                                   {true, problem.key_steps[1]},
-                                                   {true, problem.value_steps[1]},
-                                                   {false, problem.heads * problem.value_width},
-                                                   {false, problem.heads * problem.width},
-                                                   {true, problem.key_heads * problem.width},
-                                                   {true, problem.key_heads * problem.value_width}}};
+    const std::array<Steps, ragged_arrays> arrays{
+        {{false, problem.query_steps[1]},
+         {true, problem.key_steps[1]},
+         {true, problem.value_steps[1]},
+         {false, problem.heads * problem.value_width},
+         {false, problem.heads * problem.width},
+         {true, problem.key_heads * problem.width},
+         {true, problem.key_heads * problem.value_width}}};
     const kernels::RaggedSequence& last = piece.sequences.back();
     const kernels::RaggedSequence empty{0, last.query_start + last.queries, 0,
                                         last.key_start + last.keys, 0};

@@ -114,7 +114,8 @@ class TiledAttention {
     const HeadMatrices<T> output_grads(output_grad, queries_);
     const HeadMatrices<T> query_grads(query_shape(), queries_);
     const HeadMatrices<C> key_grads(args_.key.layout.shape.with(2, query_shape()[2]), padded_keys_);
-    const HeadMatrices<C> value_grads(args_.value.layout.shape.with(2, query_shape()[2]), padded_keys_);
+    const HeadMatrices<C> value_grads(args_.value.layout.shape.with(2, query_shape()[2]),
+                                      padded_keys_);
     const Scratch<C> wide_grads(tile_size());
     const Scratch<T> product_grads(tile_size());
 

@@ -116,7 +116,8 @@ class Replicas {
     });
     for (const std::string& packet : group.exchange("the narrow weights", pack(digests))) {
       const auto theirs = unpacked<std::vector<std::uint64_t>>(packet);
-      for (std::size_t k = 0; k < size(); ++k) digests[k] = theirs[k] == digests[k] ? digests[k] : 0;
+      for (std::size_t k = 0; k < size(); ++k)
+        digests[k] = theirs[k] == digests[k] ? digests[k] : 0;
     }
     std::vector<ParameterState*> states;
     for (std::size_t k = 0; k < size(); ++k) {

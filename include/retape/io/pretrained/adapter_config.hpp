@@ -44,12 +44,32 @@ class AdapterConfig {
  private:
   /// These keys are read, or only say which tensors the file has or how they were trained.
   static bool is_known(std::string_view key) {
-    static const std::set<std::string_view> keys{
-        "alpha_pattern", "auto_mapping", "base_model_name_or_path", "bias", "ensure_weight_tying",
-        "eva_config", "exclude_modules", "fan_in_fan_out", "inference_mode", "init_lora_weights",
-        "layers_pattern", "layers_to_transform", "lora_alpha", "lora_dropout", "megatron_core",
-        "modules_to_save", "peft_type", "peft_version", "qalora_group_size", "r", "rank_pattern",
-        "revision", "runtime_config", "target_modules", "task_type", "use_rslora"};
+    static const std::set<std::string_view> keys{"alpha_pattern",
+                                                 "auto_mapping",
+                                                 "base_model_name_or_path",
+                                                 "bias",
+                                                 "ensure_weight_tying",
+                                                 "eva_config",
+                                                 "exclude_modules",
+                                                 "fan_in_fan_out",
+                                                 "inference_mode",
+                                                 "init_lora_weights",
+                                                 "layers_pattern",
+                                                 "layers_to_transform",
+                                                 "lora_alpha",
+                                                 "lora_dropout",
+                                                 "megatron_core",
+                                                 "modules_to_save",
+                                                 "peft_type",
+                                                 "peft_version",
+                                                 "qalora_group_size",
+                                                 "r",
+                                                 "rank_pattern",
+                                                 "revision",
+                                                 "runtime_config",
+                                                 "target_modules",
+                                                 "task_type",
+                                                 "use_rslora"};
     return keys.contains(key);
   }
 
@@ -73,7 +93,8 @@ class AdapterConfig {
           refuse(patterns, "a table of plain names, with no regular expressions");
         }
         if (path != end && !path.ends_with('.' + end)) continue;
-        if (own != nullptr && *own != value) refuse(patterns, "a table with one value for each layer");
+        if (own != nullptr && *own != value)
+          refuse(patterns, "a table with one value for each layer");
         own = &value;
       }
     }

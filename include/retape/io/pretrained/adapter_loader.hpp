@@ -1,4 +1,5 @@
-// Matches a PEFT folder's tensors with a module's layers, and checks them all before it changes any.
+// Matches a PEFT folder's tensors with a module's layers, and checks them all before it changes
+// any.
 #pragma once
 
 #include <filesystem>
@@ -75,7 +76,8 @@ class AdapterLoader {
   Array read(const std::string& name, const Shape& shape, const ParameterState& like,
              bool transposed = false) const {
     Array array = read_array(file_, names_.at(name), like.type().widened());
-    if (transposed && array.shape().rank() == 2) array = array.viewed(array.layout.permuted({1, 0}));
+    if (transposed && array.shape().rank() == 2)
+      array = array.viewed(array.layout.permuted({1, 0}));
     require(array.shape() == shape, where_, "'", names_.at(name), "' has shape ", array.shape(),
             ", but the model needs ", shape);
     return array;
@@ -109,7 +111,8 @@ class AdapterLoader {
                   const Spellings& spellings) {
     const std::optional<std::string> found = claim(name, spellings);
     if (!found) return;
-    const Array value = read(*found, state->shape, *state, is_transposed(rules_, name, state->shape));
+    const Array value =
+        read(*found, state->shape, *state, is_transposed(rules_, name, state->shape));
     const std::string bytes = state->owners > 1 ? downloaded(value) : "";
     require(tied_.try_emplace(state.get(), bytes).first->second == bytes, where_, "'", name,
             "' differs from a tensor that the model ties it to");
@@ -129,7 +132,8 @@ class AdapterLoader {
   AdapterConfig config_;
   io::Safetensors file_;
   std::string where_;
-  std::map<std::string, std::string> names_;  ///< the file's names, by those without PEFT's additions
+  std::map<std::string, std::string>
+      names_;  ///< the file's names, by those without PEFT's additions
   std::set<std::string> unclaimed_;
   std::map<const ParameterState*, std::string> tied_;  ///< the bytes that each tied one is to get
   std::vector<std::function<void()>> changes_;

@@ -47,17 +47,19 @@ class AdapterWriter {
       if (!adapters_.contains(state) && !whole_.contains(state)) continue;
       const bool transposed = is_transposed(format_.names, name, state->shape);
       const Shape& shape = state->shape;
-      writer.add(join(peft_prefix, stored_name(name, state)), state->type().widened(),
-                 transposed ? Shape{shape[1], shape[0]} : shape, [state, transposed] {
-                   const Array array = state->widened_copy();
-                   return downloaded(transposed ? array.viewed(array.layout.permuted({1, 0})) : array);
-                 });
+      writer.add(
+          join(peft_prefix, stored_name(name, state)), state->type().widened(),
+          transposed ? Shape{shape[1], shape[0]} : shape, [state, transposed] {
+            const Array array = state->widened_copy();
+            return downloaded(transposed ? array.viewed(array.layout.permuted({1, 0})) : array);
+          });
     }
     auto metadata = options_.metadata;
     metadata["format"] = "pt";
     DurableFolder output(folder, peft_config_file);
-    write_file_durably(output.staging() / peft_config_file,
-                       config().dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+    write_file_durably(
+        output.staging() / peft_config_file,
+        config().dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
     writer.write(output.staging() / peft_weights_file, metadata);
     output.commit();
   }
@@ -98,7 +100,8 @@ class AdapterWriter {
     std::set<std::string> modules;
     for (const auto& [name, state] : members_.parameters) {
       const bool is_aside = std::ranges::any_of(
-          format_.names.side_files, [&](const io::SideFile& file) { return matches(file.pattern, name); });
+          format_.names.side_files,
+          [&](const io::SideFile& file) { return matches(file.pattern, name); });
       if (whole_.contains(state.get()) && name.ends_with(".weight") && !is_aside) {
         modules.insert(module_of(name));
       }
@@ -115,20 +118,20 @@ class AdapterWriter {
     const auto alpha_of = [&](const LoraSite& site) {
       const double alpha = site.b()->adapter_scale * static_cast<double>(rank_of(site));
       const auto whole = static_cast<Index>(std::min(std::round(alpha), 1e15));
-      const bool is_whole =
-          static_cast<double>(whole) / static_cast<double>(rank_of(site)) == site.b()->adapter_scale;
+      const bool is_whole = static_cast<double>(whole) / static_cast<double>(rank_of(site)) ==
+                            site.b()->adapter_scale;
       return is_whole ? nlohmann::json(whole) : nlohmann::json(alpha);
     };
     const LoraSite& first = sites_[0];
-    nlohmann::json config{
-        {"peft_type", "LORA"},
-        {"base_model_name_or_path", options_.base_model},
-        {"r", rank_of(first)},
-        {"lora_alpha", alpha_of(first)},
-        {"lora_dropout", 0.0},
-        {"bias", "none"},
-        {"fan_in_fan_out", is_transposed(format_.names, first.path() + ".weight", first.weight().shape)},
-        {"inference_mode", true}};
+    nlohmann::json config{{"peft_type", "LORA"},
+                          {"base_model_name_or_path", options_.base_model},
+                          {"r", rank_of(first)},
+                          {"lora_alpha", alpha_of(first)},
+                          {"lora_dropout", 0.0},
+                          {"bias", "none"},
+                          {"fan_in_fan_out", is_transposed(format_.names, first.path() + ".weight",
+                                                           first.weight().shape)},
+                          {"inference_mode", true}};
     for (const LoraSite& site : sites_) {
       for (const std::string& path : spellings_of(site.path())) {
         config["target_modules"].push_back(path);
@@ -141,7 +144,8 @@ class AdapterWriter {
     if (architecture.ends_with("ForCausalLM") || architecture.ends_with("LMHeadModel")) {
       config["task_type"] = "CAUSAL_LM";
     } else if (!architecture.empty()) {
-      config["auto_mapping"] = {{"base_model_class", architecture}, {"parent_library", "transformers"}};
+      config["auto_mapping"] = {{"base_model_class", architecture},
+                                {"parent_library", "transformers"}};
     }
     return config;
   }

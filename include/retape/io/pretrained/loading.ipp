@@ -20,12 +20,14 @@ RETAPE_INLINE std::optional<Safetensors> open_weights(const std::filesystem::pat
 
 namespace retape::detail {
 
-RETAPE_INLINE io::LoadReport load_members(const MemberWalk<NarrowTypes>& members, const io::StoredNames& names,
+RETAPE_INLINE io::LoadReport load_members(const MemberWalk<NarrowTypes>& members,
+                                          const io::StoredNames& names,
                                           const std::filesystem::path& folder,
                                           const io::LoadPretrainedOptions& options) {
   require_transposed_matrices(names, members, "load_pretrained");
   const OutsideBudget weights;
-  return WeightLoader(members, names, folder).load(options, members.coverage, members.on_state.types);
+  return WeightLoader(members, names, folder)
+      .load(options, members.coverage, members.on_state.types);
 }
 
 }  // namespace retape::detail

@@ -225,11 +225,14 @@ class WeightLoader {
   void assign(ParameterState& parameter, const StoredForm& form,
               const std::set<const ArrayType*>& narrow_types) const {
     const auto is_stored_as = [&](const ArrayType& type) {
-      return !form.resized.defined() && std::ranges::all_of(form.parts, [&](const std::string& name) {
-        return stored_type(file_[name].dtype)->element == type.element;
-      });
+      return !form.resized.defined() &&
+             std::ranges::all_of(form.parts, [&](const std::string& name) {
+               return stored_type(file_[name].dtype)->element == type.element;
+             });
     };
-    const WeightSource read = [file = file_, form](const Array& target) { file.read(form, target); };
+    const WeightSource read = [file = file_, form](const Array& target) {
+      file.read(form, target);
+    };
     for (const ArrayType* narrow : narrow_types) {
       if (*narrow->wide == parameter.type() && is_stored_as(*narrow)) {
         return parameter.assign_narrow(*narrow, read);

@@ -10,7 +10,8 @@
 namespace retape::io {
 
 /// Some parameters as a file has supplied them, such as the base of a LoRA run. A save leaves out
-/// those that are frozen and still have these values. Restoring it takes a base of the same identity.
+/// those that are frozen and still have these values. Restoring it takes a base of the same
+/// identity.
 class BaseWeights {
  public:
   /// Call it after loading. `identity` must change whenever the file's weights do, as a checksum

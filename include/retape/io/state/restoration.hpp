@@ -94,9 +94,9 @@ class Restoration {
     require(parts_.base != nullptr && parts_.base->identity() == identity, "SavedState",
             file_.path().string(), " holds only what was trained on top of ",
             base.at("name").get<std::string>(), " (", identity, "), but ",
-            parts_.base != nullptr
-                ? join("this run's base is ", parts_.base->name(), " (", parts_.base->identity(), ')')
-                : "this run has no such base",
+            parts_.base != nullptr ? join("this run's base is ", parts_.base->name(), " (",
+                                          parts_.base->identity(), ')')
+                                   : "this run has no such base",
             "; load the same weights to resume it");
     auto shapes = base.at("shapes").get<std::map<std::string, std::vector<Index>>>();
     for (const AnyParameter& parameter : parts_.parameters) {

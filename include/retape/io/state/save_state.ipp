@@ -41,7 +41,8 @@ RETAPE_INLINE void add_parameters(const StateParts& parts, SafetensorsWriter& wr
       continue;
     }
     if (state.narrow().defined()) {
-      writer.add(name, state.type(), state.shape, [&state] { return downloaded(state.widened_copy()); });
+      writer.add(name, state.type(), state.shape,
+                 [&state] { return downloaded(state.widened_copy()); });
     } else {
       writer.add(name, state.precise());
     }
@@ -155,7 +156,8 @@ RETAPE_INLINE void save_state(const std::filesystem::path& folder, const Trainin
     detail::DurableFolder durable(folder);
     writer.write(durable.staging() / detail::state_file,
                  {{"format", std::string(detail::state_format)},
-                  {"version", std::string(record.contains("base") ? detail::state_version_with_base : detail::state_version)},
+                  {"version", std::string(record.contains("base") ? detail::state_version_with_base
+                                                                  : detail::state_version)},
                   {"state", text}},
                  true);
     durable.commit();

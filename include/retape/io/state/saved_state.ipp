@@ -41,9 +41,11 @@ RETAPE_INLINE SavedState::SavedState(const std::filesystem::path& folder)
   auto metadata = file_.metadata();
   require(metadata["format"] == detail::state_format && file_.tensors().contains("checksum"),
           "SavedState", file_.path().string(), ": it is not a training state of retape");
-  require(metadata["version"] == detail::state_version || metadata["version"] == detail::state_version_with_base, "SavedState", file_.path().string(),
-          ": its format has version ", metadata["version"], ", but this retape reads up to ",
-          detail::state_version_with_base, "; use a newer release");
+  require(metadata["version"] == detail::state_version ||
+              metadata["version"] == detail::state_version_with_base,
+          "SavedState", file_.path().string(), ": its format has version ", metadata["version"],
+          ", but this retape reads up to ", detail::state_version_with_base,
+          "; use a newer release");
   record_ = detail::parse_json(metadata["state"], "SavedState", file_.path().string());
   require(record_.contains("notes") && record_.contains("step"), "SavedState",
           file_.path().string(), ": its record lacks the step or the notes");

@@ -88,7 +88,9 @@ class BertForMaskedLM {
   }
 
   /// Returns [batch, length, vocab_size], or [tokens, vocab_size] for a packed batch.
-  Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const { return decoder(transformed(bert(batch))); }
+  Tensor<T, Device> operator()(const TokenBatch<Device>& batch) const {
+    return decoder(transformed(bert(batch)));
+  }
 
   /// Returns [count, vocab_size] for the positions `row * length + column`, or for those tokens of
   /// a packed batch. Only those go through the head.

@@ -131,7 +131,9 @@ class CausalLM {
     while (!texts.finished()) {
       DecoderContext<T, Device> context{
           tensor<Index, Device>({rows, x.size(1)}, texts.positions(x.size(1))),
-          std::min(texts.columns(), model().max_length()), {.is_causal = true}, caches};
+          std::min(texts.columns(), model().max_length()),
+          {.is_causal = true},
+          caches};
       if (padding.defined()) context.mask.key_padding_mask = padding.narrow(1, 0, texts.columns());
       const Tensor<T, Device> all = model().head(model().decode(x, context).select(1, -1));
       const Tensor<T, Device> logits = all.slice(1, 0, options.vocab_size.value_or(all.size(1)));

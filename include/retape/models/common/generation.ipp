@@ -10,7 +10,8 @@
 
 namespace retape::detail {
 
-/// `uniform` lies in [0, 1). The temperature, top_k and top_p apply in that order, as in transformers.
+/// `uniform` lies in [0, 1). The temperature, top_k and top_p apply in that order, as in
+/// transformers.
 inline Index sampled_token(std::span<const float> logits, const models::GenerateOptions& options,
                            double uniform) {
   const double peak = std::ranges::max(logits);
@@ -42,14 +43,16 @@ RETAPE_INLINE Continuations::Continuations(std::vector<Index> prompt_lengths, In
                                            const models::GenerateOptions& options)
     : rows(prompt_lengths.size()),
       lengths_(std::move(prompt_lengths)),
-      end_tokens_(options.eos_token_id ? std::vector{*options.eos_token_id} : std::move(end_tokens)),
+      end_tokens_(options.eos_token_id ? std::vector{*options.eos_token_id}
+                                       : std::move(end_tokens)),
       options_(options),
       max_positions_(max_positions) {
   constexpr std::string_view op = "generate";
   require(options.temperature >= 0 && std::isfinite(options.temperature), op,
           "the temperature must be 0 or more, but it is ", options.temperature);
   require(options.top_k >= 0 && options.top_p > 0 && options.top_p <= 1, op, "top_k is ",
-          options.top_k, " and top_p ", options.top_p, ", but they must be 0 or more, and in (0, 1]");
+          options.top_k, " and top_p ", options.top_p,
+          ", but they must be 0 or more, and in (0, 1]");
   require(options.temperature > 0 || (options.top_k == 0 && options.top_p == 1), op,
           "top_k and top_p are for sampling, which needs a temperature above 0");
   require(options.vocab_size.value_or(1) > 0, op, "vocab_size must be 1 or more");

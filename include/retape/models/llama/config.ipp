@@ -25,7 +25,8 @@ RETAPE_INLINE void LlamaConfig::check(std::string_view where) const {
   require(head_width() > 0 && head_width() % 2 == 0, where, "head_dim is ", head_width(),
           ", but rotary positions need an even width");
   require(sliding_layers.empty() || std::ssize(sliding_layers) == num_hidden_layers, where,
-          "there are ", sliding_layers.size(), " sliding_layers for ", num_hidden_layers, " layers");
+          "there are ", sliding_layers.size(), " sliding_layers for ", num_hidden_layers,
+          " layers");
   const auto lacks = [&](bool is_set, const char* field) {
     require(!is_set, where, "the model_type \"", model_type, "\" has no ", field);
   };

@@ -21,8 +21,8 @@ io::PretrainedFormat pretrained_format(const LlamaForCausalLM<T, Device>& model)
 
 namespace retape::io {
 
-/// Reads the config.json of a Llama, a Mistral, a Qwen2 or a Qwen3. Absent keys get the defaults that
-/// transformers has for that type.
+/// Reads the config.json of a Llama, a Mistral, a Qwen2 or a Qwen3. Absent keys get the defaults
+/// that transformers has for that type.
 models::LlamaConfig read_llama_config(const std::filesystem::path& folder);
 
 }  // namespace retape::io

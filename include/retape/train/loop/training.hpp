@@ -363,8 +363,9 @@ class Training {
   void export_model() {
     modes_.set_training(false);
     dist::fail_together(world_, [&] {
-      for (const auto& [name, write] : {std::pair{RunFolder::adapter, &context_.hooks.export_adapter},
-                                        std::pair{RunFolder::model, &context_.hooks.export_model}}) {
+      for (const auto& [name, write] :
+           {std::pair{RunFolder::adapter, &context_.hooks.export_adapter},
+            std::pair{RunFolder::model, &context_.hooks.export_model}}) {
         if (!folder_ || !*write) continue;
         folder_->export_folder(name, *write);
         context_.out() << "exported    " << (output_ / name).string() << '\n';

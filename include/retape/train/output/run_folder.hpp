@@ -68,7 +68,8 @@ class RunFolder {
   RunFolder(Path path, const Context& context)
       : path_(std::move(path)), context_(context), option_(context.name("--output")) {
     for (const std::string& name : result_names()) {
-      const bool taken = name == model || name == adapter || name == saves || name == metrics || name == events;
+      const bool taken =
+          name == model || name == adapter || name == saves || name == metrics || name == events;
       require(
           !name.empty() && !name.starts_with('.') && name.find('/') == std::string::npos && !taken,
           "results", "'", name, "' must be a plain file name that the run does not use itself");
@@ -131,7 +132,8 @@ class RunFolder {
     context_.out() << '\n';
   }
 
-  /// `write` fills the folder that it is given. That becomes `name`, model/ or adapter/, whole, or not at all.
+  /// `write` fills the folder that it is given. That becomes `name`, model/ or adapter/, whole, or
+  /// not at all.
   void export_folder(const std::string& name, const std::function<void(const Path&)>& write) const {
     const Path folder = path_ / name;
     const bool foreign = !is_blank(name) && !is_real_folder(folder);
@@ -151,7 +153,8 @@ class RunFolder {
     if (!is_blank(name) && !EarlierRun::newest_has(path_, name)) {
       const EarlierRun earlier(path_);
       earlier.share(name);
-      context_.out() << "earlier     " << name << " kept in " << (earlier.path() / name).string() << '\n';
+      context_.out() << "earlier     " << name << " kept in " << (earlier.path() / name).string()
+                     << '\n';
     }
     durable.commit(std::filesystem::exists(folder) ? names_in(folder) : std::vector<Path>());
   }
