@@ -1,8 +1,8 @@
 """Times train_lm beside PyTorch with PEFT, in interleaved rounds.
 
-  lora        tokens per second and peak resident memory, for LoRA on GSM8K's answers
-  budget      one row of 4,096 tokens, with and without a memory budget
-  generation  the time for each new token, without the prompt's
+lora        tokens per second and peak resident memory, for LoRA on GSM8K's answers
+budget      one row of 4,096 tokens, with and without a memory budget
+generation  the time for each new token, without the prompt's
 """
 
 import argparse
@@ -95,7 +95,10 @@ def compare_budget(args: argparse.Namespace, precision: str) -> None:
             steps, whole = run_trainer(args, *flags)
             return steps[1] | whole
 
-        sides = {"unbounded": partial(second_step), "512 MiB": partial(second_step, "--memory-budget=512MiB")}
+        sides = {
+            "unbounded": partial(second_step),
+            "512 MiB": partial(second_step, "--memory-budget=512MiB"),
+        }
         turns: dict[str, list[Figures]] = {side: [] for side in sides}
         for _ in range(args.rounds):  # each run's first step is its warm-up
             for side, measure in sides.items():
@@ -138,7 +141,9 @@ def compare_generation(args: argparse.Namespace, precision: str) -> None:
             flags = ["--generate", *(["--bf16"] if precision == "bf16" else [])]
             peer = partial(theirs, start_peer(stack, args, prompts, *flags))
             turns = interleave({"retape": ours, "transformers": peer}, args.rounds)
-        times = ", ".join(f"{side} {1000 * statistics.median(turns[side]):.1f} ms" for side in turns)
+        times = ", ".join(
+            f"{side} {1000 * statistics.median(turns[side]):.1f} ms" for side in turns
+        )
         print(f"  batch of {batch}: {times};", ratio(turns["transformers"], turns["retape"]))
 
 

@@ -20,7 +20,8 @@ void train(const trainer::VitDetOptions& own, const trainer::Options& options) {
   while (has_detector && std::ssize(known.names) < config.num_labels) {
     known.names.push_back(trainer::join("LABEL_", known.names.size()));
   }
-  const trainer::BoxData data(config, known, own, options);
+  const trainer::BoxData data(
+      config, trainer::with_adapter(known, {"detector.head.classes"}, options), own, options);
 
   // A plain ViT has no relative positions, a backbone no detector, and a detector other classes.
   const bool from_vit = config.source_json.empty();

@@ -29,6 +29,7 @@ class ClassifyData final : public Data<LabelledTexts> {
   }
 
   std::string objective() const override { return classes_.objective(); }
+  std::vector<std::string> class_names() const override { return classes_.names(); }
   std::string new_head() const override { return classes_.has_new_head() ? "classifier.*" : ""; }
   Files preprocessing() const override { return vocabulary_.files; }
 

@@ -1,10 +1,10 @@
 // A LoRA run's relation to its base: --adapter in, saves without the base, and adapter/ out.
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <filesystem>
-#include <iomanip>
 #include <iostream>
+#include <map>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -14,6 +14,10 @@
 #include "model_folder.hpp"
 
 namespace trainer {
+
+/// These flags change what a model computes, and a base's config.json does not show them. So an
+/// adapter notes them, beside its classes.
+inline constexpr std::array flags_of_model{"--pooling"};
 
 /// Applies --adapter, and returns the whole parameters that came with it, such as a head.
 inline rt::ParameterList load_adapter(AnyTask& task, const AnyData& data, const Options& options) {
@@ -25,19 +29,15 @@ inline rt::ParameterList load_adapter(AnyTask& task, const AnyData& data, const 
   std::cout << "adapter     " << options.adapter << ", for " << (all.size() - whole.size()) / 2
             << " layers" << (whole.empty() ? "" : join(", with ", whole.size(), " whole tensors"))
             << '\n';
-  if (whole.matching(options.head).empty()) return whole;
-  // PEFT's files do not say what a head's outputs mean, so an export of ours notes it.
-  const auto notes =
-      rt::io::Safetensors(std::filesystem::path(options.adapter) / "adapter_model.safetensors")
-          .metadata();
-  if (notes.contains("objective")) {
-    rt::require(notes.at("objective") == data.objective(), "--adapter", "its head was trained for ",
-                notes.at("objective").substr(0, 300), ", but this run has ",
-                data.objective().substr(0, 300));
-  } else if (options.is_first_rank()) {
-    std::cerr << "warning: --adapter has a head, but does not say what its outputs mean; they are "
-                 "taken as "
-              << data.objective().substr(0, 300) << '\n';
+  rt::require(
+      whole.matching(data.new_head()).empty(), "--adapter",
+      "its head was trained for other classes than the data's; start from the model/ of its "
+      "run instead");
+  const auto notes = adapter_weights(options).value().metadata();
+  for (const char* flag : flags_of_model) {
+    if (!notes.contains(flag) || !options.settings.contains(flag)) continue;
+    rt::require(notes.at(flag) == options.settings.at(flag), "--adapter", "it was trained with ",
+                flag, ' ', notes.at(flag), ", so this run needs the same");
   }
   return whole;
 }
@@ -65,13 +65,20 @@ inline std::optional<rt::io::BaseWeights> base_weights(const AnyTask& task,
 
 /// Fills a new folder with the adapters, and with every parameter that --model would not supply.
 inline void write_adapter(AnyTask& task, const AnyData& data, const rt::io::BaseWeights& base,
-                          const std::filesystem::path& folder) {
+                          const Options& options, const std::filesystem::path& folder) {
   const auto is_new = [&](const rt::AnyParameter& parameter) {
     return parameter.requires_grad() || !base.supplies(parameter);
   };
+  std::map<std::string, std::string> notes;
+  if (const nlohmann::json classes = data.class_names(); !classes.empty()) {
+    notes["classes"] = classes.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  }
+  for (const char* flag : flags_of_model) {
+    if (options.settings.contains(flag)) notes[flag] = options.settings.at(flag);
+  }
   task.save_adapter(folder, {.base_model = std::filesystem::absolute(task.source),
                              .whole = task.parameters().filter(is_new),
-                             .metadata = {{"objective", data.objective()}}});
+                             .metadata = notes});
   for (const auto& [name, bytes] : data.preprocessing()) rt::io::write_file(folder / name, bytes);
 }
 

@@ -55,6 +55,9 @@ class AnyData {
   /// other classes. It is empty if there are none.
   virtual std::string new_head() const { return ""; }
 
+  /// What the outputs of the model's head mean, if they are classes.
+  virtual std::vector<std::string> class_names() const { return {}; }
+
   /// The files beside the exported model by which transformers prepares its input likewise.
   virtual Files preprocessing() const = 0;
 };

@@ -20,15 +20,44 @@ struct ModelClasses {
   bool trained = false;  ///< whether the weights have a head for them
 };
 
+/// If --adapter has one of these `layers`, its classes replace the model's. PEFT's own folders do
+/// not name them, and they are then the model's if it has as many.
+inline ModelClasses with_adapter(ModelClasses model, const std::vector<std::string>& layers,
+                                 const Options& options) {
+  const std::optional<rt::io::Safetensors> adapter = adapter_weights(options);
+  if (!adapter) return model;
+  for (const std::string& layer : layers) {
+    const auto head = adapter->tensors().find(join("base_model.model.", layer, ".weight"));
+    if (head == adapter->tensors().end() || head->second.shape.empty()) continue;
+    const Index count = head->second.shape[0];
+    if (const auto notes = adapter->metadata().find("classes");
+        notes != adapter->metadata().end()) {
+      const nlohmann::json names = nlohmann::json::parse(notes->second, nullptr, false);
+      const auto is_text = [](const nlohmann::json& name) { return name.is_string(); };
+      rt::require(names.is_array() && std::all_of(names.begin(), names.end(), is_text), "--adapter",
+                  "the classes in its header are not a list of names");
+      model.names = names.get<std::vector<std::string>>();
+    }
+    rt::require(count <= rt::io::ConfigFields::max_labels, "--adapter", "its head has ", count,
+                " outputs");
+    if (std::ssize(model.names) != count) model.names.clear();
+    while (std::ssize(model.names) < count)
+      model.names.push_back(join("LABEL_", model.names.size()));
+    model.trained = true;
+  }
+  return model;
+}
+
 /// The classes of a BERT or a ViT. A head for tokens, for choices or with one output classifies no
 /// sample.
 ModelClasses classifier_classes(const auto& config, const Options& options) {
   const std::string architectures = source_keys(config)["architectures"].dump();
+  const std::vector<std::string> heads{"classifier", "classifier.out_proj"};
   const auto is_for = [&](const char* task) {
     return architectures.find(task) != std::string::npos;
   };
   if (config.num_labels < 2 || is_for("ForTokenClassification") || is_for("ForMultipleChoice")) {
-    return {};
+    return with_adapter({}, heads, options);
   }
   const nlohmann::json problem = source_keys(config)["problem_type"];
   rt::require(!options.train_data.empty() ||
@@ -40,7 +69,7 @@ ModelClasses classifier_classes(const auto& config, const Options& options) {
   while (model.trained && std::ssize(model.names) < config.num_labels) {
     model.names.push_back(join("LABEL_", model.names.size()));
   }
-  return model;
+  return with_adapter(model, heads, options);
 }
 
 /// For each label, the model's class that it means, if there is one.

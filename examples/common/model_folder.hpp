@@ -38,6 +38,12 @@ inline bool model_has_tensor(const Options& options, const std::string& name) {
   return weights && weights->tensors().contains(name);
 }
 
+inline std::optional<rt::io::Safetensors> adapter_weights(const Options& options) {
+  const auto path = std::filesystem::path(options.adapter) / "adapter_model.safetensors";
+  if (options.adapter.empty() || !std::filesystem::exists(path)) return std::nullopt;
+  return rt::io::Safetensors(path);
+}
+
 inline std::optional<std::string> read_if_there(const std::filesystem::path& path) {
   if (!std::filesystem::exists(path)) return std::nullopt;
   return rt::io::read_file(path, "--model");

@@ -39,7 +39,7 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
   if (base_ && !lies_in_output(task_.source, options_)) hooks.base = &*base_;
   if (base_ && model_has_weights(options_)) {
     hooks.export_adapter = [this](const auto& folder) {
-      write_adapter(task_, data_, *base_, folder);
+      write_adapter(task_, data_, *base_, options_, folder);
     };
   }
   // The folder may hold the run of another trainer, whose results must move aside with the rest.

@@ -101,6 +101,7 @@ class BoxData final : public Data<BoxBatch> {
 
   std::string objective() const override { return "boxes of " + classes_.objective(); }
 
+  std::vector<std::string> class_names() const override { return classes_.names(); }
   std::string new_head() const override {
     return classes_.has_new_head() ? "detector.head.classes.*" : "";
   }

@@ -168,6 +168,15 @@ void saves(const Path& folder, const rt::ParameterList& list, rt::optim::AdamW& 
   history.remove(1);
 }
 
+void adapters(const Path& path) {
+  rt::models::LlamaForCausalLM<float> model(io::read_llama_config(path));
+  are<rt::models::Gpt2Config>(io::read_gpt2_config(path));
+  const rt::ParameterList loaded = io::load_adapter(model, path);
+  io::save_adapter(model, path, {.base_model = "a", .whole = loaded, .metadata = {{"a", "b"}}});
+  const io::BaseWeights base(loaded, std::to_string(io::Safetensors(path).checksum()), "a");
+  io::save_state(path, {.parameters = loaded, .base = &base}, 1);
+}
+
 void reports(const Path& path, const rt::Trace& trace, const rt::MemoryReport& report,
              const rt::dist::World& world) {
   io::write_chrome_trace(path, trace, world);

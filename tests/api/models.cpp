@@ -127,6 +127,54 @@ void clip(const Tensor& images, const Ids& ids) {
   are_modules(model, model.text_model, model.vision_model);
 }
 
+template <class Model>
+void decoder(Model& model, const Tensor& x, const Ids& ids, const Indices& prompt) {
+  std::vector<rt::Generator> generators(1);
+  const models::GenerateOptions options{
+      .temperature = 1, .top_k = 9, .top_p = 0.9, .stop_token_ids = {2}, .generators = generators};
+  const models::DecoderContext<float> context{.positions = ids, .length = 2, .mask = {}};
+  are<Tensor>(model(ids), model(ids, {0, 2}), model.hidden_states(ids), model.loss(ids, ids),
+              model.loss(ids, ids, {0, 2}, rt::Reduction::sum), model.decode(x, context));
+  are<std::vector<Indices>>(model.generate({prompt, prompt}), model.generate(x, options));
+  are<nn::AttentionMask<float>>(context.mask_of(0));
+  are<rt::Index>(model.max_length(), model.end_tokens()[0]);
+  are<Embedding>(model.words);
+  are<Linear>(model.head);
+  are_modules(model, model.blocks);
+}
+
+void decoders(const Tensor& x, const Ids& ids, const Indices& prompt) {
+  models::LlamaForCausalLM<float> llama(models::llama_preset("llama-tiny"));
+  models::Gpt2ForCausalLM<float> gpt2(models::Gpt2Config{});
+  models::OptForCausalLM<float> opt(models::OptConfig{});
+  decoder(llama, x, ids, prompt);
+  decoder(gpt2, x, ids, prompt);
+  decoder(opt, x, ids, prompt);
+
+  const nn::GatedFeedForward<float> mlp(4, 8, nn::Activation::silu, true);
+  nn::KeyValueCache<float> cache{.capacity = 9};
+  const rt::RotaryOptions rotary{.theta = 1,
+                                 .scaling = rt::RotaryScaling::llama3,
+                                 .factor = 2,
+                                 .low_freq_factor = 1,
+                                 .high_freq_factor = 4,
+                                 .original_max_position_embeddings = 8};
+  Ids best;
+  llama.head.initialize_normally(0.02);
+  are<Tensor>(mlp(x), mlp(x, x), mlp.down.gated(x, x, {.residual = x}),
+              llama.head.cross_entropy(x, ids), nn::project(x, mlp.gate, mlp.up, mlp.up)[0],
+              nn::attend(x, x, x, {.is_causal = true, .cache = &cache, .sliding_window = 2}, 0.1),
+              rt::gated_linear(x, x, x, x, {.activation = nn::Activation::gelu, .residual = x}),
+              rt::rotary(x, rt::rotary_table<float>(ids, 4, rotary)),
+              rt::linear_cross_entropy(x, x, x, ids,
+                                       {.ignore_index = 0,
+                                        .reduction = rt::Reduction::sum,
+                                        .label_smoothing = 0.1,
+                                        .predictions = &best}),
+              rt::scaled_dot_product_attention(
+                  x, x, x, {.is_causal = true, .causal_offset = 1, .sliding_window = 2}));
+}
+
 void opt_and_blip2(const Tensor& x, const Ids& ids, const Indices& prompt) {
   const models::GenerateOptions options{.max_new_tokens = 9, .eos_token_id = 2, .vocab_size = 99};
   constexpr models::GenerateOptions d{};

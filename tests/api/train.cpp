@@ -128,6 +128,14 @@ void runs(rt::nn::Linear<float>& model, rt::optim::Optimizer& optimizer,
   are<std::map<std::string, std::string>>(*train::resumed_settings(options, world));
 }
 
+void prediction(rt::nn::Linear<float>& model, const train::Dataset<int>& set) {
+  const auto lines = [](const int& batch) { return std::vector<nlohmann::json>{batch}; };
+  are<std::filesystem::path>(train::predict(model, set, lines),
+                             train::predict<rt::Cpu>(model, set, lines, {}));
+  are<train::Hooks>(
+      train::Hooks{.export_adapter = [](const std::filesystem::path&) {}, .base = nullptr});
+}
+
 void command_line(int argc, char** argv, train::Options& options, std::size_t& size) {
   namespace groups = rt::cli::groups;
   are<int>(rt::cli::run(argc, argv, {.epochs = 3}, [](const train::Options&) {}));
@@ -137,7 +145,8 @@ void command_line(int argc, char** argv, train::Options& options, std::size_t& s
       ->transform(rt::cli::byte_size())
       ->check(rt::cli::whole_number(1) | rt::cli::number("0", [](double x) { return x == 0; }));
   are<const char*>(groups::steps, groups::optimizer, groups::samples, groups::program,
-                   groups::files, groups::saving, groups::execution, groups::parallel);
+                   groups::files, groups::prediction, groups::saving, groups::execution,
+                   groups::parallel);
   are<int>(program.run(argc, argv, [] {}), program.run<rt::Cpu>(argc, argv, [] {}),
            program.run(argc, argv, [] {}, &train::start<rt::Cpu>));
 }

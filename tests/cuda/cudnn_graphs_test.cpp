@@ -122,8 +122,8 @@ void check_compiles(Graph& graph, const std::vector<fe::NumericalNote_t>& barred
 }
 
 void for_each_case(void (*test)(Pass, const FusedProblem&, int sm)) {
-  for (FusedProblem p : {packed(64, 197), cross(), cross(130, 2), grouped(ragged(32, 384, 384, 64, 0)),
-                         ragged(1, 128, 256, 32, 1.25F)}) {
+  for (FusedProblem p : {packed(64, 197), cross(), cross(130, 2),
+                         grouped(ragged(32, 384, 384, 64, 0)), ragged(1, 128, 256, 32, 1.25F)}) {
     for (const int sm : {80, 90}) {
       for (const bool brain_float : {true, false}) {
         for (const bool causal : {false, true}) {

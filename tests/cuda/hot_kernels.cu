@@ -27,9 +27,9 @@ void keep_hot_kernels() {
        each_pack<n, MapBackward<Call<Gelu, Leaf>, T>>, each_pack<n, Transfer<true, T, T>>,
        each_pack<n, Dropout<T>>, each_pack<n, DropAndAdd<T>>, each_pack<n, Activate<T, false>>,
        each_pack<n, Activate<T, true>>, normalize<n, T>, normalize_backward<n, T>, softmax<T>,
-       softmax_backward<T>, extend_softmax<T>, cross_entropy<T>, cross_entropy_backward<T>, attention_weights<T>,
-       attention_weights_backward<T>, each_index<MoveKeys<T>>, each_index<SelectRows<n, T>>,
-       each_index<AddRows<n, T>>, fold_rows<Fold::sum, T, float>,
+       softmax_backward<T>, extend_softmax<T>, cross_entropy<T>, cross_entropy_backward<T>,
+       attention_weights<T>, attention_weights_backward<T>, each_index<MoveKeys<T>>,
+       each_index<SelectRows<n, T>>, each_index<AddRows<n, T>>, fold_rows<Fold::sum, T, float>,
        fold_columns<Fold::sum, n, T, float>,
        update<float, ElementUpdate<optim::AdamWOptions, float>>, sum_of_squares<float>,
        scale<float>);

@@ -61,7 +61,8 @@ void add_large_layers(Table<T, D>& t) {
     const auto labels = indices<D>({9}, 7) * 100;
     rt::Tensor<rt::Index, D> best;
     const auto frozen = rt::linear_cross_entropy(x, w.detach(), labels, {.predictions = &best});
-    return frozen + rt::linear_cross_entropy(x, w, labels) + rt::cast<rt::Wide<T>>(rt::sum(best)) / 1000;
+    return frozen + rt::linear_cross_entropy(x, w, labels) +
+           rt::cast<rt::Wide<T>>(rt::sum(best)) / 1000;
   });
   t.add("large/fused_linear/residual", "9x13 5x13 5 9x5",
         [](X x, X w, X b, X r) { return rt::fused_linear(x, w, b, {.residual = r}); });

@@ -77,7 +77,8 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm trains and predicts as on the CPU") {
   suffix = chosen_suffix();
   write_tables(4, 2);
   pretrain("base");
-  const std::string flags = "--batch-size 2 --optimizer sgd --predict val.jsonl --max-new-tokens 3 ";
+  const std::string flags =
+      "--batch-size 2 --optimizer sgd --predict val.jsonl --max-new-tokens 3 ";
   for (const std::string own : {"--model base --lora-rank 2 ", ""}) {
     const Run cpu = train(flags + own);
     const auto expected = predictions();

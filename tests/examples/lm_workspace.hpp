@@ -22,8 +22,12 @@ struct LmWorkspace : TrainerFolder {
 
   /// A folder `tiny` with no weights.
   void write_model(nlohmann::json config) const {
-    config.update({{"vocab_size", 470}, {"hidden_size", 16}, {"num_hidden_layers", 2},
-                   {"num_attention_heads", 2}, {"max_position_embeddings", 48}, {"initializer_range", 0.1}});
+    config.update({{"vocab_size", 470},
+                   {"hidden_size", 16},
+                   {"num_hidden_layers", 2},
+                   {"num_attention_heads", 2},
+                   {"max_position_embeddings", 48},
+                   {"initializer_range", 0.1}});
     write("tiny/config.json", config.dump());
     for (const std::string name : {"tokenizer.json", "tokenizer_config.json"}) {
       write("tiny/" + name, read_file(RETAPE_FIXTURES "/tokenizers/llama/" + name));

@@ -24,14 +24,17 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm learns completions, and predicts them w
   }
 }
 
-TEST_CASE_FIXTURE(LmWorkspace, "train_lm's results depend on no packing, batches, ranks or memory") {
+TEST_CASE_FIXTURE(LmWorkspace,
+                  "train_lm's results depend on no packing, batches, ranks or memory") {
   for (const bool is_gpt2 : {false, true}) {
     if (is_gpt2) {
-      write_model({{"model_type", "gpt2"}, {"resid_pdrop", 0}, {"embd_pdrop", 0}, {"attn_pdrop", 0}});
+      write_model(
+          {{"model_type", "gpt2"}, {"resid_pdrop", 0}, {"embd_pdrop", 0}, {"attn_pdrop", 0}});
     }
     const std::string flags = "--optimizer sgd --batch-size 7 ";
     const Run plain = train(flags + "--batch-size 14");
-    CHECK(train(flags + "--batch-size 14 --grad-checkpointing --memory-budget 300KiB")["loss"] == plain["loss"]);
+    CHECK(train(flags + "--batch-size 14 --grad-checkpointing --memory-budget 300KiB")["loss"] ==
+          plain["loss"]);
     check_same_run(train(flags + "--accum-steps 2 --no-packing"), plain, 1e-5);
     check_same_run(train(flags + "--accum-steps 2 --precision bf16"), plain, 0.03);
     launcher = mpirun(2);
@@ -47,7 +50,8 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm counts the tokens that each kind of fil
                          std::size_t learnt, const std::string& flags = "") {
     write(file, text);
     std::string out = evaluate(model + "--val-data " + file + ' ' + flags).out;
-    check_contains(out, ' ' + std::to_string(tokens) + " tokens, " + std::to_string(learnt) + " with a loss");
+    check_contains(
+        out, ' ' + std::to_string(tokens) + " tokens, " + std::to_string(learnt) + " with a loss");
     return out;
   };
   const std::size_t whole = length("the cat sat") + 1;
@@ -59,15 +63,18 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm counts the tokens that each kind of fil
   check("a.jsonl", R"({"prompt": "the cat ", "completion": "sat"})", whole, answer);
   const std::size_t plain = length("the cat\n\n sat\n");
   check("a.txt", "the cat\r\n\r\n sat\r\n", plain, plain - 1);
-  check("a.txt", "the cat\n\n sat\n", plain - 1, plain - 2, "--max-length " + std::to_string(plain - 1));
+  check("a.txt", "the cat\n\n sat\n", plain - 1, plain - 2,
+        "--max-length " + std::to_string(plain - 1));
 
-  const std::string cut = check("a.csv", "prompt,completion\nthe cat, sat\nthe cat sat the, cat\nthe,\n", whole - 1, answer - 1,
-                                "--max-length " + std::to_string(whole - 1));
+  const std::string cut =
+      check("a.csv", "prompt,completion\nthe cat, sat\nthe cat sat the, cat\nthe,\n", whole - 1,
+            answer - 1, "--max-length " + std::to_string(whole - 1));
   check_contains(cut, "2 rows cut off at " + std::to_string(whole - 1) + " tokens, 2 skipped");
 }
 
 TEST_CASE_FIXTURE(LmWorkspace, "train_lm refuses bad input before its first step") {
-  const auto check = [&](const std::string& line, const std::string& message, const std::string& flags = "") {
+  const auto check = [&](const std::string& line, const std::string& message,
+                         const std::string& flags = "") {
     write("bad.jsonl", line);
     check_fails(model + "--train-data bad.jsonl " + flags, message);
   };
@@ -86,10 +93,13 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm refuses bad input before its first step
   CHECK_FALSE(std::filesystem::exists(folder / "out"));
 }
 
-TEST_CASE_FIXTURE(LmWorkspace, "sampled predictions follow the seed alone, and keep a bad row's place") {
+TEST_CASE_FIXTURE(LmWorkspace,
+                  "sampled predictions follow the seed alone, and keep a bad row's place") {
   pretrain("base");
-  write("prompts.csv", "prompt\nthe cat\n" + std::string(60, '~') + "\nthe card has\nthe cat\nfilm\n");
-  const std::string flags = model + "--model base --predict prompts.csv --max-new-tokens 6 --temperature 1 ";
+  write("prompts.csv",
+        "prompt\nthe cat\n" + std::string(60, '~') + "\nthe card has\nthe cat\nfilm\n");
+  const std::string flags =
+      model + "--model base --predict prompts.csv --max-new-tokens 6 --temperature 1 ";
   REQUIRE(launch(flags).status == 0);
   const auto expected = predictions();
   REQUIRE(expected.size() == 5);
@@ -103,7 +113,8 @@ TEST_CASE_FIXTURE(LmWorkspace, "sampled predictions follow the seed alone, and k
   CHECK(predictions() == expected);
 }
 
-TEST_CASE_FIXTURE(LmWorkspace, "a LoRA run saves its adapters alone, and resumes on its own base only") {
+TEST_CASE_FIXTURE(LmWorkspace,
+                  "a LoRA run saves its adapters alone, and resumes on its own base only") {
   pretrain("base");
   pretrain("other", "--max-steps 1");
   const std::string flags = "--model base --lora-rank 2 --max-steps 4 --save-every 2 ";
@@ -118,7 +129,8 @@ TEST_CASE_FIXTURE(LmWorkspace, "a LoRA run saves its adapters alone, and resumes
   CHECK(train(flags + resume + "--model moved")["loss"] == whole["loss"]);
   CHECK((read_file(folder / "out/adapter/adapter_model.safetensors") == adapter));
   for (const char* base : {"other", "out/model"}) {
-    check_fails(model + pairs + flags + resume + "--lr 0.01 --model " + base, "trained on top of base (");
+    check_fails(model + pairs + flags + resume + "--lr 0.01 --model " + base,
+                "trained on top of base (");
   }
   check_same_run(train(flags + resume + "--model moved --precision bf16"), whole, 0.03);
   std::filesystem::rename(folder / "moved", folder / "base");
@@ -149,6 +161,8 @@ TEST_CASE_FIXTURE(TextWorkspace, "a classifier's adapter has its head, and knows
   CHECK(evaluate(adapted + "--val-data val.csv")["val_loss"] == run["val_loss"]);
   write("other.csv", "text,label\na,x\nb,y\nc,z\n");
   check_fails(adapted + "--train-data other.csv", "its head was trained for");
+  check_fails(adapted + "--val-data val.csv --pooling pooler",
+              "it was trained with --pooling not given");
 }
 
 }  // namespace train_lm_test

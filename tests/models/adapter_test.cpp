@@ -34,31 +34,42 @@ void check_adapter(const std::string& name, const std::function<Model()>& base,
 
 TEST_CASE("PEFT's adapters give PEFT's logits, and are written back as they were") {
   for (const std::string name : {"llama", "mistral"}) {
-    check_adapter<Llama>(name, [&] { return decoder_in<Llama>(decoder(name)); },
-                         [&](Llama& model) {
-                           const DecoderBatch batch(name);
-                           const Values logits = model(batch.ids);
-                           const Values loss = rt::cross_entropy(logits.slice(1, 0, -1).transpose(1, 2), batch.labels.slice(1, 1));
-                           CHECK(error_of(model.loss(batch.ids, batch.labels), loss) < 1e-6);
-                           return logits;
-                         });
+    check_adapter<Llama>(
+        name, [&] { return decoder_in<Llama>(decoder(name)); },
+        [&](Llama& model) {
+          const DecoderBatch batch(name);
+          const Values logits = model(batch.ids);
+          const Values loss =
+              rt::cross_entropy(logits.slice(1, 0, -1).transpose(1, 2), batch.labels.slice(1, 1));
+          CHECK(error_of(model.loss(batch.ids, batch.labels), loss) < 1e-6);
+          return logits;
+        });
   }
-  check_adapter<Gpt2>("gpt2", [] { return decoder_in<Gpt2>(decoder("gpt2")); },
-                      [](Gpt2& model) { return model(DecoderBatch("gpt2").ids); });
-  check_adapter<Classifier>("bert_classifier", [] { return loaded<Classifier>(fixture("bert_classifier")); },
-                            [](Classifier& model) { return model(batch_of("bert_classifier")); });
+  check_adapter<Gpt2>(
+      "gpt2", [] { return decoder_in<Gpt2>(decoder("gpt2")); },
+      [](Gpt2& model) { return model(DecoderBatch("gpt2").ids); });
+  check_adapter<Classifier>(
+      "bert_classifier", [] { return loaded<Classifier>(fixture("bert_classifier")); },
+      [](Classifier& model) { return model(batch_of("bert_classifier")); });
   check_adapter<VitClassifier>(
       "vit_classifier", [] { return loaded<VitClassifier>(fixture("vit_classifier")); },
-      [](VitClassifier& model) { return model(expected_of("vit_classifier").read<float>("pixel_values")); });
+      [](VitClassifier& model) {
+        return model(expected_of("vit_classifier").read<float>("pixel_values"));
+      });
 }
 
-TEST_CASE("an adapter that is not plain LoRA, or is another model's, is refused and changes nothing") {
+TEST_CASE(
+    "an adapter that is not plain LoRA, or is another model's, is refused and changes nothing") {
   auto model = decoder_in<Llama>(decoder("llama"));
   const std::size_t count = nn::parameters(model).size();
-  for (const auto& [key, value] : std::map<std::string, nlohmann::json>{
-           {"use_dora", true}, {"peft_type", "IA3"}, {"init_lora_weights", "pissa"},
-           {"layer_replication", {{0, 1}}}, {"alpha_pattern", {{".*_proj", 2}}},
-           {"lora_alpha", "8"}, {"a_future_method", 1}}) {
+  for (const auto& [key, value] :
+       std::map<std::string, nlohmann::json>{{"use_dora", true},
+                                             {"peft_type", "IA3"},
+                                             {"init_lora_weights", "pissa"},
+                                             {"layer_replication", {{0, 1}}},
+                                             {"alpha_pattern", {{".*_proj", 2}}},
+                                             {"lora_alpha", "8"},
+                                             {"a_future_method", 1}}) {
     const ScratchFolder scratch;
     std::filesystem::copy(decoder("llama_adapter"), scratch / "");
     nlohmann::json config = rt::detail::read_json(scratch / "adapter_config.json", "test");
@@ -67,7 +78,8 @@ TEST_CASE("an adapter that is not plain LoRA, or is another model's, is refused 
     CHECK_THROWS_WITH(io::load_adapter(model, scratch / ""), Contains((key + " is").c_str()));
   }
   CHECK_THROWS_WITH(io::load_adapter(model, decoder("gpt2_adapter")), Contains("has no place for"));
-  CHECK_THROWS_WITH(io::load_adapter(model, decoder("mistral_adapter")), Contains("the model needs"));
+  CHECK_THROWS_WITH(io::load_adapter(model, decoder("mistral_adapter")),
+                    Contains("the model needs"));
   CHECK(nn::parameters(model).size() == count);
   CHECK_THROWS_WITH(io::save_adapter(model, "unused"), Contains("has no adapters"));
 }
@@ -86,7 +98,8 @@ TEST_CASE("frozen weights stay in their file's 16 bits, and give the bits of wid
       const std::vector<Tokens> tokens = model.generate(batch.prompts());
       nn::freeze(model);
       rt::manual_seed(1);
-      const rt::ParameterList adapters = nn::add_lora(model, {.targets = {"*.[qv]_proj", "*.down_proj"}});
+      const rt::ParameterList adapters =
+          nn::add_lora(model, {.targets = {"*.[qv]_proj", "*.down_proj"}});
       rt::optim::AdamW optimizer(nn::parameters(model));
       for (int step = 0; step < 3; ++step) {
         optimizer.zero_grad();
@@ -121,7 +134,8 @@ TEST_CASE("a narrow weight multiplies like a widened one at every size") {
     nn::freeze(layer);
     const Values x = rt::randn<float>({rows, inputs}).requires_grad_();
     const auto outcome = [&](const auto& weight) {
-      const Values y = rt::linear(x, weight) + rt::fused_linear(x, weight, {}, {nn::Activation::gelu});
+      const Values y =
+          rt::linear(x, weight) + rt::fused_linear(x, weight, {}, {nn::Activation::gelu});
       return std::pair{bits(y), bits(rt::grad(rt::sum(y * y), std::vector{x})[0])};
     };
     CHECK((outcome(layer.weight) == outcome(rt::cast<float>(stored))));
@@ -154,10 +168,13 @@ TEST_CASE("a save leaves out a frozen base that is unchanged, and resumes only o
   saved.restore(second.state());
   const auto ids = DecoderBatch("llama").ids;
   CHECK(bits(second.model(ids)) == bits(first.model(ids)));
-  CHECK_THROWS_WITH(saved.restore(Run("two").state()), Contains("on top of folder (one), but this run's base is folder (two)"));
-  CHECK_THROWS_WITH(saved.restore({.parameters = nn::parameters(second.model)}), Contains("no such base"));
+  CHECK_THROWS_WITH(saved.restore(Run("two").state()),
+                    Contains("on top of folder (one), but this run's base is folder (two)"));
+  CHECK_THROWS_WITH(saved.restore({.parameters = nn::parameters(second.model)}),
+                    Contains("no such base"));
   nn::init::constant_(second.model.words.weight, 0);
-  CHECK_THROWS_WITH(saved.restore(second.state()), Contains("embed_tokens.weight does not have the base's value"));
+  CHECK_THROWS_WITH(saved.restore(second.state()),
+                    Contains("embed_tokens.weight does not have the base's value"));
 }
 
 }  // namespace

@@ -33,7 +33,8 @@ struct DecoderBatch {
 
   std::vector<Tokens> prompts() const {
     std::vector<Tokens> rows;
-    for (Index k = 0; k < 3; ++k) rows.push_back(ids[k].narrow(0, 0, offsets.length(k)).to_vector());
+    for (Index k = 0; k < 3; ++k)
+      rows.push_back(ids[k].narrow(0, 0, offsets.length(k)).to_vector());
     return rows;
   }
 

@@ -22,7 +22,8 @@ Values as_stored(const rt::AnyParameter& parameter, const Values& value) {
 Weights check_training(const DecoderBatch& batch, const rt::ParameterList& parameters,
                        const std::function<void()>& backward) {
   rt::optim::AdamW optimizer(parameters, {.lr = 0.01, .eps = 1e-3, .weight_decay = 0.1});
-  const auto check = [&](const std::string& kind, const rt::AnyParameter& parameter, const Values& ours) {
+  const auto check = [&](const std::string& kind, const rt::AnyParameter& parameter,
+                         const Values& ours) {
     INFO(kind, parameter.name());
     const Values theirs = batch.file.read<float>(kind + parameter.name());
     CHECK(error_of(as_stored(parameter, ours), theirs, 0.01) < 2e-5);
@@ -35,7 +36,8 @@ Weights check_training(const DecoderBatch& batch, const rt::ParameterList& param
     }
     optimizer.step();
   }
-  for (const rt::AnyParameter& parameter : parameters) check("trained/", parameter, parameter.as<float>());
+  for (const rt::AnyParameter& parameter : parameters)
+    check("trained/", parameter, parameter.as<float>());
   return weights_of(parameters);
 }
 
@@ -74,7 +76,8 @@ TEST_CASE("each decoder trains as in transformers, with the same bits however it
     const std::size_t peak = rt::memory_stats().peak_activation_bytes - before;
 
     auto model = decoder_in<Model>(decoder(name));
-    check_training(batch, nn::parameters(model), [&] { model.loss(batch.ids, batch.labels).backward(); });
+    check_training(batch, nn::parameters(model),
+                   [&] { model.loss(batch.ids, batch.labels).backward(); });
     model = decoder_in<Model>(decoder(name));
     model.config.gradient_checkpointing = true;
     CHECK(identical(train(model), expected));
@@ -93,7 +96,8 @@ TEST_CASE("on any number of ranks, each decoder trains as in transformers") {
     const auto ids = batch.ids.slice(0, world.rank(), 3, world.size());
     const auto labels = batch.labels.slice(0, world.rank(), 3, world.size());
     const Index counted = rt::sum(labels.slice(1, 1) >= 0).item();
-    check_training(batch, nn::parameters(model), [&] { parallel.backward(model.loss(ids, labels), counted); });
+    check_training(batch, nn::parameters(model),
+                   [&] { parallel.backward(model.loss(ids, labels), counted); });
 
     auto frozen = decoder_in<decltype(model)>(decoder(name));
     const std::size_t loaded = rt::memory_stats().parameter_bytes;
@@ -134,7 +138,8 @@ TEST_CASE("a config that transformers would read differently is refused") {
   CHECK_THROWS_WITH(gpt2(rt::zeros<Index>({1, 17})), Contains("has positions for 16"));
 }
 
-TEST_CASE("greedy generation gives transformers' tokens, alone or beside prompts of other lengths") {
+TEST_CASE(
+    "greedy generation gives transformers' tokens, alone or beside prompts of other lengths") {
   for_each_decoder([](const std::string& name, const auto& model) {
     const DecoderBatch batch(name);
     const auto generated = batch.file.read<Index>("generated");
@@ -150,7 +155,8 @@ TEST_CASE("greedy generation gives transformers' tokens, alone or beside prompts
     }
   });
   const auto gpt2 = decoder_in<Gpt2>(decoder("gpt2"));
-  const auto rows = gpt2.generate(DecoderBatch("gpt2").prompts(), {.max_new_tokens = 99, .eos_token_id = -1});
+  const auto rows =
+      gpt2.generate(DecoderBatch("gpt2").prompts(), {.max_new_tokens = 99, .eos_token_id = -1});
   CHECK(rows[0].size() == 17 - 9);
   CHECK(rows[1].size() == 17 - 4);
   CHECK(gpt2.generate(std::vector<Tokens>{}).empty());
@@ -163,9 +169,11 @@ TEST_CASE("sampling follows the softmax that the temperature, top_k and top_p le
   const std::vector<float> one_row{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
   std::vector<float> logits;
   for (Index k = 0; k < draws; ++k) logits.insert(logits.end(), one_row.begin(), one_row.end());
-  const auto check = [&](const models::GenerateOptions& options, const std::vector<double>& shares) {
+  const auto check = [&](const models::GenerateOptions& options,
+                         const std::vector<double>& shares) {
     rt::manual_seed(1);
-    const Tokens tokens = rt::detail::Continuations(Tokens(draws, 1), 9, {}, options).sample(logits);
+    const Tokens tokens =
+        rt::detail::Continuations(Tokens(draws, 1), 9, {}, options).sample(logits);
     for (Index token = 0; token < 4; ++token) {
       const double share = static_cast<double>(std::ranges::count(tokens, token)) / draws;
       CHECK(std::abs(share - shares[token]) <= (shares[token] > 0 ? 0.012 : 0));
@@ -186,7 +194,8 @@ TEST_CASE("a cache takes tokens in any pieces without moving, and its copies go 
   nn::KeyValueCache<float> cache{.capacity = 6};
   const auto check = [&](nn::KeyValueCache<float>& kept, Index count) {
     const Index first = kept.length();
-    const Values part = block(x.narrow(1, first, count), {.is_causal = true, .cache = &kept, .sliding_window = 4});
+    const Values part =
+        block(x.narrow(1, first, count), {.is_causal = true, .cache = &kept, .sliding_window = 4});
     CHECK(error_of(part, whole.narrow(1, first, count)) < 1e-6);
   };
   check(cache, 2);

@@ -61,7 +61,8 @@ TEST_CASE("an edited folder gives transformers' logits, or a refusal that names 
   }
 }
 
-TEST_CASE("a PEFT adapter is refused as a model, with the way to load it, beside weights or alone") {
+TEST_CASE(
+    "a PEFT adapter is refused as a model, with the way to load it, beside weights or alone") {
   const EditedFolder folder(nlohmann::json::parse(
       R"({"base": "bert_classifier", "files": {"adapter_config.json": {"peft_type": "LORA"}}})"));
   CHECK_THROWS_WITH(io::has_weights(folder.path()), Contains("load_adapter"));

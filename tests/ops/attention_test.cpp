@@ -56,8 +56,8 @@ struct Problem {
          .bias = bias ? x[3] : rt::Tensor<T>(),
          .dropout_p = dropout_p,
          .is_causal = causal,
- .causal_offset = offset,
- .sliding_window = window});
+         .causal_offset = offset,
+         .sliding_window = window});
   }
 
   rt::Tensor<double> composed(const Tensors<double>& x) const {
@@ -119,16 +119,19 @@ TEST_CASE_TEMPLATE("attention equals its twin with masks and dropout", T, float,
             .bias = Shape{2, 291, 291}});
 }
 
-TEST_CASE_TEMPLATE("grouped heads, offsets and windows equal the twin in any mix", T, float, rt::bf16) {
+TEST_CASE_TEMPLATE("grouped heads, offsets and windows equal the twin in any mix", T, float,
+                   rt::bf16) {
   std::minstd_rand random(3);
   const auto below = [&](Index bound) { return static_cast<Index>(random() % bound); };
   for (int round = 0; round < 24; ++round) {
     const Index most = round % 3 == 0 ? 20 : 400;
-    Problem p{.batch = 1 + below(2), .queries = 1 + below(most), .keys = 1 + below(most), .causal = true};
+    Problem p{
+        .batch = 1 + below(2), .queries = 1 + below(most), .keys = 1 + below(most), .causal = true};
     p.group = 1 + below(3);
     p.heads = p.group * (1 + below(2));
     p.padded = below(3) == 0;
-    p.dropout_p = below(3) == 0 ? 0.2 : 0;
+    // A query with one key has no gradient, which bf16 shows only if dropout's factor is exact.
+    p.dropout_p = below(3) == 0 ? 0.5 : 0;
     p.offset = below(2) * below(p.keys + 1);
     if (round % 4 > 0) p.window = 1 + below(below(2) == 0 ? 9 : most);
     INFO("round ", round, ", offset ", p.offset, ", window ", p.window.value_or(0));
@@ -139,11 +142,13 @@ TEST_CASE_TEMPLATE("grouped heads, offsets and windows equal the twin in any mix
 TEST_CASE("attention refuses heads that do not group, and a window without a causal mask") {
   const auto x = rt::ones<float>({1, 3, 2, 2});
   const auto fewer = x.narrow(1, 0, 2);
-  CHECK_THROWS_WITH(rt::scaled_dot_product_attention(x, fewer, fewer), doctest::Contains("multiple"));
+  CHECK_THROWS_WITH(rt::scaled_dot_product_attention(x, fewer, fewer),
+                    doctest::Contains("multiple"));
   CHECK_THROWS_WITH(rt::scaled_dot_product_attention(x, x, x, {.sliding_window = 1}),
                     "attention: sliding_window needs is_causal");
-  CHECK_THROWS_WITH(rt::scaled_dot_product_attention(x, x, x, {.is_causal = true, .causal_offset = 3}),
-                    doctest::Contains("causal_offset is 3"));
+  CHECK_THROWS_WITH(
+      rt::scaled_dot_product_attention(x, x, x, {.is_causal = true, .causal_offset = 3}),
+      doctest::Contains("causal_offset is 3"));
 }
 
 TEST_CASE("a call full of NaN leaves nothing behind for the next") {

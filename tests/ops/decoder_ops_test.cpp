@@ -11,7 +11,8 @@
 namespace op_tests {
 namespace {
 
-TEST_CASE_TEMPLATE("linear_cross_entropy equals its twin, frozen or not", T, float, double, rt::bf16) {
+TEST_CASE_TEMPLATE("linear_cross_entropy equals its twin, frozen or not", T, float, double,
+                   rt::bf16) {
   const rt::detail::ScopedValue tiles(rt::detail::logit_tile_limits<rt::Cpu>, {16, 5000});
   const auto labels = op_table::indices({2, 23}, 7) * 111;
   for (const double smoothing : {0.0, 0.3}) {
@@ -22,7 +23,8 @@ TEST_CASE_TEMPLATE("linear_cross_entropy equals its twin, frozen or not", T, flo
         const rt::Tensor<U> w = frozen ? rt::cast<U>(weight) : in[1];
         const rt::Tensor<U> b = frozen ? rt::Tensor<U>() : in[2];
         if (fused) {
-          return rt::linear_cross_entropy(in[0], w, b, labels, {222, rt::Reduction::none, smoothing});
+          return rt::linear_cross_entropy(in[0], w, b, labels,
+                                          {222, rt::Reduction::none, smoothing});
         }
         return rt::cross_entropy(rt::linear(in[0], w, b).transpose(1, 2), labels,
                                  {{}, 222, rt::Reduction::none, smoothing});
@@ -51,7 +53,8 @@ TEST_CASE("linear_cross_entropy predicts as argmax does, and ignored rows have n
   CHECK(rt::linear_cross_entropy(in[0], weight, rt::full<rt::Index>({5}, -100)).item() == 0);
   CHECK_THROWS_WITH(rt::linear_cross_entropy(in[0], weight, labels + 12, {.ignore_index = -88}),
                     "linear_cross_entropy: the label 22 is not one of the 22 classes");
-  CHECK_THROWS_WITH(rt::linear_cross_entropy(in[0], weight, counted), doctest::Contains("do not fit"));
+  CHECK_THROWS_WITH(rt::linear_cross_entropy(in[0], weight, counted),
+                    doctest::Contains("do not fit"));
 }
 
 TEST_CASE("linear_cross_entropy never holds all the logits, nor a second weight gradient") {
@@ -69,14 +72,17 @@ TEST_CASE_TEMPLATE("gated_linear equals its twin with every activation", T, floa
   for (const auto activation : {gelu, gelu_tanh, relu, silu, quick_gelu}) {
     check_twins<T>(
         {{3, 11, 53}, {3, 11, 53}, {21, 53}, {21}, {3, 11, 21}},
-        [&](const Tensors<T>& x) { return rt::gated_linear(x[0], x[1], x[2], x[3], {activation, x[4]}); },
+        [&](const Tensors<T>& x) {
+          return rt::gated_linear(x[0], x[1], x[2], x[3], {activation, x[4]});
+        },
         [&](const Tensors<double>& x) {
           return (x[4] + rt::linear(rt::nn::activate(x[0], activation) * x[1], x[2], x[3])).eval();
         });
   }
 }
 
-TEST_CASE_TEMPLATE("rotary equals its twin, for a table of each row or of all", T, float, rt::bf16) {
+TEST_CASE_TEMPLATE("rotary equals its twin, for a table of each row or of all", T, float,
+                   rt::bf16) {
   for (const rt::Shape& tokens : {rt::Shape{7}, rt::Shape{2, 7}}) {
     const auto positions = op_table::indices(tokens, 5000);
     const auto table = rt::rotary_table<double>(positions, 38).unsqueeze(-2);
@@ -84,9 +90,13 @@ TEST_CASE_TEMPLATE("rotary equals its twin, for a table of each row or of all", 
         {{2, 7, 3, 38}},
         [&](const Tensors<T>& x) { return rt::rotary(x[0], rt::rotary_table<T>(positions, 38)); },
         [&](const Tensors<double>& x) {
-          const auto half = [](const rt::Tensor<double>& all, int k) { return all.narrow(-1, 19 * k, 19); };
-          const rt::Tensor<double> first = half(x[0], 0) * half(table, 0) - half(x[0], 1) * half(table, 1);
-          const rt::Tensor<double> second = half(x[0], 1) * half(table, 0) + half(x[0], 0) * half(table, 1);
+          const auto half = [](const rt::Tensor<double>& all, int k) {
+            return all.narrow(-1, 19 * k, 19);
+          };
+          const rt::Tensor<double> first =
+              half(x[0], 0) * half(table, 0) - half(x[0], 1) * half(table, 1);
+          const rt::Tensor<double> second =
+              half(x[0], 1) * half(table, 0) + half(x[0], 0) * half(table, 1);
           return rt::concat({first, second}, -1);
         });
   }

@@ -7,8 +7,6 @@ the other trainers are beside it. Nothing is downloaded.
 import io
 import json
 import shutil
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -90,6 +88,9 @@ def check_texts(runs):
         config = transformers.AutoConfig.for_model(family, vocab_size=400, **BLOCKS)
         start = save_start(runs, family, transformers.AutoModel, config, family)
         compare(runs, start, table, LORA, classifier_loss)
+        compare_adapter(runs, start, table)
+        compare_adapter(runs, start, pairs, ["--task=siamese"])
+        compare_adapter(runs, start, table, ["--task=mlm", "--mask-probability=0.5"])
         for pooling in "pooler", "cls", "mean":
             flags = ["--pooling", pooling]
             refused = pooling == "mean" or (pooling, family) == ("cls", "bert")
@@ -102,21 +103,31 @@ def check_texts(runs):
 
 
 def check_adapter(runs, folder, table):
-    """Runs the command with which a folder that has an adapter is refused."""
+    """Loads an adapter of PEFT's own, with its classifier."""
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
     settings = peft.LoraConfig(r=2, lora_alpha=16, init_lora_weights=False, task_type="SEQ_CLS")
-    plain = float(classifier_loss(folder).detach())
-    peft.get_peft_model(model, settings).save_pretrained(folder)
-    theirs = float(classifier_loss(folder).detach())
-    runs.check(abs(theirs - plain) > 0.01, "transformers applies the adapter")
+    model = peft.get_peft_model(model, settings).eval()
+    model.save_pretrained(runs.work / "peft")
+    theirs = model(**tokens(folder), labels=LABELS).loss.item()
+    flags = ["--model", folder, "--adapter", runs.work / "peft", "--val-data", table]
+    [ours] = runs.train("with-peft", *flags)
+    runs.check(abs(ours["val_loss"] - theirs) < 1e-4, f"PEFT's adapter gives its loss {theirs:.5f}")
 
-    command = [runs.program, "--model", folder, "--val-data", table]
-    message = subprocess.run(command, capture_output=True, text=True).stderr
-    _, found, merge = message.partition("\npython ")
-    runs.check(found, "retape refuses the adapter with a command")
-    subprocess.run(f"'{sys.executable}' {merge}", shell=True, check=True, cwd=runs.work)
-    [ours] = runs.train("after-merge", "--model", runs.work / "merged", "--val-data", table)
-    runs.check(abs(ours["val_loss"] - theirs) < 1e-4, f"the merged folder's loss is {theirs:.5f}")
+
+def compare_adapter(runs, start, data, flags=()):
+    """Merged in PEFT, a run's adapter/ must give the weights of its model/."""
+    name = "_".join(map(str, ["adapter", start.name, *flags]))
+    common = ["--model", start, "--train-data", data, "--batch-size", 3, "--max-steps", 3]
+    runs.train(name, *common, "--lr", 0.01, *LORA, "--lora-alpha", 3, *flags)
+    config = transformers.AutoConfig.from_pretrained(runs.work / name / "model")
+    kind = getattr(transformers, config.architectures[0])
+    theirs = peft.PeftModel.from_pretrained(
+        kind.from_pretrained(start, config=config), runs.work / name / "adapter"
+    )
+    theirs = theirs.merge_and_unload().state_dict()
+    ours = kind.from_pretrained(runs.work / name / "model").state_dict()
+    error = max((theirs[key] - value).abs().max() for key, value in ours.items())
+    runs.check(error < 1e-6, f"{name}: merged in PEFT, the weights differ by {error:.1e}")
 
 
 def pixels(folder):
@@ -165,6 +176,8 @@ def check_images(runs):
     transformers.DeiTImageProcessor(size=10, crop_size=8).save_pretrained(vit)
     for flags in [], ["--image-size", "12x16", *LORA]:
         compare(runs, vit, classes, flags, vit_loss)
+    compare_adapter(runs, vit, classes)
+    compare_adapter(runs, vit, classes, ["--lora-target", "*.dense", "*.key"])
 
     runs.program = trainers / "train_clip"
     end = transformers.AutoTokenizer.from_pretrained(TOKENIZERS / "clip").eos_token_id
@@ -173,6 +186,7 @@ def check_images(runs):
     clip = save_start(runs, "clip", transformers.AutoModel, config, "clip")
     for flags in [], ["--image-size", 12, *LORA]:
         compare(runs, clip, shard, flags, clip_loss)
+    compare_adapter(runs, clip, shard)
 
     runs.program = trainers / "train_blip2"
     text = TOWER | {"vocab_size": 410, "ffn_dim": 16, "init_std": 0.3, "bos_token_id": 0}
@@ -187,6 +201,19 @@ def check_images(runs):
     blip2 = save_start(runs, "blip2", transformers.AutoModelForImageTextToText, config, "roberta")
     for flags in [], ["--image-size", 12, "--train-decoder", *LORA]:
         compare(runs, blip2, shard, flags, blip2_loss)
+    compare_adapter(runs, blip2, shard, ["--train-decoder"])
+
+    runs.program = trainers / "train_vitdet"
+    config = transformers.VitDetConfig(**TOWER, image_size=64, pretrain_image_size=64)
+    vitdet = save_start(runs, "vitdet", transformers.AutoModel, config)
+    compare_adapter(runs, vitdet, runs.data / "bccd")
+
+    runs.program = trainers / "train_lm"
+    for family in "llama", "qwen3", "gpt2":
+        sizes = BLOCKS | {"num_key_value_heads": 1, "head_dim": 8} if family != "gpt2" else TOWER
+        config = transformers.AutoConfig.for_model(family, vocab_size=470, **sizes)
+        start = save_start(runs, family, transformers.AutoModelForCausalLM, config, "llama")
+        compare_adapter(runs, start, runs.work / "table.csv")
 
 
 def check(runs):

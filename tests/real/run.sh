@@ -36,7 +36,7 @@ for part; do
   echo "== $part"
   cmake --build --preset release --target "${targets[$part]}"
   if [[ $part == exports || $part == defaults ]]; then
-    cmake --build --preset release --target train_vit train_clip train_blip2
+    cmake --build --preset release --target train_vit train_clip train_blip2 train_vitdet train_lm
   fi
   if [[ $part == decoders ]]; then cmake --build --preset release --target real_forward; fi
   "$PYTHON" "tests/real/check_$part.py" "build/release/bin/${targets[$part]}" || failed+=("$part")

@@ -110,7 +110,8 @@ void add_attention(Table<T, D>& t) {
   t.add("attention/dropout", biased, [](X q, X k, X v, X bias) {
     return rt::scaled_dot_product_attention(q, k, v, {.bias = bias, .dropout_p = 0.3});
   });
-  constexpr auto grouped = "2x4x3x2 2x2x5x2 2x2x5x1 | 1x2x4x1 1x1x1x1 1x1x1x2 | 1x2x0x2 1x1x2x2 1x1x2x2";
+  constexpr auto grouped =
+      "2x4x3x2 2x2x5x2 2x2x5x1 | 1x2x4x1 1x1x1x1 1x1x1x2 | 1x2x0x2 1x1x2x2 1x1x2x2";
   t.add("attention/grouped", grouped,
         [](X q, X k, X v) { return rt::scaled_dot_product_attention(q, k, v); });
   t.add("attention/window", grouped, [](X q, X k, X v) {

@@ -65,8 +65,8 @@ class CachingAllocator {
     void (*trim)() = nullptr;
     /// The second try, after the cache has been emptied. The default is `allocate` again.
     void* (*allocate_at_last)(std::size_t bytes) = nullptr;
-    /// Whether large activations are cut from an arena. Size classes alone would keep a set of blocks
-    /// for each number of tokens that a batch has had. A budget bounds those by itself.
+    /// Whether large activations are cut from an arena. Size classes alone would keep a set of
+    /// blocks for each number of tokens that a batch has had. A budget bounds those by itself.
     bool has_arena = false;
   };
 
@@ -134,7 +134,8 @@ class CachingAllocator {
 
   void trim();
 
-  /// The arena's empty segments go first. Then come activations' sizes, and of those the ones that have been idle longest.
+  /// The arena's empty segments go first. Then come activations' sizes, and of those the ones that
+  /// have been idle longest.
   void shrink_cache(std::size_t limit);
 
   System system_;

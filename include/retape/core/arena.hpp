@@ -37,7 +37,8 @@ class Arena {
     if (later == segments_.begin()) return false;
     const auto [first, size] = *std::prev(later);
     if (start >= first + size) return false;
-    if (const auto after = gaps_.find(start + bytes); after != gaps_.end() && after->first < first + size) {
+    if (const auto after = gaps_.find(start + bytes);
+        after != gaps_.end() && after->first < first + size) {
       bytes += after->second;
       remove_gap(after->first, after->second);
     }

@@ -42,7 +42,7 @@ RETAPE_INLINE CachingAllocator& Memory::allocator() {
                             .free = [](void* block) { operator delete(block, block_alignment); },
                             .cache = cache_blocks,
                             .trim = &trim_heap,
- .has_arena = true});
+                            .has_arena = true});
   return *instance;
 }
 
