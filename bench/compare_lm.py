@@ -140,7 +140,8 @@ def compare_generation(args: argparse.Namespace, precision: str) -> None:
 
             flags = ["--generate", *(["--bf16"] if precision == "bf16" else [])]
             peer = partial(theirs, start_peer(stack, args, prompts, *flags))
-            turns = interleave({"retape": ours, "transformers": peer}, args.rounds)
+            sides: dict[str, Callable[[], float]] = {"retape": ours, "transformers": peer}
+            turns = interleave(sides, args.rounds)
         times = ", ".join(
             f"{side} {1000 * statistics.median(turns[side]):.1f} ms" for side in turns
         )

@@ -10,6 +10,7 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include <retape/data/json.hpp>
 #include <retape/io/files.hpp>
@@ -42,6 +43,16 @@ inline std::optional<rt::io::Safetensors> adapter_weights(const Options& options
   const auto path = std::filesystem::path(options.adapter) / "adapter_model.safetensors";
   if (options.adapter.empty() || !std::filesystem::exists(path)) return std::nullopt;
   return rt::io::Safetensors(path);
+}
+
+/// Whether `path` is `folder`, or lies in it.
+inline bool lies_in(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  std::error_code absent;
+  std::filesystem::path up = std::filesystem::canonical(path, absent);
+  for (; up.has_relative_path(); up = up.parent_path()) {
+    if (std::filesystem::equivalent(up, folder, absent)) return true;
+  }
+  return false;
 }
 
 inline std::optional<std::string> read_if_there(const std::filesystem::path& path) {

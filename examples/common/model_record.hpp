@@ -1,5 +1,5 @@
-// What a save records of --model. The save's weights replace the model's, so without this a resumed
-// run would ignore another --model in silence.
+// What a save records of --model and --adapter. The save's weights replace the model's, so without
+// this a resumed run would ignore another --model in silence.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <iostream>
 #include <string>
-#include <system_error>
 
 #include <retape/dist/collectives.hpp>
 #include <retape/io/save_history.hpp>
@@ -21,6 +20,7 @@ class ModelRecord {
   /// A collective, which refuses ranks that differ in their models.
   explicit ModelRecord(const Options& options)
       : options_(options), files_{{"weights", weights_checksum()}, {"config", config_checksum()}} {
+    if (const auto adapter = adapter_weights(options)) adapter_ = adapter->checksum();
     const std::string own = files_.dump();
     rt::require(rt::dist::all_gather(*options.world, own).front() == own, "--model",
                 "its files differ from those of rank 0");
@@ -28,6 +28,7 @@ class ModelRecord {
 
   void write(nlohmann::json& notes) const {
     notes["model"] = files_;
+    if (!adapter_.is_null()) notes["adapter"] = adapter_;
     notes["flags"]["--model"] = name();
   }
 
@@ -49,6 +50,12 @@ class ModelRecord {
     rt::require(same, "--resume", saved.folder().string(), " started from --model ", earlier,
                 ", whose files were not those that are now in ", options_.model,
                 "; give that model, or start afresh without --resume");
+    const nlohmann::json adapter = before.value("adapter", nlohmann::json());
+    rt::require(
+        adapter_.is_null() || adapter_ == adapter || lies_in(options_.adapter, run / "adapter"),
+        "--resume", saved.folder().string(), " did not start from the --adapter that is now in ",
+        options_.adapter, "; give the one that it did, or start afresh without --resume");
+    adapter_ = adapter;
     if (earlier == name()) return;
     std::cout << "changed     --model: " << name() << ", where the saved run had " << earlier
               << '\n';
@@ -63,12 +70,7 @@ class ModelRecord {
   }
 
   bool model_is_in(const std::filesystem::path& folder) const {
-    std::error_code absent;
-    std::filesystem::path up = std::filesystem::canonical(options_.model, absent);
-    for (; up.has_relative_path(); up = up.parent_path()) {
-      if (std::filesystem::equivalent(up, folder, absent)) return true;
-    }
-    return false;
+    return lies_in(options_.model, folder);
   }
 
   /// Null for a model that starts at random.
@@ -86,6 +88,7 @@ class ModelRecord {
 
   const Options& options_;
   nlohmann::json files_;
+  nlohmann::json adapter_;  ///< the checksum of --adapter, if there is one
 };
 
 }  // namespace trainer

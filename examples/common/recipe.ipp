@@ -10,13 +10,28 @@
 
 namespace trainer {
 
+inline void warn_of_untrained_predictions(const Options& options) {
+  const std::filesystem::path run = options.output;
+  if (options.predict.empty() || run.empty() || !options.is_first_rank() ||
+      !std::filesystem::exists(run / "model") || lies_in(options.model, run) ||
+      lies_in(options.adapter, run)) {
+    return;
+  }
+  std::cerr << "warning: these predictions are by " << options.model
+            << ", and not by the model that was trained in " << options.output
+            << "; for that one, give --model " << (run / "model").string() << '\n';
+}
+
 RETAPE_INLINE Recipe::Recipe(AnyTask& task, const AnyData& data, const Options& options,
                              const std::function<double()>& head_input_norm)
     : task_(task), data_(data), options_(options) {
   const rt::ParameterList random = load_weights(task, data, options);
   const rt::ParameterList of_adapter = load_adapter(task, data, options);
   choose_trainable(task, random + of_adapter, options);
-  if (data.size(Split::train) == 0) return;
+  if (data.size(Split::train) == 0) {
+    warn_of_untrained_predictions(options);
+    return;
+  }
   start_ = start_of(task, without(random, of_adapter), options, head_input_norm);
   optimizer_ = make_optimizer(task, options);
   base_ = base_weights(task, without(task.loaded, of_adapter), options);
@@ -36,7 +51,8 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
             notes["plan"]["default_lr"] = !options_.lr;
           },
       .on_resume = [this](const auto& saved, bool finished) { record_->resume(saved, finished); }};
-  if (base_ && !lies_in_output(task_.source, options_)) hooks.base = &*base_;
+  // No save can rely on a folder that the run's own export may replace.
+  if (base_ && !lies_in(task_.source, options_.output)) hooks.base = &*base_;
   if (base_ && model_has_weights(options_)) {
     hooks.export_adapter = [this](const auto& folder) {
       write_adapter(task_, data_, *base_, options_, folder);

@@ -17,16 +17,10 @@ class LmData final : public Data<LmBatch> {
   LmData(const LmVocabulary& vocabulary, const LmOptions& own, const Options& options)
       : vocabulary_(vocabulary),
         packs_(!own.no_packing),
-        rows_{LmRows(options.train_data, vocabulary, own),
-              LmRows(options.val_data, vocabulary, own)} {
-    if (options.predict.empty()) return;
-    try {
-      const std::string column = own.prompt_column.empty() ? "prompt" : own.prompt_column;
-      prompts_ =
-          rt::data::read_table(options.predict, {column}, table_options(own.quoting)).columns[0];
-    } catch (const rt::data::MissingColumn& missing) {
-      throw rt::Error(join(missing.what(), "; see --prompt-column"));
-    }
+        columns_(own, options),
+        rows_{LmRows(options.train_data, vocabulary, columns_),
+              LmRows(options.val_data, vocabulary, columns_)} {
+    if (!options.predict.empty()) prompts_ = columns_.prompts(options.predict);
   }
 
   Index size(Split split) const override { return rows(split).size(); }
@@ -111,6 +105,7 @@ class LmData final : public Data<LmBatch> {
 
   const LmVocabulary& vocabulary_;
   bool packs_;
+  LmColumns columns_;
   std::array<LmRows, 2> rows_;
   std::vector<std::string> prompts_;
 };

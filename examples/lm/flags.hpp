@@ -23,12 +23,11 @@ inline void add_lm_flags(Program& program, LmOptions& options) {
   CLI::App& app = program.flags();
   app.remove_option(app.get_option("--no-augment"));
   add_text_flags(app, options, "the model's, up to 1024");
-  CLI::Option* const text = app.add_option("--text-column", options.text_column,
-                                           "Learn every token of this column. Default: text");
+  app.add_option("--text-column", options.text_column,
+                 "Learn every token of this column. Default: text");
   app.add_option("--prompt-column", options.prompt_column, "Default: prompt");
   app.add_option("--completion-column", options.completion_column,
-                 "Learn only this column's tokens, after the prompt's. Default: completion")
-      ->excludes(text);
+                 "Learn only this column's tokens, after the prompt's. Default: completion");
   add_quoting_flag(app, options.quoting);
   app.add_flag("--no-packing", options.no_packing, "Pad a batch's rows; the results are the same")
       ->group(rt::cli::groups::execution);

@@ -37,10 +37,12 @@ struct LmVocabulary : TokenizerFolder {
     }
   }
 
-  /// The tokenizer's own encoding, but for an end token that it adds by itself.
+  /// The tokenizer's own encoding, but for an end token that it adds by itself. A rendered chat
+  /// may bring its own start token, which then stands alone.
   Tokens encode(const std::string& text) const {
     Tokens ids = known(tokenizer().encode(text)).ids;
     if (adds_end_) ids.pop_back();
+    if (adds_start_ && ids.size() > 1 && ids[0] == ids[1]) ids.erase(ids.begin());
     return ids;
   }
 
@@ -56,8 +58,10 @@ struct LmVocabulary : TokenizerFolder {
                 "its tokenizer has no end token, so a model could not learn where a text ends; set "
                 "eos_token in tokenizer_config.json");
     require_known(end = own ? *own : of_config.front());
-    const Tokens word{end + 1};
-    adds_end_ = tokenizer().add_special_tokens(word).ids.back() == end;
+    const Tokens word{std::max(end, tokenizer().bos_id().value_or(0)) + 1};
+    const Tokens marked = tokenizer().add_special_tokens(word).ids;
+    adds_start_ = marked.front() == tokenizer().bos_id() && marked.size() > 1;
+    adds_end_ = marked.back() == end;
   }
 
   void copy_generation_settings(const std::filesystem::path& model) {
@@ -77,6 +81,7 @@ struct LmVocabulary : TokenizerFolder {
     files[name] = settings.dump(2) + '\n';
   }
 
+  bool adds_start_ = false;
   bool adds_end_ = false;
 };
 

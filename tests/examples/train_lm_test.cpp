@@ -57,6 +57,8 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm counts the tokens that each kind of fil
   const std::size_t whole = length("the cat sat") + 1;
   check("a.csv", "\xEF\xBB\xBFText;other\r\nthe cat sat;1\r\n", whole, whole - 1);
   check("a.jsonl", R"({"text": "the cat sat</s>"})", whole, whole - 1);
+  check("a.jsonl", R"({"text": "<s>the cat sat"})", length("<s>the cat sat"),
+        length("<s>the cat sat") - 1);
   const std::size_t answer = whole - length("the cat");
   check("a.tsv", "q\ta\nthe cat\t sat\n", whole, answer, "--prompt-column q --completion-column a");
   // The prompt's space is part of the completion's first token.
@@ -69,7 +71,7 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm counts the tokens that each kind of fil
   const std::string cut =
       check("a.csv", "prompt,completion\nthe cat, sat\nthe cat sat the, cat\nthe,\n", whole - 1,
             answer - 1, "--max-length " + std::to_string(whole - 1));
-  check_contains(cut, "2 rows cut off at " + std::to_string(whole - 1) + " tokens, 2 skipped");
+  check_contains(cut, "1 rows cut off at " + std::to_string(whole - 1) + " tokens, 2 skipped");
 }
 
 TEST_CASE_FIXTURE(LmWorkspace, "train_lm refuses bad input before its first step") {
@@ -86,6 +88,9 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm refuses bad input before its first step
   check(R"({"text": "a"})", "--max-length: it is 49", "--max-length 49");
   check(R"({"text": "a"})", "--top-p: it needs a --temperature", "--top-p 0.5");
   check(R"({"text": "a"})", "no key 'prompt'", "--predict bad.jsonl");
+  check("", "the file is empty");
+  check(R"({"prompt": [], "completion": []})", "render a chat as text first");
+  check(R"({"text": "a", "question": "b"})", "no key 'completion'", "--prompt-column question");
   write("chat.jsonl", R"({"messages": [{"role": "user", "content": "a"}]})");
   check_contains(launch(model + "--train-data chat.jsonl").err, "apply_chat_template");
   write("tiny/tokenizer_config.json", R"({"tokenizer_class": "PreTrainedTokenizerFast"})");
@@ -139,15 +144,23 @@ TEST_CASE_FIXTURE(LmWorkspace,
   const std::string val = model + "--val-data val.jsonl ";
   CHECK(evaluate(val + "--model base --adapter out/adapter")["val_loss"] == whole["val_loss"]);
   check_close(evaluate(val + "--model out/model")["val_loss"], whole["val_loss"], 1e-5);
+  check_fails(val + "--model out/model --adapter out/adapter", "has it merged already");
+  check_contains(launch(model + "--model base --predict val.jsonl --max-new-tokens 1").err,
+                 "give --model out/model");
   const Run further = train("--model base --adapter out/adapter --max-steps 1");
   check_contains(further.out, "parameters  224 trainable");
   CHECK(further["loss"][0] < whole["loss"][0]);
+  std::filesystem::copy(folder / "out/adapter", folder / "later");
+  check_fails(
+      model + pairs + "--model base --adapter later --lr 0.01 --max-steps 2 --resume latest",
+      "did not start from the --adapter");
 }
 
 TEST_CASE_FIXTURE(LmWorkspace, "a base that the run's export replaces stays in its saves") {
   train("--max-steps 1");
   const std::string flags = "--model out/model --lora-rank 2 --max-steps 2 ";
   const Run first = train(flags);
+  CHECK(json_in("out/adapter/adapter_config.json")["base_model_name_or_path"] == "");
   CHECK(train(flags + "--resume latest")["val_loss"] == first["val_loss"]);
 }
 

@@ -159,6 +159,9 @@ TEST_CASE(
       gpt2.generate(DecoderBatch("gpt2").prompts(), {.max_new_tokens = 99, .eos_token_id = -1});
   CHECK(rows[0].size() == 17 - 9);
   CHECK(rows[1].size() == 17 - 4);
+  auto broken = decoder_in<Gpt2>(decoder("gpt2"));
+  nn::init::constant_(broken.norm.bias, NAN);
+  CHECK_THROWS_WITH(broken.generate({Tokens{1}}), Contains("gave a logit of"));
   CHECK(gpt2.generate(std::vector<Tokens>{}).empty());
   CHECK_THROWS_WITH(gpt2.generate({Tokens{}}), Contains("a prompt has 0 tokens"));
   CHECK_THROWS_WITH(gpt2.generate({Tokens{1}}, {.top_k = 2}), Contains("needs a temperature"));

@@ -21,7 +21,10 @@ RETAPE_INLINE ParameterList add_adapters(const Members& members, const nn::LoraO
   for (const std::string& glob : options.targets) {
     require(std::ranges::any_of(sites, [&](const LoraSite& site) { return site.matches(glob); }),
             op, "'", glob, "' matches no Linear; ",
-            sites.empty() ? "there is none" : join("the first is '", sites[0].path(), "'"));
+            sites.empty() ? "there is none" : join("the first is '", sites[0].path(), "'"),
+            glob.find('*') == std::string::npos
+                ? join("; a pattern is for a whole path, as '*.", glob, "' is")
+                : "");
   }
   std::erase_if(sites, [&](const LoraSite& site) {
     return std::ranges::none_of(options.targets,

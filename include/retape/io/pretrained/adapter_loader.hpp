@@ -115,7 +115,8 @@ class AdapterLoader {
         read(*found, state->shape, *state, is_transposed(rules_, name, state->shape));
     const std::string bytes = state->owners > 1 ? downloaded(value) : "";
     require(tied_.try_emplace(state.get(), bytes).first->second == bytes, where_, "'", name,
-            "' differs from a tensor that the model ties it to");
+            "' differs from a tensor that the model ties it to; merge this adapter in PEFT, and "
+            "save the model with tie_word_embeddings set to false");
     // PEFT unties a weight of which it stores one side.
     for (const auto& [other, owner] : members_.parameters) {
       require(owner != state || claim(other, spellings), where_, "it has '", name, "' but not '",

@@ -137,8 +137,14 @@ class CausalLM {
       if (padding.defined()) context.mask.key_padding_mask = padding.narrow(1, 0, texts.columns());
       const Tensor<T, Device> all = model().head(model().decode(x, context).select(1, -1));
       const Tensor<T, Device> logits = all.slice(1, 0, options.vocab_size.value_or(all.size(1)));
-      const Tokens next = options.temperature > 0 ? texts.sample(cast<float>(logits).to_vector())
-                                                  : argmax(logits, 1).to_vector();
+      Tokens next;
+      if (options.temperature > 0) {
+        next = texts.sample(cast<float>(logits).to_vector());
+      } else {
+        const auto [values, indices] = max(logits, 1);  // NaN counts as the largest
+        texts.require_finite(cast<float>(values).to_vector());
+        next = indices.to_vector();
+      }
       texts.take(next);
       x = model().words(tensor<Index, Device>({rows, 1}, next));
     }

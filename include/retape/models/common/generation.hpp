@@ -55,6 +55,8 @@ class Continuations {
 
   /// Draws a token for each row of `logits`.
   std::vector<Index> sample(std::span<const float> logits) const;
+  /// Throws if the largest logit of a row that has not ended is NaN or infinite.
+  void require_finite(std::span<const float> largest) const;
   /// Appends a token to each row that has not ended.
   void take(const std::vector<Index>& tokens);
 

@@ -110,6 +110,13 @@ RETAPE_INLINE std::vector<Index> Continuations::sample(std::span<const float> lo
   return tokens;
 }
 
+RETAPE_INLINE void Continuations::require_finite(std::span<const float> largest) const {
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    require(left_[row] == 0 || std::isfinite(largest[row]), "generate",
+            "the model gave a logit of ", largest[row]);
+  }
+}
+
 RETAPE_INLINE void Continuations::take(const std::vector<Index>& tokens) {
   ++steps_;
   for (std::size_t row = 0; row < rows.size(); ++row) {
