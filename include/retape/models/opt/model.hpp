@@ -103,7 +103,8 @@ struct OptForCausalLM : CausalLM<OptForCausalLM<T, Device>, T, Device> {
   /// The form of `decode` that CausalLM calls.
   Tensor<T, Device> decode(const Tensor<T, Device>& embeddings,
                            const DecoderContext<T, Device>& context) const {
-    detail::check_token_rows({1, context.length}, max_length(), "Opt");
+    const Shape longest{1, context.length};  // nvcc garbles these braces inside the call
+    detail::check_token_rows(longest, max_length(), "Opt");
     Tensor<T, Device> x = embeddings + positions(context.positions + first_position);
     for (std::size_t k = 0; k < blocks.size(); ++k) {
       x = checkpoint([&] { return blocks[k](x, context.mask_of(k)); },
