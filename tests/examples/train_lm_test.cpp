@@ -133,9 +133,9 @@ TEST_CASE_FIXTURE(LmWorkspace,
   std::filesystem::rename(folder / "base", folder / "moved");
   CHECK(train(flags + resume + "--model moved")["loss"] == whole["loss"]);
   CHECK((read_file(folder / "out/adapter/adapter_model.safetensors") == adapter));
+  const std::string with_base = model + pairs + flags + resume + "--lr 0.01 --model ";
   for (const char* base : {"other", "out/model"}) {
-    check_fails(model + pairs + flags + resume + "--lr 0.01 --model " + base,
-                "trained on top of base (");
+    check_fails(with_base + base, "trained on top of base (");
   }
   check_same_run(train(flags + resume + "--model moved --precision bf16"), whole, 0.03);
   std::filesystem::rename(folder / "moved", folder / "base");

@@ -45,8 +45,9 @@ struct WriteRotaryTable {
   C* table;
 
   RETAPE_HOST_DEVICE void operator()(Index i) const {
-    const C angle = static_cast<float>(positions[i / pairs]) * frequencies[i % pairs];
-    C* const row = table + i / pairs * 2 * pairs;
+    const Index token = i / pairs;
+    const C angle = static_cast<float>(positions[token]) * frequencies[i % pairs];
+    C* const row = table + token * 2 * pairs;
     row[i % pairs] = std::cos(angle);
     row[pairs + i % pairs] = std::sin(angle);
   }

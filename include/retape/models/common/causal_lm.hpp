@@ -97,8 +97,8 @@ class CausalLM {
       padded.insert(padded.end(), prompt.begin(), prompt.end());
     }
     const NoGrad no_grad;
-    return extend(model().words(tensor<Index, Device>({prompts.size(), texts.columns()}, padded)),
-                  std::move(texts), options);
+    const auto ids = tensor<Index, Device>({prompts.size(), texts.columns()}, padded);
+    return extend(model().words(ids), std::move(texts), options);
   }
 
   /// Does the same for prompts of one length that are embeddings, [batch, length, hidden_size].
