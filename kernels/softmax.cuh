@@ -57,8 +57,7 @@ __global__ void __launch_bounds__(max_row_threads)
   const Index row = row_index();
   if (row >= piece.rows.count) return;
   const RowSpan span{row * piece.rows.width, piece.rows.width, aligned};
-  const Normaliser<C> before = piece.running[row];
-  C top = before.shift;
+  C top = piece.running[row].shift;
   span.for_each<lanes<C>>([&]<int n>(Lanes<n>, Index column) {
     const auto x = load<n>(piece.logits + span.start + column);
 #pragma unroll
@@ -74,8 +73,10 @@ __global__ void __launch_bounds__(max_row_threads)
   });
   const C total = sum.of_row();
   if (threadIdx.x > 0) return;
-  piece.decays[row] = math::exp(before.shift - peak);
-  piece.running[row] = {peak, before.total * piece.decays[row] + total};
+  const Normaliser<C> before = piece.running[row];  // read again, to spare the loops its registers
+  const C decay = math::exp(before.shift - peak);
+  piece.decays[row] = decay;
+  piece.running[row] = {peak, before.total * decay + total};
 }
 
 template <class T>
