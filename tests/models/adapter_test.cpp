@@ -26,7 +26,7 @@ void check_adapter(const std::string& name, const std::function<Model()>& base,
   const io::Safetensors ours(scratch / "ours/adapter_model.safetensors");
   const io::Safetensors theirs(folder + "/adapter_model.safetensors");
   CHECK(ours.tensors().size() == theirs.tensors().size());
-  if (name != "vit_classifier") CHECK(ours.checksum() == theirs.checksum());  // its names differ
+  CHECK(ours.checksum() == theirs.checksum());
   Model again = base();
   io::load_adapter(again, scratch / "ours");
   CHECK(error_of(logits(again), expected) < 5e-6);

@@ -79,19 +79,20 @@ class AdapterWriter {
   /// PEFT moves an adapted layer's own parameters one level down.
   std::string stored_name(const std::string& name, const ParameterState* state) const {
     const std::string path = module_of(name);
-    if (adapters_.contains(state) || !is_adapted(path)) return name;
-    return join(path, ".base_layer", name.substr(path.size()));
+    const bool is_moved = !adapters_.contains(state) && is_adapted(path);
+    return join(respelled(path), is_moved ? ".base_layer" : "", name.substr(path.size()));
   }
 
-  /// transformers 5 has renamed some models' modules. PEFT renames the tensors by itself, but not
-  /// the config's paths, so those are given in both spellings.
-  std::set<std::string> spellings_of(const std::string& path) const {
+  /// transformers 5 has renamed some models' modules. It converts a model's own files as it loads
+  /// them, but PEFT takes an adapter's names as they are.
+  std::string respelled(const std::string& path) const {
+    if (!format_.names.modules_are_respelled) return path;
     std::string newest = path + '.';
     for (const auto& [in_model, in_file] : format_.names.respellings) {
       newest = replaced(newest, in_model, in_file).value_or(newest);
     }
     newest.pop_back();
-    return {path, newest};
+    return newest;
   }
 
   /// PEFT keeps a copy of each of these modules, and so needs all of its parameters. It loads the
@@ -133,13 +134,14 @@ class AdapterWriter {
                                                            first.weight().shape)},
                           {"inference_mode", true}};
     for (const LoraSite& site : sites_) {
-      for (const std::string& path : spellings_of(site.path())) {
-        config["target_modules"].push_back(path);
-        if (rank_of(site) != rank_of(first)) config["rank_pattern"][path] = rank_of(site);
-        if (alpha_of(site) != alpha_of(first)) config["alpha_pattern"][path] = alpha_of(site);
-      }
+      const std::string path = respelled(site.path());
+      config["target_modules"].push_back(path);
+      if (rank_of(site) != rank_of(first)) config["rank_pattern"][path] = rank_of(site);
+      if (alpha_of(site) != alpha_of(first)) config["alpha_pattern"][path] = alpha_of(site);
     }
-    for (const std::string& path : modules_to_save()) config["modules_to_save"].push_back(path);
+    for (const std::string& path : modules_to_save()) {
+      config["modules_to_save"].push_back(respelled(path));
+    }
     const std::string& architecture = format_.config.architecture();
     if (architecture.ends_with("ForCausalLM") || architecture.ends_with("LMHeadModel")) {
       config["task_type"] = "CAUSAL_LM";

@@ -49,6 +49,8 @@ struct StoredNames {
   std::vector<std::string> submodels{};
   /// Older or newer spellings. Each is tried on the name, and on the results of those before it.
   std::vector<Respelling> respellings{};
+  /// Says that transformers' modules have the respelled names, so PEFT's adapters need them too.
+  bool modules_are_respelled = false;
   std::vector<JoinedTensors> joined{};
   /// Patterns for matrices that are transposed in files, both when loading and when saving.
   std::vector<std::string> transposed{};

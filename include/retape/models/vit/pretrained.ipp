@@ -14,7 +14,8 @@ RETAPE_INLINE io::StoredNames vit_names() {
                           {"attention.attention.value", "attention.v_proj"},
                           {"attention.output.dense", "attention.o_proj"},
                           {"intermediate.dense", "mlp.fc1"},
-                          {"output.dense", "mlp.fc2"}}};
+                          {"output.dense", "mlp.fc2"}},
+          .modules_are_respelled = true};
 }
 
 }  // namespace retape::detail
