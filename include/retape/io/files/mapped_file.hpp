@@ -64,17 +64,15 @@ class MappedFile {
     return start <= first && first + part.size() <= start + size_;
   }
 
-  /// Calls `use` with `part` of the file, a megabyte at a time. Each chunk's pages are unmapped
-  /// afterwards, so that a file that is copied does not count twice in the resident memory.
+  /// Calls `use` with `part` of the file, a megabyte at a time. The pages are unmapped after each
+  /// chunk, so that a file that is copied does not count twice in the resident memory. That covers
+  /// the whole file, since the kernel also maps the neighbours of a page that is read.
   void read_in_chunks(std::span<const std::byte> part, const auto& use) const {
-    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     while (!part.empty()) {
       const std::span<const std::byte> chunk = part.first(std::min(chunk_bytes, part.size()));
       use(chunk);
       part = part.subspan(chunk.size());
-      const auto start = static_cast<std::size_t>(chunk.data() - bytes().data());
-      madvise(static_cast<std::byte*>(data_) + start / page * page, start % page + chunk.size(),
-              MADV_DONTNEED);
+      madvise(data_, size_, MADV_DONTNEED);
     }
   }
 
