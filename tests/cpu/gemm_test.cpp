@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -11,7 +12,7 @@
 #include <random>
 #include <vector>
 
-#include <retape/cpu/gemm/blocked.hpp>
+#include <retape/cpu/gemm/gemm.hpp>
 #include <retape/cpu/products.hpp>
 
 #include "support/bf16_units.hpp"
@@ -134,6 +135,9 @@ TEST_CASE("a product is exact at every size around a block, however it is stored
                                            {24, 64, 384},
                                            {7, 112, 1025},
                                            {3, 5, 5000},
+                                           {5, 9, 33},
+                                           {8, 67, 130},
+                                           {9, 33, 47},
                                            {2, 70, 4100},
                                            {4, 1030, 19},
                                            {23, 47, 25},
@@ -153,6 +157,69 @@ TEST_CASE("products of random sizes are exact on any number of threads") {
     const ScopedThreads threads(static_cast<int>(up_to(5)));
     Product({up_to(80), up_to(150), up_to(trial % 4 == 0 ? 900 : 40)}, random() % 24, random)
         .check_all_types();
+  }
+}
+
+/// Multiplies by a row-major `b`, which may be stored in bf16.
+template <class Stored>
+std::vector<float> float_product(Size size, const std::vector<float>& a,
+                                 const std::vector<Stored>& b) {
+  using retape::detail::Narrow;
+  std::vector<float> out(size.rows * size.columns);
+  const cpu::GemmPart<float, float> part{
+      cpu::GemmOperand<float>::of(
+          {b.data(), std::same_as<Stored, bf16> ? Narrow::bf16 : Narrow::no}, size.columns, false),
+      size.columns, out.data()};
+  cpu::gemm<float, float>({size.rows, size.depth, {a.data(), size.depth, false}, {&part, 1}});
+  return out;
+}
+
+TEST_CASE("floats times bf16 numbers keep a float's precision, however those are stored") {
+  constexpr Size size{37, 70, 1100};
+  std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed): repeatable
+  std::normal_distribution<float> normal;
+  std::vector<float> a(size.rows * size.depth);
+  std::vector<bf16> b(size.depth * size.columns);
+  for (float& x : a) x = normal(random) * std::exp(normal(random));
+  for (bf16& x : b) x = bf16(normal(random));
+  std::vector<float> inexact = converted<float>(b);
+  inexact.back() = 100.2F;  // bf16 would make it 100
+
+  const auto worst_error = [&](const std::vector<float>& right) {
+    const std::vector<float> out = float_product(size, a, right);
+    double worst = 0;
+    for (Index i = 0; i < std::ssize(out); ++i) {
+      double sum = 0;
+      double squares = 0;
+      for (Index k = 0; k < size.depth; ++k) {
+        const double term = static_cast<double>(a[i / size.columns * size.depth + k]) *
+                            right[k * size.columns + i % size.columns];
+        sum += term;
+        squares += term * term;
+      }
+      worst = std::max(worst, std::abs(out[i] - sum) / std::sqrt(squares));
+    }
+    return worst;
+  };
+  for_each_kernel<float>([&] {
+    CHECK(worst_error(converted<float>(b)) < 2e-6);  // two bf16 for each float would give 3e-5
+    CHECK(worst_error(inexact) < 2e-6);
+    CHECK(float_product(size, a, b) == float_product(size, a, converted<float>(b)));
+  });
+}
+
+TEST_CASE("a float times 1 is itself, up to the largest, and infinities and NaN stay") {
+  constexpr Size size{16, 32, 32};
+  using Limits = std::numeric_limits<float>;
+  const std::vector<bf16> ones(size.depth * size.columns, bf16(1));
+  for (const float x : {1.2345678F, -3.3333333e-20F, Limits::max(), -Limits::infinity(),
+                        std::bit_cast<float>(0x7F800001U)}) {
+    std::vector<float> a(size.rows * size.depth);
+    a[3] = x;
+    for_each_kernel<float>([&] {
+      const float result = float_product(size, a, ones)[0];
+      CHECK((std::isnan(x) ? std::isnan(result) : result == x));
+    });
   }
 }
 

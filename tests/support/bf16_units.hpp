@@ -12,7 +12,8 @@ namespace retape::testing {
 template <class T, class Check>
 void for_each_kernel(const Check& check) {
   using detail::cpu::Bf16Units;
-  const Bf16Units best = std::same_as<T, bf16> ? detail::cpu::bf16_units() : Bf16Units::none;
+  constexpr bool uses_units = std::same_as<T, bf16> || std::same_as<T, float>;
+  const Bf16Units best = uses_units ? detail::cpu::bf16_units() : Bf16Units::none;
   for (const Bf16Units units : {Bf16Units::none, Bf16Units::vectors, Bf16Units::tiles}) {
     if (units > best) break;
     INFO("bf16 units: ", static_cast<int>(units));

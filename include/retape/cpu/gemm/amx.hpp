@@ -16,9 +16,12 @@
 namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
 /// Tiles 0 to 3 hold 32 x 32 sums, 4 and 5 hold `a`, and 6 and 7 hold `b`. The instructions are in
-/// assembly, since GCC 12's intrinsics do not tell the compiler which memory they read.
-struct AmxKernel {
+/// assembly, since GCC 12's intrinsics do not tell the compiler which memory they read. Each
+/// row of `a` is the sum of `term_count` rows of bf16, which lie one after the other.
+template <Index term_count>
+struct AmxKernelWith {
   using Word = Bf16Pair;
+  static constexpr Index terms = term_count;
   static constexpr Index block_height = 32;
   static constexpr Index panel_width = 32;
   static constexpr Index max_words = 512;
@@ -122,6 +125,7 @@ struct AmxKernel {
 
   template <bool tall, bool wide, class... Next>
   static void square(const TileProduct<Word>& tile, Index row, Index column, Next&... next) {
+    const Index depth = tile.depth;
     const Index a_row_stride = tile.a_row_stride;
     const Index b_row_stride = tile.b_row_stride;
     const Index a_bytes = 4 * a_row_stride;
@@ -137,7 +141,7 @@ struct AmxKernel {
     if (wide) begin<1>(upper + 16, out_bytes, add);
     if (tall) begin<2>(lower, out_bytes, add);
     if (tall && wide) begin<3>(lower + 16, out_bytes, add);
-    for (Index left = tile.depth; left > 0; left -= 16, a += 16, b += 16 * b_row_stride) {
+    for (Index left = depth; left > 0; left -= 16, a += 16, b += 16 * b_row_stride) {
       load<4>(a, a_bytes);
       sizeof...(Next) > 0 ? stream<6>(b, b_bytes) : load<6>(b, b_bytes);
       multiply_add<0, 4, 6>();
@@ -146,6 +150,15 @@ struct AmxKernel {
       if (tall) load<5>(a + 16 * a_row_stride, a_bytes);
       if (tall) multiply_add<2, 5, 6>();
       if (tall && wide) multiply_add<3, 5, 7>();
+#pragma GCC unroll 2
+      for (Index term = 1; term < terms; ++term) {
+        load<4>(a + term * depth, a_bytes);
+        multiply_add<0, 4, 6>();
+        if (wide) multiply_add<1, 4, 7>();
+        if (tall) load<5>(a + term * depth + 16 * a_row_stride, a_bytes);
+        if (tall) multiply_add<2, 5, 6>();
+        if (tall && wide) multiply_add<3, 5, 7>();
+      }
       (fetch(next), ...);
     }
     store<0>(upper, out_bytes);
@@ -154,6 +167,8 @@ struct AmxKernel {
     if (tall && wide) store<3>(lower + 16, out_bytes);
   }
 };
+
+using AmxKernel = AmxKernelWith<1>;
 
 }  // namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE
 #endif

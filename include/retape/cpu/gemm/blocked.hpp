@@ -235,10 +235,13 @@ class GemmSlice {
       }
     }
     constexpr Index height = (block_height + lanes - 1) / lanes * lanes;
-    const Index row_words = round_up(words_, lanes) | lanes;
+    const Index row_words = (Kernel::terms * round_up(words_, lanes)) | lanes;
     Word* const to = buffers.a.room<Word>(height * row_words);
     product.a = to;
-    if (a.transposed && !Kernel::has_whole_tiles) {
+    if constexpr (Kernel::terms > 1) {
+      Kernel::split_rows(a, rows.count, depth_.count, words_, to, row_words);
+      product.a_row_stride = row_words;
+    } else if (a.transposed && !Kernel::has_whole_tiles) {
       pack_by_depth(a.transpose(), depth_.count, rows.count, words_, to, height);
       product.a_depth_stride = height;
     } else {

@@ -6,15 +6,18 @@
 #include <array>
 
 #include "retape/cpu/gemm/finish.hpp"
+#include "retape/cpu/gemm/lookahead.hpp"
 #include "retape/cpu/threads.hpp"
 
 namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
-inline constexpr Index few_rows = 4;
+inline constexpr Index few_rows = 8;
 
 template <class T, class Out>
 bool has_few_rows(const GemmArguments<T, Out>& args) {
-  return args.rows <= few_rows && !args.a.transposed && args.a.activation == nullptr &&
+  // The blocked product takes over sooner where it need not transpose `b` to pack it.
+  const Index most = args.parts[0].b.transposed ? few_rows : few_rows / 2;
+  return args.rows <= most && !args.a.transposed && args.a.activation == nullptr &&
          args.row_sums == nullptr && args.parts[0].b.activation == nullptr;
 }
 
@@ -47,24 +50,56 @@ class FewRowsTask {
 
   // NOLINTBEGIN(*-avoid-c-arrays): std::array would drop the vector attribute
   void dot_products(GemmRange steps, C* sums) const {
+    constexpr Index tallest = vector_registers / 4;
     for (Index column = 0; column < columns_; column += together) {
-      const Stored* right[together];
-      for (Index k = 0; k < together; ++k) {
+      for (Index row = 0; row < rows_;) {
+        const Index left = rows_ - row;
+        row += left > tallest / 2 ? dot_tiles<tallest, 2>(steps, row, column, sums)
+               : left > 1         ? dot_tiles<tallest / 2, 4>(steps, row, column, sums)
+                                  : dot_tiles<1, together>(steps, row, column, sums);
+      }
+    }
+  }
+
+  /// Multiplies `height` rows by `together` columns, `width` at a time, and returns the height.
+  template <Index height, Index width>
+  [[gnu::noinline]] Index dot_tiles(GemmRange steps, Index row, Index column, C* sums) const {
+    const T* left[height];
+    for (Index r = 0; r < height; ++r) {
+      left[r] = a_.from(std::min(row + r, rows_ - 1), steps.first).data;
+    }
+    const Index ahead = together * b_.leading_dimension;
+    for (const Index end = std::min(column + together, columns_); column < end; column += width) {
+      const Stored* right[width];
+      for (Index k = 0; k < width; ++k) {
         right[k] = b_.from(steps.first, std::min(column + k, columns_ - 1)).data;
       }
-      for (Index row = 0; row < rows_; ++row) {
-        Vector<C> partial[together] = {};
-        for_vectors<C>(steps.count, [&, left = a_.from(row, steps.first).data](Index i, Index n) {
-          const Vector<C> x = load_wide(left + i, n);
+      Vector<C> partial[height][width] = {};
+      for_vectors<C>(steps.count, [&](Index i, Index n) __attribute__((always_inline)) {
+        Vector<C> weights[width];
 #pragma GCC unroll 8
-          for (Index k = 0; k < together; ++k) partial[k] += x * load_wide(right[k] + i, n);
-        });
+        for (Index k = 0; k < width; ++k) {
+          // The hardware does not prefetch across pages, and a stored row is shorter than one.
+          prefetch_row(right[k], ahead + i, 1);
+          weights[k] = load_wide(right[k] + i, n);
+        }
 #pragma GCC unroll 8
-        for (Index k = 0; k < together; ++k) {
-          sums[row * max_columns + column + k] = spread_sum<C>(partial[k])[0];
+        for (Index r = 0; r < height; ++r) {
+          const Vector<C> x = load_wide(left[r] + i, n);
+#pragma GCC unroll 8
+          for (Index k = 0; k < width; ++k) partial[r][k] += x * weights[k];
+        }
+      });
+#pragma GCC unroll 8
+      for (Index r = 0; r < height; ++r) {
+        if (row + r >= rows_) break;
+#pragma GCC unroll 8
+        for (Index k = 0; k < width; ++k) {
+          sums[(row + r) * max_columns + column + k] = spread_sum<C>(partial[r][k])[0];
         }
       }
     }
+    return height;
   }
 
   void scaled_rows(GemmRange steps, C* sums) const {

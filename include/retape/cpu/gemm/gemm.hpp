@@ -10,6 +10,7 @@
 #include "retape/cpu/gemm/blocked.hpp"
 #include "retape/cpu/gemm/few_rows.hpp"
 #include "retape/cpu/gemm/library_kernel.hpp"
+#include "retape/cpu/gemm/split_floats.hpp"
 #include "retape/cpu/gemm/units.hpp"
 
 namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
@@ -52,6 +53,11 @@ auto with_gemm_kernel(const Use& use) {
 template <class T, class Out>
 [[gnu::noinline]] void gemm_whole_depth(const GemmArguments<T, Out>& args) {
   if (has_few_rows(args)) return few_rows_gemm(args);
+#ifdef RETAPE_HAS_AMX
+  if constexpr (std::same_as<T, float>) {
+    if (SplitKernel::suits(args)) return blocked_gemm<SplitKernel>(args);
+  }
+#endif
   with_gemm_kernel<T>([&]<class Kernel>(Kernel) { blocked_gemm<Kernel>(args); });
 }
 

@@ -31,6 +31,7 @@ struct LibraryKernel {
   static constexpr Index max_words = 256;
   static constexpr Index word_multiple = 1;
   static constexpr Index block_words = panel_width * max_words;
+  static constexpr Index terms = 1;
   static constexpr bool has_whole_tiles = false;
 
   using Scope = OneLibraryThread;

@@ -155,6 +155,8 @@ struct VectorKernel {
   static constexpr Index word_multiple = 1;
   /// The words of `b` that a thread keeps packed: 576 KiB with AVX-512, and else 96 KiB or less.
   static constexpr Index block_words = (vector_bytes == 64 ? 6 : 4) * panel_width * max_words;
+  /// How many packed rows stand for one row of `a`.
+  static constexpr Index terms = 1;
   /// Whether the kernel reads `a` only by rows, and writes rows up to a multiple of 16.
   static constexpr bool has_whole_tiles = false;
 
