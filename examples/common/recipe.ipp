@@ -59,7 +59,8 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
     };
   }
   // The folder may hold the run of another trainer, whose results must move aside with the rest.
-  for (const char* name : {"captions.json", "detections.json", "boxes.svg", "predictions.jsonl"}) {
+  for (const char* name : {"captions.json", "detections.json", "boxes.svg", "predictions.jsonl",
+                           "predictions-unfinished.jsonl"}) {
     hooks.results.try_emplace(name);
   }
   return hooks;

@@ -12,6 +12,7 @@
 #include "retape/dist/collectives.hpp"
 #include "retape/train/loop/batches.hpp"
 #include "retape/train/loop/failed_writes.hpp"
+#include "retape/train/loop/stop_signals.hpp"
 #include "retape/train/output/run_folder.hpp"
 #include "retape/train/predict.hpp"
 
@@ -39,7 +40,8 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
                                                    const train::Options& options,
                                                    const dist::World& world) {
   constexpr const char* name = "predictions.jsonl";
-  const train::Hooks hooks{.results = {{name, nullptr}}};
+  constexpr const char* unfinished_name = "predictions-unfinished.jsonl";
+  const train::Hooks hooks{};
   const Context context(options, hooks, world);
   const SurviveFailedWrites survive;
   return dist::fail_together(world, [&] {
@@ -51,6 +53,7 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
     const std::unique_ptr<RunFolder> folder = RunFolder::take(output, context);
     std::optional<DurableFile> file;
     if (folder) file.emplace(output / name);
+    const StopSignals signals(options.from_command_line);
 
     std::list<ScopedValue<bool>> evaluating;
     for (bool* training : members.training_flags) evaluating.emplace_front(*training, false);
@@ -60,6 +63,16 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
     dist::Sampler sampler(world, set.size, {.batch_size = options.batch_size, .shuffle = false});
     Batches batches(set, sampler, 0, sampler.steps_per_epoch(), 1, options.workers);
     for (Index step = 0; step < sampler.steps_per_epoch(); ++step) {
+      if (dist::all_reduce(world, static_cast<int>(signals.received())) > 0) {
+        require(step > 0, "stopped", "by a signal before the first prediction");
+        if (file) {
+          folder->set_aside({unfinished_name});
+          file->commit_as(output / unfinished_name);
+        }
+        dist::barrier(world);  // a rank that fails may end the others
+        fail("stopped", "by a signal after ", step * sampler.samples_per_step(), " of ", set.size,
+             " predictions, which are in ", (output / unfinished_name).string());
+      }
       const AnyBatch batch = batches.next();
       const std::string lines =
           gathered_lines(world, sampler.step(step).batches[0],
@@ -67,7 +80,7 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
       if (file) file->write(lines);
     }
     if (file) {
-      folder->set_results_aside();
+      folder->set_aside({name, unfinished_name});
       file->commit();
     }
     context.out() << "predicted   " << counted(set.size, "sample") << ", in "

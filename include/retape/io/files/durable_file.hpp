@@ -84,6 +84,12 @@ class DurableFile {
     sync_entry(path_);
   }
 
+  /// Commits under another name in the same folder.
+  void commit_as(std::filesystem::path path) {
+    path_ = std::move(path);
+    commit();
+  }
+
  private:
   std::filesystem::path path_;
   std::filesystem::path partial_;

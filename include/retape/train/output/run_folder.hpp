@@ -176,9 +176,11 @@ class RunFolder {
   bool has_training_run() const { return !is_blank(saves) || !is_blank(model); }
 
   /// Moves only the results aside, for an evaluation that adds to a training run's folder.
-  void set_results_aside() const {
+  void set_results_aside() const { set_aside(result_names()); }
+
+  void set_aside(const std::vector<std::string>& names) const {
     std::optional<EarlierRun> earlier;
-    for (const std::string& name : result_names()) {
+    for (const std::string& name : names) {
       if (is_blank(name)) continue;
       if (!earlier) earlier.emplace(path_);
       earlier->move(name);
