@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "retape/core/allocation_hooks.hpp"
 #include "retape/cpu/conversion.hpp"
 #include "retape/cpu/gemm/arguments.hpp"
 #include "retape/cpu/gemm/units.hpp"
@@ -21,6 +22,7 @@ struct SplitKernel : AmxKernelWith<3> {
   template <class Out>
   static bool suits(const GemmArguments<float, Out>& args) {
     constexpr Index least = 32;  // a smaller product leaves most of a tile empty
+    if (rehearsing()) return false;  // there are no values, and no kernel allocates
     return bf16_units() == Bf16Units::tiles && !args.a.transposed && args.depth >= least &&
            std::ranges::all_of(args.parts, [&](const GemmPart<float, Out>& part) {
              return part.columns >= least && part.b.activation == nullptr &&
