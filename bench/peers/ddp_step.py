@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 from torch import distributed
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.nn.parallel import DistributedDataParallel
 
 from peers.torch_training import TorchTraining
@@ -31,12 +32,13 @@ def main() -> None:
     parser.add_argument("threads", type=int)
     parser.add_argument("folder", type=Path)
     parser.add_argument("bucket_mib", type=int)
+    parser.add_argument("--zero", action="store_true", help="use ZeroRedundancyOptimizer")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
 
     rank, size = (int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE"))
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    meeting = (args.folder / f"gloo{args.bucket_mib}").resolve().as_uri()
+    meeting = (args.folder / f"gloo{args.bucket_mib}{args.zero}").resolve().as_uri()
     distributed.init_process_group("gloo", init_method=meeting, rank=rank, world_size=size)
     training = TorchTraining(args.preset, args.batch, args.folder, rank)
     training.model = DistributedDataParallel(
@@ -45,6 +47,14 @@ def main() -> None:
         gradient_as_bucket_view=True,
         static_graph=True,
     )
+    if args.zero:
+        training.optimizer = ZeroRedundancyOptimizer(
+            training.model.parameters(),
+            torch.optim.AdamW,
+            parameters_as_bucket_view=True,
+            lr=training.optimizer.defaults["lr"],
+            fused=training.optimizer.defaults["fused"],
+        )
 
     if rank == 0:
         print("ready", flush=True)

@@ -1,6 +1,6 @@
-// retape's side of compare_ddp.py: `vit_step PRESET BATCH THREADS FOLDER`, alone
-// or under mpirun. Each rank writes its initial weights and its batch into FOLDER,
-// and then serves the requests that step_server.py describes.
+// retape's side of compare_ddp.py and compare_sharding.py: `vit_step PRESET BATCH THREADS FOLDER`,
+// alone or under mpirun. Each rank writes its initial weights and its batch into FOLDER, and then
+// serves the requests that step_server.py describes.
 #include <fstream>
 #include <functional>
 #include <iostream>
@@ -58,7 +58,11 @@ class Training {
     rt::require(file.good(), path, "cannot be written");
   }
 
-  void join(const rt::dist::World& world) { parallel_.emplace(world, rt::nn::parameters(model_)); }
+  void join(const rt::dist::World& world, rt::dist::Shard shard = rt::dist::Shard::none) {
+    parallel_.emplace(world, rt::nn::parameters(model_),
+                      rt::dist::DataParallelOptions{.shard = shard});
+  }
+
   const rt::Schedule& schedule() const { return parallel_.value().schedule(); }
 
   Figures step() {
@@ -121,14 +125,21 @@ Figures buckets_alone(const rt::dist::World& world, const rt::Schedule& schedule
 void serve(const rt::dist::World& world, const rt::models::VitConfig& config, rt::Index batch_size,
            const std::string& folder) {
   const Batch batch = batch_of_rank(config, batch_size, world.rank());
-  // Two models, so that plain steps neither use buckets nor make the replicas drift apart.
+  // Each mode has a model, so that plain steps neither use buckets nor make the replicas drift
+  // apart.
   Training plain(config, batch);
   Training replica(config, batch);
   replica.join(rt::dist::World(std::make_unique<bench::TracedCommunicator>(world.communicator())));
+  Training sharded_state(config, batch);
+  sharded_state.join(world, rt::dist::Shard::optimizer);
+  Training sharded_gradients(config, batch);
+  sharded_gradients.join(world, rt::dist::Shard::gradients);
   plain.write_start(folder + "/start" + std::to_string(world.rank()) + ".f32");
   const std::map<std::string, std::function<Figures()>> modes{
       {"plain", [&] { return plain.step(); }},
       {"parallel", [&] { return replica.step(); }},
+      {"optimizer", [&] { return sharded_state.step(); }},
+      {"gradients", [&] { return sharded_gradients.step(); }},
       {"traced", [&] { return traced_step(replica); }},
       {"buckets", [&] { return buckets_alone(world, replica.schedule()); }}};
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <string>
 #include <vector>
@@ -45,8 +46,11 @@ class LmData final : public Data<LmBatch> {
   rt::train::Dataset<LmBatch> to_predict() const override {
     const auto prepare_prompts = [this](Samples samples, Index /*epoch*/) {
       LmBatch batch{.samples = {samples.begin(), samples.end()}};
-      for (const Index sample : samples)
-        batch.prompts.push_back(vocabulary_.encode(prompts_[sample]));
+      for (const Index sample : samples) {
+        std::string prompt = prompts_[sample];
+        if (ends_in_one_space(prompt)) prompt.pop_back();
+        batch.prompts.push_back(vocabulary_.encode(prompt));
+      }
       return batch;
     };
     return {.size = std::ssize(prompts_), .batch = prepare_prompts};
@@ -67,7 +71,10 @@ class LmData final : public Data<LmBatch> {
     const std::string before = vocabulary_.tokenizer().decode(ids);
     for (const nlohmann::json& id : value) ids.push_back(id.get<Index>());
     const std::string all = vocabulary_.tokenizer().decode(ids);
-    line["completion"] = std::string(std::ranges::mismatch(before, all).in2, all.end());
+    std::string completion(std::ranges::mismatch(before, all).in2, all.end());
+    if (ends_in_one_space(prompts_[batch.samples[row]]) && completion.starts_with(' '))
+      completion.erase(0, 1);
+    line["completion"] = completion;
     return line;
   }
 
@@ -101,6 +108,13 @@ class LmData final : public Data<LmBatch> {
   }
 
  private:
+  /// In training, such a space joins the next word's token, so the model has never seen it alone.
+  /// It is left for the model to write.
+  static bool ends_in_one_space(const std::string& prompt) {
+    return prompt.size() > 1 && prompt.back() == ' ' &&
+           std::isspace(static_cast<unsigned char>(prompt[prompt.size() - 2])) == 0;
+  }
+
   const LmRows& rows(Split split) const { return rows_[split == Split::train ? 0 : 1]; }
 
   const LmVocabulary& vocabulary_;

@@ -75,6 +75,14 @@ void checkpoints(const Tensor& x, const rt::OpInfo& info) {
   rt::checkpoint([] {});
 }
 
+void limits(std::ostream& out) {
+  const rt::MemoryLimit limit(1 << 30, {.spill_dir = "spill"});
+  const rt::MemoryPlan plan = limit.plan().value_or(*limit.report().plan);
+  are<std::size_t>(limit.bytes(), limit.bytes_written(), limit.bytes_read(), plan.written_bytes());
+  are<const rt::MemoryLimit*>(rt::MemoryLimit::current());
+  out << plan;
+}
+
 void budgets(const rt::MemoryReport::Op& op, const rt::MemoryReport::Module& module,
              std::ostream& out) {
   using Pass = rt::MemoryReport::Pass;

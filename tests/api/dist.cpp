@@ -71,8 +71,10 @@ void collectives(const dist::World& world, const Tensor& x, const Parameter& sca
 }
 
 void data_parallel(const dist::World& world, const rt::ParameterList& list, const Tensor& loss) {
-  const dist::DataParallelOptions options{
-      .static_graph = true, .bucket_bytes = 1024, .warn = [](const std::string& /*message*/) {}};
+  const dist::DataParallelOptions options{.static_graph = true,
+                                          .bucket_bytes = 1024,
+                                          .warn = [](const std::string& /*message*/) {},
+                                          .shard = dist::Shard::gradients};
   const dist::DataParallel with_options(world, list, options);
   dist::DataParallel parallel(world, list);
   parallel.accumulate(loss);

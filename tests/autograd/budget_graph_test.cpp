@@ -6,6 +6,7 @@
 
 #include <retape/retape.hpp>
 
+#include "support/captured_errors.hpp"
 #include "support/random_graph.hpp"
 
 namespace rt = retape;
@@ -23,6 +24,10 @@ struct Tally {
   int mispredicted = 0;
 };
 
+std::size_t bytes_named_in(const std::string& refusal) {
+  return std::stoull(refusal.substr(refusal.rfind('(', refusal.find(" bytes), but")) + 1));
+}
+
 /// Each graph runs plainly, and then under budgets from ample to too small.
 template <class T>
 Tally run_graphs(std::uint32_t graphs, bool rehearsable, bool hooks = false) {
@@ -37,9 +42,18 @@ Tally run_graphs(std::uint32_t graphs, bool rehearsable, bool hooks = false) {
       settings.checkpointed = random() % 3 == 0;
       settings.budget = idle + (plain.peak_bytes - idle) * (percent + random() % 20) / 100;
       CAPTURE(*settings.budget);
+      const rt::testing::CapturedErrors warnings;
       const GraphOutcome run = rt::testing::RandomGraph<T>::run(seed, settings);
 
-      REQUIRE(run.peak_bytes <= *settings.budget);
+      // Only a first forward pass goes on past the budget, to learn the size that its refusal
+      // names. If the program ends with no backward pass, a warning takes the refusal's place.
+      if (warnings.text().find("no backward pass followed") != std::string::npos) {
+        REQUIRE(run.sweeps == 0);
+        REQUIRE(run.peak_bytes > *settings.budget);
+      } else {
+        REQUIRE(run.peak_bytes <=
+                (run.refusal.empty() ? *settings.budget : bytes_named_in(run.refusal)));
+      }
       REQUIRE(rt::memory_stats().activation_bytes == idle);
       REQUIRE_FALSE(run.hook_ran_twice);
       // One hook may need more than another did on the same shapes, and be refused half-way.

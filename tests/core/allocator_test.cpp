@@ -106,16 +106,16 @@ TEST_CASE("batches of many sizes share their memory" * doctest::skip(!rt::detail
   CHECK(rt::memory_stats().cached_bytes == 0);
 }
 
-TEST_CASE("an arena's blocks never overlap, and merge within their own segment only") {
+TEST_CASE("an arena's blocks never overlap, and merge when they are given back") {
   std::vector<char> memory(2000);
   rt::detail::Arena arena;
-  arena.add_segment(memory.data(), 1000);
-  arena.add_segment(memory.data() + 1000, 900);
+  arena.add(memory.data(), 1000);
+  arena.add(memory.data() + 1100, 900);
   std::minstd_rand random;
   std::vector<std::span<char>> blocks;
   const auto give_back = [&](std::size_t k) {
     std::ranges::fill(blocks[k], 0);
-    REQUIRE(arena.give_back(blocks[k].data(), blocks[k].size()));
+    REQUIRE(arena.give_back(blocks[k].data()) == blocks[k].size());
     blocks.erase(blocks.begin() + static_cast<std::ptrdiff_t>(k));
   };
   for (int round = 0; round < 2000; ++round) {
@@ -128,10 +128,11 @@ TEST_CASE("an arena's blocks never overlap, and merge within their own segment o
     }
   }
   while (!blocks.empty()) give_back(0);
-  CHECK_FALSE(arena.give_back(memory.data() + 1900, 1));
+  CHECK(arena.give_back(memory.data() + 1000) == 0);
   CHECK(arena.take(1001) == nullptr);
-  CHECK(arena.release_segment().second == 1000);
-  CHECK(arena.release_segment().second == 900);
+  CHECK(arena.release(100).second == 100);
+  CHECK(arena.release(2000).second == 800);
+  CHECK(arena.release(2000).second == 1000);
   CHECK(arena.free_bytes() == 0);
 }
 

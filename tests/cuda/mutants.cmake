@@ -6,6 +6,7 @@ file(CONFIGURE OUTPUT mutants.cpp CONTENT [[
 #include <cstdlib>
 #include <string_view>
 static const std::string_view mutant = std::getenv("RETAPE_MUTANT");
+#include "@here@/offload_test.cu"
 #include "@here@/sensitivity_test.cu"
 #include "@here@/stream_order_test.cu"
 ]])
@@ -58,6 +59,12 @@ add_omission(dropped_wait_for_nccl dist/nccl/communicator.hpp
 add_mutant(headers_behind_gradients dist/nccl/communicator.hpp
   "region.device == Cuda::name ? device_" "region.device == Cuda::name || PLANTED ? device_"
   "a header does not queue behind*")
+add_omission(offload_before_compute cuda/host_tier.hpp
+  "ready.block(stream)" "an offload waits for the compute stream")
+add_omission(dropped_wait_for_offload cuda/host_tier.hpp
+  "copied_.block(cuda::stream())" "a block is not used again before*")
+add_omission(dropped_wait_for_prefetch cuda/host_tier.hpp
+  "copied_.block(cuda::stream())" "the compute stream waits for a prefetch")
 
 # With no fault planted, the same program passes.
 add_cuda_test(emulated mutants/none 0 $<TARGET_FILE:mutant_tests>)

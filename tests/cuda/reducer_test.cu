@@ -230,6 +230,39 @@ TEST_CASE_FIXTURE(Trainer, "DataParallel gives the gradients of one process") {
 #endif
 }
 
+TEST_CASE_FIXTURE(Ranks, "sharding trains as without, whichever stream runs ahead") {
+  const auto trained = [&](dist::Shard level) {
+    Model model = seeded_model(rank);
+    const rt::ParameterList parameters = rt::nn::parameters(model);
+    rt::optim::AdamW optimizer(parameters, {.lr = 0.01, .eps = 1e-2});
+    dist::DataParallel parallel(world, parameters,
+                                {.bucket_bytes = 512, .warn = nullptr, .shard = level});
+    for (int step = 0; step < 3; ++step) {
+#ifdef RETAPE_EMULATED
+      emulator::set_eager(side, step == 1);
+      emulator::set_eager(compute, step == 2);
+#endif
+      if (rank == 0) parallel.accumulate(Model::penalty(model.extra(model(samples(step, 2)))));
+      parallel.backward(Model::penalty(model(samples(step + rank, 3))));
+      rt::clip_grad_norm(parameters, 0.1);
+      optimizer.step();
+      optimizer.zero_grad();
+    }
+#ifdef RETAPE_EMULATED
+    emulator::set_all_eager(false);
+#endif
+    return std::vector<Floats>{
+        model.first.weight.to_vector(), model.extra.bias.to_vector(),
+        optimizer.state<float, rt::Cuda>(parameters.matching("second.weight")[0], "exp_avg")
+            .to_vector()};
+  };
+  const std::vector<Floats> whole = trained(dist::Shard::none);
+  for (const dist::Shard level : {dist::Shard::optimizer, dist::Shard::gradients}) {
+    const std::vector<Floats> sharded = trained(level);
+    for (std::size_t k = 0; k < whole.size(); ++k) check_close(world, sharded[k], whole[k]);
+  }
+}
+
 TEST_CASE_FIXTURE(Ranks, "a bad index on one rank holds back every update, and then fails all") {
   rt::Parameter<float, rt::Cuda> table(rt::ones<float, rt::Cuda>({3, 4}));
   rt::optim::SGD optimizer({table}, {.lr = 1});

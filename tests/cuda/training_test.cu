@@ -5,6 +5,7 @@
 
 #include "cuda/cpu_oracle.hpp"
 #include "cuda/settings.hpp"
+#include "support/small_limit.hpp"
 
 #ifdef RETAPE_EMULATED
 #include <emulator.hpp>
@@ -65,6 +66,33 @@ TEST_CASE_TEMPLATE("a budget bounds the GPU's memory and changes no bit", T, flo
   CHECK(rt::memory_stats<rt::Cuda>().peak_activation_bytes <= budget.bytes());
   CHECK(budget.report().cost(rt::MemoryReport::Pass::recompute) > 0);
   CHECK(budget.report().planned_backward_bytes == budget.report().backward_bytes);
+}
+
+TEST_CASE_TEMPLATE("offloading to the host changes no bit, whichever stream runs ahead", T, float,
+                   rt::bf16) {
+  using Limit = rt::testing::SmallLimit<rt::Cuda>;
+  const Deterministic deterministic;
+  const History plain = train<T, rt::Cuda>({.dropout = 0.1});
+  const std::size_t bytes = rt::testing::limit_named_by([] {
+    const Limit limit(1000, std::make_shared<rt::detail::gpu::HostTier>());
+    const rt::detail::ScopedValue training(rt::detail::refusal_waits, true);
+    train<T, rt::Cuda>({.dropout = 0.1});
+  });
+  for ([[maybe_unused]] const int eager : {0, 1, 2}) {
+    const auto tier = std::make_shared<rt::detail::gpu::HostTier>();
+#ifdef RETAPE_EMULATED
+    emulator::set_eager(rt::cuda::stream(), eager == 1);
+    emulator::set_eager(tier->streams().to_host, eager == 2);
+    emulator::set_eager(tier->streams().to_device, eager == 2);
+#endif
+    const Limit limit(bytes, tier);
+    CHECK((train<T, rt::Cuda>({.dropout = 0.1}) == plain));
+    CHECK(limit.plan().value().optimizer_state.offloaded_bytes > 0);
+    CHECK(limit.bytes_read() > 0);
+  }
+#ifdef RETAPE_EMULATED
+  emulator::set_all_eager(false);
+#endif
 }
 
 TEST_CASE("a steady step neither waits for the GPU, nor allocates, nor plans") {

@@ -84,8 +84,8 @@ TEST_CASE_FIXTURE(Ranks, "each rank keeps to its own budget, with accumulation a
       check_within(budget);
       // Once the budgets know their ops, the buckets overlap with backward.
       const rt::Schedule& schedule = parallel.schedule();
-      CHECK((schedule.buckets.front().launch < schedule.steps.size() - schedule.buckets.size()) ==
-            (step > 0 || meal == 0));
+      CHECK((schedule.buckets.front().launch <
+             schedule.steps.size() - 2 * schedule.buckets.size()) == (step > 0 || meal == 0));
     }
   }
   rt::mean(plain(batch)).backward();
@@ -111,7 +111,13 @@ TEST_CASE_FIXTURE(Ranks, "one rank's refusal reaches all, and leaves no gradient
   const auto limit_last_to = [&](std::size_t bytes) {
     if (last) budget.emplace(bytes);
   };
-  SUBCASE("in forward") {
+  SUBCASE("after the first forward pass") {
+    limit_last_to(units(1));
+    check_refused([&] { parallel.backward(rt::mean(model(own))); }, "MemoryBudget: the step needs");
+  }
+  SUBCASE("in a later forward pass") {
+    const rt::MemoryBudget outer(rt::MemoryBudget::unlimited);
+    check_next_step_is_right();
     limit_last_to(units(1));
     check_refused([&] { parallel.backward(rt::mean(model(own))); }, "MemoryBudget: op 'tanh'");
   }

@@ -3,10 +3,12 @@
 #include <cmath>
 #include <cstddef>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include <retape/budget.hpp>
 #include <retape/dist/process/cores.hpp>
 #include <retape/mpi.hpp>
 
@@ -56,6 +58,17 @@ TEST_CASE("tensors are reduced and broadcast, whole or in pieces") {
     CHECK(own.to_vector() == before);
     CHECK(dist::all_reduce(world, rt::zeros<double>({0, 3})).shape() == rt::Shape{0, 3});
   }
+}
+
+TEST_CASE("a rank under a memory limit sums a few pieces at a time, beside ranks with none") {
+  const dist::World world = dist::mpi_world();
+  const rt::Tensor<double> base = rt::arange<double>(2'000'003);
+  std::optional<rt::MemoryLimit> limit;
+  if (world.rank() == 0) limit.emplace(std::size_t{1} << 40U);
+  CHECK(rt::all(dist::all_reduce(world, base * (1 << world.rank())) ==
+                base * ((1 << world.size()) - 1))
+            .item());
+  CHECK(dist::all_reduce(world, 1) == world.size());
 }
 
 // MPI chooses its algorithm by the count, and divides the elements among the ranks.

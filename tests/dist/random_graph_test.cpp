@@ -1,10 +1,12 @@
-// A seed stands for a job in which each rank and step has its own graph, micro-batches and weights.
+// A seed stands for a job in which each rank and step has its own graph, micro-batches and weights,
+// and for what is sharded and whether gradients are clipped.
 // The plain run plays all ranks in one process, with a concat for each gather.
 #include <doctest/doctest.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <random>
 #include <vector>
@@ -12,6 +14,7 @@
 #include <retape/mpi.hpp>
 
 #include "dist/twins.hpp"
+#include "support/small_limit.hpp"
 
 namespace random_graph_test {
 
@@ -118,11 +121,17 @@ class Program {
   std::vector<Value> pool_;
 };
 
+rt::dist::Shard shard_of(std::uint32_t seed) { return static_cast<rt::dist::Shard>(seed / 2 % 3); }
+
 class Job : public Twins<Weights> {
  public:
   /// The gradients of the last two weights are halved: one by a hook, before the reduction, and the
   /// other by `set_grad` after it. The plain run halves both at the end.
-  explicit Job(std::uint32_t seed) : dice_(seed) {
+  explicit Job(std::uint32_t seed)
+      : Twins(false, rt::dist::mpi_world(), shard_of(seed)), dice_(seed), shard_(shard_of(seed)) {
+    for (rt::optim::SGD* each : {&optimizer, &plain_optimizer}) {
+      each->set_rule(each->parameters(), rt::optim::SGDOptions{.lr = 0.05, .momentum = 0.5});
+    }
     model.all[10].register_hook([](const Value& gradient) { return gradient / 2; });
   }
 
@@ -150,7 +159,9 @@ class Job : public Twins<Weights> {
         programs.emplace_back(plain, seed, false);
         if (rank != world.rank()) continue;
         if (round > 0) parallel.accumulate(loss, weight);
-        if (model.all[9].has_grad()) model.all[9].set_grad(model.all[9].grad());
+        if (model.all[9].has_grad() && shard_ != rt::dist::Shard::gradients) {
+          model.all[9].set_grad(model.all[9].grad());
+        }
         Program own(model, seed, true);
         for (int k = 0; k < gathers; ++k) own.receive(rt::dist::all_gather(world, own.advance()));
         loss = own.loss();
@@ -192,11 +203,16 @@ class Job : public Twins<Weights> {
     for (const auto* each : {&plain.all[10], &plain.all[11], &model.all[11]}) {
       if (each->has_grad()) each->set_grad(each->grad() / 2);
     }
-    check_and_step();
+    check_and_step(dice_.one_in(2) ? 0.3 : 0);
+    for (std::size_t k = 0; k < plain.all.size(); ++k) {
+      const Value difference = rt::abs(plain.all[k].detach() - model.all[k].detach());
+      CHECK(std::ranges::max(difference.to_vector()) <= 1e-12);
+    }
     return true;
   }
 
   Dice dice_;
+  rt::dist::Shard shard_;
   Value total_loss_;
   double total_weight_ = 0;
 };
@@ -232,6 +248,67 @@ TEST_CASE("it does so too where only some ranks have a budget") {
     const rt::DetectAnomaly early_sweeps(seed % 2 == 0 && job.world.rank() == 0);
     for (int step = 0; step < 4; ++step) job.step();
   }
+}
+
+/// The norms and weights of a job that has no plain twin.
+std::vector<Bits> history_of(std::uint32_t seed) {
+  const rt::dist::World world = rt::dist::mpi_world();
+  rt::manual_seed(seed);
+  Weights model;
+  const rt::ParameterList parameters = rt::nn::parameters(model);
+  rt::optim::AdamW optimizer(parameters, {.lr = 0.05});
+  if (seed % 5 == 0) optimizer.set_rule(parameters.matching("all.1*"), rt::optim::MuonOptions{});
+  rt::dist::DataParallel parallel(world, parameters,
+                                  {.bucket_bytes = 600, .warn = {}, .shard = shard_of(seed)});
+  Dice shared(seed);
+  Dice own(seed * 8 + world.rank());
+  std::vector<Bits> history;
+  for (int step = 0; step < 4; ++step) {
+    rt::Parameter<double>& toggled = model.all[shared.below(4)];
+    toggled.requires_grad_(!toggled.requires_grad());
+    const bool gathers = shared.one_in(3);
+    for (int left = 1 + (gathers ? shared : own).below(3); left > 0; --left) {
+      Program program(model, own.below(1U << 30U), true);
+      if (gathers) program.receive(rt::dist::all_gather(world, program.advance()));
+      const Value loss = program.loss() + rt::mean(model.all[11]);
+      if (left > 1) {
+        parallel.accumulate(loss, program.weight());
+      } else {
+        parallel.backward(loss, program.weight());
+      }
+    }
+    history.push_back(
+        bits(rt::full<double>({}, static_cast<double>(rt::clip_grad_norm(parameters, 0.3)))));
+    optimizer.step();
+    optimizer.zero_grad();
+  }
+  for (const rt::Parameter<double>& weight : model.all) history.push_back(bits(weight));
+  return history;
+}
+
+TEST_CASE("a limit of its own on each rank changes no bit, and its refusals reach all ranks") {
+  const rt::dist::World world = rt::dist::mpi_world();
+  int writing = 0;
+  for (std::uint32_t seed = 0; seed < 36; ++seed) {
+    CAPTURE(seed);
+    const std::vector<Bits> unlimited = history_of(seed);
+    // A later step may have a larger graph than the one that was refused.
+    for (std::size_t bytes = 3000; bytes > 0;) {
+      const std::size_t named = limit_named_by([&] {
+        std::optional<SmallLimit<>> limit;
+        if (seed % 4 != 0 || world.rank() != 1) {
+          limit.emplace(bytes + seed % 3 * 700 * world.rank(),
+                        std::make_shared<LateTier>(seed % 2 == 0, seed % 2 == 0 ? 150 : 0.01));
+        }
+        const std::vector<Bits> limited = history_of(seed);
+        CHECK(limited == unlimited);
+        writing += limit && limit->bytes_written() > 0 ? 1 : 0;
+      });
+      REQUIRE((named == 0 || named > bytes));
+      bytes = named;
+    }
+  }
+  CHECK(writing > 18);
 }
 
 }  // namespace random_graph_test

@@ -45,10 +45,14 @@ TEST_CASE_FIXTURE(Job, "the very first step runs its schedule as written, bucket
   const rt::Schedule& schedule = parallel.schedule();
   Names planned;
   for (const rt::Schedule::Step& step : schedule.steps) {
+    if (step.action == rt::Schedule::Action::wait) continue;
     planned.push_back(step.op + (step.action == rt::Schedule::Action::recompute ? " again" : ""));
   }
   CHECK(ran == planned);
   CHECK(std::ranges::count(planned, "linear again") == 8);
+
+  CHECK(schedule.steps.size() == planned.size() + 4);
+  CHECK(schedule.steps.back().action == rt::Schedule::Action::wait);
 
   REQUIRE(schedule.buckets.size() == 4);
   for (std::size_t b = 0; b < 4; ++b) {
@@ -79,7 +83,10 @@ TEST_CASE("a schedule prints as a table") {
                                         {Action::recompute, "linear", "up"},
                                         {Action::compute, "gelu", ""},
                                         {Action::compute, "linear", "up"},
-                                        {Action::communicate, "all_reduce", "", 0}},
+                                        {Action::communicate, "all_reduce", "", 0},
+                                        {Action::prefetch, "prefetch", "down", {}, 1024},
+                                        {Action::prefetch, "prefetch", "down", {}, 1024},
+                                        {Action::wait, "wait", "", 0}},
                               .buckets = {{{"up.bias", "up.weight"}, 1536, 4}}};
   std::ostringstream text;
   text << schedule;
@@ -90,7 +97,9 @@ TEST_CASE("a schedule prints as a table") {
         "2-3         compute      2 ops, from gelu to linear (up)\n"
         "4           communicate  bucket 0: all-reduce of 1.5 KiB, 2 parameters\n"
         "                           up.bias\n"
-        "                           up.weight\n");
+        "                           up.weight\n"
+        "5-6         prefetch     2.0 KiB in 2 blocks, of down\n"
+        "7           wait         bucket 0\n");
 }
 
 TEST_CASE_FIXTURE(Job, "one trace file has every rank, with nested events in each lane") {

@@ -145,8 +145,12 @@ struct retape::detail::Backend<retape::testing::Remote> {
       Host::scale<T>({&span, 1}, factor);
     }
   }
+  static constexpr Index norm_piece = 1;
+  static void add_up(const double* /*sums*/, Index /*count*/, double* /*total*/) {
+    fail(Remote::name, "it has no norms");
+  }
   template <class T>
-  static void sum_of_squares(std::span<const GradientSpan> /*gradients*/, double* /*total*/) {
+  static void sum_squares(std::span<const GradientSpan> /*gradients*/, double* /*sums*/) {
     fail(Remote::name, "it has no norms");
   }
   template <class T>

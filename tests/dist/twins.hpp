@@ -54,12 +54,14 @@ template <class Model>
 struct Twins {
   using T = typename Model::Element;
 
-  explicit Twins(bool static_graph = false, const dist::World& ranks = dist::mpi_world())
+  explicit Twins(bool static_graph = false, const dist::World& ranks = dist::mpi_world(),
+                 dist::Shard shard = dist::Shard::none)
       : world(ranks),
         parallel(world, parameters,
                  {.static_graph = static_graph,
                   .bucket_bytes = 2_KiB,
-                  .warn = [this](const std::string& message) { warnings.push_back(message); }}) {}
+                  .warn = [this](const std::string& message) { warnings.push_back(message); },
+                  .shard = shard}) {}
 
   /// Raw gradients: none where plain has none, the same bits on all ranks, and otherwise within
   /// `tolerance` of plain's largest element.
@@ -88,7 +90,11 @@ struct Twins {
     }
   }
 
-  void check_and_step() {
+  void check_and_step(double max_norm = 0) {
+    if (max_norm > 0) {
+      const double norm = clip_grad_norm(plain_parameters, max_norm);
+      CHECK(std::abs(clip_grad_norm(parameters, max_norm) - norm) <= 1e-12 * norm);
+    }
     check_gradients();
     for (optim::SGD* each : {&optimizer, &plain_optimizer}) {
       each->step();

@@ -71,6 +71,10 @@ namespace on_memory_budget {
 extern std::vector<Batch> batches;
 }  // namespace on_memory_budget
 
+namespace on_memory_limit {
+extern std::vector<Batch> batches;
+}  // namespace on_memory_limit
+
 namespace on_models {
 extern rt::models::VitForImageClassification<float> vit;
 extern rt::models::BertForSequenceClassification<float> model;

@@ -22,6 +22,14 @@ TEST_CASE_FIXTURE(LmWorkspace, "train_lm learns completions, and predicts them w
   for (std::size_t row = 0; row < 7; ++row) {
     CHECK(lines[row]["completion"] == ' ' + TextWorkspace::topics.at(row % 3));
   }
+
+  // The space may also end the prompt, and a budget is for training alone.
+  write("spaced.jsonl",
+        nlohmann::json{{"prompt", lines[0]["prompt"].get<std::string>() + ' '}}.dump());
+  std::filesystem::rename(folder / "out/model", folder / "trained");
+  REQUIRE(launch(model + "--model trained --predict spaced.jsonl --memory-budget 1KiB").status ==
+          0);
+  CHECK(predictions().at(0)["completion"] == TextWorkspace::topics.at(0));
 }
 
 TEST_CASE_FIXTURE(LmWorkspace,

@@ -79,7 +79,7 @@ TEST_CASE_FIXTURE(Workspace, "a job's failure is one message that names the rank
   check_message("", "--lr 0.5", "rank 1: --lr: it is 0.5 here, but not given on rank 0");
   check_message("", "--patch-size 2", "DataParallel: rank 1 has parameter 'vit.embeddings.");
   CHECK_FALSE(std::filesystem::exists(folder / "out"));
-  check_message("", "--memory-budget 10KiB", "rank 1: MemoryBudget: op '");
+  check_message("", "--memory-budget 10KiB", "rank 1: MemoryBudget: the step needs");
 }
 
 TEST_CASE_FIXTURE(Workspace, "--timeout ends a job whose other rank cannot read its data") {

@@ -89,7 +89,7 @@ TEST_CASE_FIXTURE(Workspace, "--memory-budget bounds every step and changes no b
     for (const char* key : {"loss", "grad_norm", "val_loss"}) CHECK(budgeted[key] == plain[key]);
     CHECK(std::ranges::max(budgeted[peak]) <= 0.35 * 1048576);
   }
-  check_refused("--memory-budget 100kB", "MemoryBudget: op '");
+  check_refused("--memory-budget 100kB", "MemoryBudget: the step needs");
   for (const std::string size : {"0", "-1GiB", "lots", "5 pints", "nan"}) {
     check_refused("--memory-budget='" + size + "'", "--memory-budget: must be a size");
   }

@@ -1,10 +1,13 @@
 #include <filesystem>
 
 #include "models/fixtures.hpp"
+#include "support/small_limit.hpp"
 
 namespace model_tests {
 namespace {
 
+using rt::testing::read_file;
+using rt::testing::SmallLimit;
 using rt::testing::write_file;
 
 std::vector<io::NamedTensor> named(const Weights& weights) {
@@ -43,6 +46,36 @@ TEST_CASE("an export has a user's tie under both names, but the decoder's under 
   CHECK_FALSE(weights_in(folder / "tied").contains("cls.predictions.decoder.weight"));
   const auto batch = batch_of("bert_masked_lm");
   CHECK(bits(loaded<MaskedLm>(folder / "tied")(batch)) == bits(model(batch)));
+}
+
+TEST_CASE("under a limit, weights are read from their file for as long as it has their bytes") {
+  const ScratchFolder folder;
+  const auto batch = batch_of("bert_masked_lm");
+  const auto expected = [&] {
+    auto plain = loaded<MaskedLm>(fixture("bert_masked_lm"));
+    io::save_pretrained(plain, folder / "model");
+    return bits(plain(batch));
+  }();
+  const std::string path = folder / "model/model.safetensors";
+  const std::string bytes = read_file(path);
+
+  const SmallLimit limit(rt::memory_stats().activation_bytes + 24 * 1024);
+  const rt::NoGrad no_grad;
+  auto model = loaded<MaskedLm>(folder / "model");
+  // Allocating most of the limit pushes the weights out.
+  const auto run = [&] {
+    static_cast<void>(rt::zeros<float>({4800}));
+    return bits(model(batch));
+  };
+  CHECK(run() == expected);
+  CHECK(limit.bytes_read() > 0);
+  write_file(path, bytes);
+  CHECK(run() == expected);
+  write_file(path, std::string(bytes.size(), '\0'));
+  CHECK_THROWS_WITH(run(), doctest::Contains("model.safetensors has been overwritten"));
+  write_file(path, bytes);
+  std::filesystem::remove(path);
+  CHECK(run() == expected);
 }
 
 TEST_CASE("an old BERT file loads: gamma and beta, position ids, and a head to spare") {

@@ -192,7 +192,9 @@ TEST_CASE("a master that is read late has the file's bits, unless the file was o
     rt::testing::write_file(moved,
                             std::string(shorter ? 0 : std::filesystem::file_size(moved), 'x'));
     CHECK_THROWS_WITH(stale.blocks[1](rt::ones<rt::bf16>({1, 3})), Contains("been overwritten"));
-    CHECK_THROWS_WITH(rt::optim::SGD(nn::parameters(stale)), Contains("has been overwritten"));
+    rt::optim::SGD late(nn::parameters(stale));
+    stale.table.weight.set_grad(rt::ones<float>(stale.table.weight.shape()));
+    CHECK_THROWS_WITH(late.step(), Contains("has been overwritten"));
     CHECK(bits(stale.table.weight) == bits(model.table.weight));
   }
 }

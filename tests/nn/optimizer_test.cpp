@@ -263,12 +263,16 @@ TEST_CASE_TEMPLATE("only a trainable 16-bit parameter has an fp32 master and gra
   sloped(w, 1).backward();
   sloped(w, 0x1p-14).backward();
   CHECK(w.grad().to_vector() == std::vector<float>(100, 1 + 0x1p-14F));
-  CHECK(held() == Bytes{200, 400});  // the master waits for an update or an optimizer
+  CHECK(held() == Bytes{200, 400});  // the master waits for an update
   w.requires_grad_(false);
   CHECK(held() == Bytes{200, 0});
   w.requires_grad_(true);
-  const optim::SGD optimizer({w});
-  CHECK(held() == Bytes{600, 0});
+  optim::SGD optimizer({w});
+  CHECK(held() == Bytes{200, 0});  // a DataParallel may yet shard the master
+  optimizer.zero_grad();
+  sloped(w, 1).backward();
+  optimizer.step();
+  CHECK(held() == Bytes{600, 400});
 }
 
 template <class T>

@@ -1,14 +1,13 @@
 // The shared flags, on a program with defaults and a flag of its own.
 #include <doctest/doctest.h>
 
-#include <iostream>
-#include <sstream>
 #include <string>
 #include <vector>
 
 #include <retape/cli.hpp>
 #include <retape/cli/flags.hpp>
 
+#include "support/captured_errors.hpp"
 #include "support/files.hpp"
 
 namespace cli_test {
@@ -28,11 +27,9 @@ struct CommandLine {
     cli::Program program(options);
     program.flags().add_option("--width", width)->check(cli::whole_number(1));
     arguments.insert(arguments.begin(), "demo");
-    std::ostringstream captured;
-    std::streambuf* const usual = std::cerr.rdbuf(captured.rdbuf());
+    const rt::testing::CapturedErrors captured;
     const int status = program.run(static_cast<int>(arguments.size()), arguments.data(), body);
-    std::cerr.rdbuf(usual);
-    errors = captured.str();
+    errors = captured.text();
     return status;
   }
 };

@@ -22,6 +22,7 @@ class SharedFlags {
       : app(description, options.name),
         options_(options),
         schedule_(training::schedule_name(options.schedule)),
+        shard_(shard_name(options.shard)),
         no_shuffle_(!options.shuffle) {
     app.set_config("--config", "", "Read flags from a TOML file; the command line overrides it");
     app.allow_config_extras(CLI::config_extras_mode::error);
@@ -56,6 +57,9 @@ class SharedFlags {
     options_.shuffle = !no_shuffle_;
     for (const auto decay : {optim::Decay::constant, optim::Decay::linear, optim::Decay::cosine}) {
       if (schedule_ == training::schedule_name(decay)) options_.schedule = decay;
+    }
+    for (const auto level : {dist::Shard::none, dist::Shard::optimizer, dist::Shard::gradients}) {
+      if (shard_ == shard_name(level)) options_.shard = level;
     }
     // A default of the program's gives way to the flag that contradicts it.
     if (given("--no-output") && options_.no_output) {
@@ -161,6 +165,13 @@ class SharedFlags {
                  "Keep each rank's activations under this, such as 512MiB")
         ->transform(cli::byte_size())
         ->type_name("SIZE");
+    add_optional("--max-memory", options_.max_memory,
+                 "Keep all that each rank holds under this, by recomputing and offloading")
+        ->transform(cli::byte_size())
+        ->type_name("SIZE");
+    app.add_option("--spill-dir", options_.spill_dir,
+                   "Where a CPU offloads to. Default: $TMPDIR, or /var/tmp")
+        ->type_name("DIR");
     app.add_option("--memory-report", options_.memory_report,
                    "Print where a step's memory goes, and draw it as an SVG")
         ->type_name("FILE");
@@ -171,6 +182,8 @@ class SharedFlags {
 
   void add_parallel_flags() {
     app.option_defaults()->group(cli::groups::parallel);
+    app.add_option("--shard", shard_, "What the ranks divide; each level includes the one before")
+        ->check(CLI::IsMember({"none", "optimizer", "gradients"}));
     app.add_flag("--static-graph", options_.static_graph,
                  "Fail if steps or ranks differ in their graphs")
         ->take_last();
@@ -216,6 +229,7 @@ class SharedFlags {
 
   train::Options& options_;
   std::string schedule_;
+  std::string shard_;
   bool no_shuffle_;
 };
 

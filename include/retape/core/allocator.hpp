@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -31,7 +32,10 @@ struct MemoryStats {
 
 namespace detail {
 
-enum class MemoryKind : std::uint8_t { activation, parameter, gradient, optimizer };
+/// A `saved` block is an activation that may be offloaded, and so counts against no budget.
+enum class MemoryKind : std::uint8_t { activation, parameter, gradient, optimizer, saved };
+
+class Pager;
 
 inline constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
 
@@ -65,9 +69,11 @@ class CachingAllocator {
     void (*trim)() = nullptr;
     /// The second try, after the cache has been emptied. The default is `allocate` again.
     void* (*allocate_at_last)(std::size_t bytes) = nullptr;
-    /// Whether large activations are cut from an arena. Size classes alone would keep a set of
+    /// With these, large activations are cut from an arena. Size classes alone would keep a set of
     /// blocks for each number of tokens that a batch has had. A budget bounds those by itself.
-    bool has_arena = false;
+    void* (*map)(std::size_t bytes) = nullptr;
+    void (*unmap)(void* pages, std::size_t bytes) = nullptr;
+    std::size_t page_bytes = 1;  ///< any whole pages of a mapping can be unmapped
   };
 
   explicit CachingAllocator(System system) : system_(system) {}
@@ -85,11 +91,23 @@ class CachingAllocator {
   /// Gives up the cached blocks for which a new budget has no room.
   void begin_budget(std::size_t budget);
 
+  /// Keeps the blocks in use and the cache together within `bytes`, as far as the blocks allow. All
+  /// large blocks then come from the arena, so that one kind can take over the memory of another.
+  void set_bound(std::size_t bytes);
+
+  /// The bytes of the blocks in use, with their rounding.
+  std::size_t in_use() const;
+
+  /// Whether such a block could be had within the bound, without trading cached memory for new.
+  bool has_room_for(std::size_t bytes) const;
+
   MemoryStats stats() const;
 
   void reset_peak();
 
   void empty_cache();
+
+  std::shared_ptr<Pager> pager;  ///< null until `Pager::of` makes it
 
  private:
   struct SizeClass {
@@ -116,13 +134,22 @@ class CachingAllocator {
 
   void* take_cached(std::size_t size);
 
-  /// Returns null if the system has no further segment.
+  bool is_bounded() const { return bound_ != no_limit; }
+
+  std::size_t whole_pages(std::size_t bytes) const {
+    return (bytes + system_.page_bytes - 1) / system_.page_bytes * system_.page_bytes;
+  }
+
+  /// The size that the block would have in the arena, or 0 if it is not for the arena.
+  std::size_t size_in_arena(const MemoryClaim& claim, std::size_t budget) const;
+
+  /// Returns null if the system has no more memory to map.
   void* take_from_arena(std::size_t size);
 
   std::size_t cached_bytes() const { return in_classes_ + arena_.free_bytes(); }
 
   /// Changing shapes would otherwise leave blocks of every size behind.
-  void bound_cache() { shrink_cache(2 * peak_in_use_ + (std::size_t{64} << 20U)); }
+  void bound_cache(std::size_t coming);
 
   void* take_from_system(std::size_t size);
 
@@ -134,7 +161,7 @@ class CachingAllocator {
 
   void trim();
 
-  /// The arena's empty segments go first. Then come activations' sizes, and of those the ones that
+  /// The arena's gaps go first. Then come activations' sizes, and of those the ones that
   /// have been idle longest.
   void shrink_cache(std::size_t limit);
 
@@ -143,6 +170,7 @@ class CachingAllocator {
   std::map<std::size_t, SizeClass> cache_;
   std::size_t in_classes_ = 0;  // the bytes of the blocks in `cache_`
   Arena arena_;
+  std::size_t bound_ = no_limit;
   std::uint64_t clock_ = 0;
   std::size_t untrimmed_ = 0;
   std::vector<Account> accounts_;

@@ -20,13 +20,10 @@ RETAPE_INLINE std::uint64_t this_thread() {
 }
 
 RETAPE_INLINE void* CachingAllocator::allocate(const MemoryClaim& claim, std::size_t budget) {
-  const std::size_t size = size_class(claim.bytes);
   const std::scoped_lock lock(mutex_);
-  constexpr std::size_t least_in_arena = std::size_t{256} << 10U;
-  const bool for_arena = system_.has_arena && system_.cache && size >= least_in_arena &&
-                         claim.kind == MemoryKind::activation && budget > no_limit / 4;
-  void* block = for_arena ? take_from_arena(size) : nullptr;
-  if (block == nullptr) block = take_cached(size);
+  std::size_t size = size_in_arena(claim, budget);
+  void* block = size > 0 ? take_from_arena(size) : nullptr;
+  if (block == nullptr) block = take_cached(size = size_class(claim.bytes));
   if (block == nullptr) {
     fit_cache(budget, claim.kind == MemoryKind::activation ? size : 0);
     block = take_from_system(size);
@@ -42,9 +39,15 @@ RETAPE_INLINE void* CachingAllocator::allocate(const MemoryClaim& claim, std::si
 RETAPE_INLINE void CachingAllocator::free(void* block, const MemoryClaim& claim) {
   const std::size_t size = size_class(claim.bytes);
   const std::scoped_lock lock(mutex_);
-  in_use_ -= size;
+  const std::size_t in_arena = arena_.give_back(block);
+  in_use_ -= in_arena > 0 ? in_arena : size;
   remove_from_stats(claim);
-  if (arena_.give_back(block, size)) return;
+  if (in_arena > 0) return;
+  if (is_bounded() && size_in_arena(claim, no_limit) > 0) {  // it is from before the bound
+    system_.free(block);
+    untrimmed_ += size;
+    return;
+  }
   if (!claim.worth_caching) {  // nor should it raise the cache's limits
     peak_in_use_ = std::max(in_use_, peak_in_use_ - size);
     peak_persistent_ = std::max(persistent_, peak_persistent_ - std::min(peak_persistent_, size));
@@ -73,6 +76,24 @@ RETAPE_INLINE void CachingAllocator::begin_budget(std::size_t budget) {
   peak_persistent_ = persistent_;
   fit_cache(budget, 0);
   if (untrimmed_ > budget / 8) trim();
+}
+
+RETAPE_INLINE void CachingAllocator::set_bound(std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (!is_bounded()) shrink_cache(0);
+  bound_ = bytes;
+  bound_cache(0);
+}
+
+RETAPE_INLINE std::size_t CachingAllocator::in_use() const {
+  const std::scoped_lock lock(mutex_);
+  return in_use_;
+}
+
+RETAPE_INLINE bool CachingAllocator::has_room_for(std::size_t bytes) const {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t size = size_in_arena({bytes, MemoryKind::activation, 0}, no_limit);
+  return size == 0 || arena_.has_gap(size) || in_use_ + cached_bytes() + size <= bound_;
 }
 
 RETAPE_INLINE MemoryStats CachingAllocator::stats() const {
@@ -144,21 +165,38 @@ RETAPE_INLINE void* CachingAllocator::take_cached(std::size_t size) {
   return block;
 }
 
+RETAPE_INLINE std::size_t CachingAllocator::size_in_arena(const MemoryClaim& claim,
+                                                          std::size_t budget) const {
+  if (system_.map == nullptr || !system_.cache) return 0;
+  if (is_bounded()) return claim.bytes >= (std::size_t{32} << 10U) ? whole_pages(claim.bytes) : 0;
+  const std::size_t size = size_class(claim.bytes);
+  const bool suits = size >= (std::size_t{256} << 10U) && claim.kind == MemoryKind::activation &&
+                     budget > no_limit / 4;
+  return suits ? whole_pages(size) : 0;
+}
+
+RETAPE_INLINE void CachingAllocator::bound_cache(std::size_t coming) {
+  shrink_cache(std::min(2 * peak_in_use_ + (std::size_t{64} << 20U),
+                        bound_ - std::min(bound_, in_use_ + coming)));
+  if (is_bounded() && untrimmed_ > bound_ / 256) trim();
+}
+
 RETAPE_INLINE void* CachingAllocator::take_from_arena(std::size_t size) {
   if (void* block = arena_.take(size)) return block;
-  bound_cache();
-  // Pages cost nothing until they are touched, and larger segments leave fewer unusable ends.
-  const std::size_t bytes =
-      size_class(std::max({size, std::size_t{32} << 20U, stats_.activation_bytes / 4}));
-  void* segment = system_.allocate(bytes);
-  if (segment == nullptr) return nullptr;
+  bound_cache(size);
+  // Pages cost nothing until they are touched, and larger mappings leave fewer unusable ends.
+  const std::size_t room = bound_ - std::min(bound_, in_use_ + cached_bytes());
+  const std::size_t ample = std::max(std::size_t{32} << 20U, stats_.activation_bytes / 4);
+  const std::size_t bytes = whole_pages(std::max(size, std::min(ample, room)));
+  void* pages = system_.map(bytes);
+  if (pages == nullptr) return nullptr;
   ++stats_.system_allocations;
-  arena_.add_segment(segment, bytes);
+  arena_.add(pages, bytes);
   return arena_.take(size);
 }
 
 RETAPE_INLINE void* CachingAllocator::take_from_system(std::size_t size) {
-  bound_cache();
+  bound_cache(size);
   ++stats_.system_allocations;
   void* block = system_.allocate(size);
   if (block == nullptr) {
@@ -197,13 +235,10 @@ RETAPE_INLINE void CachingAllocator::trim() {
 }
 
 RETAPE_INLINE void CachingAllocator::shrink_cache(std::size_t limit) {
-  while (cached_bytes() > limit) {
-    const auto [segment, bytes] = arena_.release_segment();
-    if (segment == nullptr) break;
-    system_.free(segment);
-    untrimmed_ += bytes;
+  while (cached_bytes() > limit && arena_.free_bytes() > 0) {
+    const auto [pages, bytes] = arena_.release(whole_pages(cached_bytes() - limit));
+    system_.unmap(pages, bytes);
   }
-  // The arena's other gaps cannot be freed, and must not keep the classes empty.
   while (in_classes_ > limit) {
     const auto idlest = std::ranges::min_element(
         cache_, {}, [](const auto& size_class) { return size_class.second.last_use; });

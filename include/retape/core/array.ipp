@@ -40,6 +40,7 @@ RETAPE_INLINE Array Array::copied(const ArrayType& as, MemoryKind kind) const {
 RETAPE_INLINE void Array::make_exclusive(MemoryKind kind) {
   if (!is_exclusive()) *this = copied(*type, kind);
   storage->count_as(kind);
+  storage->leave_origin();
 }
 
 RETAPE_INLINE const ArrayType& Array::narrower_type(const Array& other) const {

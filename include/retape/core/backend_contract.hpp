@@ -42,6 +42,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "retape/core/allocator.hpp"
@@ -51,6 +52,7 @@
 #include "retape/core/distributions.hpp"
 #include "retape/core/download.hpp"
 #include "retape/core/kernel_arguments.hpp"
+#include "retape/core/tier.hpp"
 #include "retape/core/updates.hpp"
 
 namespace retape::detail::contract {
@@ -248,16 +250,25 @@ concept DrawsNumbers = requires(RandomDraw draw, DropoutMask mask, Index count, 
 template <class B, class C>
 concept UpdatesWeights = requires(std::string_view name, std::span<const UpdateTask> tasks,
                                   const Functor* rules, std::span<const GradientSpan> gradients,
-                                  double* total, double factor, double max_norm) {
+                                  double* sums, double* total, double factor, double max_norm) {
   // Calls `rules[k](weight, gradient, state...)` on each element of task k, and rounds the new
   // weights to 16 bits where the task asks for it.
   B::template update<C>(name, tasks, rules);
-  // Writes the sum of all squares, taken in double, to `total` on the device.
-  B::template sum_of_squares<C>(gradients, total);
+  // Writes a sum of squares, taken in double, for each piece of `B::norm_piece` elements of each
+  // gradient. A piece's sum does not depend on the other gradients of the call.
+  B::template sum_squares<C>(gradients, sums);
+  // Adds those up, and writes the result to `total` on the device.
+  B::add_up(sums, B::norm_piece, total);
   // Multiplies the gradients by `factor`.
   B::template scale<C>(gradients, factor);
   // Scales the gradients by `clip_factor` of that total, without waiting for it.
   B::template clip<C>(gradients, total, max_norm);
+};
+
+/// What a MemoryLimit needs. core/tier.hpp has the rules of a tier.
+template <class B>
+concept Offloads = requires(const std::string& spill_dir) {
+  { B::make_tier(spill_dir) } -> std::same_as<std::shared_ptr<Tier>>;
 };
 
 template <class B, class T>
@@ -267,7 +278,8 @@ concept ServesType = HoldsElements<B, T> && MapsElements<B, T> && Multiplies<B, 
 
 /// A device on which every op, layer and optimizer works.
 template <class Device, class B = Backend<Device>>
-concept CompleteBackend = HoldsElements<StorageBackend<Device>, float> && ServesType<B, float> &&
-                          ServesType<B, double> && ServesType<B, bf16> && ServesType<B, fp16>;
+concept CompleteBackend =
+    HoldsElements<StorageBackend<Device>, float> && ServesType<B, float> && ServesType<B, double> &&
+    ServesType<B, bf16> && ServesType<B, fp16> && Offloads<B>;
 
 }  // namespace retape::detail::contract

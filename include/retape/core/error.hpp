@@ -61,6 +61,8 @@ template <class... Parts>
   fail_with(op, {Held<Parts>(parts)...});
 }
 
+void print_warning(const std::string& message);
+
 }  // namespace detail
 
 /// Throws an Error that reads "op: parts..." unless the condition holds, in every kind of build.

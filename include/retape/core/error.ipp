@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iostream>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -20,6 +21,10 @@ RETAPE_INLINE std::string join_all(std::initializer_list<Printable> parts) {
 
 RETAPE_INLINE void fail_with(std::string_view op, std::initializer_list<Printable> parts) {
   throw Error(join_all({op, ": ", join_all(parts)}));
+}
+
+RETAPE_INLINE void print_warning(const std::string& message) {
+  std::cerr << "warning: " + message + '\n';
 }
 
 RETAPE_INLINE void refuse_undefined(const char* type) {

@@ -13,6 +13,7 @@
 #include "retape/cpu/fused_linear.hpp"
 #include "retape/cpu/indexing.hpp"
 #include "retape/cpu/normalization.hpp"
+#include "retape/cpu/offloading.hpp"
 #include "retape/cpu/products.hpp"
 #include "retape/cpu/random.hpp"
 #include "retape/cpu/ranking.hpp"
@@ -31,6 +32,7 @@ struct Backend<Cpu> : StorageBackend<Cpu>,
                       cpu::FusedLinear,
                       cpu::Indexing,
                       cpu::Normalization,
+                      cpu::Offloading,
                       cpu::Products,
                       cpu::Random,
                       cpu::Ranking,

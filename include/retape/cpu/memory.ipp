@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstring>
 #include <memory>
 #include <new>
@@ -8,7 +11,6 @@
 
 #ifdef __GLIBC__
 #include <malloc.h>
-#include <sys/mman.h>
 #endif
 
 namespace retape::detail::cpu {
@@ -35,6 +37,15 @@ inline void* allocate_block(std::size_t bytes) {
   return block;
 }
 
+inline void* map_pages(std::size_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+  madvise(pages, bytes, MADV_HUGEPAGE);
+#endif
+  return pages;
+}
+
 RETAPE_INLINE CachingAllocator& Memory::allocator() {
   // It is never destroyed, since tensors with static lifetime may outlive any other object.
   static auto* const instance =
@@ -42,7 +53,9 @@ RETAPE_INLINE CachingAllocator& Memory::allocator() {
                             .free = [](void* block) { operator delete(block, block_alignment); },
                             .cache = cache_blocks,
                             .trim = &trim_heap,
-                            .has_arena = true});
+                            .map = &map_pages,
+                            .unmap = [](void* pages, std::size_t bytes) { munmap(pages, bytes); },
+                            .page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE))});
   return *instance;
 }
 

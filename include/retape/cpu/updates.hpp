@@ -75,18 +75,22 @@ struct Updates {
                   piece_update<C, Functor>(std::make_index_sequence<Functor::states>()));
   }
 
-  /// The sum is taken in double, so that it is infinite only if an element is.
+  static constexpr Index norm_piece = piece_size;
+
+  /// The sums are taken in double, so that they are infinite only if an element is.
   template <class C>
-  static void sum_of_squares(std::span<const GradientSpan> gradients, double* total) {
+  static void sum_squares(std::span<const GradientSpan> gradients, double* sums) {
     const std::vector<Piece> pieces = cut_into_pieces(gradients);
-    std::vector<double> sums(pieces.size());
     parallel_for(std::ssize(pieces), piece_size, [&](Index k) {
       const C* g = static_cast<const C*>(gradients[pieces[k].tensor].data) + pieces[k].first;
       sums[k] = sum_block<double>(pieces[k].count, [g](Index i) {
         return static_cast<double>(g[i]) * static_cast<double>(g[i]);
       });
     });
-    *total = std::accumulate(sums.begin(), sums.end(), 0.0);
+  }
+
+  static void add_up(const double* sums, Index count, double* total) {
+    *total = std::accumulate(sums, sums + count, 0.0);
   }
 
   template <class C>

@@ -10,6 +10,7 @@
 #include "retape/cuda/digests.hpp"
 #include "retape/cuda/elementwise.hpp"
 #include "retape/cuda/fused_linear.hpp"
+#include "retape/cuda/host_tier.hpp"
 #include "retape/cuda/indexing.hpp"
 #include "retape/cuda/normalization.hpp"
 #include "retape/cuda/products.hpp"
@@ -32,6 +33,7 @@ struct Backend<Cuda> : gpu::Attention,
                        gpu::FusedLinear,
                        gpu::Indexing,
                        gpu::Normalization,
+                       gpu::Offloading,
                        gpu::Products,
                        gpu::Random,
                        gpu::Ranking,

@@ -41,13 +41,16 @@ struct Updates {
                                         static_cast<std::uint32_t*>(updated), words, threads});
   }
 
+  static constexpr Index norm_piece = kernels::piece_size;
+
   template <class C>
-  static void sum_of_squares(std::span<const GradientSpan> gradients, double* total) {
+  static void sum_squares(std::span<const GradientSpan> gradients, double* sums) {
     const DeviceTable<C*> table(gradients, &data_of<C>);
-    const Index pieces = table.geometry().blocks;
-    const Scratch<double> sums(pieces);
-    launch("grad_norm", kernels::sum_of_squares<C>, table.geometry(), table.table(), sums.data());
-    Reductions::fold<Fold::sum>({1, pieces, 1}, sums.data(), total);
+    launch("grad_norm", kernels::sum_of_squares<C>, table.geometry(), table.table(), sums);
+  }
+
+  static void add_up(const double* sums, Index count, double* total) {
+    Reductions::fold<Fold::sum>({1, count, 1}, sums, total);
   }
 
   template <class C>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
-#include <iostream>
 #include <memory>
 #include <string>
 
@@ -15,13 +15,14 @@
 
 namespace retape {
 
-namespace detail {
-
-inline void print_warning(const std::string& message) { std::cerr << "warning: " + message + '\n'; }
-
-}  // namespace detail
-
 namespace dist {
+
+/// What the ranks divide among themselves. Each level includes the one before.
+enum class Shard : std::uint8_t {
+  none,
+  optimizer,  ///< the optimizers' state, and the fp32 masters of 16-bit parameters
+  gradients,
+};
 
 struct DataParallelOptions {
   /// Requires every backward pass, on every rank, to complete the same parameters in one order.
@@ -30,6 +31,9 @@ struct DataParallelOptions {
   std::size_t bucket_bytes = 4_MiB;
   /// Receives the report of unused parameters, on rank 0.
   std::function<void(const std::string&)> warn = detail::print_warning;
+  /// With sharding, an optimizer's `step` is a collective. With sharded gradients, so are
+  /// `accumulate`, `discard_step`, and the functions that measure or scale gradients.
+  Shard shard = Shard::none;
 };
 
 /// Gives every rank the weighted mean of all ranks' gradients. Each rank and each step may have its
@@ -44,8 +48,9 @@ class DataParallel {
   DataParallel& operator=(const DataParallel&) = delete;
   ~DataParallel();
 
-  /// Adds a micro-batch to the step, with no bucket traffic. `loss` is a mean over `weight` items,
-  /// such as samples or tokens. With weight 0 it is ignored, and may be undefined.
+  /// Adds a micro-batch to the step, with no bucket traffic unless gradients are sharded. `loss` is
+  /// a mean over `weight` items, such as samples or tokens. With weight 0 it is ignored, and may be
+  /// undefined.
   template <FloatingTensor Loss, detail::PlainNumber Weight>
   void accumulate(const Loss& loss, Weight weight, const BackwardOptions& options = {}) {
     accumulate_batch(micro_batch(loss, static_cast<double>(weight), options));
@@ -119,6 +124,16 @@ class DataParallel {
 };
 
 }  // namespace dist
+
+namespace detail {
+
+inline const char* shard_name(dist::Shard level) {
+  return level == dist::Shard::none        ? "none"
+         : level == dist::Shard::optimizer ? "optimizer"
+                                           : "gradients";
+}
+
+}  // namespace detail
 }  // namespace retape
 
 #ifndef RETAPE_COMPILED

@@ -15,6 +15,7 @@
 #include "retape/dist/group/world_state.hpp"
 #include "retape/dist/reducer/rank_stream.hpp"
 #include "retape/dist/reducer/reducer.hpp"
+#include "retape/dist/sharding/world_ranks.hpp"
 
 namespace retape::detail {
 
@@ -37,19 +38,27 @@ struct DataParallel::State {
           require(options.bucket_bytes > 0, "DataParallel", "bucket_bytes must be positive");
           return detail::Replicas(parameters);
         })),
-        reducer(world, agreed_number(world, options), replicas, options.static_graph,
-                options.bucket_bytes),
+        number(agreed_number(world, options)),
+        reducer(world, number, replicas, options.static_graph, options.bucket_bytes,
+                options.shard == Shard::gradients && world.size() > 1),
         stream(detail::RankStream::shared(world.rank())),
         budget_listener(detail::share_budget_errors(world)),
         warn(std::move(options.warn)),
-        reported(replicas.size()) {}
+        reported(replicas.size()) {
+    std::shared_ptr<detail::Ranks> ranks;
+    if (options.shard != Shard::none && world.size() > 1) {
+      ranks = std::make_shared<detail::WorldRanks>(world, options.bucket_bytes);
+    }
+    replicas.shard(ranks, options.shard == Shard::gradients, detail::join("DataParallel ", number));
+  }
 
   /// Checks that all ranks have the same settings, and returns this DataParallel's number in its
   /// world. The count grows only after the check, so a refusal leaves it equal on all ranks.
   std::uint64_t agreed_number(const World& world, const DataParallelOptions& options) const {
     std::vector<std::string> descriptions{
         options.static_graph ? "static_graph on" : "static_graph off",
-        detail::join("buckets of ", options.bucket_bytes, " bytes")};
+        detail::join("buckets of ", options.bucket_bytes, " bytes"),
+        detail::join("sharding of ", detail::shard_name(options.shard))};
     std::ranges::move(replicas.descriptions(), std::back_inserter(descriptions));
     detail::require_agreement(detail::group_of(world), "DataParallel", descriptions);
     return ++detail::Access::state(world)->reducers;
@@ -71,6 +80,7 @@ struct DataParallel::State {
   }
 
   detail::Replicas replicas;
+  std::uint64_t number;
   detail::Reducer reducer;
   std::shared_ptr<detail::RankStream> stream;
   std::shared_ptr<detail::BudgetErrorListener> budget_listener;

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "retape/autograd/diagnostics/memory_report.hpp"
 #include "retape/io/files/durable_file.hpp"
@@ -27,14 +28,15 @@ class MemoryChart {
         top_bytes_(std::max(
             {shows_budget_ ? report.budget_bytes : 0, report.peak_bytes, std::size_t{1}})) {
     svg_ << std::fixed << std::setprecision(2);
-    svg_ << R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 380" )"
+    svg_ << R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 )" << bottom() << R"(" )"
          << R"(font-family="sans-serif" font-size="13">)" << '\n'
-         << R"(<rect width="900" height="380" fill="white"/>)" << '\n';
+         << R"(<rect width="900" height=")" << bottom() << R"(" fill="white"/>)" << '\n';
     label(left, 22, "start", "Memory over one step, at most " + readable_bytes(report.peak_bytes));
     draw_grid();
     draw_ops();
     draw_budget();
     draw_legend();
+    if (report.plan) draw_plan(*report.plan);
     svg_ << "</svg>\n";
   }
 
@@ -46,6 +48,8 @@ class MemoryChart {
   static constexpr double narrowest = 0.5;
   static constexpr std::array<std::string_view, 3> passes{"forward", "recompute", "backward"};
   static constexpr std::array<std::string_view, 3> colours{"#4477aa", "#ee7733", "#bbbbbb"};
+
+  int bottom() const { return report_->plan ? 550 : 380; }
 
   double y_of(std::size_t bytes) const {
     return top + height * (1 - static_cast<double>(bytes) / static_cast<double>(top_bytes_));
@@ -103,6 +107,42 @@ class MemoryChart {
     rule(y_of(report_->budget_bytes), R"(stroke="#cc3311" stroke-dasharray="6 4")");
     label(left + width, y_of(report_->budget_bytes) - 6, "end",
           "budget " + readable_bytes(report_->budget_bytes));
+  }
+
+  /// Each kind of memory gets a bar, with what is offloaded in a lighter shade.
+  void draw_plan(const MemoryPlan& plan) {
+    using Share = MemoryPlan::Share;
+    const std::array<std::pair<const char*, Share>, 6> rows{
+        {{"weights that train", plan.weights},
+         {"frozen weights", plan.frozen_weights},
+         {"gradients", plan.gradients},
+         {"optimizer state", plan.optimizer_state},
+         {"activations", plan.activations},
+         {"all else", {plan.overhead_bytes + plan.window_bytes}}}};
+    std::size_t most = plan.limit_bytes;
+    for (const auto& [name, share] : rows)
+      most = std::max(most, share.kept_bytes + share.offloaded_bytes);
+    double y = 404;
+    label(left, y, "start",
+          join("Within ", readable_bytes(plan.limit_bytes), "; a step writes ",
+               readable_bytes(plan.written_bytes()), " to ", plan.tier));
+    for (const auto& [name, share] : rows) {
+      y += 22;
+      double x = left + 120;
+      label(x - 8, y, "end", name);
+      for (const auto& [bytes, colour] :
+           {std::pair{share.kept_bytes, "#4477aa"}, std::pair{share.offloaded_bytes, "#bbccee"}}) {
+        const double length = 400 * static_cast<double>(bytes) / static_cast<double>(most);
+        svg_ << "<rect x=\"" << x << "\" y=\"" << y - 12 << "\" width=\"" << length
+             << R"(" height="15" fill=")" << colour << "\"/>\n";
+        x += length;
+      }
+      label(x + 8, y, "start",
+            join(readable_bytes(share.kept_bytes), " in memory",
+                 share.offloaded_bytes > 0
+                     ? join(", ", readable_bytes(share.offloaded_bytes), " offloaded")
+                     : ""));
+    }
   }
 
   void draw_legend() {

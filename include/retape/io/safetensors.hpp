@@ -62,7 +62,7 @@ class Safetensors {
 
   void open_file(const std::filesystem::path& path);
   void open_shards();
-  const detail::MappedFile& file_of(const StoredTensor& tensor) const;
+  const std::shared_ptr<const detail::MappedFile>& file_of(const StoredTensor& tensor) const;
 
   /// `target` is contiguous, and has the tensor's size and a type that it can be read as.
   void read_into(const StoredTensor& tensor, const detail::Array& target) const;

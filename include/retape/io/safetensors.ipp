@@ -45,15 +45,16 @@ RETAPE_INLINE void Safetensors::open_shards() {
   }
 }
 
-RETAPE_INLINE const detail::MappedFile& Safetensors::file_of(const StoredTensor& tensor) const {
-  return **std::ranges::find_if(files_,
-                                [&](const auto& file) { return file->contains(tensor.bytes); });
+RETAPE_INLINE const std::shared_ptr<const detail::MappedFile>& Safetensors::file_of(
+    const StoredTensor& tensor) const {
+  return *std::ranges::find_if(files_,
+                               [&](const auto& file) { return file->contains(tensor.bytes); });
 }
 
 RETAPE_INLINE void Safetensors::read_into(const StoredTensor& tensor,
                                           const detail::Array& target) const {
   const detail::StoredType& type = *detail::stored_type(tensor.dtype);
-  file_of(tensor).read_in_chunks(tensor.bytes, [&](std::span<const std::byte> chunk) {
+  file_of(tensor)->read_in_chunks(tensor.bytes, [&](std::span<const std::byte> chunk) {
     const auto start = static_cast<std::size_t>(chunk.data() - tensor.bytes.data());
     detail::upload_converted(chunk, type, target, start / type.bytes);
   });
@@ -62,7 +63,7 @@ RETAPE_INLINE void Safetensors::read_into(const StoredTensor& tensor,
 RETAPE_INLINE std::uint32_t Safetensors::checksum() const {
   std::uint32_t sum = 0;
   for (const auto& [name, tensor] : tensors_) {
-    file_of(tensor).read_in_chunks(tensor.bytes, [&](std::span<const std::byte> chunk) {
+    file_of(tensor)->read_in_chunks(tensor.bytes, [&](std::span<const std::byte> chunk) {
       sum = detail::crc32_of({reinterpret_cast<const char*>(chunk.data()), chunk.size()}, sum);
     });
   }

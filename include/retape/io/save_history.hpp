@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <functional>
-#include <iostream>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,9 +18,7 @@ namespace retape::io {
 
 struct SaveHistoryOptions {
   /// Called on rank 0 for each damaged save that `latest` passes over.
-  std::function<void(const std::string&)> warn = [](const std::string& message) {
-    std::cerr << "warning: " + message + '\n';
-  };
+  std::function<void(const std::string&)> warn = detail::print_warning;
 };
 
 /// Rank 0 alone changes the folder, but every rank must be able to read it. All ranks must

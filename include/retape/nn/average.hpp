@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -15,7 +16,16 @@ namespace retape {
 
 namespace detail {
 
-using NamedValues = std::vector<std::pair<std::string, const Array*>>;
+/// A parameter or a buffer. Its elements are read only when their turn comes, since a master that
+/// is sharded must be gathered.
+struct NamedValue {
+  std::string name;
+  const ArrayType* type;
+  Shape shape;
+  std::function<Array()> precise;
+};
+
+using NamedValues = std::vector<NamedValue>;
 
 NamedValues precise_values(const Members& members);
 
@@ -45,11 +55,13 @@ void lerp_(Average& average, Model& model, double weight) {
     const std::size_t place = detail::IsParameter<X> ? next_parameter++ : next_buffer++;
     auto& target = *detail::Access::state(state).get();
     if (!moved.insert(&target).second) return;
-    if (detail::equal_without_masters(*starts[place].second, *ends[place].second)) return;
-    const auto value = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(*ends[place].second);
+    const detail::Array own = starts[place].precise();
+    const detail::Array end = ends[place].precise();
+    if (detail::equal_without_masters(own, end)) return;
+    const auto value = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(end);
     if constexpr (FloatingTensor<X>) {
       // Between equal infinities, as in a mask, the difference would be NaN.
-      const auto start = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(*starts[place].second);
+      const auto start = detail::wide_constant<ElementOf<X>, DeviceOf<X>>(own);
       target.keep_master();
       state.copy_(where(start == value, start, lerp(start, value, weight)));
     } else {

@@ -8,8 +8,16 @@ namespace retape::detail {
 
 RETAPE_INLINE NamedValues precise_values(const Members& members) {
   NamedValues values;
-  for (const auto& [name, state] : members.parameters) values.emplace_back(name, &state->precise());
-  for (const auto& [name, state] : members.buffers) values.emplace_back(name, &state->precise());
+  for (const auto& [name, owner] : members.parameters) {
+    const ParameterState* state = owner.get();
+    values.push_back(
+        {name, &state->precise_type(), state->shape, [state] { return state->precise(); }});
+  }
+  for (const auto& [name, owner] : members.buffers) {
+    const BufferState* state = owner.get();
+    values.push_back(
+        {name, state->precise().type, state->shape(), [state] { return state->precise(); }});
+  }
   return values;
 }
 
@@ -17,12 +25,12 @@ RETAPE_INLINE void require_alike(const NamedValues& average, const NamedValues& 
   require(average.size() == model.size(), "lerp_", "one module has ", average.size(),
           " parameters and buffers, and the other ", model.size());
   for (std::size_t k = 0; k < model.size(); ++k) {
-    const auto& [name, mine] = average[k];
-    const auto& [other_name, theirs] = model[k];
-    require(name == other_name && mine->shape() == theirs->shape() &&
-                mine->type->widened() == theirs->type->widened(),
-            "lerp_", "'", name, "', ", mine->shape(), " of ", *mine->type, ", does not match '",
-            other_name, "', ", theirs->shape(), " of ", *theirs->type);
+    const NamedValue& mine = average[k];
+    const NamedValue& theirs = model[k];
+    require(mine.name == theirs.name && mine.shape == theirs.shape &&
+                mine.type->widened() == theirs.type->widened(),
+            "lerp_", "'", mine.name, "', ", mine.shape, " of ", *mine.type, ", does not match '",
+            theirs.name, "', ", theirs.shape, " of ", *theirs.type);
   }
 }
 

@@ -18,8 +18,8 @@ namespace retape::detail {
 
 inline constexpr Index max_lora_rank = 4096;
 
-inline std::vector<double> weights_on_host(const ParameterState& parameter) {
-  const Array wide = parameter.widened_copy();
+/// `wide` is a contiguous array of float or double.
+inline std::vector<double> weights_on_host(const Array& wide) {
   const auto download = [&]<class Number>(std::vector<Number> host) {
     wide.type->download(wide.address(), host.data(), host.size() * sizeof(Number));
     return std::vector<double>(host.begin(), host.end());
@@ -29,10 +29,7 @@ inline std::vector<double> weights_on_host(const ParameterState& parameter) {
                                                     : download(std::vector<float>(count));
 }
 
-/// The result has the wide type of `like`, and lies on its device.
-inline Array weights_on_device(const std::vector<double>& values, const Shape& shape,
-                               const ParameterState& like) {
-  Array wide = Array::allocate(like.type().widened(), shape);
+inline void upload_weights(const std::vector<double>& values, const Array& wide) {
   const auto upload = [&]<class Number>(const std::vector<Number>& host) {
     wide.type->upload(host.data(), wide.address(), host.size() * sizeof(Number));
   };
@@ -41,7 +38,6 @@ inline Array weights_on_device(const std::vector<double>& values, const Shape& s
   } else {
     upload(std::vector<float>(values.begin(), values.end()));
   }
-  return wide;
 }
 
 /// One nn::Linear of a module, and the adapter that it has or could have.
@@ -92,27 +88,37 @@ class LoraSite {
       const PhiloxBlock words = philox(draw, k);
       values[k] = (2 * Uniform<double>{}(words.a, words.b) - 1) * bound;
     }
-    (*fields_.lora_a)->assign(weights_on_device(values, {rank, inputs}, *weight_));
+    const Array drawn = Array::allocate(weight_->type().widened(), {rank, inputs});
+    upload_weights(values, drawn);
+    (*fields_.lora_a)->assign(drawn);
     (*fields_.lora_b)->adapter_scale = scale;
     weight_->set_trainable(false);
   }
 
-  /// Computes `weight + scale * B A` in the wide type.
+  /// Computes `weight + scale * B A` in the wide type. The host holds a band of rows at a time.
   Array merged() const {
-    std::vector<double> sum = weights_on_host(*weight_);
-    const std::vector<double> down = weights_on_host(*a());
-    const std::vector<double> up = weights_on_host(*b());
+    const std::vector<double> down = weights_on_host(a()->widened_copy());
+    const std::vector<double> up = weights_on_host(b()->widened_copy());
+    Array result = weight_->widened_copy();
     const Index rank = a()->shape[0];
+    const Index rows = weight_->shape[0];
     const Index inputs = weight_->shape[1];
-    for (Index row = 0; row < weight_->shape[0]; ++row) {
-      for (Index k = 0; k < rank; ++k) {
-        const double factor = b()->adapter_scale * up[row * rank + k];
-        for (Index column = 0; column < inputs; ++column) {
-          sum[row * inputs + column] += factor * down[k * inputs + column];
+    const Index band_rows = ceil_div(Index{1} << 18U, std::max<Index>(inputs, 1));
+    for (Index first = 0; first < rows; first += band_rows) {
+      const Array band =
+          result.viewed(result.layout.sliced(0, first, std::min(band_rows, rows - first)));
+      std::vector<double> sum = weights_on_host(band);
+      for (Index row = 0; row < band.shape()[0]; ++row) {
+        for (Index k = 0; k < rank; ++k) {
+          const double factor = b()->adapter_scale * up[(first + row) * rank + k];
+          for (Index column = 0; column < inputs; ++column) {
+            sum[row * inputs + column] += factor * down[k * inputs + column];
+          }
         }
       }
+      upload_weights(sum, band);
     }
-    return weights_on_device(sum, weight_->shape, *weight_);
+    return result;
   }
 
   void merge() const {

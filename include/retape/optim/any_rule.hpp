@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "retape/core/pager.hpp"
 #include "retape/optim/rule.hpp"
 #include "retape/tensor/parameter_state.hpp"
 
@@ -32,7 +33,9 @@ struct RuleKernel {
   void (*update_elements)(std::span<const UpdateTask> tasks, const void* functors) = nullptr;
 
   /// A rule that needs whole tensors updates one parameter at a time.
-  void (*update_tensor)(const ParameterUpdate& update) = nullptr;
+  /// It stores the new state, and returns the new weights.
+  Array (*update_tensor)(const ParameterUpdate& update, const Array& weights,
+                         const Array& gradient) = nullptr;
 };
 
 /// A rule's kernels for float and double on the two devices. Those that were not compiled are
@@ -51,17 +54,12 @@ struct AnyRule {
   const RuleKernels* kernels;
 };
 
-/// Consecutive elements of a parameter, in row-major order.
-struct ElementRange {
-  Index start;
-  Index end;
-};
-
 /// An optimizer's settings and state for one parameter.
 struct OptimizerSlot {
   struct State {
     optim::State declared;
     Array array{};  ///< undefined until the first update, and if the state is turned off
+    std::shared_ptr<const Offer> offer{};  ///< set while the slot is sharded
   };
 
   std::shared_ptr<const AnyRule> rule;
@@ -71,7 +69,21 @@ struct OptimizerSlot {
   std::optional<ElementRange> range;   ///< empty for the whole parameter
   Index steps = 0;
   std::vector<State> states;
+  std::shared_ptr<Shard> shard;  ///< the one that the states are divided by, or null
+  std::optional<int> owner;      ///< under a shard, the rank that has a whole-tensor rule's states
 
+  /// For a slot whose states are about to be replaced.
+  void forget_sharding() {
+    shard = nullptr;
+    owner.reset();
+  }
+
+  /// A state of all ranks together.
+  Array whole(const State& state) const {
+    return shard ? shard->ranks->request(*state.offer) : state.array;
+  }
+
+  /// The shape of `whole`.
   Shape shape_of(const State& state, const Shape& parameter) const {
     return range ? Shape{range->end - range->start} : state.declared.shape.value_or(parameter);
   }
@@ -85,7 +97,19 @@ struct ParameterUpdate {
   double lr;
   double weight_decay;
   optim::Step step;
+  const std::byte* functor = nullptr;  ///< of an element-wise rule
+
+  Ranks* ranks() const {
+    return parameter->active_shard() != nullptr ? parameter->active_shard()->ranks.get() : nullptr;
+  }
 };
+
+/// Divides the states as the parameter is now sharded, or makes them whole if it is not. All ranks
+/// call it in the same order.
+void follow_sharding(OptimizerSlot& slot, ParameterState& parameter);
+
+/// Adds the blocks that the update reads and writes.
+void add_blocks(const ParameterUpdate& update, Blocks& blocks);
 
 /// Gives each state that does not exist yet its initial value.
 void allocate_state(OptimizerSlot& slot, const ParameterState& parameter);
@@ -93,8 +117,13 @@ void allocate_state(OptimizerSlot& slot, const ParameterState& parameter);
 /// Makes the parameter writable, and returns the addresses that an element-wise kernel needs.
 UpdateTask element_task(const ParameterUpdate& update);
 
-/// Checks the results of a rule's `update_tensor`, and only then stores them.
-void commit_tensors(const ParameterUpdate& update, Array weights, std::span<Array> states);
+/// Checks the results of a rule's `update_tensor`, and only then stores the states. Returns the
+/// weights, which replace `old_weights`.
+Array commit_states(const ParameterUpdate& update, const Array& old_weights, Array weights,
+                    std::span<Array> states);
+
+/// Ends such an update.
+void store_weights(const ParameterUpdate& update, const Array& weights);
 
 }  // namespace retape::detail
 

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "retape/core/updates.hpp"
@@ -15,13 +16,15 @@ namespace detail {
 /// The gradients of one type on one device, which one call of a kernel takes together.
 struct GradientBatch {
   const GradientKernels* kernels;
-  std::vector<GradientSpan> spans;
+  Ranks* ranks;  ///< those that have the other ranges, if the gradients are sharded
+  std::vector<const Array*> gradients;
 };
 
 using GradientBatches = std::vector<GradientBatch>;
 
-/// The batches come in a fixed order, so that a norm has the same bits in every run.
-GradientBatches gradient_spans(const ParameterList& parameters);
+/// The batches come in a fixed order, so that a norm has the same bits in every run. If any
+/// gradient is sharded, all ranks must be at this `call`.
+GradientBatches gradient_batches(const ParameterList& parameters, std::string_view call);
 
 void scale_gradients(const ParameterList& parameters, double factor);
 
@@ -52,7 +55,8 @@ class GradNorm {
   std::vector<Part> parts_;  // one per device and type of gradient
 };
 
-/// Returns the Euclidean length of all gradients together. A tied parameter counts once.
+/// Returns the Euclidean length of all gradients together. A tied parameter counts once. If
+/// gradients are sharded, all ranks must call it.
 GradNorm grad_norm(const ParameterList& parameters);
 
 /// Shrinks the gradients to a norm of at most `max_norm`, and returns the norm that they had. If

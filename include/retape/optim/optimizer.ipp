@@ -4,19 +4,17 @@
 #include <cmath>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "retape/autograd/tape/record.hpp"
 #include "retape/optim/optimizer.hpp"
+#include "retape/optim/step_runner.hpp"
 #include "retape/tensor/stale_list.hpp"
 
 namespace retape {
 
 namespace detail {
-
-/// Both backends work in packs of up to this many elements. A range of whole packs keeps each
-/// element on the instructions that it has in a whole update, and keeps a GPU's loads aligned.
-inline constexpr Index range_alignment = 16;
 
 RETAPE_INLINE double checked_setting(double value, std::string_view rule, std::string_view what) {
   require(value >= 0 && std::isfinite(value), rule, what,
@@ -52,6 +50,9 @@ RETAPE_INLINE OptimizerSlot new_slot(const std::shared_ptr<const AnyRule>& share
 /// Says why the rule of `next` cannot take over the state of `slot`, or returns "" if it can.
 RETAPE_INLINE std::string state_conflict(const OptimizerSlot& slot, const OptimizerSlot& next) {
   if (slot.rule->name != next.rule->name) return join(next.rule->name, " cannot take that over");
+  if (slot.shard && slot.rule->needs_whole_tensors != next.rule->needs_whole_tensors) {
+    return "it is sharded for another kind of update";
+  }
   if (slot.states.size() != next.states.size()) return "the new rule has another number of states";
   for (std::size_t k = 0; k < slot.states.size(); ++k) {
     const optim::State& old = slot.states[k].declared;
@@ -93,9 +94,20 @@ RETAPE_INLINE double rule_lr_scale(const OptimizerSlot& slot, const AnyRule& rul
   return 1;
 }
 
-/// A batch of element-wise updates is one parallel region on the CPU, and one launch on a GPU.
-inline bool same_batch(const ParameterUpdate& a, const ParameterUpdate& b) {
-  return a.kernel == b.kernel && a.slot->rule == b.slot->rule;
+inline std::size_t state_bytes_of(const OptimizerSlot& slot, const ParameterState& parameter) {
+  std::size_t bytes = 0;
+  for (const OptimizerSlot::State& state : slot.states) {
+    if (!state.declared.enabled) continue;
+    bytes += static_cast<std::size_t>(slot.shape_of(state, parameter.shape).numel()) *
+             parameter.gradient.type().element_bytes;
+  }
+  return bytes;
+}
+
+/// Tells the parameter what its updates will take, so that a MemoryLimit can plan before the first.
+inline void announce_state(const OptimizerSlot& slot, ParameterState& parameter) {
+  parameter.state_bytes = state_bytes_of(slot, parameter);
+  parameter.is_updated_whole = slot.rule->needs_whole_tensors;
 }
 
 RETAPE_INLINE const RuleKernel& kernel_for(const AnyRule& rule, const ParameterState& parameter) {
@@ -124,83 +136,58 @@ RETAPE_INLINE Optimizer::Optimizer(ParameterList parameters,
   for (std::size_t k = 0; k < slots_.size(); ++k) {
     slots_[k] = detail::new_slot(rule, detail::state_of(parameters_[k]));
   }
-  for (const AnyParameter& parameter : parameters_) {
-    detail::ParameterState& state = detail::state_of(parameter);
+  for (std::size_t k = 0; k < slots_.size(); ++k) {
+    detail::ParameterState& state = detail::state_of(parameters_[k]);
+    detail::announce_state(slots_[k], state);
     state.unlisted = false;
     state.optimized = true;
-    if (state.trainable) state.keep_master();
+    if (state.trainable) state.keep_master_later();
   }
 }
 
-/// Allocates what the updates need, and returns them with the members of each batch side by side.
 RETAPE_INLINE std::vector<detail::ParameterUpdate> Optimizer::plan_updates() {
-  std::size_t count = 0;
-  for (const AnyParameter& parameter : parameters_) count += parameter.has_grad() ? 1 : 0;
-  std::vector<detail::ParameterUpdate> updates(count);
-  for (std::size_t k = 0, next = 0; k < slots_.size(); ++k) {
+  std::vector<detail::ParameterUpdate> updates;
+  for (std::size_t k = 0; k < slots_.size(); ++k) {
     if (!parameters_[k].has_grad()) continue;
     detail::ParameterState& parameter = detail::state_of(parameters_[k]);
     detail::OptimizerSlot& slot = slots_[k];
-    const detail::RuleKernel& kernel = detail::kernel_for(*slot.rule, parameter);
-    detail::allocate_state(slot, parameter);
-    parameter.keep_master();
-    updates[next++] = {&parameter,
-                       &slot,
-                       &kernel,
+    if (slot.range && parameter.active_shard() != nullptr) {
+      detail::fail(name_, parameter.description(),
+                   " is sharded by its DataParallel, so it cannot also have set_range");
+    }
+    parameter.keep_master_later();
+    updates.push_back({&parameter, &slot, &detail::kernel_for(*slot.rule, parameter),
                        lr_ * slot.rule_lr_scale * slot.lr_scale,
                        slot.weight_decay.value_or(slot.rule->weight_decay.value_or(0)),
-                       Step{slot.steps + 1}};
-  }
-  for (std::size_t first = 0, end = 0; first < count; first = end) {
-    for (std::size_t k = first; k < count; ++k) {
-      if (detail::same_batch(updates[first], updates[k])) std::swap(updates[end++], updates[k]);
-    }
+                       Step{slot.steps + 1}});
   }
   return updates;
 }
 
 RETAPE_INLINE void Optimizer::step() {
   const detail::TracedOp event(name_, "optimizer");
-  detail::refuse_inside_hook("step");
-  require_no_partial_step(name_);
-  refuse_parameters_that_would_not_train();
-  refuse_gradients_of_one_rank();
-  detail::begin_training();
   // Temporaries count as the optimizer's memory, so that no budget can refuse half of a step.
   const detail::ScopedValue temporaries(detail::temporary_kind, detail::MemoryKind::optimizer);
-
-  const std::vector<detail::ParameterUpdate> updates = plan_updates();
-
-  // The functors of the batch that starts at update k lie side by side, from `stride * k` on.
-  std::size_t stride = 0;
-  for (const detail::ParameterUpdate& update : updates) {
-    stride = std::max(stride, update.kernel->functor_bytes);
-  }
-  stride = (stride / detail::functor_alignment + 1) * detail::functor_alignment;
-  std::vector<std::byte> functors(stride * updates.size());
-  std::vector<detail::UpdateTask> tasks(updates.size());
-  for (std::size_t first = 0, k = 0; k < updates.size(); ++k) {
-    if (!detail::same_batch(updates[first], updates[k])) first = k;
-    const detail::RuleKernel& kernel = *updates[k].kernel;
-    if (kernel.make_functor == nullptr) continue;
-    kernel.make_functor(updates[k], &functors[stride * first + (k - first) * kernel.functor_bytes]);
-    tasks[k] = detail::element_task(updates[k]);
+  std::vector<detail::Ranks*> sharing;
+  for (const AnyParameter& parameter : parameters_) {
+    const detail::Shard* const shard = detail::state_of(parameter).active_shard();
+    if (shard != nullptr && std::ranges::count(sharing, shard->ranks.get()) == 0)
+      sharing.push_back(shard->ranks.get());
   }
 
-  // Rules that are written with ops can still throw, so they go first.
-  for (const detail::ParameterUpdate& update : updates) {
-    if (update.kernel->update_tensor == nullptr) continue;
-    update.kernel->update_tensor(update);
-    partial_step_ = true;
-  }
-  for (std::size_t first = 0, end = 0; first < updates.size(); first = end) {
-    while (end < updates.size() && detail::same_batch(updates[first], updates[end])) ++end;
-    if (updates[first].kernel->update_elements == nullptr) continue;
-    partial_step_ = true;
-    for (std::size_t k = first; k < end; ++k) ++updates[k].slot->steps;
-    updates[first].kernel->update_elements({&tasks[first], end - first}, &functors[stride * first]);
-  }
-  partial_step_ = false;
+  std::optional<detail::StepRunner> runner;
+  const auto check_and_plan = [&] {
+    detail::refuse_inside_hook("step");
+    require_no_partial_step(name_);
+    refuse_parameters_that_would_not_train();
+    refuse_gradients_of_one_rank();
+    detail::begin_training();
+    runner.emplace(plan_updates(), partial_step_);
+  };
+  sharing.empty() ? check_and_plan() : sharing.front()->sharing_failure(check_and_plan);
+  for (detail::Ranks* ranks : sharing)
+    ranks->agree("the step of a sharded optimizer", runner->description_for(*ranks));
+  runner->run();
 }
 
 RETAPE_INLINE void Optimizer::zero_grad() {
@@ -222,11 +209,7 @@ RETAPE_INLINE std::size_t Optimizer::state_bytes() const {
   std::size_t bytes = 0;
   for (std::size_t k = 0; k < slots_.size(); ++k) {
     const detail::ParameterState& parameter = detail::state_of(parameters_[k]);
-    for (const detail::OptimizerSlot::State& state : slots_[k].states) {
-      if (!parameter.trainable || !state.declared.enabled) continue;
-      bytes += static_cast<std::size_t>(slots_[k].shape_of(state, parameter.shape).numel()) *
-               parameter.gradient.type().element_bytes;
-    }
+    if (parameter.trainable) bytes += detail::state_bytes_of(slots_[k], parameter);
   }
   return bytes;
 }
@@ -270,8 +253,12 @@ RETAPE_INLINE void Optimizer::assign_rule(const ParameterList& parameters,
   }
   for (std::size_t k = 0; k < parameters.size(); ++k) {
     detail::OptimizerSlot& slot = slots_[position_of(parameters[k])];
-    if (slot.steps == 0) slot.states = std::move(fresh[k].states);
+    if (slot.steps == 0) {
+      slot.states = std::move(fresh[k].states);
+      slot.forget_sharding();
+    }
     slot.rule = rule;
+    detail::announce_state(slot, detail::state_of(parameters[k]));
     slot.rule_lr_scale = fresh[k].rule_lr_scale;
   }
 }
@@ -302,9 +289,10 @@ RETAPE_INLINE detail::Array Optimizer::copy_state(const AnyParameter& parameter,
   const detail::OptimizerSlot& slot = slots_[position_of(parameter)];
   const detail::ArrayType& kept = detail::state_of(parameter).gradient.type();
   require(kept == type, slot.rule->name, "the state '", name, "' is ", kept, ", not ", type);
-  for (const auto& [declared, array] : slot.states) {
-    if (declared.name != name) continue;
-    return slot.steps > 0 && declared.enabled ? array.copied(type) : detail::Array{};
+  for (const detail::OptimizerSlot::State& state : slot.states) {
+    if (state.declared.name != name) continue;
+    return slot.steps > 0 && state.declared.enabled ? slot.whole(state).copied(type)
+                                                    : detail::Array{};
   }
   detail::fail(slot.rule->name, "it has no state named '", name, "'");
 }

@@ -81,14 +81,15 @@ void update_elements(std::span<const UpdateTask> tasks, const void* functors) {
 
 /// The rule works on handles, so nothing changes until it has returned.
 template <optim::Rule R, class C, DeviceTag Device>
-void update_tensor(const ParameterUpdate& update) {
-  Array weights = update.parameter->precise();
+Array update_tensor(const ParameterUpdate& update, const Array& old_weights,
+                    const Array& whole_gradient) {
+  Array weights = old_weights;
   std::array<Array, state_count<R>> states;
   [&]<std::size_t... k>(std::index_sequence<k...>) {
     const NoGrad no_grad;
     const R rule = configured_rule<R>(update);
     const auto step = prepared_step<C>(rule, update.step);
-    const auto gradient = constant<C, Device>(update.parameter->gradient.snapshot());
+    const auto gradient = constant<C, Device>(whole_gradient);
     auto weight = constant<C, Device>(std::move(weights));
     [[maybe_unused]] std::array<Tensor<C, Device>, sizeof...(k)> state{
         constant<C, Device>(update.slot->states[k].array)...};
@@ -96,7 +97,7 @@ void update_tensor(const ParameterUpdate& update) {
     weights = Access::variable(weight).array;
     states = {Access::variable(state[k]).array...};
   }(std::make_index_sequence<state_count<R>>());
-  commit_tensors(update, std::move(weights), states);
+  return commit_states(update, old_weights, std::move(weights), states);
 }
 
 template <optim::Rule R, class C, DeviceTag Device>

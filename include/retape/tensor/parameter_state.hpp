@@ -23,7 +23,9 @@ struct GradientKernels {
   Download (*download_later)(const void* device, std::size_t bytes);
   void (*undo_after_bad_index)(const void* old, void* updated, std::size_t bytes);
   Download (*share_checks)(int rank, int ranks, const GatherOnDevice& gather);
-  void (*sum_of_squares)(std::span<const GradientSpan> gradients, double* total);
+  Index norm_piece;
+  void (*sum_squares)(std::span<const GradientSpan> gradients, double* sums);
+  void (*add_up)(const double* sums, Index count, double* total);
   void (*scale)(std::span<const GradientSpan> gradients, double factor);
   void (*clip)(std::span<const GradientSpan> gradients, const double* sum_of_squares,
                double max_norm);
@@ -35,7 +37,9 @@ inline constexpr GradientKernels gradient_kernels{
     .download_later = &Backend<Device>::download_later,
     .undo_after_bad_index = &Backend<Device>::undo_after_bad_index,
     .share_checks = &Backend<Device>::share_checks,
-    .sum_of_squares = &Backend<Device>::template sum_of_squares<C>,
+    .norm_piece = Backend<Device>::norm_piece,
+    .sum_squares = &Backend<Device>::template sum_squares<C>,
+    .add_up = &Backend<Device>::add_up,
     .scale = &Backend<Device>::template scale<C>,
     .clip = &Backend<Device>::template clip<C>};
 
@@ -53,16 +57,27 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
   /// Whether the master survives freezing, because updates have added up in it or an optimizer may
   /// add some.
   bool keeps_master = false;
-  bool loaded_lazily = false;  ///< whether a file may still have to supply the master
-  bool optimized = false;      ///< whether an optimizer has this parameter
-  double adapter_scale = 1;    ///< of LoRA's B; here, so that a list of parameters knows it
+  bool loaded_lazily = false;     ///< whether a file may still have to supply the master
+  bool optimized = false;         ///< whether an optimizer has this parameter
+  std::size_t state_bytes = 0;    ///< of that optimizer's state for it, on all ranks together
+  bool is_updated_whole = false;  ///< whether that optimizer's rule needs whole tensors
+  double adapter_scale = 1;       ///< of LoRA's B; here, so that a list of parameters knows it
   /// The `version` at which a DataParallel found that the ranks' values differ.
   std::optional<std::uint64_t> diverged_version;
 
   void set_trainable(bool enabled);
 
+  /// The shard by which optimizers divide their work, or null.
+  Shard* active_shard() const { return shard() && shard()->is_active ? shard().get() : nullptr; }
+
   /// Call this before an update that may be too small for a 16-bit value.
   void keep_master();
+
+  /// The same, but the master is allocated only when it is first used. By then it may be sharded.
+  void keep_master_later() {
+    ensure_master();
+    keeps_master = true;
+  }
 
   bool has_lasting_master() const { return keeps_master; }
 
@@ -101,6 +116,8 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
   void refuse_rounded_update() const;
 
  private:
+  static Upkeep upkeep_of(const Leaf& leaf);
+
   void note_new_value();
 
   void note_assignment();

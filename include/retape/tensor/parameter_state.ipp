@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "retape/autograd/tape/record.hpp"
+#include "retape/core/pager.hpp"
 #include "retape/tensor/parameter_state.hpp"
 
 namespace retape::detail {
@@ -14,6 +15,7 @@ RETAPE_INLINE ParameterState::ParameterState(const ArrayType& value_type, const 
                                              const GradientKernels& gradient_table)
     : Leaf(value_type, sizes), ParameterWeights(value_type, sizes), kernels(&gradient_table) {
   unlisted = true;
+  upkeep = &upkeep_of;
   set_trainable(true);
 }
 
@@ -36,7 +38,7 @@ RETAPE_INLINE void ParameterState::set_trainable(bool enabled) {
 
 RETAPE_INLINE void ParameterState::keep_master() {
   ensure_master();
-  if (has_master()) precise();
+  if (has_master() && !shard()) own_precise();
   keeps_master = true;
 }
 
@@ -58,7 +60,7 @@ RETAPE_INLINE void ParameterState::assign(const Array& source) {
 
 RETAPE_INLINE void ParameterState::assign_later(WeightSource value, WeightSource master) {
   defer(std::move(value), std::move(master));
-  if (keeps_master) precise();
+  if (keeps_master && !shard()) own_precise();
   note_assignment();
 }
 
@@ -103,6 +105,29 @@ RETAPE_INLINE void ParameterState::refuse_rounded_update() const {
        "away; use add_ or lerp_, or call zero_grad() first to set it");
 }
 
+RETAPE_INLINE Upkeep ParameterState::upkeep_of(const Leaf& leaf) {
+  const auto& state = static_cast<const ParameterState&>(leaf);
+  const auto [value, master] = state.blocks();
+  for (const Storage* block : {value, master}) {
+    if (block != nullptr && block->page() != nullptr) block->page()->trains = true;
+  }
+  const Shard* const shard = state.active_shard();
+  const auto ranks = static_cast<std::size_t>(shard != nullptr ? shard->ranks->size() : 1);
+  const std::size_t wide =
+      static_cast<std::size_t>(state.shape.numel()) * state.gradient.type().element_bytes;
+  const std::size_t master_bytes = state.has_master() ? wide / ranks : 0;
+  const Upkeep upkeep{.missing_master = master == nullptr ? master_bytes : 0,
+                      .gradient = shard != nullptr && shard->cuts_gradient ? wide / ranks : wide,
+                      .state = state.state_bytes / ranks};
+  const Array& home = state.gradient.home();
+  // A rule that is written with ops has its results and a few temporaries beside its inputs.
+  const std::size_t working =
+      state.is_updated_whole ? 2 * state.state_bytes + 5 * wide : upkeep.state + master_bytes;
+  return {upkeep.missing_master, upkeep.gradient, upkeep.state,
+          (value != nullptr ? value->bytes() : 0) +
+              (home.defined() ? home.storage->bytes() : upkeep.gradient) + working};
+}
+
 RETAPE_INLINE void ParameterState::note_new_value() {
   ++version;
   missed_by_load.clear();
@@ -142,6 +167,7 @@ RETAPE_INLINE void read_master_before_training(const std::shared_ptr<ParameterSt
 
 RETAPE_INLINE Variable read_parameter(const std::shared_ptr<ParameterState>& state) {
   if (!state) return {};
+  safe_point();
   state->require_loaded();
   current_origin() = {state->name, true};
   if (!state->trainable) return {state->value(), {}, {}};

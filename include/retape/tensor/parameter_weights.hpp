@@ -6,14 +6,19 @@
 //
 // A float value that came from 16 bits stays in that narrow form until `value()` is first called.
 // Linear layers and embeddings can read the narrow form, so a frozen one is never widened.
+//
+// Under sharding, a master is *cut* to this rank's range whenever all ranks are known to agree on
+// it: after a broadcast, a restore or an optimizer's step. Setting it makes it whole again.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 
-#include "retape/core/array.hpp"
+#include "retape/core/shard.hpp"
 
 namespace retape::detail {
 
@@ -26,6 +31,9 @@ class ParameterWeights {
   /// The value starts as zeros. Its memory is allocated at once, so that a model that does not fit
   /// fails when it is built, and a forward pass allocates no weights.
   ParameterWeights(const ArrayType& type, const Shape& shape);
+  ParameterWeights(const ParameterWeights&) = delete;
+  ParameterWeights& operator=(const ParameterWeights&) = delete;
+  ~ParameterWeights();
 
   const ArrayType& type() const { return *value_.type; }
   bool is_16_bit() const { return type().wide != nullptr; }
@@ -45,12 +53,32 @@ class ParameterWeights {
   /// The value in 16 bits, or an undefined array if it is not kept so.
   Array narrow() const;
 
-  /// The master if there is one, and otherwise the value. The first call allocates the master.
-  const Array& precise() const { return has_master_ ? master() : value(); }
+  /// The master if there is one, and otherwise the value. The first call allocates the master, and
+  /// one that is cut is gathered from the ranks.
+  Array precise() const { return master_is_cut_ ? gathered_master() : own_precise(); }
 
-  /// A copy of `precise()` in the wide type. Unlike `precise()`, it leaves no master allocated,
-  /// and a narrow value narrow.
+  /// The same as far as this rank has it.
+  const Array& own_precise() const { return has_master_ ? master() : value(); }
+
+  /// The numbers of `precise()`, in whichever type they are kept. Unlike `precise()`, it leaves no
+  /// master allocated, and a narrow value narrow.
+  Array widest() const;
+
+  /// A copy of those in the wide type.
   Array widened_copy() const;
+
+  /// Null unless the parameter is, or was, in a DataParallel that shards.
+  const std::shared_ptr<Shard>& shard() const { return shard_; }
+  /// A master that is cut is gathered first.
+  void set_shard(std::shared_ptr<Shard> shard);
+  bool master_is_cut() const { return master_is_cut_; }
+  /// Keeps only this rank's range of the master, if there is a shard. All ranks call it.
+  void cut_master();
+  /// Replaces the master, and leaves the value.
+  void set_master(Array whole);
+
+  /// The blocks that it has now, of which some may be null.
+  std::array<const Storage*, 2> blocks() const;
 
   /// A hash of `value()` that leaves a narrow value narrow, and is the same in either form.
   std::uint64_t value_digest() const;
@@ -67,11 +95,11 @@ class ParameterWeights {
   /// Makes these weights equal to `other`'s, which have the same type and shape.
   void copy_weights(const ParameterWeights& other);
 
- protected:
-  void drop_master();
-
   /// Prepares an update in place. Tensors that were read from the parameter keep their value.
   void make_writable();
+
+ protected:
+  void drop_master();
 
   /// `source` has the parameter's shape, and its type or the wide one.
   void overwrite(const Array& source);
@@ -88,6 +116,8 @@ class ParameterWeights {
   void make_room() const;
   void compute_value() const;
   const Array& master() const;
+  Array gathered_master() const { return shard_->ranks->request(*master_offer_); }
+  void forget_master();
 
   mutable Array value_;  ///< has no storage while the value is narrow
   mutable Array narrow_;
@@ -97,6 +127,10 @@ class ParameterWeights {
   mutable std::atomic<bool> value_is_deferred_ = true;
   mutable std::recursive_mutex mutex_;
   bool has_master_ = false;
+  bool master_is_cut_ = false;
+  std::uint64_t revision_ = 0;  ///< counts the assignments since the master was last cut
+  std::shared_ptr<Shard> shard_;
+  std::shared_ptr<const Offer> master_offer_;
 };
 
 }  // namespace retape::detail

@@ -5,6 +5,7 @@
 
 #include "retape/autograd/grad_mode.hpp"
 #include "retape/core/allocation_hooks.hpp"
+#include "retape/core/block_use.hpp"
 #include "retape/tensor/parameter_weights.hpp"
 
 namespace retape::detail {
@@ -14,11 +15,20 @@ namespace retape::detail {
 class [[nodiscard]] OutsideStep {
   ScopedValue<AllocationGuard*> unguarded_{allocation_guard, nullptr};
   ScopedValue<const Rehearsal*> for_real_{rehearsal, nullptr};
+  UsingBlocks writing_{Writes::anything};
 };
 
 RETAPE_INLINE ParameterWeights::ParameterWeights(const ArrayType& type, const Shape& shape)
     : value_(Array::allocate(type, shape, MemoryKind::parameter)),
       value_source_([](const Array& target) { target.type->zero(target); }) {}
+
+/// Another rank may be about to export the model that this one is done with.
+RETAPE_INLINE ParameterWeights::~ParameterWeights() {
+  if (!master_is_cut_) return;
+  Offer last = *master_offer_;
+  last.part = [part = Offer::Part{master_, revision_}] { return part; };
+  shard_->ranks->keep_until_next_collective(std::move(last));
+}
 
 RETAPE_INLINE Array ParameterWeights::narrow() const {
   if (!value_is_deferred_.load(std::memory_order_acquire)) return {};
@@ -26,13 +36,59 @@ RETAPE_INLINE Array ParameterWeights::narrow() const {
   return narrow_;
 }
 
-RETAPE_INLINE Array ParameterWeights::widened_copy() const {
+RETAPE_INLINE Array ParameterWeights::widest() const {
   const std::lock_guard lock(mutex_);
-  if (narrow_.defined()) return narrow_.copied(type(), MemoryKind::parameter);
-  if (!master_source_) return (master_.defined() ? master_ : value()).copied(type().widened());
+  if (narrow_.defined()) return narrow_;
+  if (!master_source_) return master_.defined() ? precise() : value();
+  const UsingBlocks writing(Writes::anything);
   Array copy = Array::allocate(*type().wide, value_.shape());
   master_source_(copy);
   return copy;
+}
+
+RETAPE_INLINE Array ParameterWeights::widened_copy() const {
+  const Array weights = widest();
+  const UsingBlocks reading(Writes::nothing);
+  return weights.copied(type().widened(),
+                        narrow().defined() ? MemoryKind::parameter : MemoryKind::activation);
+}
+
+RETAPE_INLINE void ParameterWeights::set_shard(std::shared_ptr<Shard> shard) {
+  const std::lock_guard lock(mutex_);
+  if (master_is_cut_) set_master(gathered_master());
+  shard_ = std::move(shard);
+  master_offer_ = nullptr;
+  if (!shard_ || !is_16_bit()) return;
+  const auto part = [this]() -> std::optional<Offer::Part> {
+    if (!has_master_) return std::nullopt;
+    return Offer::Part{master_is_cut_ ? master_ : shard_->range.of(master()), revision_};
+  };
+  master_offer_ = shard_->ranks->offer(
+      {"the fp32 master of " + shard_->name, type().wide, value_.shape(), {}, part});
+}
+
+RETAPE_INLINE void ParameterWeights::cut_master() {
+  const std::lock_guard lock(mutex_);
+  if (!shard_ || !has_master_ || master_is_cut_) return;
+  const OutsideStep outside;
+  master().storage->bypass_cache();
+  master_ = shard_->range.of(master_).copied(*type().wide, MemoryKind::parameter);
+  master_is_cut_ = true;
+  revision_ = 0;
+}
+
+RETAPE_INLINE void ParameterWeights::set_master(Array whole) {
+  const std::lock_guard lock(mutex_);
+  value();
+  whole.make_exclusive(MemoryKind::parameter);
+  master_ = std::move(whole);
+  master_source_ = nullptr;
+  master_is_cut_ = false;
+}
+
+RETAPE_INLINE std::array<const Storage*, 2> ParameterWeights::blocks() const {
+  const std::lock_guard lock(mutex_);
+  return {(narrow_.defined() ? narrow_ : value_).storage.get(), master_.storage.get()};
 }
 
 RETAPE_INLINE std::uint64_t ParameterWeights::value_digest() const {
@@ -42,6 +98,7 @@ RETAPE_INLINE std::uint64_t ParameterWeights::value_digest() const {
   if (!all.defined()) all = value();
   const Index count = all.shape().numel();
   all = all.viewed(Layout::contiguous({count}));
+  const UsingBlocks reading(Writes::nothing);
   std::uint64_t digest = 0;
   for (Index first = 0; first < count; first += piece) {
     Array part = all.viewed(all.layout.sliced(0, first, std::min(piece, count - first)));
@@ -65,34 +122,38 @@ RETAPE_INLINE void ParameterWeights::compute_deferred_master() const {
 RETAPE_INLINE void ParameterWeights::copy_weights(const ParameterWeights& other) {
   const std::lock_guard lock(other.mutex_);
   has_master_ = other.has_master_;
+  forget_master();
   if (other.narrow_.defined()) {
     drop_value();
     narrow_ = other.narrow_;  // nothing writes to it
     return;
   }
   if (other.value_source_) return defer(other.value_source_, other.master_source_);
-  master_ = {};
   overwrite(other.value_);
   master_source_ = other.master_source_;
-  if (other.master_.defined()) master_ = other.master_.copied(*type().wide, MemoryKind::parameter);
+  if (other.master_.defined())
+    master_ = other.precise().copied(*type().wide, MemoryKind::parameter);
 }
 
 RETAPE_INLINE void ParameterWeights::drop_master() {
   const std::lock_guard lock(mutex_);
   has_master_ = false;
-  master_ = {};
+  forget_master();
   master_source_ = nullptr;
 }
 
 RETAPE_INLINE void ParameterWeights::make_writable() {
-  precise();
+  own_precise();
   value_.make_exclusive(MemoryKind::parameter);
   if (has_master_) master_.make_exclusive(MemoryKind::parameter);
 }
 
 RETAPE_INLINE void ParameterWeights::overwrite(const Array& source) {
   const std::lock_guard lock(mutex_);
+  const UsingBlocks writing(Writes::anything);
   make_room();
+  ++revision_;
+  if (master_is_cut_) forget_master();
   if (master_.defined()) {
     master_.make_exclusive(MemoryKind::parameter);
   } else if (has_master_ && source.type->wide == nullptr) {
@@ -107,8 +168,10 @@ RETAPE_INLINE void ParameterWeights::overwrite(const Array& source) {
 
 RETAPE_INLINE void ParameterWeights::defer(WeightSource value, WeightSource master) {
   const std::lock_guard lock(mutex_);
+  const UsingBlocks writing(Writes::anything);
   make_room();
-  master_ = {};
+  ++revision_;
+  forget_master();
   value_source_ = std::move(value);
   master_source_ = has_master_ ? std::move(master) : nullptr;
   value_is_deferred_ = true;
@@ -117,11 +180,17 @@ RETAPE_INLINE void ParameterWeights::defer(WeightSource value, WeightSource mast
 RETAPE_INLINE void ParameterWeights::defer_widening(const ArrayType& stored,
                                                     const WeightSource& read) {
   const std::lock_guard lock(mutex_);
+  const UsingBlocks writing(Writes::anything);
   Array narrow = Array::allocate(stored, value_.shape(), MemoryKind::parameter);
   narrow.storage->bypass_cache();
   read(narrow);
   drop_value();
   narrow_ = std::move(narrow);
+}
+
+RETAPE_INLINE void ParameterWeights::forget_master() {
+  master_ = {};
+  master_is_cut_ = false;
 }
 
 RETAPE_INLINE void ParameterWeights::drop_value() {

@@ -41,8 +41,12 @@ class Tensor : public detail::TensorMethods<Tensor<T, Device>, T, Device> {
   const Strides& strides() const { return variable_.array.layout.strides; }
   bool is_contiguous() const { return variable_.array.layout.is_contiguous(); }
 
-  /// The first element, in the device's memory; null if undefined.
-  const T* data() const { return variable_.array.template data<const T>(); }
+  /// The first element, in the device's memory; null if undefined. Outside an op, the call keeps
+  /// weights and gradients from being offloaded, since the pointer must stay valid.
+  const T* data() const {
+    if (variable_.array.defined()) variable_.array.storage->expose();
+    return variable_.array.template data<const T>();
+  }
 
   /// Whether it is on the tape, as a leaf or as a result.
   bool requires_grad() const { return variable_.tracked(); }

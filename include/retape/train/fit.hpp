@@ -91,9 +91,9 @@ auto make_task(Model& model, F& loss) {
 }
 
 template <Floating T, DeviceTag Device>
-dist::World prepare_device_of(const DeviceTask<T, Device>& /*task*/,
-                              const train::Options& options) {
-  return prepare_device<Device>(options);
+PreparedDevice<Device> prepare_device_of(const DeviceTask<T, Device>& /*task*/,
+                                         const train::Options& options) {
+  return PreparedDevice<Device>(options);
 }
 
 train::Result run_training(const Task& task, optim::Optimizer& optimizer, const AnyData& data,
@@ -117,7 +117,7 @@ Result fit(Model& model, optim::Optimizer& optimizer, const Data<Batch>& data, L
   namespace training = detail::training;
   const auto task = training::make_task<Batch>(model, loss);
   return training::run_training(task, optimizer, training::erased(data), options, hooks,
-                                training::prepare_device_of(task, options));
+                                training::prepare_device_of(task, options).world);
 }
 
 /// Evaluates `model` on `data.val`, with the samples shared among the ranks. It writes its metrics
@@ -129,7 +129,7 @@ Result evaluate(Model& model, const Data<Batch>& data, Loss&& loss, const Option
   namespace training = detail::training;
   const auto task = training::make_task<Batch>(model, loss);
   return training::run_evaluation(task, training::erased(data), options, hooks,
-                                  training::prepare_device_of(task, options));
+                                  training::prepare_device_of(task, options).world);
 }
 
 /// The `Options::settings` of the run that `options.resume` names, or nothing if no run would be

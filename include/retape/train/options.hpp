@@ -47,8 +47,10 @@ struct Options {
   std::string resume{};
 
   std::optional<std::size_t> memory_budget{};  ///< in bytes, for each rank's activations
-  std::string memory_report{};                 ///< an SVG file to draw a step's memory in
-  std::string trace{};                         ///< a file for a trace of the first steps
+  std::optional<std::size_t> max_memory{};     ///< in bytes, for all that each rank holds
+  std::string spill_dir{};      ///< where a CPU offloads to; the default is MemoryLimit's
+  std::string memory_report{};  ///< an SVG file to draw a step's memory in
+  std::string trace{};          ///< a file for a trace of the first steps
   bool detect_anomaly = false;
   std::optional<int> threads{};
   Index workers = 2;  ///< threads that prepare batches ahead
@@ -57,6 +59,7 @@ struct Options {
 
   /// The ranks that train together. The default is those that a launcher has started.
   std::optional<dist::World> world{};
+  dist::Shard shard = dist::Shard::none;
   bool static_graph = false;
   std::size_t bucket_size = dist::DataParallelOptions{}.bucket_bytes;
   bool print_schedule = false;

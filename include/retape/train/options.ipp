@@ -38,6 +38,8 @@ RETAPE_INLINE void check_options(const train::Options& options) {
   at_least(0, "--keep-saves", options.keep_saves);
   at_least(1, "--threads", options.threads.value_or(1));
   at_least(0, "--workers", options.workers);
+  require(options.spill_dir.empty() || options.max_memory, name("--spill-dir"), "it needs ",
+          name("--max-memory"));
   require(!options.no_output || (options.output.empty() && !options.save_every),
           name("--no-output"), "it cannot go with ",
           name(options.save_every ? "--save-every" : "--output"));

@@ -1,8 +1,12 @@
 // What the loop needs of a device beyond its kernels: its ranks, its settings and its name.
 #pragma once
 
+#include <memory>
 #include <string_view>
+#include <utility>
 
+#include "retape/autograd/memory_limit.hpp"
+#include "retape/autograd/tape/budget_hooks.hpp"
 #include "retape/core/device.hpp"
 #include "retape/core/random.hpp"
 #include "retape/train/options.hpp"
@@ -24,12 +28,29 @@ dist::World only_rank(std::string_view transport, std::string_view target);
 
 /// The ranks of a run, with the options applied to this rank's device.
 template <DeviceTag Device>
-dist::World prepare_device(const train::Options& options) {
-  check_options(options);
-  const dist::World world = options.world ? *options.world : Platform<Device>::join_ranks(options);
-  Platform<Device>::configure(options);
-  return world;
-}
+struct PreparedDevice {
+  explicit PreparedDevice(const train::Options& options) : world(ranks_of(options)) {
+    Platform<Device>::configure(options);
+    const MemoryLimit* const current = MemoryLimit::current();
+    if (!options.max_memory || (current != nullptr && current->bytes() == *options.max_memory))
+      return;
+    limit = std::make_unique<MemoryLimit>(*options.max_memory,
+                                          MemoryLimitOptions{options.spill_dir}, Device{});
+  }
+
+  static dist::World ranks_of(const train::Options& options) {
+    check_options(options);
+    return options.world ? *options.world : Platform<Device>::join_ranks(options);
+  }
+
+  dist::World world;
+  std::unique_ptr<MemoryLimit>
+      limit;  ///< null if the options have none, or it was in scope already
+};
+
+/// The limit that `start` has set. It covers the loading of the model, and lasts until the next
+/// call.
+inline thread_local std::unique_ptr<MemoryLimit> started_limit;
 
 }  // namespace detail::training
 
@@ -40,9 +61,12 @@ namespace train {
 /// can leave it out, but on several GPUs it is what gives each rank its own.
 template <DeviceTag Device = Cpu>
 dist::World start(const Options& options) {
-  const dist::World world = detail::training::prepare_device<Device>(options);
+  detail::training::started_limit = nullptr;
+  detail::training::PreparedDevice<Device> device(options);
+  detail::training::started_limit = std::move(device.limit);
+  detail::refusal_waits = detail::training::started_limit != nullptr;  // for the first batch
   manual_seed(options.seed);
-  return world;
+  return device.world;
 }
 
 }  // namespace train

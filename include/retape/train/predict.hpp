@@ -35,7 +35,7 @@ std::filesystem::path predict(Model& model, const Dataset<Batch>& set, const F& 
   return training::run_prediction(
       detail::members_of(model), training::erased(set),
       [&](const void* batch) { return predict_batch(*static_cast<const Batch*>(batch)); }, options,
-      training::prepare_device<Device>(options));
+      training::PreparedDevice<Device>(options).world);
 }
 
 }  // namespace train

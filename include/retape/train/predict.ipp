@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "retape/autograd/memory_budget.hpp"
+#include "retape/autograd/tape/budget_hooks.hpp"
 #include "retape/dist/collectives.hpp"
 #include "retape/train/loop/batches.hpp"
 #include "retape/train/loop/failed_writes.hpp"
@@ -58,26 +58,33 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
     std::list<ScopedValue<bool>> evaluating;
     for (bool* training : members.training_flags) evaluating.emplace_front(*training, false);
     const NoGrad no_grad;
-    std::optional<MemoryBudget> budget;
-    if (options.memory_budget) budget.emplace(*options.memory_budget);
     dist::Sampler sampler(world, set.size, {.batch_size = options.batch_size, .shuffle = false});
     Batches batches(set, sampler, 0, sampler.steps_per_epoch(), 1, options.workers);
-    for (Index step = 0; step < sampler.steps_per_epoch(); ++step) {
-      if (dist::all_reduce(world, static_cast<int>(signals.received())) > 0) {
-        require(step > 0, "stopped", "by a signal before the first prediction");
-        if (file) {
-          folder->set_aside({unfinished_name});
-          file->commit_as(output / unfinished_name);
+    Index step = 0;
+    try {
+      dist::fail_together(world, [&] {
+        for (; step < sampler.steps_per_epoch(); ++step) {
+          require(!signals.received(), "stopped", "by a signal");
+          std::vector<nlohmann::json> values;
+          const auto run = [&] {
+            if (const AnyBatch batch = batches.next(); batch.value)
+              values = predict(batch.value.get());
+          };
+          step == 0 ? run_first_batch(run) : run();
+          const std::string lines = gathered_lines(world, sampler.step(step).batches[0], values);
+          if (file) file->write(lines);
         }
-        dist::barrier(world);  // a rank that fails may end the others
-        fail("stopped", "by a signal after ", step * sampler.samples_per_step(), " of ", set.size,
-             " predictions, which are in ", (output / unfinished_name).string());
+      });
+    } catch (const dist::GroupError& error) {
+      if (step == 0) throw;
+      if (file) {
+        folder->set_aside({unfinished_name});
+        file->commit_as(output / unfinished_name);
       }
-      const AnyBatch batch = batches.next();
-      const std::string lines =
-          gathered_lines(world, sampler.step(step).batches[0],
-                         batch.value ? predict(batch.value.get()) : std::vector<nlohmann::json>());
-      if (file) file->write(lines);
+      dist::barrier(world);  // a rank that fails may end the others
+      group_of(world).refuse(join(error.what(), "; ", step * sampler.samples_per_step(), " of ",
+                                  set.size, " predictions are in ",
+                                  (output / unfinished_name).string()));
     }
     if (file) {
       folder->set_aside({name, unfinished_name});

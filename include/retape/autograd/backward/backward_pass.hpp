@@ -10,6 +10,7 @@
 #include "retape/autograd/backward/backward_plan.hpp"
 #include "retape/autograd/backward/gradient_backup.hpp"
 #include "retape/autograd/backward/gradient_flow.hpp"
+#include "retape/autograd/backward/transfers.hpp"
 #include "retape/autograd/tape/record.hpp"
 
 namespace retape::detail {
@@ -22,15 +23,23 @@ class BackwardPass {
       : BackwardPass(plan_from(seed, targets, options)) {}
 
   explicit BackwardPass(BackwardPlan plan) : plan_(std::move(plan)) {
+    if (Pager* pager = Pager::streaming(); pager != nullptr && block_use.depth == 0) {
+      pager->end_forward();
+      plan_.steps = with_transfers(plan_.graph, plan_.steps, *pager);
+    }
     plan_.reference_needed_values();
   }
 
   const Graph& graph() const { return plan_.graph; }
 
-  /// Runs the steps, and calls `after_step` after each. A bucket step does nothing here, so
-  /// `after_step` must launch the bucket. If a step throws, the gradients are marked as partial, or
-  /// put back if the plan was tentative.
-  void run(const std::function<void(const Step&)>& after_step = {}) {
+  /// Appends the steps that `run` has run, in a form that outlives their tape.
+  void describe(Schedule& schedule) const {
+    for (const Step& step : plan_.steps) step.describe(schedule);
+  }
+
+  /// Runs the steps, and calls `after_step` after each. If a step throws, the gradients are marked
+  /// as partial, or put back if the plan was tentative.
+  void run(const std::function<void()>& after_step = {}) {
     const bool into_leaves = !plan_.graph.targets() && !rehearsing();
     const bool tentative = plan_.tentative();
     if (into_leaves) refuse_leftover_gradients();
@@ -59,6 +68,10 @@ class BackwardPass {
 
   void refuse_leftover_gradients() const {
     for (const Leaf* leaf : plan_.graph.leaves()) {
+      if (leaf->gradient.cut()) {
+        fail("backward", leaf->description(),
+             " still has a sharded gradient; call zero_grad() first");
+      }
       const GradientSum::Flaw flaw = leaf->gradient.flaw();
       if (flaw == GradientSum::Flaw::ignored && leaf->unlisted)
         leaf->refuse_as_unlisted("backward");
@@ -76,7 +89,7 @@ class BackwardPass {
     }
   }
 
-  void run_steps(const std::function<void(const Step&)>& after_step) {
+  void run_steps(const std::function<void()>& after_step) {
     const NoGrad no_grad;
     const bool detect = detecting_anomalies;
     const ScopedValue quiet(detecting_anomalies, false);
@@ -91,21 +104,31 @@ class BackwardPass {
     begin_step();  // before the seed, since a hook on the root may allocate
     flow.seed(plan_.seed);
     while (plan_.position < plan_.steps.size()) {
-      const Step step = plan_.steps[plan_.position];
-      if (step.kind == Step::Kind::recompute) {
-        recompute(*step.entry);
-      } else if (step.kind == Step::Kind::backward) {
-        propagate(flow, *step.entry);
-      }
+      execute(Step(plan_.steps[plan_.position]), flow);  // a budget may replace the list meanwhile
       plan_.free_after_step();
       if (supervisor != nullptr) supervisor->after_step(plan_);
-      if (after_step) after_step(step);
+      if (after_step) after_step();
       ++plan_.position;
       begin_step();
     }
     flow.finish();
     if (supervisor != nullptr) supervisor->finish();
     plan_.supervisor.reset();
+    if (Pager::active != nullptr) Pager::active->end_forward();
+  }
+
+  void execute(const Step& step, GradientFlow& flow) {
+    switch (step.kind) {
+      case Step::Kind::recompute:
+        return recompute(*step.entry);
+      case Step::Kind::backward:
+        return propagate(flow, *step.entry);
+      case Step::Kind::side: {
+        const OutsideBudget uncounted;
+        step.side->run();
+        return safe_point();
+      }
+    }
   }
 
   void recompute(const Entry& entry) {
@@ -127,6 +150,7 @@ class BackwardPass {
 
   void propagate(GradientFlow& flow, Entry& entry) {
     const TracedOp event = traced(*entry.operation, "backward", entry.origin);
+    const UsingBlocks using_blocks(Writes::no_inputs);
     flow.propagate(entry,
                    [this](const Value& value) -> const auto& { return plan_.bytes[value.slot]; });
     if (!plan_.retain_graph) entry.finish();

@@ -117,7 +117,7 @@ class GradientFlow {
   void add_stand_in_totals() {
     const auto stand_in = [this](const void* key, const GradientSum& real, const Shape& shape) {
       GradientSum& total = results_.try_emplace(key, real.type(), real.kind()).first->second;
-      if (real.defined()) total.writable(shape);
+      if (real.defined() && !real.cut()) total.writable(shape);
     };
     for (const Leaf* leaf : graph_->leaves()) stand_in(leaf, leaf->gradient, leaf->shape);
     for (const std::shared_ptr<Entry>& entry : graph_->entries()) {

@@ -28,19 +28,12 @@ class Lifetimes {
       const auto use = [&](const Value& value) {
         if (std::exchange(live[value.slot], &value) == nullptr) frees_.push_back(value.slot);
       };
-      const Step& step = steps[position];
-      if (step.kind == Step::Kind::backward) {
-        graph.for_each_read(*step.entry, use);
-      } else if (step.kind == Step::Kind::recompute) {
-        for (const Value& output : step.entry->outputs) {
-          if (stays_on_tape(output)) continue;
-          use(output);
-          live[output.slot] = nullptr;
-        }
-        for (const Operand& input : step.entry->inputs) {
-          if (input.value) use(*input.value);
-        }
-      }
+      steps[position].for_each_write([&](const Value& output) {
+        if (stays_on_tape(output)) return;
+        use(output);
+        live[output.slot] = nullptr;
+      });
+      steps[position].for_each_read(graph, use);
       frees_end_[position] = frees_.size();
     }
     std::erase(live, nullptr);

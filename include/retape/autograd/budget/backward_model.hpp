@@ -112,9 +112,30 @@ class BackwardModel {
     return proposal;
   }
 
-  /// Makes the PlanCache's record of this pass, with the start that the pass would have had if the
-  /// budget had dropped nothing in forward. It must be called before the proposal drops anything.
+  /// Makes the PlanCache's record of this pass. It must be called before the proposal drops
+  /// anything.
   CachedPlan cache_entry(std::uint64_t hash, RecomputePlan answer, std::size_t limit) const {
+    return {hash, problem, ideal_start(limit), std::move(answer)};
+  }
+
+  /// An upper bound on the pass's peak if the budget dropped and offloaded nothing, but for what
+  /// checkpoints recompute.
+  std::size_t bytes_without_dropping() const {
+    std::size_t bytes = 0;
+    for (const Demand& demand : problem.demands) bytes = std::max(bytes, demand.bytes_at_peak);
+    const Start ideal = ideal_start(no_limit);
+    for (Id id = 0; id < residency_.size(); ++id) {
+      const Value& value = *model_.value(id);
+      if (is_offloaded(value) || (ideal.residency[id] == Residency::resident && value.holds > 0)) {
+        bytes += problem.graph.values[id].bytes;
+      }
+    }
+    return bytes;
+  }
+
+  /// The start that the pass would have had if the budget had dropped nothing in forward. With
+  /// `or_offloaded`, it has not offloaded anything either.
+  Start ideal_start(std::size_t limit, bool or_offloaded = false) const {
     Start ideal = start(limit);
     for (Id id = 0; id < residency_.size(); ++id) {
       const Value& value = *model_.value(id);
@@ -125,12 +146,19 @@ class BackwardModel {
           prefixes_[problem.graph.values[id].producer] != 0 && value.producer->recomputable()) {
         ideal.residency[id] = Residency::resident;
       }
+      if (or_offloaded && is_offloaded(value) && value.producer->recomputable()) {
+        ideal.residency[id] = Residency::resident;
+      }
     }
     for (const Id id : small_shared_) ideal.residency[id] = Residency::fixed;
-    return {hash, problem, std::move(ideal), std::move(answer)};
+    return ideal;
   }
 
  private:
+  static bool is_offloaded(const Value& value) {
+    return value.kept && value.kept->page() != nullptr;
+  }
+
   void add_entries(const Graph& graph, const RecordedTape& tape) {
     auto own = graph.entries().begin();
     const auto add = [&](const std::shared_ptr<Entry>& entry, std::uint64_t prefix) {

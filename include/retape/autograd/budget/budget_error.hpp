@@ -50,13 +50,16 @@ struct BudgetShortage {
   std::string reason;
 };
 
-[[noreturn]] inline void throw_budget_error(const BudgetShortage& shortage) {
-  const std::string message =
-      join("MemoryBudget: ", shortage.subject, " needs ", readable_bytes(shortage.needed), " (",
-           shortage.needed, " bytes), but the budget is ", readable_bytes(shortage.limit), "; ",
-           shortage.reason);
+[[noreturn]] inline void throw_limit_error(const std::string& message) {
   BudgetErrorListener::notify_latest(message);
   throw Error(message);
+}
+
+[[noreturn]] inline void throw_budget_error(const BudgetShortage& shortage) {
+  throw_limit_error(join("MemoryBudget: ", shortage.subject, " needs ",
+                         readable_bytes(shortage.needed), " (", shortage.needed,
+                         " bytes), but the budget is ", readable_bytes(shortage.limit), "; ",
+                         shortage.reason));
 }
 
 }  // namespace retape::detail

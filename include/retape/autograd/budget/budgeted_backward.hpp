@@ -63,7 +63,7 @@ class BudgetedBackward {
   void after_step(const BackwardPlan& plan) {
     state_->backward = outer_;
     const Step& step = plan.steps[plan.position];
-    if (step.kind == Step::Kind::bucket) return;
+    if (step.kind == Step::Kind::side) return;
     const bool backward = step.kind == Step::Kind::backward;
     record_scratch(step, true);
     rise_ = 0;
@@ -89,12 +89,11 @@ class BudgetedBackward {
     if (step.kind == Step::Kind::backward) replan(rise_);
     const std::size_t freed = before - device_->thread_bytes();
     level_ -= freed;
-    if (wanted - freed <= state_->limit) return true;
-    throw_budget_error(
-        {step.entry != nullptr
-             ? describe(*step.entry, step.kind == Step::Kind::recompute, plan_->graph)
-             : "a bucket's launch",
-         wanted - freed, state_->limit, "that is more than it took before"});
+    if (wanted - freed <= state_->limit || state_->grow(wanted - freed)) return true;
+    state_->refuse({step.entry != nullptr
+                        ? describe(*step.entry, step.kind == Step::Kind::recompute, plan_->graph)
+                        : "the seed of a backward pass",
+                    wanted - freed, state_->limit, "that is more than it took before"});
   }
 
  private:
@@ -146,7 +145,7 @@ class BudgetedBackward {
 
   /// Sets `proposal` to a cached plan if one fits, and otherwise to a new one.
   Forecast propose(const BackwardPlan& plan, Proposal& proposal) {
-    const Start start = model_.start(state_->limit);
+    Start start = model_.start(state_->limit);
     const std::uint64_t hash = hash_of(model_.problem);
     CachedPlan* cached = state_->plan_cache.find(hash);
     if (cached != nullptr && !cached->suits(model_.problem, start.limit)) cached = nullptr;
@@ -170,25 +169,31 @@ class BudgetedBackward {
     return forecast(plan, proposal, footprints_, *device_);
   }
 
-  RecomputePlan solve(const Start& start, const Graph& graph) const {
+  /// Under a MemoryLimit, this may raise the limit of `start`.
+  RecomputePlan solve(Start& start, const Graph& graph) const {
     const PlanningProblem& problem = model_.problem;
     if (auto answer = Search(problem, start).run(effort_for(problem.graph, false))) return *answer;
     const auto [needed, shortfall] = limit_that_suffices(problem, start);
-    throw_budget_error({describe(model_.entry(shortfall.op), shortfall.in_recompute, graph), needed,
-                        start.limit,
-                        shortfall.bytes > 0 ? "all that can be recomputed is dropped by then"
-                                            : join("with less, recomputation costs over ",
-                                                   max_forward_passes, " forward passes")});
+    if (state_->grow(needed)) {
+      start.limit = needed;
+      return Search(problem, start).run(0).value();
+    }
+    state_->refuse(
+        {describe(model_.entry(shortfall.op), shortfall.in_recompute, graph), needed, start.limit,
+         shortfall.bytes > 0
+             ? "all that can be recomputed is dropped by then"
+             : join("with less, recomputation costs over ", max_forward_passes, " forward passes")},
+        true);
   }
 
-  /// Replaces the plan's steps from its position on, and drops what the proposal drops. Bucket
+  /// Replaces the plan's steps from its position on, and drops what the proposal drops. Side
   /// steps keep their places among the backward steps.
   void adopt(BackwardPlan& plan, Proposal proposal) const {
     std::vector<Step> steps(plan.steps.begin(),
                             plan.steps.begin() + static_cast<std::ptrdiff_t>(plan.position));
     auto next = proposal.steps.begin();
     for (const Step& old : std::span(plan.steps).subspan(plan.position)) {
-      if (old.kind == Step::Kind::bucket) steps.push_back(old);
+      if (old.kind == Step::Kind::side) steps.push_back(old);
       if (old.kind != Step::Kind::backward) continue;
       for (; next->kind == Step::Kind::recompute; ++next) steps.push_back(*next);
       steps.push_back(*next++);
@@ -209,7 +214,7 @@ class BudgetedBackward {
   /// Plans the remaining steps anew. A `rise` is what the current step has turned out to allocate,
   /// and the same is then expected of all steps with the same op and shapes.
   void replan(std::size_t rise) {
-    const Start start = model_.start_at(demand_, *plan_, state_->limit);
+    Start start = model_.start_at(demand_, *plan_, state_->limit);
     const std::span<Demand> rest = std::span(model_.problem.demands).subspan(demand_);
     const std::size_t undroppable = level_ - model_.resident_bytes(start);
     const std::size_t surprise = undroppable - std::min(undroppable, rest.front().bytes_before);
@@ -220,7 +225,8 @@ class BudgetedBackward {
       if (rise == 0 || hash_of(model_.entry(demand.op)) != kind) continue;
       demand.bytes_at_peak = std::max(demand.bytes_at_peak, demand.bytes_before + rise);
     }
-    adopt(*plan_, model_.proposal(solve(start, plan_->graph), start, plan_->graph));
+    const RecomputePlan answer = solve(start, plan_->graph);
+    adopt(*plan_, model_.proposal(answer, start, plan_->graph));
   }
 
   std::shared_ptr<BudgetState> state_;

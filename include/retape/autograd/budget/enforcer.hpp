@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <set>
 #include <vector>
@@ -29,6 +31,7 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
     };
     on_record = [this](const std::shared_ptr<Entry>& entry) { track(entry); };
     fit = [this](BackwardPlan& plan) { return supervise(plan); };
+    settle = [this] { refuse_overdraft(); };
     allocation_guard = this;
   }
   BudgetEnforcer(const BudgetEnforcer&) = delete;
@@ -39,29 +42,60 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
 
   void add_limit(std::size_t bytes) {
     limits_.insert(bytes);
-    state_->limit = *limits_.begin();
+    state_->own_limit = *limits_.begin();
+    state_->update_limit();
     devices_.clear();
   }
 
   void remove_limit(std::size_t bytes) {
     limits_.erase(limits_.find(bytes));
-    if (!limits_.empty()) state_->limit = *limits_.begin();
+    state_->own_limit = limits_.empty() ? no_limit : *limits_.begin();
+    state_->update_limit();
+    if (overdraft_ && !state_->planner && std::uncaught_exceptions() == 0) {
+      print_warning(join("MemoryBudget: a forward pass took ", readable_bytes(overdraft_->needed),
+                         ", above the budget of ", readable_bytes(overdraft_->limit),
+                         ", and no backward pass followed that could refuse it"));
+    }
+    overdraft_.reset();
   }
 
-  MemoryReport report() const { return state_->log.report(); }
+  /// A null planner ends the thread's MemoryLimit.
+  void set_planner(std::unique_ptr<LimitPlanner> planner) {
+    state_->planner = std::move(planner);
+    state_->update_limit();
+    overdraft_.reset();
+  }
+
+  std::optional<MemoryPlan> plan() const {
+    return state_->planner ? state_->planner->description() : std::nullopt;
+  }
+
+  MemoryReport report() const {
+    MemoryReport report = state_->log.report();
+    report.plan = plan();
+    return report;
+  }
 
  private:
   void admit_bytes(CachingAllocator& allocator, std::size_t bytes) {
-    if (std::ranges::find(devices_, &allocator) == devices_.end()) {
+    const LimitPlanner* const planner = state_->planner.get();
+    const bool is_limited = planner != nullptr && &planner->device() == &allocator;
+    if (planner != nullptr && !is_limited && limits_.empty()) return;
+    if (!is_limited && std::ranges::find(devices_, &allocator) == devices_.end()) {
       devices_.push_back(&allocator);
       allocator.begin_budget(state_->limit);
     }
     if (bytes == 0) return;
+    if (is_limited) {
+      state_->planner->follow_blocks();
+      state_->update_limit();
+    }
+    if (overdraft_ && !may_overdraw()) state_->refuse(std::exchange(overdraft_, {}).value());
     const auto wanted = [&] { return allocator.thread_bytes() + bytes; };
     BudgetedBackward* const backward = state_->backward;
     if (backward != nullptr && backward->admit(allocator, wanted()))
       return state_->log.reach(wanted());
-    if (wanted() > state_->limit) make_room(allocator, bytes);
+    if (wanted() > limit_on(allocator)) make_room(allocator, bytes);
     if (backward == nullptr && (device_ == nullptr || device_ == &allocator)) {
       state_->log.reach(wanted());
     }
@@ -74,19 +108,85 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
       state.log.begin_forward();
     }
     state.prefix = hash_combine(state.prefix, hash_of(*entry));
-    state.plan_cache.advise(*entry, state.prefix, state_->limit);
+    if (!offloads()) state.plan_cache.advise(*entry, state.prefix, state_->limit);
     state.tape.follow_advice(entry);
     state.tape.add({entry, state.prefix});
+    offload_saved_values();
     device_ = &entry->outputs.front().type->allocator();
     state.log.end_op(StepLog::Pass::forward, *entry, device_->thread_bytes());
   }
 
-  std::unique_ptr<BackwardSupervisor> supervise(BackwardPlan& plan) const {
-    if (plan.graph.leaves().empty()) return nullptr;  // a rank that has nothing to differentiate
+  bool offloads() const { return state_->planner && state_->planner->offload_above() != no_limit; }
+
+  void offload_saved_values() const {
+    if (!offloads()) return;
+    const LimitPlanner& planner = *state_->planner;
+    while (planner.device().thread_bytes() > planner.offload_above() &&
+           state_->tape.offload_one(*Pager::active)) {
+    }
+  }
+
+  /// A MemoryLimit is for one device, and a MemoryBudget for each.
+  std::size_t limit_on(const CachingAllocator& allocator) const {
+    return state_->planner && &state_->planner->device() != &allocator ? state_->own_limit
+                                                                       : state_->limit;
+  }
+
+  /// Only a whole forward pass shows how much is enough. So the first one goes on past a limit that
+  /// it cannot keep, in as little memory as it can, and its backward pass refuses.
+  bool may_overdraw() const {
+    return !has_run_backward_ && state_->backward == nullptr &&
+           (refusal_waits || state_->tape.forward_under_way());
+  }
+
+  /// Lets a MemoryLimit plan for this pass, and refuses a pass that has overdrawn.
+  void review(const BackwardPlan& plan, CachingAllocator& device) {
+    LimitPlanner* const planner =
+        state_->planner && &state_->planner->device() == &device ? state_->planner.get() : nullptr;
+    std::optional<BudgetShortage> shortage = std::exchange(overdraft_, {});
+    if (!shortage && (planner == nullptr || !planner->needs_plan(plan.graph))) return;
+    const std::vector<Footprint> footprints = rehearse(plan, device);
+    const BackwardModel model(plan, state_->tape, footprints, device, state_->limit);
+    if (planner != nullptr) {
+      planner->survey(plan, model, footprints);
+      if (!shortage && !planner->fits(std::min(planner->least_activations(), state_->own_limit))) {
+        shortage = {"the step", std::min(planner->least_activations(), state_->own_limit),
+                    state_->limit, ""};
+      }
+    }
+    if (!shortage) {
+      planner->plan(plan.graph, model, state_->own_limit);
+      return state_->update_limit();
+    }
+    std::size_t enough = limit_that_suffices(model.problem, model.start(shortage->needed)).first;
+    if (planner != nullptr) enough = std::max(enough, planner->least_activations());
+    if (enough > shortage->needed) {
+      shortage->reason = join(shortage->subject, " takes ", readable_bytes(shortage->needed),
+                              " in forward, and the backward pass more");
+      shortage->subject = "the step";
+      shortage->needed = enough;
+    }
+    state_->refuse(*shortage, true);
+  }
+
+  void refuse_overdraft() {
+    if (overdraft_) state_->refuse(std::exchange(overdraft_, {}).value(), true);
+  }
+
+  std::unique_ptr<BackwardSupervisor> supervise(BackwardPlan& plan) {
+    if (plan.graph.leaves().empty()) {  // a rank that has nothing to differentiate
+      if (overdraft_) state_->refuse(std::exchange(overdraft_, {}).value());
+      return nullptr;
+    }
     const TracedOp event("budget", "schedule");
     state_->tape.begin_backward();
     if (!plan.retain_graph) state_->tape.detach_branches_of(plan.graph);
-    const auto pass = std::make_shared<BudgetedBackward>(state_, plan, main_device(plan.graph));
+    CachingAllocator& device = main_device(plan.graph);
+    review(plan, device);
+    if (limit_on(device) != state_->limit && limits_.empty()) return nullptr;
+    offload_saved_values();
+    const auto pass = std::make_shared<BudgetedBackward>(state_, plan, device);
+    has_run_backward_ = true;
     return std::make_unique<BackwardSupervisor>(BackwardSupervisor{
         .tentative = pass->tentative(),
         .before_step = [pass](BackwardPlan& current) { pass->before_step(current); },
@@ -110,25 +210,33 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
     return *std::ranges::max(totals, {}, [](const auto& total) { return total.second; }).first;
   }
 
-  void make_room(const CachingAllocator& allocator, std::size_t bytes) const {
+  void make_room(const CachingAllocator& allocator, std::size_t bytes) {
     const Traced event("eviction", "schedule");
-    while (allocator.thread_bytes() + bytes > state_->limit) {
+    const bool of_planner = state_->planner && &state_->planner->device() == &allocator;
+    while (allocator.thread_bytes() + bytes > limit_on(allocator)) {
+      if (of_planner && offloads() && state_->tape.offload_one(*Pager::active)) continue;
       if (state_->backward == nullptr && state_->tape.drop_one(allocator)) continue;
-      const std::string_view op = AllocatingFor::op();
       const std::size_t held = allocator.thread_bytes();
-      throw_budget_error(
-          {op.empty() ? join("a tensor of ", readable_bytes(bytes))
-                      : join("op '", op, "' ", current_origin().description()),
-           held + bytes, state_->limit,
-           join(readable_bytes(held),
-                " of that is in tensors that the program holds, or that cannot be recomputed")});
+      if (of_planner && state_->grow(held + bytes)) return;
+      const std::string_view op = AllocatingFor::op();
+      BudgetShortage shortage{
+          op.empty() ? join("a tensor of ", readable_bytes(bytes))
+                     : join("op '", op, "' ", current_origin().description()),
+          held + bytes, state_->limit,
+          join(readable_bytes(held),
+               " of that is in tensors that the program holds, or that cannot be recomputed")};
+      if (!may_overdraw()) state_->refuse(shortage);
+      if (!overdraft_ || overdraft_->needed < shortage.needed) overdraft_ = std::move(shortage);
+      return;
     }
   }
 
   std::shared_ptr<BudgetState> state_ = std::make_shared<BudgetState>();
   std::multiset<std::size_t> limits_;
   std::vector<const CachingAllocator*> devices_;  // those whose caches were told the limit
-  const CachingAllocator* device_ = nullptr;      // where the latest op ran
+  std::optional<BudgetShortage> overdraft_;       // the worst of the first forward pass
+  bool has_run_backward_ = false;
+  const CachingAllocator* device_ = nullptr;  // where the latest op ran
 };
 
 }  // namespace retape::detail::budget

@@ -47,19 +47,19 @@ inline Forecast forecast(const BackwardPlan& plan, const Proposal& proposal,
     if (values + others > result.peak) result = {values + others, others};
   };
   for (std::size_t position = 0; position < proposal.steps.size(); ++position) {
-    const Entry& entry = *proposal.steps[position].entry;
-    if (proposal.steps[position].kind == Step::Kind::backward) {
-      reach(level, footprints[entry.slot].peak);
-      gradients = footprints[entry.slot].after;
-      if (!plan.retain_graph) level -= tape.finish(entry);
+    const Step& step = proposal.steps[position];
+    std::size_t unwanted = 0;
+    step.for_each_write([&](const Value& output) {
+      const std::size_t bytes = lives_on(output, device) ? output.bytes() : 0;
+      (lifetimes.stays_on_tape(output) ? unwanted : level) += bytes;
+      recomputed[output.slot] = lifetimes.stays_on_tape(output) ? 0 : bytes;
+    });
+    if (step.kind == Step::Kind::backward) {
+      reach(level, footprints[step.entry->slot].peak);
+      gradients = footprints[step.entry->slot].after;
+      if (!plan.retain_graph) level -= tape.finish(*step.entry);
     } else {
-      std::size_t unwanted = 0;
-      for (const Value& output : entry.outputs) {
-        const std::size_t bytes = lives_on(output, device) ? output.bytes() : 0;
-        (lifetimes.stays_on_tape(output) ? unwanted : level) += bytes;
-        recomputed[output.slot] = lifetimes.stays_on_tape(output) ? 0 : bytes;
-      }
-      reach(level, gradients + unwanted + entry.scratch_bytes);
+      reach(level, gradients + unwanted + step.scratch_bytes());
     }
     for (const std::size_t slot : lifetimes.freed_after(position)) {
       const Value* value = std::exchange(taken_from_tape[slot], nullptr);

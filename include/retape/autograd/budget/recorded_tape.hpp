@@ -14,6 +14,7 @@
 #include "retape/autograd/budget/tape_model.hpp"
 #include "retape/autograd/planner/search.hpp"
 #include "retape/autograd/tape/segment.hpp"
+#include "retape/core/pager.hpp"
 
 namespace retape::detail::budget {
 
@@ -45,6 +46,7 @@ class RecordedTape {
   void begin_backward() {
     first_entry_.reset();
     pending_drops_.clear();
+    next_to_offload_ = 0;
     forward_evictor_.reset();  // `Entry::model_index` serves one model at a time
   }
 
@@ -97,6 +99,25 @@ class RecordedTape {
     drop(*forward.model.value(victim));
     forward.evictor.leave(victim);
     return true;
+  }
+
+  /// Offloads a value that only the tape has, from the oldest on, since backward needs those last.
+  /// Returns false if there is none.
+  bool offload_one(Pager& pager) {
+    for (std::size_t left = records_.size(); left > 0; --left, ++next_to_offload_) {
+      const auto entry = records_[next_to_offload_ %= records_.size()].entry.lock();
+      if (!entry) continue;
+      for (const Value& value : entry->outputs) {
+        if (value.kept.use_count() != 1 || value.kept->bytes() < Pager::least_bytes ||
+            !value.kept->counts_against_thread(pager.allocator())) {
+          continue;
+        }
+        value.kept->count_as(MemoryKind::saved);
+        pager.offload(*value.kept);
+        return true;
+      }
+    }
+    return false;
   }
 
   /// A side branch, such as a metric, depends on `graph` but is not part of it. Its claims would
@@ -177,6 +198,7 @@ class RecordedTape {
   std::vector<std::weak_ptr<Value>> pending_drops_;
   std::weak_ptr<Entry> first_entry_;
   std::size_t next_prune_ = 0;
+  std::size_t next_to_offload_ = 0;
   std::unique_ptr<ForwardEvictor> forward_evictor_;
 };
 

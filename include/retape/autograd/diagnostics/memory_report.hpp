@@ -3,11 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "retape/autograd/diagnostics/memory_plan.hpp"
 #include "retape/core/allocator.hpp"
 #include "retape/core/bytes.hpp"
 
@@ -41,8 +43,9 @@ struct MemoryReport {
   std::size_t parameter_bytes = 0;
   std::size_t gradient_bytes = 0;
   std::size_t optimizer_bytes = 0;
-  std::vector<Op> ops{};          ///< in the order in which they ran
-  std::vector<Module> modules{};  ///< in forward's order
+  std::vector<Op> ops{};             ///< in the order in which they ran
+  std::vector<Module> modules{};     ///< in forward's order
+  std::optional<MemoryPlan> plan{};  ///< set under a MemoryLimit
 
   /// The total cost of that pass's ops.
   double cost(Pass pass) const;

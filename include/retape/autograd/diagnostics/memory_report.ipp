@@ -83,6 +83,7 @@ namespace retape {
 
 RETAPE_INLINE std::ostream& operator<<(std::ostream& out, const MemoryReport& report) {
   if (report.ops.empty()) return out << "no backward pass has run under this budget\n";
+  if (report.plan) out << *report.plan << '\n';
   detail::print_kinds(out, report);
   out << '\n';
   detail::print_modules(out, report);

@@ -1,5 +1,5 @@
-// A printable record of the steps that a backward pass ran. It is only a report: the pass itself
-// runs a list of `detail::Step`.
+// A printable record of the steps that a backward pass ran. Each `detail::Step` of the pass writes
+// its own row.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +19,10 @@ struct Schedule {
   enum class Action : std::uint8_t {
     compute,      ///< an op's backward
     recompute,    ///< an op's forward, again
-    communicate,  ///< a bucket's launch, or the backward of a collective
+    communicate,  ///< the start of a bucket's collective, or the backward of a collective
+    wait,         ///< for a bucket's collective
+    prefetch,     ///< starts to fetch a block from the slower tier
+    offload,      ///< starts to store one there
   };
 
   struct Step {
@@ -27,6 +30,7 @@ struct Schedule {
     std::string op;
     std::string module;                   ///< empty if unknown
     std::optional<std::size_t> bucket{};  ///< a position in `buckets`
+    std::size_t bytes = 0;                ///< of a prefetch or an offload
   };
 
   struct Bucket {

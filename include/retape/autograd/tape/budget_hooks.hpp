@@ -33,11 +33,27 @@ struct Budget : AllocationGuard {
   std::function<void(const std::shared_ptr<Entry>& entry)> on_record;
   /// Gives the plan steps that fit, or throws. Returns null if there is nothing to supervise.
   std::function<std::unique_ptr<BackwardSupervisor>(BackwardPlan& plan)> fit;
+  /// Throws if a first pass, which had no backward, has gone past the budget.
+  std::function<void()> settle;
 };
 
 /// The calling thread's budget, or null. The cast is safe because every AllocationGuard is a
 /// Budget.
 inline Budget* current_budget() { return static_cast<Budget*>(allocation_guard); }
+
+/// Set while a backward pass, or a call of `Budget::settle`, is sure to follow. A budget that is
+/// too small then refuses there, where it knows how much is enough.
+inline thread_local bool refusal_waits = false;
+
+/// Runs the first batch of an evaluation or a prediction.
+inline void run_first_batch(const std::function<void()>& run) {
+  {
+    refusal_waits = false;
+    const ScopedValue waiting(refusal_waits, true);
+    run();
+  }
+  if (Budget* const budget = current_budget()) budget->settle();
+}
 
 /// While in scope, no budget is asked about allocations. It is for copies of weights on their way
 /// from or to a file.

@@ -8,6 +8,7 @@
 
 #include "retape/core/array.hpp"
 #include "retape/core/late_errors.hpp"
+#include "retape/core/shard.hpp"
 
 namespace retape::detail {
 
@@ -52,11 +53,21 @@ class GradientSum {
   void set_home(Array home);
 
   /// The total as an array that later passes and updates leave alone.
-  Array snapshot() const { return home_ ? total_.copied(*type_, kind_) : total_; }
+  Array snapshot() const;
+
+  /// Not null while `total()` is only this rank's range of a sum over the ranks.
+  const std::shared_ptr<Shard>& cut() const { return cut_; }
+
+  /// Makes `part` the total, as that shard's range.
+  void set_part(Array part, std::shared_ptr<Shard> shard);
+
+  /// Returns the total and leaves none, but keeps all else that is known of it.
+  Array set_aside();
 
   /// All that `restore` needs to undo a backward pass.
   struct State {
     Array total;
+    std::shared_ptr<Shard> cut;
     Share share;
     Flaw flaw;
     bool lost_terms;
@@ -91,9 +102,11 @@ class GradientSum {
 
  private:
   void add_at_home(const Array& term);
+  void refuse_between_micro_batches(std::string_view op) const;
 
   Array total_;
   std::shared_ptr<const Array> home_;  // a pointer, since few totals have a home
+  std::shared_ptr<Shard> cut_;
   const ArrayType* type_ = nullptr;
   MemoryKind kind_ = MemoryKind::activation;
   Share share_ = Share::whole;

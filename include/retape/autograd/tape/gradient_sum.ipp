@@ -14,15 +14,43 @@ RETAPE_INLINE const Array& GradientSum::home() const {
 
 RETAPE_INLINE void GradientSum::set_home(Array home) {
   home_ = home.defined() ? std::make_shared<const Array>(std::move(home)) : nullptr;
-  if (home_ && defined()) add_at_home(std::exchange(total_, {}));
+  if (home_ && defined() && !cut_) add_at_home(std::exchange(total_, {}));
+}
+
+RETAPE_INLINE Array GradientSum::snapshot() const {
+  if (!cut_) return home_ ? total_.copied(*type_, kind_) : total_;
+  refuse_between_micro_batches("grad");
+  return cut_->ranks->request(*cut_->gradient);
+}
+
+RETAPE_INLINE void GradientSum::set_part(Array part, std::shared_ptr<Shard> shard) {
+  total_ = std::move(part);
+  cut_ = std::move(shard);
+}
+
+RETAPE_INLINE Array GradientSum::set_aside() {
+  cut_ = nullptr;
+  return std::exchange(total_, {});
+}
+
+RETAPE_INLINE void GradientSum::refuse_between_micro_batches(std::string_view op) const {
+  require(!cut_ || share_ == Share::whole, op,
+          "sharded gradients are summed over the ranks after each micro-batch, so no rank has one "
+          "of its own; wait for the step's backward(), or use register_hook");
 }
 
 RETAPE_INLINE GradientSum::State GradientSum::state() const {
-  return {defined() ? snapshot() : Array{}, share_, flaw_, lost_terms_, late_errors_at_start_};
+  return {defined() && home_ ? snapshot() : total_,
+          cut_,
+          share_,
+          flaw_,
+          lost_terms_,
+          late_errors_at_start_};
 }
 
 RETAPE_INLINE void GradientSum::restore(State state) {
   total_ = std::move(state.total);
+  cut_ = std::move(state.cut);
   set_home(home());
   share_ = state.share;
   flaw_ = state.flaw;
@@ -31,6 +59,7 @@ RETAPE_INLINE void GradientSum::restore(State state) {
 }
 
 RETAPE_INLINE Array GradientSum::take() {
+  cut_ = nullptr;
   share_ = Share::whole;
   flaw_ = Flaw::none;
   lost_terms_ = false;
@@ -58,6 +87,8 @@ RETAPE_INLINE void GradientSum::add(Array term) {
 }
 
 RETAPE_INLINE void GradientSum::assign(const Array& value) {
+  refuse_between_micro_batches("set_grad");
+  cut_ = nullptr;
   if (!defined()) late_errors_at_start_ = late_errors;
   total_ = home_ ? *home_ : Array::allocate(*type_, value.shape(), kind_);
   value.copy_to(total_);

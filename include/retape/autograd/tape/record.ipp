@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "retape/autograd/tape/record.hpp"
+#include "retape/core/pager.hpp"
 
 namespace retape::detail {
 
@@ -23,6 +24,7 @@ RETAPE_SINGLE_COPY RETAPE_INLINE void compute(const Operation& operation,
                                               std::span<const Array> outputs) {
   const NoGrad no_grad;
   const AllocatingFor allocating(operation.name());
+  const UsingBlocks using_blocks(Writes::no_inputs);
   const ScopedValue quiet(detecting_anomalies, false);  // only the op's own result is checked
   const std::unique_ptr<Storage> workspace = allocate_workspace(operation, inputs);
   operation.forward(inputs, outputs, workspace ? workspace->data() : nullptr);
@@ -83,6 +85,7 @@ RETAPE_INLINE void run(std::unique_ptr<const Operation> operation, std::vector<O
     compute(*operation, inputs, outputs);
     return meter.rise();
   }();
+  if (Pager::active != nullptr && block_use.depth == 0) Pager::active->after_forward_op();
   current_origin() = {origin.parameter, false};
   if (detecting_anomalies && std::ranges::any_of(outputs, has_nan)) {
     report_nan(operation->name(), origin, "forward",

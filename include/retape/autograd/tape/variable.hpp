@@ -18,6 +18,14 @@ struct Node {
   bool is_leaf;
 };
 
+/// The bytes that training a parameter takes on this rank, whether they are allocated yet or not.
+struct Upkeep {
+  std::size_t missing_master = 0;
+  std::size_t gradient = 0;
+  std::size_t state = 0;
+  std::size_t update = 0;  ///< all that must be in memory at once while it is updated
+};
+
 /// A parameter, or a tensor after `requires_grad_()`. Backward adds to its gradient.
 struct Leaf : Node {
   Leaf(const ArrayType& type, const Shape& leaf_shape)
@@ -32,6 +40,8 @@ struct Leaf : Node {
   bool replicated = false;                  ///< a DataParallel keeps it equal on all ranks
   bool unlisted = false;                    ///< a parameter that no module's `visit` has listed
   std::weak_ptr<Leaf> unlisted_peer;        ///< an unlisted leaf that shared a pass with this one
+  /// Null for a leaf that is no parameter. The call also tells the pager that its weights train.
+  Upkeep (*upkeep)(const Leaf& leaf) = nullptr;
 
   std::string description() const;
 

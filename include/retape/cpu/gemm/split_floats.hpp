@@ -21,7 +21,7 @@ struct SplitKernel : AmxKernelWith<3> {
   /// weight that trains, the first row settles it.
   template <class Out>
   static bool suits(const GemmArguments<float, Out>& args) {
-    constexpr Index least = 32;  // a smaller product leaves most of a tile empty
+    constexpr Index least = 32;      // a smaller product leaves most of a tile empty
     if (rehearsing()) return false;  // there are no values, and no kernel allocates
     return bf16_units() == Bf16Units::tiles && !args.a.transposed && args.depth >= least &&
            std::ranges::all_of(args.parts, [&](const GemmPart<float, Out>& part) {

@@ -1,10 +1,14 @@
 // The protocol around every collective. Ranks first exchange a header of a fixed size, which names
 // the call and carries any error. So ranks that fail or disagree all throw the same exception,
 // where a bare collective would hang or mix up their bytes.
+//
+// A header may also be a request for a sharded array. All ranks then gather that array, and those
+// that were at another call send their header again.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -12,6 +16,7 @@
 #include <vector>
 
 #include "retape/autograd/grad_mode.hpp"
+#include "retape/core/shard.hpp"
 #include "retape/dist/communicator.hpp"
 #include "retape/dist/group_error.hpp"
 
@@ -40,7 +45,9 @@ class Group {
 
   /// Exchanges the header of a collective inside a backward pass. Unlike `exchange`, this may run
   /// during a transfer, because every rank's schedule has the collective at the same place.
-  void exchange_scheduled_header(std::string_view call) { exchange_headers(false, call, {}); }
+  void exchange_scheduled_header(std::string_view call) {
+    exchange_headers({Header::call, std::string(call), {}});
+  }
 
   /// Runs work that may fail on this rank alone. If it does, the other ranks throw from their next
   /// header.
@@ -52,7 +59,7 @@ class Group {
       throw;
     } catch (...) {
       if (!in_transfer_)
-        exchange_headers(true, "the report of an error", current_exception_message());
+        exchange_headers({Header::failure, "the report of an error", current_exception_message()});
       throw;
     }
   }
@@ -74,17 +81,31 @@ class Group {
 
   [[noreturn]] void abort(std::string_view cause) const;
 
+  /// core/shard.hpp describes these three.
+  std::shared_ptr<const Offer> offer(Offer offer);
+  void keep_until_next_collective(Offer offer);
+  Array request(const Offer& offer);
+
  private:
   static constexpr std::size_t header_bytes = 1024;
 
   struct Header {
-    bool failed = false;
-    std::string call;
+    enum Kind : std::uint8_t { call, failure, request };
+
+    Kind kind = call;
+    std::string name;     ///< of the call, or of the array
     std::string payload;  ///< after a failure, its cause
   };
 
-  std::vector<std::string> exchange_headers(bool failed, std::string_view call,
-                                            std::string_view payload);
+  void require_no_transfer(std::string_view call) const;
+
+  /// Returns every rank's header, or throws if one is a failure.
+  std::vector<Header> gather_headers(const Header& own);
+
+  std::vector<std::string> exchange_headers(const Header& own);
+
+  /// Gathers the array that has this key.
+  Array serve(const std::string& key);
 
   void refuse_failures(const std::vector<Header>& headers);
 
@@ -96,6 +117,8 @@ class Group {
                                         std::string_view what);
 
   std::unique_ptr<dist::Communicator> communicator_;
+  std::map<std::string, std::weak_ptr<const Offer>> offers_;
+  std::vector<std::shared_ptr<const Offer>> kept_offers_;
   bool in_transfer_ = false;
   std::uint64_t failures_ = 0;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <exception>
 #include <memory>
@@ -11,8 +12,10 @@
 #include <vector>
 
 #include "retape/autograd/diagnostics/trace.hpp"
+#include "retape/core/block_use.hpp"
 #include "retape/dist/group/group.hpp"
 #include "retape/dist/group/packet.hpp"
+#include "retape/dist/group/region.hpp"
 
 namespace retape::detail {
 
@@ -36,12 +39,16 @@ RETAPE_INLINE void Group::refuse(const std::string& message) {
   throw dist::GroupError(message);
 }
 
-RETAPE_INLINE std::vector<std::string> Group::exchange(std::string_view call,
-                                                       std::string_view payload) {
+RETAPE_INLINE void Group::require_no_transfer(std::string_view call) const {
   require(!in_transfer_, call,
           "it cannot run inside an op's backward or replay, where ranks with different graphs "
           "would start it and their buckets in different orders");
-  return exchange_headers(false, call, payload);
+}
+
+RETAPE_INLINE std::vector<std::string> Group::exchange(std::string_view call,
+                                                       std::string_view payload) {
+  require_no_transfer(call);
+  return exchange_headers({Header::call, std::string(call), std::string(payload)});
 }
 
 RETAPE_INLINE void Group::abort(std::string_view cause) const {
@@ -49,34 +56,102 @@ RETAPE_INLINE void Group::abort(std::string_view cause) const {
   std::terminate();  // a virtual function's [[noreturn]] does not reach its callers
 }
 
-RETAPE_INLINE std::vector<std::string> Group::exchange_headers(bool failed, std::string_view call,
-                                                               std::string_view payload) {
+RETAPE_INLINE std::vector<Group::Header> Group::gather_headers(const Header& own) {
   const Traced event("header", "communication");
   std::vector<Header> headers;
   transfer([&] {
-    for (const std::string& packet : gather(pack(failed, call, payload), call)) {
+    for (const std::string& packet : gather(pack(own.kind, own.name, own.payload), own.name)) {
       Header& header = headers.emplace_back();
-      unpack(packet, header.failed, header.call, header.payload);
+      unpack(packet, header.kind, header.name, header.payload);
     }
   });
   refuse_failures(headers);
+  return headers;
+}
+
+RETAPE_INLINE std::vector<std::string> Group::exchange_headers(const Header& own) {
+  std::vector<Header> headers = gather_headers(own);
+  for (;; headers = gather_headers(own)) {
+    const auto request = std::ranges::find(headers, Header::request, &Header::kind);
+    if (request == headers.end()) break;
+    serve(request->name);
+  }
+  kept_offers_.clear();
   std::vector<std::string> payloads;
   for (Header& header : headers) {
-    if (header.call != headers.front().call) {
-      refuse(join("rank ", payloads.size(), " is at ", header.call, ", but rank 0 is at ",
-                  headers.front().call, "; all ranks must make the same collective calls"));
+    if (header.name != headers.front().name) {
+      refuse(join("rank ", payloads.size(), " is at ", header.name, ", but rank 0 is at ",
+                  headers.front().name, "; all ranks must make the same collective calls"));
     }
     payloads.push_back(std::move(header.payload));
   }
   return payloads;
 }
 
+RETAPE_INLINE std::shared_ptr<const Offer> Group::offer(Offer offer) {
+  // Dropping the offers that have ended each time their number has doubled costs little.
+  if (std::has_single_bit(offers_.size())) {
+    std::erase_if(offers_, [](const auto& each) { return each.second.expired(); });
+  }
+  auto shared = std::make_shared<const Offer>(std::move(offer));
+  offers_[shared->key] = shared;
+  return shared;
+}
+
+RETAPE_INLINE void Group::keep_until_next_collective(Offer offer) {
+  kept_offers_.push_back(this->offer(std::move(offer)));
+}
+
+RETAPE_INLINE Array Group::request(const Offer& offer) {
+  require_no_transfer("reading " + offer.key);
+  for (;;) {
+    const std::vector<Header> headers = gather_headers({Header::request, offer.key, {}});
+    const std::string& first = std::ranges::find(headers, Header::request, &Header::kind)->name;
+    Array whole = serve(first);
+    if (first == offer.key) return whole;
+  }
+}
+
+RETAPE_INLINE Array Group::serve(const std::string& key) {
+  const UsingBlocks reading(Writes::nothing);
+  const std::shared_ptr<const Offer> offer = offers_[key].lock();
+  Array whole;
+  std::uint64_t revision = 0;
+  std::string failure;
+  try {
+    const std::optional<Offer::Part> part = offer ? offer->part() : std::nullopt;
+    if (!part) throw Error("this rank no longer has its part; read it before any rank clears it");
+    revision = part->revision;
+    whole = Array::allocate(*offer->type, offer->shape, MemoryKind::optimizer);
+    if (!offer->owner) {
+      part->elements.copy_to(range_of_rank(offer->shape.numel(), rank(), size()).of(whole));
+    } else if (*offer->owner == rank()) {
+      part->elements.copy_to(whole);
+    }
+  } catch (...) {
+    failure = join("another rank reads ", key, ", which is sharded: ", current_exception_message());
+  }
+  for (const Header& header : gather_headers({failure.empty() ? Header::call : Header::failure, key,
+                                              failure.empty() ? pack(revision) : failure})) {
+    if (header.payload == pack(revision)) continue;
+    refuse(join(key, " is sharded, and is read after only some ranks have set it"));
+  }
+  transfer([&] {
+    communicator_->wait(
+        offer->owner ? communicator_->broadcast(bytes_of(whole), *offer->owner)
+                     : communicator_->all_gather(
+                           bytes_of(whole), range_counts(whole, size(), whole.type->element_bytes)),
+        key);
+  });
+  return whole;
+}
+
 RETAPE_INLINE void Group::refuse_failures(const std::vector<Header>& headers) {
-  const auto first = std::ranges::find(headers, true, &Header::failed);
+  const auto first = std::ranges::find(headers, Header::failure, &Header::kind);
   if (first == headers.end()) return;
   if (size() == 1) refuse(first->payload);
   const bool everywhere = std::ranges::all_of(headers, [&](const Header& header) {
-    return header.failed && header.payload == first->payload;
+    return header.kind == Header::failure && header.payload == first->payload;
   });
   refuse(everywhere ? join("every rank: ", first->payload)
                     : join("rank ", first - headers.begin(), ": ", first->payload));

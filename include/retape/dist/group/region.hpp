@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
-#include "retape/core/array.hpp"
 #include "retape/core/dtype.hpp"
+#include "retape/core/shard.hpp"
 #include "retape/dist/communicator.hpp"
 
 namespace retape::detail {
@@ -24,6 +25,16 @@ inline dist::Communicator::Region numbers_of(const Array& array) {
                                                                    : Type::float64;
   return {array.address(), static_cast<std::size_t>(array.shape().numel()), type,
           array.type->device};
+}
+
+/// The sizes of the ranks' ranges of an array, where an element counts as `unit`.
+inline std::vector<std::size_t> range_counts(const Array& array, int ranks, std::size_t unit) {
+  std::vector<std::size_t> counts(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    counts[rank] =
+        static_cast<std::size_t>(range_of_rank(array.shape().numel(), rank, ranks).size()) * unit;
+  }
+  return counts;
 }
 
 }  // namespace retape::detail

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdlib>
+#include <deque>
+#include <functional>
 #include <iostream>
 #include <limits>
 #include <map>
@@ -14,6 +16,7 @@
 #include <thread>
 #include <vector>
 
+#include "retape/core/pager.hpp"
 #include "retape/dist/communicator.hpp"
 #include "retape/dist/group/region_parts.hpp"
 #include "retape/dist/mpi/liveness_probe.hpp"
@@ -40,7 +43,7 @@ class MpiCommunicator final : public dist::Communicator {
   Ticket all_reduce(const Region& region, dist::ReduceOp op) override {
     MPI_Op mpi_op = std::array{MPI_SUM, MPI_MIN, MPI_MAX}[static_cast<std::size_t>(op)];
     Work& work = open(region);
-    in_pieces(region, work, [&](void* data, int count, MPI_Request* request) {
+    in_pieces(region, work, true, [=, this](void* data, int count, MPI_Request* request) {
       check_mpi(MPI_Iallreduce(MPI_IN_PLACE, data, count, type_of(region), mpi_op, comm_, request),
                 "MPI_Iallreduce");
     });
@@ -58,10 +61,11 @@ class MpiCommunicator final : public dist::Communicator {
     work.counts.assign(counts.begin(), counts.end());
     std::exclusive_scan(work.counts.begin(), work.counts.end(), std::back_inserter(work.offsets),
                         0);
-    check_mpi(
-        MPI_Iallgatherv(MPI_IN_PLACE, 0, type_of(region), region.data, work.counts.data(),
-                        work.offsets.data(), type_of(region), comm_, &work.requests.emplace_back()),
-        "MPI_Iallgatherv");
+    enqueue(work, 0, [this, region, &work](MPI_Request* request) {
+      check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, type_of(region), region.data, work.counts.data(),
+                                work.offsets.data(), type_of(region), comm_, request),
+                "MPI_Iallgatherv");
+    });
     return last_ticket_;
   }
 
@@ -72,7 +76,7 @@ class MpiCommunicator final : public dist::Communicator {
     const std::vector<Region> parts = parts_of(region, counts);
     Work& work = open(region);
     for (int root = 0; root < size_; ++root) {
-      in_pieces(parts[root], work, [&](void* data, int count, MPI_Request* request) {
+      in_pieces(parts[root], work, true, [=, this](void* data, int count, MPI_Request* request) {
         check_mpi(MPI_Ireduce(root == rank_ ? MPI_IN_PLACE : data, root == rank_ ? data : nullptr,
                               count, type_of(region), MPI_SUM, root, comm_, request),
                   "MPI_Ireduce");
@@ -89,6 +93,8 @@ class MpiCommunicator final : public dist::Communicator {
   bool test(Ticket ticket) override {
     const auto work = in_flight_.find(ticket);
     if (work == in_flight_.end()) return true;
+    start_queued();
+    if (work->second.queued > 0) return false;
     std::vector<MPI_Request>& requests = work->second.requests;
     int ended = 0;
     check_mpi(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &ended,
@@ -131,7 +137,21 @@ class MpiCommunicator final : public dist::Communicator {
     std::vector<MPI_Request> requests;
     std::vector<int> counts;
     std::vector<int> offsets;
+    std::size_t queued = 0;  ///< the calls that have not started
   };
+
+  /// One call of MPI. All ranks make the same calls in the same order, but not at the same time.
+  struct Call {
+    Ticket ticket;
+    std::size_t request;  ///< its index among those of its Work
+    std::size_t summed_bytes;
+    std::function<void(MPI_Request*)> start;
+  };
+
+  /// MPI takes scratch memory of up to twice the bytes that it sums. So sums travel in pieces, and
+  /// under a MemoryLimit only a few of those are under way at once.
+  static constexpr std::size_t summed_piece = std::size_t{1} << 19U;  // elements
+  static constexpr std::size_t most_summed_bytes = std::size_t{4} << 20U;
 
   static MPI_Datatype type_of(const Region& region) {
     return std::array{MPI_BYTE, MPI_INT64_T, MPI_FLOAT,
@@ -146,15 +166,54 @@ class MpiCommunicator final : public dist::Communicator {
     return in_flight_[++last_ticket_];
   }
 
-  void in_pieces(const Region& region, Work& work, const auto& start) const {
-    for (std::size_t first = 0; first < region.count; first += max_count_) {
-      start(address_in(region, first), static_cast<int>(std::min(max_count_, region.count - first)),
-            &work.requests.emplace_back());
+  void enqueue(Work& work, std::size_t summed_bytes, std::function<void(MPI_Request*)> start) {
+    queued_.push_back({last_ticket_, work.requests.size(), summed_bytes, std::move(start)});
+    work.requests.push_back(MPI_REQUEST_NULL);
+    ++work.queued;
+    start_queued();
+  }
+
+  void start_queued() {
+    while (!queued_.empty()) {
+      for (; summing_bytes_ >= most_summed_bytes; summing_.pop_front()) {
+        if (!has_ended(summing_.front())) return;
+        summing_bytes_ -= summing_.front().summed_bytes;
+      }
+      const Call call = std::move(queued_.front());
+      queued_.pop_front();
+      Work& work = in_flight_.at(call.ticket);
+      --work.queued;
+      call.start(&work.requests[call.request]);
+      if (Pager::active == nullptr || call.summed_bytes == 0) continue;
+      // A small sum counts as a kilobyte, which keeps the list short.
+      summing_.push_back(
+          {call.ticket, call.request, std::max<std::size_t>(call.summed_bytes, 1024), nullptr});
+      summing_bytes_ += summing_.back().summed_bytes;
     }
   }
 
-  void start_broadcast(const Region& region, int root, Work& work) const {
-    in_pieces(region, work, [&](void* data, int count, MPI_Request* request) {
+  bool has_ended(const Call& call) {
+    const auto work = in_flight_.find(call.ticket);
+    if (work == in_flight_.end()) return true;
+    int ended = 0;
+    check_mpi(MPI_Test(&work->second.requests[call.request], &ended, MPI_STATUS_IGNORE),
+              "MPI_Test");
+    return ended != 0;
+  }
+
+  void in_pieces(const Region& region, Work& work, bool sums, const auto& start) {
+    const std::size_t piece = sums ? std::min(max_count_, summed_piece) : max_count_;
+    for (std::size_t first = 0; first < region.count; first += piece) {
+      const std::size_t count = std::min(piece, region.count - first);
+      enqueue(work, sums ? count * bytes_per_element(region) : 0,
+              [start, data = address_in(region, first), count](MPI_Request* request) {
+                start(data, static_cast<int>(count), request);
+              });
+    }
+  }
+
+  void start_broadcast(const Region& region, int root, Work& work) {
+    in_pieces(region, work, false, [=, this](void* data, int count, MPI_Request* request) {
       check_mpi(MPI_Ibcast(data, count, type_of(region), root, comm_, request), "MPI_Ibcast");
     });
   }
@@ -174,6 +233,9 @@ class MpiCommunicator final : public dist::Communicator {
   std::size_t max_count_;
   dist::Seconds timeout_{std::numeric_limits<double>::infinity()};
   std::map<Ticket, Work> in_flight_;
+  std::deque<Call> queued_;
+  std::deque<Call> summing_;  // those that count against `most_summed_bytes`
+  std::size_t summing_bytes_ = 0;
   Ticket last_ticket_ = 0;
 };
 

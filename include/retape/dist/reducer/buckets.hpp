@@ -1,4 +1,4 @@
-// Assigns the gradients of parameters to flat buckets, each of which is one all-reduce.
+// Assigns the gradients of parameters to flat buckets, each of which is one collective.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,8 @@
 
 namespace retape::detail {
 
-/// A bucket is one flat array. Each member's gradient is a view into it.
+/// A bucket is one flat array, and each member's gradient is a view into it. If gradients are
+/// sharded there is no such array, and the bucket's steps allocate and free a buffer.
 struct Bucket {
   Array flat;
   std::vector<std::size_t> members;  ///< positions in Replicas
@@ -23,10 +24,23 @@ struct Bucket {
 /// depends only on values that the ranks have exchanged, so all ranks have the same buckets.
 class Buckets {
  public:
-  Buckets(const Replicas& replicas, std::size_t bucket_bytes)
+  Buckets(const Replicas& replicas, std::size_t bucket_bytes, bool are_sharded)
       : replicas_(&replicas),
         bucket_bytes_(bucket_bytes),
-        ready_order_(replicas.size(), never_used) {}
+        are_sharded_(are_sharded),
+        ready_order_(replicas.size(), never_used),
+        in_bucket_(replicas.size()) {}
+
+  std::size_t bucket_bytes() const { return bucket_bytes_; }
+
+  /// Lets a MemoryLimit forget the last step's gradients, which it would otherwise fetch.
+  void discard_unused() const {
+    for (const Bucket& bucket : buckets_) {
+      const auto has_gradient = [&](std::size_t k) { return (*replicas_)[k].gradient.defined(); };
+      if (bucket.flat.defined() && std::ranges::none_of(bucket.members, has_gradient))
+        bucket.flat.storage->discard();
+    }
+  }
 
   std::span<const Bucket> all() const { return buckets_; }
   bool ever_used(std::size_t parameter) const { return ready_order_[parameter] != never_used; }
@@ -36,21 +50,14 @@ class Buckets {
                      std::span<const Completion> completions) {
     bool fits = true;
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
-      const ParameterState& state = (*replicas_)[k];
-      fits = fits && (state.gradient.home().defined() ? state.trainable : !used[k]);
+      fits = fits && (in_bucket_[k] ? (*replicas_)[k].trainable : !used[k]);
     }
     if (fits) return;
     agree_on_order(group, used, completions);
     rebuild(replicas_->trainable());
   }
 
-  BucketLayout layout() const {
-    BucketLayout layout{ready_order_, {}};
-    for (std::size_t k = 0; k < replicas_->size(); ++k) {
-      layout.in_bucket.push_back((*replicas_)[k].gradient.home().defined());
-    }
-    return layout;
-  }
+  BucketLayout layout() const { return {ready_order_, in_bucket_}; }
 
   void restore(const BucketLayout& layout) {
     ready_order_ = layout.ready_order;
@@ -85,7 +92,8 @@ class Buckets {
     std::vector<std::size_t> order;
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       (*replicas_)[k].gradient.set_home({});
-      if (wanted[k] && ever_used(k)) order.push_back(k);
+      in_bucket_[k] = wanted[k] && ever_used(k);
+      if (in_bucket_[k]) order.push_back(k);
     }
     // Without other evidence, backward meets the last parameters first.
     std::ranges::sort(order, {}, [&](std::size_t k) {
@@ -121,12 +129,15 @@ class Buckets {
   }
 
   Bucket assign_to_bucket(std::vector<std::size_t> members) const {
+    if (are_sharded_) return {{}, std::move(members)};
+    const UsingBlocks writing(Writes::anything);
     const ArrayType& type = type_of(members.front());
     std::vector<Index> offsets{0};
     for (const std::size_t k : members) {
       offsets.push_back(offsets.back() + static_cast<Index>(window_bytes(k) / type.element_bytes));
     }
-    const Array flat = Array::zeros(type, {offsets.back()}, MemoryKind::gradient);
+    const Array flat = Array::allocate(type, {offsets.back()}, MemoryKind::gradient);
+    if (Pager::active == nullptr) type.zero(flat);  // a pager would have to store the zeros
     for (std::size_t n = 0; n < members.size(); ++n) {
       ParameterState& state = (*replicas_)[members[n]];
       state.gradient.set_home(flat.viewed(Layout::contiguous(state.shape, offsets[n])));
@@ -144,7 +155,9 @@ class Buckets {
 
   const Replicas* replicas_;
   std::size_t bucket_bytes_;
+  bool are_sharded_;
   std::vector<double> ready_order_;
+  std::vector<bool> in_bucket_;
   std::vector<Bucket> buckets_;
 };
 

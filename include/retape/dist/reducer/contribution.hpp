@@ -17,6 +17,7 @@ struct StepHeader {
   double weight = 0;
   bool tracked = false;  ///< some loss with a weight was on the tape
   std::vector<bool> used;
+  bool more_follow = false;  ///< the gradients are sharded, and some rank has another micro-batch
   bool weights_differ = false;
   bool order_unagreed = false;
 };
@@ -36,7 +37,8 @@ class Contribution {
       ParameterState& state = (*replicas_)[k];
       if (state.gradient.defined()) {
         // The step began without gradients, so only set_grad can have made a whole one since.
-        if (begun_ && state.gradient.share() == GradientSum::Share::whole) {
+        if (begun_ && !state.gradient.cut() &&
+            state.gradient.share() == GradientSum::Share::whole) {
           state.gradient.set_share(GradientSum::Share::pending);
           own_.used[k] = true;
         }
@@ -62,22 +64,34 @@ class Contribution {
     }
   }
 
+  /// The parameters that this rank's micro-batches of the step have given a gradient.
+  const std::vector<bool>& used() const { return own_.used; }
+
+  /// How often this step's sharded gradients have been reduced.
+  std::uint64_t rounds() const { return rounds_; }
+
+  /// Notes that all ranks now have a range of the `used` gradients.
+  void end_round(const std::vector<bool>& used) {
+    ++rounds_;
+    for (std::size_t k = 0; k < used.size(); ++k) own_.used[k] = own_.used[k] || used[k];
+  }
+
   /// Returns the summary over all ranks. `digest` comes from DriftCheck, and `order_unagreed` from
   /// StaticGraph.
-  StepHeader exchange(Group& group, std::string_view call, std::uint64_t digest,
-                      bool order_unagreed) const {
+  StepHeader exchange(Group& group, std::string_view call, const std::vector<bool>& used,
+                      bool more_follow, std::uint64_t digest, bool order_unagreed) const {
     StepHeader all{.used = std::vector<bool>(replicas_->size())};
     std::vector<bool> trainable_on_first;
     int rank = 0;
     for (const std::string& packet :
-         group.exchange(call, pack(own_.weight, own_.tracked, own_.used, replicas_->trainable(),
-                                   digest, order_unagreed, collectives_))) {
+         group.exchange(call, pack(own_.weight, own_.tracked, used, more_follow,
+                                   replicas_->trainable(), digest, order_unagreed, collectives_))) {
       StepHeader header;
       std::vector<bool> trainable;
       std::uint64_t digest_there = 0;
       std::uint64_t collectives_there = 0;
-      unpack(packet, header.weight, header.tracked, header.used, trainable, digest_there,
-             header.order_unagreed, collectives_there);
+      unpack(packet, header.weight, header.tracked, header.used, header.more_follow, trainable,
+             digest_there, header.order_unagreed, collectives_there);
       if (collectives_there != collectives_) {
         group.refuse(
             "DataParallel: only some ranks dropped micro-batches that went through an all_gather, "
@@ -92,12 +106,13 @@ class Contribution {
                           ", but not on rank 0"));
       }
       all.weight += header.weight;
+      all.more_follow = all.more_follow || header.more_follow;
       all.tracked = all.tracked || header.tracked;
       all.weights_differ = all.weights_differ || digest_there != digest;
       all.order_unagreed = all.order_unagreed || header.order_unagreed;
       ++rank;
     }
-    if (all.weight > 0 && !all.tracked) {
+    if (all.weight > 0 && !all.tracked && !all.more_follow) {
       group.refuse(
           "DataParallel: no rank's loss is on the tape: nothing behind it needs a gradient, or it "
           "was made under NoGrad");
@@ -124,6 +139,7 @@ class Contribution {
   void restart() {
     own_ = StepHeader{.used = std::vector<bool>(replicas_->size())};
     collectives_ = 0;
+    rounds_ = 0;
     begun_ = false;
   }
 
@@ -142,6 +158,7 @@ class Contribution {
   const Replicas* replicas_;
   StepHeader own_;
   bool begun_ = false;
+  std::uint64_t rounds_ = 0;
   std::uint64_t collectives_ = 0;  ///< how many this step has run; equal on all ranks
 };
 

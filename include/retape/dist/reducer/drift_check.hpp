@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -87,30 +88,48 @@ class DriftCheck {
 
   void start() {
     const OutsideBudget table;  // the pass is planned, so the budget must not evict for this
-    std::map<std::string_view, Started> stale_by_device;
+    std::map<std::string_view, std::vector<std::size_t>> stale_by_device;
     for (std::size_t k = 0; k < replicas_->size(); ++k) {
       const ParameterState& state = (*replicas_)[k];
       if (!state.trainable && digested_[k] == Revision::of(state)) continue;
       if (state.trainable || state.has_master()) {
-        stale_by_device[state.type().device].positions.push_back(k);
+        stale_by_device[state.type().device].push_back(k);
         continue;
       }
       digests_[k] = state.value_digest();  // another rank may have widened what is narrow here
       digested_[k] = Revision::of(state);
     }
-    for (auto& [device, stale] : stale_by_device) {
-      std::vector<ByteSpan> spans;
-      for (const std::size_t k : stale.positions) {
-        const dist::Communicator::Region bytes = bytes_of((*replicas_)[k].precise());
-        spans.push_back({bytes.data, static_cast<Index>(bytes.count)});
-        stale.revisions.push_back(Revision::of((*replicas_)[k]));
-      }
-      stale.results = (*replicas_)[stale.positions.front()].type().digests(spans);
-      if (device == Cpu::name) {
-        finish(stale);
-      } else {
-        started_.push_back(std::move(stale));
-      }
+    for (const auto& of_device : stale_by_device) {
+      const std::span<const std::size_t> stale = of_device.second;
+      for_streamed_runs(
+          stale.size(),
+          [&](std::size_t n, Blocks& blocks) {
+            blocks.push_back(compared((*replicas_)[stale[n]]).storage.get());
+          },
+          [&](std::size_t first, std::size_t end) { start(stale.subspan(first, end - first)); });
+    }
+  }
+
+  /// No two ranks have the same range of a sharded master.
+  static const Array& compared(const ParameterState& state) {
+    return state.shard() ? state.value() : state.own_precise();
+  }
+
+  void start(std::span<const std::size_t> positions) {
+    const UsingBlocks reading(Writes::nothing);
+    Started started{{positions.begin(), positions.end()}, {}, {}};
+    std::vector<ByteSpan> spans;
+    for (const std::size_t k : positions) {
+      const dist::Communicator::Region bytes = bytes_of(compared((*replicas_)[k]));
+      spans.push_back({bytes.data, static_cast<Index>(bytes.count)});
+      started.revisions.push_back(Revision::of((*replicas_)[k]));
+    }
+    const ArrayType& type = (*replicas_)[positions.front()].type();
+    started.results = type.digests(spans);
+    if (type.device == Cpu::name) {
+      finish(started);
+    } else {
+      started_.push_back(std::move(started));
     }
   }
 

@@ -20,6 +20,7 @@ struct PassTraits {
   bool more_follow = false;  ///< this pass is not the last of its step
   bool retain_graph = false;
   bool budgeted = false;
+  bool runs_early = false;  ///< it must end before the header that its buckets wait for
 };
 
 struct JointPlan {
@@ -34,13 +35,14 @@ inline JointPlan complete_jointly(BackwardPlan plan, const Seed& seed, PassTrait
   const auto complete = [&] { plan.complete(seed, traits.retain_graph); };
   if (group == nullptr || !traits.budgeted) {
     complete();
-    traits.more_follow = traits.more_follow || plan.tentative();
+    traits.runs_early = plan.tentative();
   } else {
     group->sharing_failure(complete);
     for (const std::string& packet : group->exchange("a budget's plan", pack(plan.tentative()))) {
-      traits.more_follow = traits.more_follow || unpacked<bool>(packet);
+      traits.runs_early = traits.runs_early || unpacked<bool>(packet);
     }
   }
+  traits.more_follow = traits.more_follow || traits.runs_early;
   return {std::move(plan), traits};
 }
 

@@ -3,13 +3,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "retape/core/pager.hpp"
 #include "retape/dist/group/packet.hpp"
 #include "retape/dist/group/region.hpp"
 #include "retape/dist/world.hpp"
@@ -36,6 +39,7 @@ class Replicas {
     for (std::size_t k = 0; k < size(); ++k) {
       (*this)[k].replicated = false;
       (*this)[k].gradient.set_home({});
+      if (Shard* shard = (*this)[k].active_shard()) shard->is_active = false;
     }
   }
 
@@ -75,17 +79,68 @@ class Replicas {
     return lines;
   }
 
+  /// Gives each parameter its place among `ranks`, or none if that is null. `owner` names the
+  /// DataParallel.
+  void shard(const std::shared_ptr<Ranks>& ranks, bool cuts_gradients,
+             const std::string& owner) const {
+    for (std::size_t k = 0; k < size(); ++k) {
+      ParameterState& state = (*this)[k];
+      std::shared_ptr<Shard> shard;
+      if (ranks) {
+        shard = std::make_shared<Shard>(Shard{
+            ranks, join(description(k), " (number ", k, " in ", owner, ')'),
+            range_of_rank(state.shape.numel(), ranks->rank(), ranks->size()), cuts_gradients});
+        const auto part = [&gradient = state.gradient,
+                           cut = shard.get()]() -> std::optional<Offer::Part> {
+          if (gradient.cut().get() != cut || gradient.share() != GradientSum::Share::whole)
+            return std::nullopt;
+          return Offer::Part{gradient.total()};
+        };
+        shard->gradient = ranks->offer(
+            {"the gradient of " + shard->name, &state.gradient.type(), state.shape, {}, part});
+      }
+      const bool was_cut = state.master_is_cut();
+      state.set_shard(std::move(shard));
+      if (was_cut) state.cut_master();
+    }
+  }
+
   void broadcast_parameters(Group& group) const {
+    if (group.size() == 1 &&
+        Pager::active != nullptr) {  // streaming all weights would be for nothing
+      return group.sharing_failure(
+          [&] { require_current_values(parameters_, "DataParallel", /*whole_modules=*/false); });
+    }
     const std::vector<ParameterState*> states = without_shared_narrow_weights(group);
     prepare_broadcast(group, states);
+    const std::string_view what = "the broadcast of parameters";
+    const auto has_sharded_master = [](const ParameterState* state) {
+      return state->shard() && state->has_master();
+    };
     group.transfer([&] {
-      const std::string_view what = "the broadcast of parameters";
       for (ParameterState* state : states) {
+        if (has_sharded_master(state)) continue;
+        const UsingBlocks writing(Writes::anything);
         state->begin_update();
         broadcast(group, state->value(), what);
-        if (state->has_master()) broadcast(group, state->precise(), what);
+        if (state->has_master()) broadcast(group, state->own_precise(), what);
       }
     });
+    // No rank holds more than one of these masters whole.
+    for (ParameterState* state : states | std::views::filter(has_sharded_master)) {
+      Array master = group.sharing_failure([&] {
+        return group.rank() == 0
+                   ? state->precise()
+                   : Array::allocate(state->precise_type(), state->shape, MemoryKind::parameter);
+      });
+      group.exchange(what);
+      group.transfer([&] {
+        const UsingBlocks writing(Writes::anything);
+        broadcast(group, master, what);
+        state->assign(master);
+        state->cut_master();
+      });
+    }
   }
 
   void broadcast_buffers(Group& group) const {
@@ -108,6 +163,7 @@ class Replicas {
     std::vector<std::uint64_t> digests(size());  // 0 for a weight that is not narrow
     group.sharing_failure([&] {
       for (std::size_t k = 0; k < size(); ++k) {
+        const UsingBlocks reading(Writes::nothing);
         const Array narrow = (*this)[k].narrow();
         if (!narrow.defined()) continue;
         digests[k] = narrow.type->digest(narrow.address(), narrow.storage->bytes()) +
@@ -132,7 +188,10 @@ class Replicas {
   void prepare_broadcast(Group& group, std::vector<State*> states) const {
     group.sharing_failure([&] {
       require_current_values(parameters_, "DataParallel", /*whole_modules=*/false);
-      for (const State* state : states) state->precise();  // computes weights that were deferred
+      if constexpr (std::same_as<State, ParameterState>) {
+        // These calls compute weights that were deferred.
+        for (const State* state : states) state->shard() ? state->value() : state->own_precise();
+      }
     });
     std::erase_if(states, [](const State* state) { return !state->is_16_bit(); });
     if (states.empty()) return;

@@ -45,6 +45,7 @@ class MappedFile {
     require(regular, op, path.string(), ": it is not a regular file");
     if (data_ == MAP_FAILED) refuse(path, op, cause);
     descriptor_ = descriptor;
+    changed_at_ = status.st_ctim;
   }
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
@@ -76,22 +77,36 @@ class MappedFile {
     }
   }
 
-  /// Gives `use` the same chunks without touching the mapping, which would crash if the file has
-  /// been shortened, or deleted on NFS. In those cases it returns false.
-  bool copy_in_chunks(std::span<const std::byte> part, const auto& use) const {
-    std::vector<std::byte> chunk;
-    while (!part.empty()) {
-      chunk.resize(std::min(chunk_bytes, part.size()));
-      const off_t start = part.data() - bytes().data();
-      for (off_t done = 0; done < std::ssize(chunk);) {
-        const ssize_t count = pread(descriptor_, &chunk[done], chunk.size() - done, start + done);
-        if (count == 0 || (count < 0 && errno != EINTR)) return false;
-        if (count > 0) done += count;
-      }
-      use(std::span<const std::byte>(chunk));
-      part = part.subspan(chunk.size());
+  /// Copies `part` without touching the mapping, which would crash if the file has been shortened,
+  /// or deleted on NFS. In those cases it returns false.
+  bool copy(std::span<const std::byte> part, void* to) const {
+    const off_t start = part.data() - bytes().data();
+    for (off_t done = 0; done < std::ssize(part);) {
+      const ssize_t count =
+          pread(descriptor_, static_cast<std::byte*>(to) + done, part.size() - done, start + done);
+      if (count == 0 || (count < 0 && errno != EINTR)) return false;
+      if (count > 0) done += count;
     }
     return true;
+  }
+
+  /// Gives `use` the chunks of `read_in_chunks` through `copy`.
+  bool copy_in_chunks(std::span<const std::byte> part, const auto& use) const {
+    std::vector<std::byte> chunk;
+    for (; !part.empty(); part = part.subspan(chunk.size())) {
+      chunk.resize(std::min(chunk_bytes, part.size()));
+      if (!copy(part.first(chunk.size()), chunk.data())) return false;
+      use(std::span<const std::byte>(chunk));
+    }
+    return true;
+  }
+
+  /// Whether the file may have been written to since it was opened. Unlike the time of
+  /// modification, the time that this compares cannot be set back.
+  bool was_modified() const {
+    struct stat status{};
+    return fstat(descriptor_, &status) != 0 || status.st_ctim.tv_sec != changed_at_.tv_sec ||
+           status.st_ctim.tv_nsec != changed_at_.tv_nsec;
   }
 
  private:
@@ -109,6 +124,7 @@ class MappedFile {
   int descriptor_ = -1;
   void* data_ = nullptr;
   std::size_t size_ = 0;
+  timespec changed_at_{};
 };
 
 }  // namespace retape::detail

@@ -47,12 +47,11 @@ class AdapterWriter {
       if (!adapters_.contains(state) && !whole_.contains(state)) continue;
       const bool transposed = is_transposed(format_.names, name, state->shape);
       const Shape& shape = state->shape;
-      writer.add(
-          join(peft_prefix, stored_name(name, state)), state->type().widened(),
-          transposed ? Shape{shape[1], shape[0]} : shape, [state, transposed] {
-            const Array array = state->widened_copy();
-            return downloaded(transposed ? array.viewed(array.layout.permuted({1, 0})) : array);
-          });
+      writer.add(join(peft_prefix, stored_name(name, state)), state->type().widened(),
+                 transposed ? Shape{shape[1], shape[0]} : shape, [state, transposed] {
+                   const Array array = state->widest();
+                   return transposed ? array.viewed(array.layout.permuted({1, 0})) : array;
+                 });
     }
     auto metadata = options_.metadata;
     metadata["format"] = "pt";

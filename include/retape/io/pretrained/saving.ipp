@@ -24,7 +24,7 @@ inline Array widest_weights(const ParameterState& parameter, const WeightLoader*
   if (originals != nullptr && parameter.is_16_bit() && !parameter.has_master()) {
     if (std::optional<Array> original = originals->unrounded(parameter)) return *original;
   }
-  return parameter.widened_copy();
+  return parameter.widest();
 }
 
 /// The weight files of an export, by name. Parameters are in the wide type with adapters merged,
@@ -45,13 +45,13 @@ inline std::map<std::string, SafetensorsWriter> exported_files(const Members& me
         files[side_file != rules.side_files.end() ? side_file->file_name : main_weights_file];
     const bool transposed = is_transposed(rules, name, shape);
     const Shape stored = transposed ? Shape{shape[1], shape[0]} : shape;
-    const auto bytes = [elements, transposed] {
+    const auto as_stored = [elements, transposed] {
       const Array array = elements();
-      return downloaded(transposed ? array.viewed(array.layout.permuted({1, 0})) : array);
+      return transposed ? array.viewed(array.layout.permuted({1, 0})) : array;
     };
-    writer.add(name, type, stored, bytes);
+    writer.add(name, type, stored, as_stored);
     if (const auto duplicate = duplicate_of(rules, name))
-      writer.add(*duplicate, type, stored, bytes);
+      writer.add(*duplicate, type, stored, as_stored);
   };
 
   const MergedAdapters lora = merged_adapters(members, "save_pretrained");

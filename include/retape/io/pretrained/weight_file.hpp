@@ -11,7 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include "retape/core/pager.hpp"
 #include "retape/io/files/mapped_file.hpp"
+#include "retape/io/pretrained/file_origin.hpp"
 #include "retape/io/pretrained/format.hpp"
 #include "retape/io/pretrained/weight_search.hpp"
 #include "retape/io/safetensors/conversion.hpp"
@@ -73,6 +75,26 @@ class WeightFile {
     return array;
   }
 
+  /// Whether the file has the tensor in that type, so that reading it converts nothing.
+  bool is_stored_as(const StoredForm& form, const ArrayType& type) const {
+    return !form.resized.defined() && std::ranges::all_of(form.parts, [&](const std::string& name) {
+      return stored_type((*this)[name].dtype)->element == type.element;
+    });
+  }
+
+  /// Under a MemoryLimit, lets `loaded` be read again from here if it has the file's very bytes.
+  void offer_as_origin(const StoredForm& form, const Array& loaded) const {
+    if (Pager::active == nullptr || loaded.type->device != Cpu::name ||
+        loaded.storage->page() == nullptr || form.parts.size() != 1 || form.transposed ||
+        !is_stored_as(form, *loaded.type)) {
+      return;
+    }
+    const UsingBlocks reading(Writes::nothing);
+    const io::StoredTensor& tensor = (*this)[form.parts[0]];
+    loaded.storage->set_origin(std::make_shared<FileOrigin>(file_->file_of(tensor), tensor.bytes,
+                                                            loaded.address(), form.parts[0]));
+  }
+
   /// Reads the tensor at any later time. It throws if the file has been written in place since.
   WeightSource later(const StoredForm& form) const {
     return [*this, form, expected = hash_of(form)](const Array& target) {
@@ -86,7 +108,7 @@ class WeightFile {
           upload_converted(chunk, type, place, done / type.bytes);
           done += chunk.size();
         };
-        if (!file_->file_of(part).copy_in_chunks(part.bytes, use)) refuse_changed(name);
+        if (!file_->file_of(part)->copy_in_chunks(part.bytes, use)) refuse_changed(name);
       });
       if (hash != expected) refuse_changed(form.parts[0]);
     };
@@ -128,14 +150,14 @@ class WeightFile {
     if (form.resized.defined()) return hash;
     for (const std::string& name : form.parts) {
       const io::StoredTensor& part = (*this)[name];
-      file_->file_of(part).read_in_chunks(
+      file_->file_of(part)->read_in_chunks(
           part.bytes, [&](std::span<const std::byte> chunk) { hash = extended(hash, chunk); });
     }
     return hash;
   }
 
   [[noreturn]] void refuse_changed(const std::string& name) const {
-    fail("load_pretrained", file_->file_of((*this)[name]).path().string(),
+    fail("load_pretrained", file_->file_of((*this)[name])->path().string(),
          " has been overwritten or lost since it was loaded, and the fp32 master of '", name,
          "' was still to be read from it; load the model again, or freeze it if it is not to "
          "train");

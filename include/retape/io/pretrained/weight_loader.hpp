@@ -117,12 +117,12 @@ class WeightLoader {
     return report;
   }
 
-  /// If rounding the file's tensor gives the parameter's value, returns that tensor in the wide
-  /// type. It comes after `match`.
+  /// If the file's tensor is more precise than the parameter's value, and rounds to it, returns
+  /// that tensor in the wide type. It comes after `match`.
   std::optional<Array> unrounded(const ParameterState& parameter) const {
     const auto target = std::ranges::find_if(
         targets_, [&](const Target& each) { return each.parameter.get() == &parameter; });
-    if (!target->form ||
+    if (!target->form || file_.is_stored_as(*target->form, parameter.type()) ||
         downloaded(file_.read(*target->form, parameter.type())) != downloaded(parameter.value())) {
       return std::nullopt;
     }
@@ -224,23 +224,18 @@ class WeightLoader {
   /// A float parameter keeps the type of a 16-bit file, for the same reason.
   void assign(ParameterState& parameter, const StoredForm& form,
               const std::set<const ArrayType*>& narrow_types) const {
-    const auto is_stored_as = [&](const ArrayType& type) {
-      return !form.resized.defined() &&
-             std::ranges::all_of(form.parts, [&](const std::string& name) {
-               return stored_type(file_[name].dtype)->element == type.element;
-             });
-    };
     const WeightSource read = [file = file_, form](const Array& target) {
       file.read(form, target);
     };
     for (const ArrayType* narrow : narrow_types) {
-      if (*narrow->wide == parameter.type() && is_stored_as(*narrow)) {
-        return parameter.assign_narrow(*narrow, read);
+      if (*narrow->wide == parameter.type() && file_.is_stored_as(form, *narrow)) {
+        parameter.assign_narrow(*narrow, read);
+        return file_.offer_as_origin(form, parameter.narrow());
       }
     }
-    const bool rounds = !is_stored_as(parameter.type());
+    const bool rounds = !file_.is_stored_as(form, parameter.type());
     parameter.assign_later(read, parameter.has_master() && rounds ? file_.later(form) : nullptr);
-    parameter.value();
+    file_.offer_as_origin(form, parameter.value());
   }
 
   io::StoredNames rules_;

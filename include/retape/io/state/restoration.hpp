@@ -59,7 +59,10 @@ class Restoration {
   }
 
   void apply() const {
-    for (const auto& change : changes_) change();
+    for (const auto& change : changes_) {
+      change();
+      safe_point();
+    }
   }
 
  private:
@@ -133,6 +136,7 @@ class Restoration {
         // The caller may unfreeze it only later.
         if (in_training) state->ensure_master();
         state->assign(read_array(file_, name, state->precise_type()));
+        if (state->active_shard() != nullptr) state->cut_master();
       });
     }
     for (const auto& buffer : parts_.buffers) {
@@ -185,6 +189,7 @@ class Restoration {
                                     file_, "the count of steps of " + parts_.name(parameter));
     changes_.emplace_back([slot, steps] {
       slot->steps = steps;
+      slot->forget_sharding();
       for (OptimizerSlot::State& state : slot->states) state.array = {};
     });
     if (steps == 0) return;
@@ -203,6 +208,9 @@ class Restoration {
       changes_.emplace_back(
           [this, state, name, type] { state->array = read(name, *type, MemoryKind::optimizer); });
     }
+    changes_.emplace_back([slot, &state = state_of(parameter)] {
+      if (state.active_shard() != nullptr && !slot->range) follow_sharding(*slot, state);
+    });
   }
 
   void plan_scaler(const nlohmann::json& saved, optim::GradScaler& scaler) {

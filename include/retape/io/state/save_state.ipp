@@ -40,12 +40,7 @@ RETAPE_INLINE void add_parameters(const StateParts& parts, SafetensorsWriter& wr
       record["base"]["shapes"][name] = std::vector<Index>(state.shape.begin(), state.shape.end());
       continue;
     }
-    if (state.narrow().defined()) {
-      writer.add(name, state.type(), state.shape,
-                 [&state] { return downloaded(state.widened_copy()); });
-    } else {
-      writer.add(name, state.precise());
-    }
+    writer.add(name, state.precise_type(), state.shape, [&state] { return state.widest(); });
     if (state.trainable || state.has_master()) record["unrounded"].push_back(name);
     if (state.has_master() && !state.keeps_master) record["untrained"].push_back(name);
     if (state.adapter_scale != 1) record["adapter_scales"][name] = state.adapter_scale;
@@ -67,8 +62,9 @@ RETAPE_INLINE void add_buffers(const StateParts& parts, SafetensorsWriter& write
       if (values[rank].empty()) continue;
       // A buffer may have a master on some ranks only.
       const bool narrow = values[rank].size() == byte_count(*buffer);
-      writer.add(StateParts::on_rank(rank, name), narrow ? *buffer->type : buffer->type->widened(),
-                 array->shape(), [bytes = values[rank]] { return bytes; });
+      writer.add_bytes(StateParts::on_rank(rank, name),
+                       narrow ? *buffer->type : buffer->type->widened(), array->shape(),
+                       values[rank]);
     }
   }
 }
@@ -84,7 +80,10 @@ RETAPE_INLINE nlohmann::json add_optimizer(const StateParts& parts, optim::Optim
     if (slot.steps == 0) continue;
     steps[parts.name(parameter)] = slot.steps;
     for (std::size_t saved = 0; const std::size_t position : enabled_states(slot)) {
-      writer.add(parts.state_name(number, saved++, parameter), slot.states[position].array);
+      const OptimizerSlot::State& state = slot.states[position];
+      writer.add(parts.state_name(number, saved++, parameter), state_of(parameter).gradient.type(),
+                 slot.shape_of(state, parameter.shape()),
+                 [&slot, &state] { return slot.whole(state); });
     }
   }
   return {{"kind", optimizer_kind(optimizer)},
@@ -134,7 +133,7 @@ RETAPE_INLINE void save_state(const std::filesystem::path& folder, const Trainin
         {"step", step}, {"notes", notes}, {"optimizers", nlohmann::json::array()}};
     record["generators"] = detail::gathered_generators(parts);
     detail::add_buffers(parts, writer);
-    if (parts.world.rank() != 0) return;
+    if (parts.world.rank() != 0) return;  // to answer rank 0's requests for what is sharded
 
     detail::add_parameters(parts, writer, record);
     for (std::size_t k = 0; k < state.optimizers.size(); ++k) {

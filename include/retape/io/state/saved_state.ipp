@@ -18,7 +18,11 @@ RETAPE_INLINE void verify_checksum(const std::filesystem::path& path) {
   require(file.text().size() > sizeof checksum, "SavedState", path.string(), ": it is cut short");
   const std::string_view body = file.text().substr(0, file.text().size() - sizeof checksum);
   std::memcpy(&checksum, body.data() + body.size(), sizeof checksum);
-  require(crc32_of(body) == checksum, "SavedState", path.string(),
+  std::uint32_t actual = 0;
+  file.read_in_chunks(file.bytes().first(body.size()), [&](std::span<const std::byte> chunk) {
+    actual = crc32_of({reinterpret_cast<const char*>(chunk.data()), chunk.size()}, actual);
+  });
+  require(actual == checksum, "SavedState", path.string(),
           ": it is cut short or changed, since its checksum does not match its bytes");
 }
 

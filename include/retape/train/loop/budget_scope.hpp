@@ -4,10 +4,11 @@
 #include <cerrno>
 #include <fstream>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <system_error>
 
-#include "retape/autograd/memory_budget.hpp"
+#include "retape/autograd/memory_limit.hpp"
 #include "retape/io/memory_chart.hpp"
 #include "retape/train/loop/context.hpp"
 
@@ -26,11 +27,25 @@ class BudgetScope {
     }
   }
 
+  /// Returns false if there is no MemoryLimit, or this rank has had no backward pass to plan.
+  bool print_plan() const {
+    const MemoryLimit* const limit = MemoryLimit::current();
+    std::optional<MemoryPlan> plan = limit != nullptr ? limit->plan() : std::nullopt;
+    if (!plan) return false;
+    plan->micro_batches = context_.options.accum_steps;
+    std::istringstream lines(join(*plan));
+    const char* label = "memory      ";
+    for (std::string line; std::getline(lines, line); label = "            ")
+      context_.out() << label << line << '\n';
+    return true;
+  }
+
   /// The budget plans the first step without an earlier one to learn from, so the report is of the
   /// second.
   void end_step(bool last) {
     if (chart_.empty() || !budget_ || (++steps_ < 2 && !last)) return;
-    const MemoryReport report = budget_->report();
+    MemoryReport report = budget_->report();
+    if (report.plan) report.plan->micro_batches = context_.options.accum_steps;
     if (report.ops.empty() && !last) return;  // this rank has been idle
     context_.out() << '\n' << report << '\n';
     if (!report.ops.empty()) io::write_memory_chart(chart_, report);

@@ -28,7 +28,8 @@ inline std::optional<train::Totals> validate(const Task& task, const AnyDataset&
   Batches batches(set, sampler, 0, left, 1, context.options.workers);
   MetricsCollector metrics(train::Split::val);
   for (; left > 0 && (signals == nullptr || !signals->received()); --left) {
-    task.validate(batches.next(), metrics);
+    const auto run = [&] { task.validate(batches.next(), metrics); };
+    left == sampler.steps_per_epoch() ? run_first_batch(run) : run();
   }
   if (dist::all_reduce(context.world, left) > 0) return std::nullopt;
   return metrics.reduce(context.world);

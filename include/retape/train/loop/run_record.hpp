@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include <charconv>
-#include <iostream>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -114,8 +113,9 @@ class RunRecord {
               "own");
       if (finished) refuse("was trained on other samples than " + data_name_ + "'s");
       if (context_.is_first_rank()) {
-        std::cerr << "warning: the training samples differ from the saved run's, so this epoch may "
-                     "skip or repeat some\n";
+        print_warning(
+            "the training samples differ from the saved run's, so this epoch may skip or repeat "
+            "some");
       }
     }
     bool changed = false;

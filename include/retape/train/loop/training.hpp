@@ -44,7 +44,9 @@ class Training {
         plan_(data.train, optimizer.lr(), context),
         parameters_(task.parameters + optimizer.parameters()),
         parallel_(world_, parameters_,
-                  {.static_graph = options_.static_graph, .bucket_bytes = options_.bucket_size}),
+                  {.static_graph = options_.static_graph,
+                   .bucket_bytes = options_.bucket_size,
+                   .shard = options_.shard}),
         scales_loss_(std::ranges::any_of(parameters_, is_fp16)),
         scaler_({.enabled = scales_loss_}),
         trace_(context),
@@ -252,6 +254,8 @@ class Training {
                            MetricsCollector& metrics) {
     const double usual_items = static_cast<double>(samples.total) * data_.train.items_per_sample;
     double waited = 0;
+    refusal_waits = false;  // as it is to be after this step
+    const ScopedValue waiting_for_backward(refusal_waits, true);
     modes_.set_training(true);
     for (std::size_t left = samples.batches.size(); left > 0; --left) {
       const Stopwatch waiting;
@@ -319,7 +323,7 @@ class Training {
     trace_.end_step(last);
     if (metrics.step == first_step_ + 1) {
       print_routes();
-      print_memory(task_.memory(), context_);
+      if (!budget_.print_plan()) print_memory(task_.memory(), context_);
       if (options_.print_schedule) context_.out() << '\n' << parallel_.schedule() << '\n';
     }
     budget_.end_step(last);
