@@ -309,15 +309,16 @@ TEST_CASE("a spill file gives the same bits, and has no name" *
   std::filesystem::remove(folder);
 }
 
+void spill_to(const char* folder) { const rt::MemoryLimit limit(1_GiB, {.spill_dir = folder}); }
+
 TEST_CASE("a spill folder that is missing or read-only is refused by name") {
-  CHECK_THROWS_WITH(rt::MemoryLimit(1_GiB, {.spill_dir = "/no/such"}),
+  CHECK_THROWS_WITH(spill_to("/no/such"),
                     doctest::Contains("spill folder /no/such: cannot open it"));
-  CHECK_THROWS_WITH(rt::MemoryLimit(1_GiB, {.spill_dir = "/proc"}),
-                    doctest::Contains("spill folder /proc: cannot write in it"));
+  CHECK_THROWS_WITH(spill_to("/proc"), doctest::Contains("spill folder /proc: cannot write in it"));
 }
 
 TEST_CASE("so is one in RAM" * doctest::skip(!is_in_ram("/dev/shm"))) {
-  CHECK_THROWS_WITH(rt::MemoryLimit(1_GiB, {.spill_dir = "/dev/shm"}),
+  CHECK_THROWS_WITH(spill_to("/dev/shm"),
                     doctest::Contains("spill folder /dev/shm: it is itself in RAM"));
 }
 

@@ -27,7 +27,7 @@ struct CommandLine {
     cli::Program program(options);
     program.flags().add_option("--width", width)->check(cli::whole_number(1));
     arguments.insert(arguments.begin(), "demo");
-    const rt::testing::CapturedErrors captured;
+    const CapturedErrors captured;
     const int status = program.run(static_cast<int>(arguments.size()), arguments.data(), body);
     errors = captured.text();
     return status;

@@ -26,18 +26,18 @@ class StepRunner {
       : updates_(std::move(updates)), partial_(&partial) {
     // The order does not depend on addresses, so it is the same on all ranks.
     std::vector<std::vector<ParameterUpdate>> groups;
-    for (ParameterUpdate& update : updates_) {
+    for (const ParameterUpdate& update : updates_) {
       const auto alike = std::ranges::find_if(groups, [&](const auto& group) {
         const ParameterUpdate& first = group.front();
         return update.kernel == first.kernel && update.slot->rule == first.slot->rule &&
                update.ranks() == first.ranks();
       });
-      (alike != groups.end() ? *alike : groups.emplace_back()).push_back(std::move(update));
+      (alike != groups.end() ? *alike : groups.emplace_back()).push_back(update);
     }
     auto next = updates_.begin();
-    for (std::vector<ParameterUpdate>& group : groups) {
+    for (const std::vector<ParameterUpdate>& group : groups) {
       batches_.emplace_back(next, group.size());
-      next = std::ranges::move(group, next).out;
+      next = std::ranges::copy(group, next).out;
     }
     for (const Batch batch : batches_) make_functors(batch);
   }
