@@ -11,6 +11,7 @@ target_compile_options(retape_build_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
 
 target_link_libraries(retape_compiled PRIVATE retape_build_flags)
+target_link_libraries(retape_higher_order PRIVATE retape_build_flags)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -38,6 +39,6 @@ if(RETAPE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${RETAPE_CCACHE}")
   set(CMAKE_CUDA_COMPILER_LAUNCHER "${RETAPE_CCACHE}")
   # The library's sources lie in the build folder. With relative paths, presets share the objects.
-  set_property(TARGET retape_compiled PROPERTY CXX_COMPILER_LAUNCHER
+  set_property(TARGET retape_compiled retape_higher_order PROPERTY CXX_COMPILER_LAUNCHER
     "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${RETAPE_CCACHE}")
 endif()

@@ -9,6 +9,20 @@ function(retape_add_compiled_library)
   add_library(retape::compiled ALIAS retape_compiled)
   target_link_libraries(retape_compiled PUBLIC retape::retape)
   target_compile_definitions(retape_compiled PUBLIC RETAPE_COMPILED)
+
+  # Higher derivatives are a library of their own, so that other programs do not wait for them.
+  set(source "${CMAKE_BINARY_DIR}/retape_compiled/higher_order.cpp")
+  file(CONFIGURE OUTPUT "${source}" CONTENT [[
+#include <retape/cpu.hpp>
+#include <retape/higher_order/install.hpp>
+#include <retape/ops.hpp>
+template bool retape::detail::higher::install<retape::Cpu>();
+]])
+  add_library(retape_higher_order STATIC EXCLUDE_FROM_ALL "${source}")
+  add_library(retape::higher_order ALIAS retape_higher_order)
+  target_link_libraries(retape_higher_order PUBLIC retape::compiled)
+  target_compile_definitions(retape_higher_order PUBLIC RETAPE_COMPILED_HIGHER_ORDER)
+
   if(NOT CMAKE_PROJECT_NAME STREQUAL "retape")
     include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ConsumerFlags.cmake")
     cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL retape_take_consumer_flags)

@@ -77,7 +77,10 @@ endif()
 
 set(custom_trainer_needs cli)
 set(data_parallel_needs mpi)
-foreach(name causal_lm custom_functor custom_op custom_trainer data_parallel mlp)
+set(gradient_penalty_needs higher_order mpi)
+set(oscillator_needs higher_order)
+foreach(name causal_lm custom_functor custom_op custom_trainer data_parallel gradient_penalty mlp
+    oscillator)
   check_components(${name} ${${name}_needs})
   if(buildable)
     list(TRANSFORM ${name}_needs PREPEND retape:: OUTPUT_VARIABLE components)

@@ -36,6 +36,9 @@ foreach(area IN LISTS areas)
   file(GLOB sources CONFIGURE_DEPENDS ${area}/*_test.cpp)
   add_executable(${area}_tests ${sources})
   target_link_libraries(${area}_tests PRIVATE retape_test_flags retape_test_main retape::compiled)
+  if(area MATCHES "^(autograd|dist|higher_order|models|ops)$")
+    target_link_libraries(${area}_tests PRIVATE retape::higher_order)
+  endif()
   if(NOT area MATCHES "^(autograd|core|cpu|ops)$")  # the others take far longer to compile than to run
     set_target_properties(${area}_tests PROPERTIES BARELY_OPTIMISED ON)
   endif()
@@ -144,13 +147,15 @@ if(RETAPE_BUILD_EXAMPLES)
   add_test(NAME packaging/trainers
     COMMAND sh -c [["$0" --install "$1" --component trainers --prefix installed &&
                     installed/bin/train_bert --help]] "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
-  foreach(name causal_lm mlp custom_functor custom_op)
+  foreach(name causal_lm mlp custom_functor custom_op oscillator)
     add_test(NAME examples/${name} COMMAND ${name})
   endforeach()
   add_test(NAME examples/custom_trainer COMMAND
     "${CMAKE_CURRENT_SOURCE_DIR}/examples/check_custom_trainer.sh" $<TARGET_FILE:custom_trainer> 1)
-  add_test(NAME examples/data_parallel COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
-    --bind-to none -n 2 $<TARGET_FILE:data_parallel>)
+  foreach(name data_parallel gradient_penalty)
+    add_test(NAME examples/${name} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
+      --bind-to none -n 2 $<TARGET_FILE:${name}>)
+  endforeach()
 endif()
 
 add_executable(make_state_v1 EXCLUDE_FROM_ALL fixtures/make_state_v1.cpp)

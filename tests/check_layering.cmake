@@ -10,6 +10,7 @@ set(below_data core vision)
 set(below_autograd core)
 set(below_tensor ${below_autograd} autograd)
 set(below_ops ${below_tensor} tensor)
+set(below_higher_order ${below_ops} ops)
 set(below_nn ${below_ops} ops)
 set(below_optim ${below_ops} ops cpu)  # an element-wise rule needs only the CPU's plain loop
 set(below_models ${below_nn} nn optim vision)

@@ -3,7 +3,6 @@
 // FOLDER, and then serves the requests that step_server.py describes.
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <fstream>
 #include <functional>
 #include <iostream>
@@ -15,7 +14,7 @@
 #include "../support/figures.hpp"
 #include "../support/machine.hpp"
 #include "../support/stopwatch.hpp"
-#include "workloads.hpp"
+#include "server.hpp"
 
 namespace rt = retape;
 
@@ -24,27 +23,6 @@ namespace {
 using bench::Figures;
 using bench::Values;
 using bench::Workload;
-
-void write_start(const Workload& workload, const std::string& path) {
-  std::ofstream file(path, std::ios::binary);
-  const auto append = [&](const Values& tensor) {
-    file.write(reinterpret_cast<const char*>(tensor.data()),
-               static_cast<std::streamsize>(tensor.numel() * sizeof(float)));
-  };
-  for (const rt::AnyParameter& parameter : workload.parameters) append(parameter.as<float>());
-  std::ranges::for_each(workload.batch, append);
-  file.close();
-  rt::require(file.good(), path, "cannot be written");
-}
-
-double peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") continue;
-  double kibibytes = 0;
-  status >> kibibytes;
-  return 1024 * kibibytes;
-}
 
 double page_faults() {
   rusage usage{};
@@ -96,7 +74,7 @@ class Training {
             {"page_faults", page_faults() - faults},
             {"peak_bytes", static_cast<double>(memory.peak_activation_bytes)},
             {"system_allocations", static_cast<double>(memory.system_allocations - allocations)},
-            {"resident_bytes", peak_resident_bytes()}};
+            {"resident_bytes", bench::peak_resident_bytes()}};
   }
 
   /// Adds the seconds of planning, and of each op as "op NAME".
@@ -123,14 +101,7 @@ void serve(Training& training) {
       {"step", [&] { return training.step(); }},
       {"traced", [&] { return training.traced_step(); }},
       {"peak", [] { return Figures{{"flops", bench::fma_peak(10'000'000)}}; }}};
-  std::cout << "ready\n" << std::flush;
-  std::string request;
-  for (std::size_t steps = 0; std::cin >> request >> steps;) {
-    rt::require(requests.contains(request), "train_step", "there is no request ", request);
-    std::vector<std::string> reply(steps);
-    for (std::string& step : reply) step = '[' + bench::json_of(requests.at(request)()) + ']';
-    std::cout << bench::json_of(reply) << '\n' << std::flush;
-  }
+  bench::serve(requests);
 }
 
 }  // namespace
@@ -140,7 +111,7 @@ int main(int argc, char** argv) try {
   const std::string mode = argv[5];
   Workload workload = bench::workload_of({argv[1], std::stoll(argv[2]), std::stoll(argv[3]),
                                           std::stoll(argv[4]), mode == "checkpointed"});
-  write_start(workload, std::string(argv[6]) + "/start0.f32");
+  bench::write_start(workload, std::string(argv[6]) + "/start0.f32");
   workload.batch.clear();
   const bool budgeted = mode != "plain" && mode != "checkpointed";
   Training training(std::move(workload),

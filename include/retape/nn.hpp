@@ -9,6 +9,7 @@
 #include "retape/nn/dropout.hpp"
 #include "retape/nn/embedding.hpp"
 #include "retape/nn/feed_forward.hpp"
+#include "retape/nn/functional_call.hpp"
 #include "retape/nn/init.hpp"
 #include "retape/nn/linear.hpp"
 #include "retape/nn/lora.hpp"

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <random>
 
+#include <retape/higher_order.hpp>
 #include <retape/retape.hpp>
 
 #include "support/captured_errors.hpp"
@@ -30,12 +31,14 @@ std::size_t bytes_named_in(const std::string& refusal) {
 
 /// Each graph runs plainly, and then under budgets from ample to too small.
 template <class T>
-Tally run_graphs(std::uint32_t graphs, bool rehearsable, bool hooks = false) {
+Tally run_graphs(std::uint32_t graphs, bool rehearsable, bool hooks = false,
+                 bool higher_order = false) {
   Tally tally;
   for (std::uint32_t seed = 0; seed < graphs; ++seed) {
     CAPTURE(seed);
     const std::size_t idle = rt::memory_stats().activation_bytes;
-    GraphSettings settings{.deep = true, .rehearsable = rehearsable, .hooks = hooks};
+    GraphSettings settings{
+        .deep = true, .rehearsable = rehearsable, .hooks = hooks, .higher_order = higher_order};
     const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, settings);
     std::mt19937 random(seed);
     for (const std::size_t percent : {100U, 80U, 60U, 40U}) {
@@ -81,6 +84,10 @@ Tally run_graphs(std::uint32_t graphs, bool rehearsable, bool hooks = false) {
 TEST_CASE_TEMPLATE("a budget bounds and predicts the peak of a random graph, and changes no bit", T,
                    float, rt::bf16) {
   run_graphs<T>(150, true);
+}
+
+TEST_CASE_TEMPLATE("it does so with recorded gradients too", T, float, rt::bf16) {
+  run_graphs<T>(40, true, false, true);
 }
 
 TEST_CASE("the bound holds where an op allocates more than a budget can foresee") {

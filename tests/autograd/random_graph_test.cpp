@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include <retape/higher_order.hpp>
 #include <retape/retape.hpp>
 
 namespace rt = retape;
@@ -44,4 +45,34 @@ TEST_CASE_TEMPLATE("checkpointing changes no bit of a random graph", T, float, r
   CHECK(sweeps > 2 * graphs);
   CHECK(refused > 0);
   CHECK(hook_calls > graphs);
+}
+
+TEST_CASE_TEMPLATE("checkpointing changes no bit of a random graph with recorded gradients", T,
+                   float, rt::bf16) {
+  constexpr int graphs = 200;
+  int smaller = 0;
+  int replayed = 0;
+  int recorded = 0;
+  for (std::uint32_t seed = 0; seed < graphs; ++seed) {
+    CAPTURE(seed);
+    const rt::testing::ActivationMeter meter;
+    rt::testing::GraphSettings settings{.hooks = seed % 3 == 0, .higher_order = true};
+    const GraphOutcome plain = rt::testing::RandomGraph<T>::run(seed, settings);
+    settings.checkpointed = true;
+    const GraphOutcome checkpointed = rt::testing::RandomGraph<T>::run(seed, settings);
+
+    REQUIRE(plain.finite);
+    REQUIRE(plain.replays == 0);
+    REQUIRE(checkpointed.observed == plain.observed);
+    REQUIRE(checkpointed.errors == plain.errors);
+    REQUIRE_FALSE(checkpointed.hook_ran_twice);
+    REQUIRE(meter.bytes() == 0);
+
+    smaller += checkpointed.forward_bytes < plain.forward_bytes ? 1 : 0;
+    replayed += checkpointed.replays > 0 ? 1 : 0;
+    recorded += checkpointed.recorded_passes;
+  }
+  CHECK(smaller > graphs / 2);
+  CHECK(replayed > graphs / 8);
+  CHECK(recorded > graphs);
 }

@@ -146,17 +146,6 @@ TEST_CASE("grad refuses an input that the loss does not use, unless that is allo
   CHECK_FALSE(gradients[1].defined());
 }
 
-TEST_CASE("asking for a gradient of a gradient throws and frees nothing") {
-  const Tensor x = leaf({3});
-  const Tensor y = x * x;
-  CHECK_THROWS_WITH_AS(y.backward({.create_graph = true}), Contains("not supported"), rt::Error);
-  CHECK_THROWS_WITH_AS(rt::grad(y, {x}, {.create_graph = true}), Contains("not supported"),
-                       rt::Error);
-  y.backward();
-  CHECK(x.grad().item() == 6);
-  CHECK_FALSE(x.grad().requires_grad());
-}
-
 TEST_CASE("no gradient is distinct from a zero gradient") {
   const Tensor zeroed = leaf({1});
   const Tensor detached = leaf({0});

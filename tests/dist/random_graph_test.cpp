@@ -11,6 +11,7 @@
 #include <random>
 #include <vector>
 
+#include <retape/higher_order.hpp>
 #include <retape/mpi.hpp>
 
 #include "dist/twins.hpp"
@@ -90,7 +91,7 @@ class Program {
     const Value x = pool_.back();
     const Value y = any_value();
     const rt::Parameter<double>& w = any_weight();
-    switch (dice_.below(7)) {
+    switch (dice_.below(8)) {
       case 0:
         return rt::tanh(rt::matmul(x, w));
       case 1:
@@ -103,9 +104,17 @@ class Program {
         return rt::softmax(rt::matmul(rt::linear(x, w), w), 1);
       case 5:
         return rt::tanh(x) + y.detach();
+      case 6:
+        return rt::tanh(slope_at(x, w));
       default:
         return with_doubled_gradient(rt::tanh(y));
     }
+  }
+
+  /// A recorded gradient, as in a gradient penalty.
+  static Value slope_at(const Value& x, const rt::Parameter<double>& w) {
+    const auto score = [&](const Value& in) { return rt::softmax(rt::linear(in, w)); };
+    return rt::vjp(score, x, x, {.create_graph = true}).product;
   }
 
   Value with_doubled_gradient(const Value& x) const {

@@ -31,6 +31,9 @@ struct GraphSettings {
   bool rehearsable = true;
   /// Whether the program also registers and removes gradient hooks, and sets gradients.
   bool hooks = false;
+  /// Whether some of its values are recorded gradients. The program must then include
+  /// retape/higher_order.hpp.
+  bool higher_order = false;
 };
 
 struct GraphOutcome {
@@ -44,6 +47,7 @@ struct GraphOutcome {
   int mispredicted = 0;           ///< sweeps whose peak was not the one that the budget planned
   std::string refusal;            ///< of the budget, which ends the program
   bool refusal_changed_gradients = false;
+  int recorded_passes = 0;
   int hook_calls = 0;
   bool hook_ran_twice = false;  ///< in one backward pass
 };
@@ -88,7 +92,12 @@ class RandomGraph {
       pass.set_output(1, pass.input(0) * pass.input(1));
     }
 
-    void backward(const Backward<T>& pass) const {
+    void backward(const Backward<T>& pass) const { give_gradients(pass); }
+    void differentiable_backward(const DifferentiableBackward<T>& pass) const {
+      give_gradients(pass);
+    }
+
+    static void give_gradients(const auto& pass) {
       for (const int input : {0, 1}) {
         const Value product = pass.output_grad(1) * pass.input(1 - input);
         pass.add_input_grad(input, product + pass.output_grad(0));
@@ -140,12 +149,32 @@ class RandomGraph {
     if (depth < max_depth && one_in(depth == 0 && !settings_.deep ? 2 : 5)) return segment(depth);
     if (one_in(12) && pool_.size() > 2) return forget_one();
     if (one_in(settings_.deep ? 200 : 30)) return sweep(loss(), !one_in(6));
+    if (settings_.higher_order && one_in(settings_.deep ? 12 : 6)) return differentiate();
     pool_.push_back(apply_some_op());
     if (one_in(20) && pool_.back().requires_grad()) {
       pool_.back().retain_grad();
       watched_.push_back(pool_.back());
     }
     if (settings_.hooks && one_in(4)) use_hooks();
+  }
+
+  /// Adds recorded gradients to the pool. A later call may go through them, for a higher order.
+  void differentiate() {
+    ++passes_;
+    const Value output = pool_.back();
+    const std::vector<Value> inputs = some_inputs();
+    const Value seed = any_value();
+    try {
+      for (const auto& gradient :
+           grad(output, inputs, seed, {.create_graph = true, .allow_unused = true})) {
+        observe(gradient);
+        if (gradient.defined()) pool_.push_back(tanh(cast<T>(gradient) * 0.25));
+      }
+      ++outcome_.recorded_passes;
+    } catch (const Error& error) {
+      if (is_refusal(error)) throw;
+      outcome_.errors.emplace_back(error.what());
+    }
   }
 
   void use_hooks() {

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "retape/core/macros.hpp"
+#include "retape/core/symbolic.hpp"
 
 namespace retape::detail {
 
@@ -20,7 +21,7 @@ RETAPE_HOST_DEVICE constexpr T pick(bool condition, T a, T b) {
 #ifdef __CUDA_ARCH__
   return condition ? a : b;
 #else
-  if constexpr (sizeof(T) >= 4) {
+  if constexpr (sizeof(T) >= 4 && !Symbolic<T>) {
     using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
     const Bits mask = Bits{0} - static_cast<Bits>(condition);
     return bit_cast<T>((bit_cast<Bits>(a) & mask) | (bit_cast<Bits>(b) & ~mask));
@@ -32,7 +33,7 @@ RETAPE_HOST_DEVICE constexpr T pick(bool condition, T a, T b) {
 
 template <class T>
 RETAPE_HOST_DEVICE constexpr bool is_nan(T x) {
-  if constexpr (std::floating_point<T>) {
+  if constexpr (std::floating_point<T> || Symbolic<T>) {
     return x != x;  // NOLINT(misc-redundant-expression): kernels have no __builtin_isnan
   } else {
     return false;

@@ -147,4 +147,12 @@ RETAPE_HOST_DEVICE T softplus(T x) {
   return larger(x, T{0}) + log1p(exp(-std::fabs(x)));
 }
 
+// Functors call these through this namespace too, where each function also takes a symbol.
+using std::acos, std::asin, std::atan, std::ceil, std::cos, std::fabs, std::floor, std::nearbyint,
+    std::pow, std::sin, std::sqrt, std::tan;
+using symbolic::exp_of_negative, symbolic::pow;
+#define RETAPE_USE(function) using symbolic::function;
+RETAPE_UNARY_PRIMITIVES(RETAPE_USE)
+#undef RETAPE_USE
+
 }  // namespace retape::detail::math

@@ -53,6 +53,7 @@ struct FusedLinearOp {
   }
 
   double cost(InputShapes in) const { return Plain{}.cost(in); }
+  Plain unfused(CoreOf /*tag*/) const { return {}; }
 
   Reads reads(Wanted wanted) const {
     return Plain{}.reads(wanted).input(x, activation.has_value() && wanted[x]);
@@ -118,6 +119,8 @@ struct ProjectionsOp {
     return 2.0 * static_cast<double>(in[x].numel()) *
            static_cast<double>(in[query][0] + in[key][0] + in[value][0]);
   }
+
+  LinearOp<T, Device> unfused(CoreOf /*tag*/) const { return {}; }
 
   Reads reads(Wanted wanted) const {
     Reads reads;

@@ -77,6 +77,7 @@ struct GatedLinearOp {
   }
 
   double cost(InputShapes in) const { return Fused{}.cost(in); }
+  LinearOp<T, Device> unfused(CoreOf /*tag*/) const { return {}; }
 
   Reads reads(Wanted wanted) const {
     const bool inputs = wanted[gate] || wanted[up];

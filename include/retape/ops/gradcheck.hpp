@@ -38,13 +38,13 @@ std::vector<std::vector<double>> jacobians(const Tensor<double, Device>& output,
   for (Index row = 0; row < output.numel(); ++row) {
     std::vector<double> seed(static_cast<std::size_t>(output.numel()));
     seed[row] = 1;
-    const std::vector<Array> found =
-        gradients({root, variable_of(tensor<double, Device>(output.shape(), seed)).array}, targets,
+    const std::vector<Variable> found =
+        gradients(root, variable_of(tensor<double, Device>(output.shape(), seed)), targets,
                   {.retain_graph = true});
     auto next = found.begin();
     for (std::size_t k = 0; k < inputs.size(); ++k) {
       if (!inputs[k].requires_grad()) continue;
-      const Array& gradient = *next++;
+      const Array& gradient = (next++)->array;
       const std::vector<double> values =
           (gradient.defined() ? constant<double, Device>(gradient) : zeros_like(inputs[k]))
               .to_vector();

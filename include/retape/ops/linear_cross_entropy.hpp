@@ -77,8 +77,10 @@ struct LinearCrossEntropyOp {
   }
 
   Reads reads(Wanted /*wanted*/) const {
-    if (with_slopes) return Reads{}.output(slopes);
-    return Reads{}.input(x).input(weight).input(bias).input(labels).output(normalisers);
+    const Reads inputs = Reads{}.input(x).input(weight).input(bias).input(labels);
+    if (!with_slopes) return inputs.output(normalisers);
+    // The slopes are enough for a gradient, but not for that gradient's own.
+    return (recorded_passes != nullptr ? inputs : Reads{}).output(slopes);
   }
 
   void forward(const Forward<T, Device>& pass) const {

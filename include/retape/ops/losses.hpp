@@ -65,11 +65,11 @@ struct SmoothL1 {
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
     const auto knee = static_cast<T>(beta);
-    return pick(std::fabs(x) < knee, x * x / (2 * knee), std::fabs(x) - knee / 2);
+    return pick(math::fabs(x) < knee, x * x / (2 * knee), math::fabs(x) - knee / 2);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
-    return pick(std::fabs(x) < static_cast<T>(beta), x / static_cast<T>(beta), Sign{}.value(x));
+    return pick(math::fabs(x) < static_cast<T>(beta), x / static_cast<T>(beta), Sign{}.value(x));
   }
 };
 

@@ -77,6 +77,7 @@ struct ResidualNormOp : NormOp<T, Device> {
   }
 
   Reads reads(Wanted /*wanted*/) const { return Reads{}.input(weight).output(1).output(sum); }
+  Norm unfused(CoreOf /*tag*/) const { return *this; }
 
   void forward(const Forward<T, Device>& pass) const {
     Backend<Device>::normalize(this->arguments(pass, pass.input_data(x)),

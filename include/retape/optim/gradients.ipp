@@ -66,6 +66,7 @@ inline void scale_batches(const GradientBatches& batches, double factor) {
 
 RETAPE_INLINE void scale_gradients(const ParameterList& parameters, double factor) {
   refuse_inside_hook("GradScaler");
+  for (const AnyParameter& parameter : parameters) state_of(parameter).gradient.note_rescaled();
   scale_batches(gradient_batches(parameters, "the scaling of gradients"), factor);
 }
 
@@ -126,6 +127,8 @@ RETAPE_INLINE GradNorm grad_norm(const ParameterList& parameters) {
 RETAPE_INLINE GradNorm clip_grad_norm(const ParameterList& parameters, double max_norm) {
   detail::refuse_inside_hook("clip_grad_norm");
   require(max_norm > 0, "clip_grad_norm", "max_norm must be positive, but it is ", max_norm);
+  for (const AnyParameter& parameter : parameters)
+    detail::state_of(parameter).gradient.note_rescaled();
   const detail::GradientBatches batches = detail::gradient_batches(parameters, "clip_grad_norm");
   GradNorm norm(batches);
   if (norm.parts_.size() == 1) {

@@ -8,12 +8,14 @@
 #include <utility>
 #include <vector>
 
+#include "retape/tensor/differentiable_backward.hpp"
 #include "retape/tensor/op_context.hpp"
 
 namespace retape {
 
-/// An op: a name, a shape rule and a pure forward. It may also have `backward`, `reads`, `cost`,
-/// `workspace_bytes`, `accepts_strides` and `rehearsable`.
+/// An op: a name, a shape rule and a pure forward. It may also have `backward`,
+/// `differentiable_backward`, `reads`, `cost`, `workspace_bytes`, `accepts_strides` and
+/// `rehearsable`.
 template <class Op, class T, class Device = Cpu>
 concept OpFor =
     std::move_constructible<Op> && requires(const Op op, InputShapes in, Forward<T, Device> pass) {
@@ -33,6 +35,14 @@ concept Rehearsable = Op::rehearsable;
 template <class Op, class T, class Device>
 concept HasBackward = requires(const Op op, Backward<T, Device> pass) { op.backward(pass); };
 
+template <class Op, class T, class Device>
+concept HasDifferentiableBackward = requires(const Op op, DifferentiableBackward<T, Device> pass) {
+  op.differentiable_backward(pass);
+};
+
+/// The argument of a fused op's `unfused`, which no member of a user's op takes.
+struct CoreOf {};
+
 /// An optional member that cannot be called would be passed over without a word.
 template <class Op, class T, class Device>
 constexpr bool check_optional_members() {
@@ -42,6 +52,10 @@ constexpr bool check_optional_members() {
               requires { &Op::backward; } ||
               requires(Op op, Backward<T, Device> pass) { op.backward(pass); }),
       "retape: an op's backward must be `void backward(const Backward<T, Device>&) const`");
+  static_assert(
+      HasDifferentiableBackward<Op, T, Device> || !requires { &Op::differentiable_backward; },
+      "retape: an op's differentiable_backward must be const, and take a "
+      "`const DifferentiableBackward<T, Device>&`");
   static_assert(
       !requires { &Op::reads; } || requires(const Op op) { op.reads(Wanted{}); },
       "retape: an op's reads must be `Reads reads(Wanted) const`");
@@ -74,7 +88,29 @@ class TypedOperation final : public Operation {
       if (!Rehearsable<Op> && rehearsing()) return frame.imitate_backward(AcceptsStrides<Op>);
       Backward<T, Device> pass(name(), frame, AcceptsStrides<Op>);
       op_.backward(pass);
+    } else if constexpr (HasDifferentiableBackward<Op, T, Device>) {
+      if (!Rehearsable<Op> && rehearsing()) return frame.imitate_backward(true);
+      backward_by_ops(*this, frame);
     }
+  }
+
+  bool differentiate([[maybe_unused]] TensorFrame& frame) const override {
+    if constexpr (HasDifferentiableBackward<Op, T, Device>) {
+      DifferentiableBackward<T, Device> pass(frame);
+      op_.differentiable_backward(pass);
+      frame.require_all_served();
+    }
+    return HasDifferentiableBackward<Op, T, Device>;
+  }
+
+  OpIdentity identity() const override { return {&typeid(Op), &op_}; }
+
+  std::unique_ptr<const Operation> unfused() const override {
+    if constexpr (requires { op_.unfused(CoreOf{}); }) {
+      using Core = TypedOperation<decltype(op_.unfused(CoreOf{})), T, Device>;
+      return std::unique_ptr<const Operation>(new Core(op_.unfused(CoreOf{})));
+    }
+    return nullptr;
   }
 
   Reads reads([[maybe_unused]] Wanted wanted) const override {
@@ -173,7 +209,9 @@ using OutputsOf =
 template <Element T, DeviceTag Device, class Op>
 typename ResultFor<OutputsOf<Op>, T, Device>::Type apply_to(Op op, std::vector<Operand>& inputs) {
   const auto outputs = op.shape(InputShapes(op.name, inputs));
-  prepare_inputs(op.name, inputs, HasBackward<Op, T, Device>, AcceptsStrides<Op>);
+  prepare_inputs(op.name, inputs,
+                 HasBackward<Op, T, Device> || HasDifferentiableBackward<Op, T, Device>,
+                 AcceptsStrides<Op>);
   std::unique_ptr<const Operation> operation(new TypedOperation<Op, T, Device>(std::move(op)));
   if constexpr (std::same_as<OutputsOf<Op>, Shape>) {
     return run_for<Device>(Output<T>{outputs}, std::move(operation), inputs);

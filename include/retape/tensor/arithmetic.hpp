@@ -79,11 +79,11 @@ struct Negate {
 
 struct Power {
   static constexpr std::string_view name = "pow";
-  RETAPE_HOST_DEVICE auto value(auto a, auto b) const { return std::pow(a, b); }
+  RETAPE_HOST_DEVICE auto value(auto a, auto b) const { return math::pow(a, b); }
   template <class T>
   RETAPE_HOST_DEVICE std::array<T, 2> derivative(T a, T b) const {
-    return {b == 0 ? T{0} : b * std::pow(a, b - 1),
-            a == 0 && b >= 0 ? T{0} : std::pow(a, b) * std::log(a)};
+    return {b == 0 ? T{0} : b * math::pow(a, b - 1),
+            a == 0 && b >= 0 ? T{0} : math::pow(a, b) * math::log(a)};
   }
 };
 

@@ -157,9 +157,16 @@ constexpr bool check_arguments() {
 template <class C, class>
 using Repeat = C;
 
+/// After <retape/higher_order.hpp>, a call of `note_functor` with this makes the functor known to
+/// it. Before, there is no such function, so no functor has to compile for anything but numbers.
+template <class Functor, std::size_t arity>
+struct FunctorUse {};
+
 template <class Leading, class Functor, class... Args>
 auto make_expression(const Functor& functor, Args&&... args) {
   using T = ElementOf<Leading>;
+  using Use = FunctorUse<Functor, sizeof...(Args)>;
+  if constexpr (Floating<T> && requires { note_functor(Use{}); }) note_functor(Use{});
   using Device = DeviceOf<Leading>;
   using Fused = decltype(Fusion::call<true, T, Args...>(functor, args...));
   constexpr bool fuse = Fused::leaves <= max_fused_leaves && Fused::calls <= max_fused_calls;

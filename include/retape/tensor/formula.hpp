@@ -5,9 +5,12 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
+#include <vector>
 
 #include "retape/core/bits.hpp"
 
@@ -19,9 +22,29 @@ using LeafSet = unsigned;
 constexpr LeafSet first_leaves(int count) { return (1U << static_cast<unsigned>(count)) - 1U; }
 constexpr bool contains(LeafSet set, int leaf) { return ((set >> leaf) & 1U) != 0; }
 
-void append_name(std::string& names, std::string_view name);
+/// One node of a formula, for code that does not know the formula's type.
+struct FormulaPart {
+  enum class Kind : std::uint8_t { leaf, constant, call };
 
-std::string description_by(void (*describe)(std::string&));
+  Kind kind;
+  double number = 0;
+  std::string_view name{};
+  const std::type_info* functor_type = nullptr;
+  const void* functor = nullptr;
+  int arity = 0;
+};
+
+/// A formula's nodes in the order of evaluation, so that a call follows its arguments.
+struct FormulaParts {
+  void add_leaf();
+  void add_constant(double number);
+  void add_call(std::string_view name, const std::type_info& type, const void* functor, int arity);
+
+  /// The functors' names: "tanh+mul+add".
+  std::string description() const;
+
+  std::vector<FormulaPart> all;
+};
 
 template <bool is_mask>
 struct Argument {
@@ -32,7 +55,7 @@ struct Argument {
 
   /// The leaves whose values the gradients of the `wanted` ones depend on.
   static constexpr LeafSet reads(LeafSet /*wanted*/) { return 0; }
-  static void describe(std::string& /*names*/) {}
+  void list(FormulaParts& parts) const { parts.add_leaf(); }
 
   template <class C>
   RETAPE_HOST_DEVICE C value(const C* x) const {
@@ -52,7 +75,7 @@ struct Constant {
   static constexpr LeafSet passed_through = 0;
 
   static constexpr LeafSet reads(LeafSet /*wanted*/) { return 0; }
-  static void describe(std::string& /*names*/) {}
+  void list(FormulaParts& parts) const { parts.add_constant(static_cast<double>(number)); }
 
   RETAPE_HOST_DEVICE C value(const C* /*x*/) const { return number; }
   RETAPE_HOST_DEVICE void backward(const C* /*x*/, C /*gradient*/, C* /*dx*/) const {}
@@ -111,10 +134,9 @@ struct CallNode<Functor, std::index_sequence<i...>, Formulas...> : Branch<i, For
             ...);
   }
 
-  /// The functors' names in the order of evaluation: "tanh+mul+add".
-  static void describe(std::string& names) {
-    (Formulas::describe(names), ...);
-    append_name(names, Functor::name);
+  void list(FormulaParts& parts) const {
+    (Branch<i, Formulas>::formula.list(parts), ...);
+    parts.add_call(Functor::name, typeid(Functor), &functor, sizeof...(i));
   }
 
   template <class C>

@@ -7,13 +7,23 @@
 
 namespace retape::detail {
 
-RETAPE_INLINE void append_name(std::string& names, std::string_view name) {
-  names.append(names.empty() ? "" : "+").append(name);
+RETAPE_INLINE void FormulaParts::add_leaf() { all.push_back({FormulaPart::Kind::leaf}); }
+
+RETAPE_INLINE void FormulaParts::add_constant(double number) {
+  all.push_back({FormulaPart::Kind::constant, number});
 }
 
-RETAPE_INLINE std::string description_by(void (*describe)(std::string&)) {
+RETAPE_INLINE void FormulaParts::add_call(std::string_view name, const std::type_info& type,
+                                          const void* functor, int arity) {
+  all.push_back({FormulaPart::Kind::call, 0, name, &type, functor, arity});
+}
+
+RETAPE_INLINE std::string FormulaParts::description() const {
   std::string names;
-  describe(names);
+  for (const FormulaPart& part : all) {
+    if (part.kind == FormulaPart::Kind::call)
+      names.append(names.empty() ? "" : "+").append(part.name);
+  }
   return names;
 }
 

@@ -12,7 +12,12 @@ namespace retape::detail {
 /// The part of a formula's op that depends on no type, so that each formula compiles only its
 /// loops.
 class UntypedMap : public Operation {
+ public:
+  virtual void list_formula(FormulaParts& parts) const = 0;
+
  protected:
+  std::string description() const;
+
   using SumTo = Array (*)(Array, const Shape&);
 
   /// Writes a view of each leaf at the output's shape.
@@ -51,9 +56,11 @@ class MapOperation final : public UntypedMap {
   }
 
   std::string_view name() const override {
-    static const std::string all = description_by(&Formula::describe);
+    static const std::string all = description();
     return all;
   }
+
+  void list_formula(FormulaParts& parts) const override { formula_.list(parts); }
 
   RETAPE_SINGLE_COPY void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
                                   void* /*workspace*/) const override {

@@ -12,6 +12,12 @@ inline Strided<const void> broadcast_view(const Array& array, const Shape& shape
   return {array.strided<const void>().data, array.layout.expanded(shape)};
 }
 
+RETAPE_INLINE std::string UntypedMap::description() const {
+  FormulaParts parts;
+  list_formula(parts);
+  return parts.description();
+}
+
 RETAPE_INLINE void UntypedMap::broadcast_leaves(std::span<const Operand> leaves, const Shape& shape,
                                                 Strided<const void>* views) {
   for (const Operand& leaf : leaves) *views++ = broadcast_view(leaf.array, shape);

@@ -116,9 +116,9 @@ concept HookFor = std::copy_constructible<Hook> && std::invocable<Hook&, const G
 /// Gives a user's hook the engine's untyped form, and hides a DataParallel's weight from it.
 template <Floating T, DeviceTag Device, class Hook>
 GradientHook untyped_hook(Hook hook) {
-  return [hook = std::move(hook)](const Array& weighted, double weight) mutable -> Array {
+  return [hook = std::move(hook)](const Variable& weighted, double weight) mutable -> Variable {
     using Gradient = Tensor<T, Device>;
-    Gradient gradient = constant<T, Device>(weighted);
+    Gradient gradient = Access::wrap<T, Device>(weighted);
     if (weight != 1) gradient = gradient / weight;
     if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Gradient&>>) {
       std::invoke(hook, std::as_const(gradient));
@@ -126,7 +126,7 @@ GradientHook untyped_hook(Hook hook) {
     } else {
       Gradient result = std::invoke(hook, std::as_const(gradient));
       if (weight != 1 && result.defined()) result = result * weight;
-      return Access::variable(result).array;
+      return Access::variable(result);
     }
   };
 }
@@ -275,14 +275,14 @@ class TensorMethods : public TensorLikeBase {
   void backward(const BackwardOptions& options = {}) const
     requires Floating<T>
   {
-    detail::backward(handle(), scalar_seed<T, Device>(sizes(), "backward"), options);
+    detail::backward(handle(), Variable(scalar_seed<T, Device>(sizes(), "backward")), options);
   }
 
   /// Does the same for any shape, starting from `seed` as this tensor's gradient.
   template <FloatingTensor Seed>
   void backward(const Seed& seed, const BackwardOptions& options = {}) const {
     check_same_type<Result, Seed>();
-    detail::backward(handle(), variable_of(seed).array, options);
+    detail::backward(handle(), variable_of(seed), options);
   }
 
   /// Makes `backward()` leave a gradient on this intermediate result too.
@@ -299,11 +299,11 @@ class TensorMethods : public TensorLikeBase {
   }
 
   /// The gradient so far. Later backward passes and updates do not change the tensor that is
-  /// returned.
+  /// returned. After a backward pass with `create_graph`, it is on the tape.
   Tensor<Wide<T>, Device> grad() const {
     require(has_grad(), "grad", "the tensor of shape ", sizes(),
             " has no gradient; check has_grad(), or call retain_grad() on an intermediate result");
-    return constant<Wide<T>, Device>(gradient_sum()->snapshot());
+    return Access::wrap<Wide<T>, Device>(gradient_tensor(*gradient_sum()));
   }
 
   /// Replaces the gradient of a parameter or a leaf by a copy of `gradient`. A 16-bit tensor's

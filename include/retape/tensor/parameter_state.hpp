@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -129,6 +130,11 @@ struct ParameterState : Leaf, Membership, ParameterWeights {
 /// recorded or any optimizer steps, even if this parameter takes no part. A run that has begun thus
 /// depends on no file, and a parameter that is frozen before then never has a master.
 void read_master_before_training(const std::shared_ptr<ParameterState>& state);
+
+/// Gives the tensor that the thread reads in place of a parameter, or null for the parameter's own
+/// value. The pointer is null outside an `nn::Substitution`.
+using Substitutes = std::function<const Variable*(const ParameterState& parameter)>;
+inline thread_local const Substitutes* substitutes = nullptr;
 
 /// Returns the parameter's value as an op's input, or an undefined handle for a null state.
 Variable read_parameter(const std::shared_ptr<ParameterState>& state);

@@ -165,18 +165,23 @@ RETAPE_INLINE void read_master_before_training(const std::shared_ptr<ParameterSt
   before_training = &read_unread_masters;
 }
 
+inline const Variable* substitute_for(const ParameterState& state) {
+  return substitutes != nullptr ? (*substitutes)(state) : nullptr;
+}
+
 RETAPE_INLINE Variable read_parameter(const std::shared_ptr<ParameterState>& state) {
   if (!state) return {};
   safe_point();
   state->require_loaded();
   current_origin() = {state->name, true};
+  if (const Variable* const other = substitute_for(*state)) return *other;
   if (!state->trainable) return {state->value(), {}, {}};
   return {state->value(), {.node = state, .version = state->version}, {}};
 }
 
 RETAPE_INLINE Variable read_weight(const std::shared_ptr<ParameterState>& state) {
   Array narrow = state && !(state->trainable && grad_enabled) ? state->narrow() : Array{};
-  if (!narrow.defined()) return read_parameter(state);
+  if (!narrow.defined() || substitute_for(*state) != nullptr) return read_parameter(state);
   state->require_loaded();
   current_origin() = {state->name, true};
   return {std::move(narrow), {}, {}};

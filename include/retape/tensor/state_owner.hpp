@@ -45,11 +45,11 @@ class StateOwner {
     is_handle_ = std::exchange(other.is_handle_, false);
   }
   StateOwner& operator=(StateOwner other) noexcept {
-    hold(other.hold(nullptr));
+    abandon(hold(other.hold(nullptr)));
     is_handle_ = other.is_handle_;
     return *this;
   }
-  ~StateOwner() { hold(nullptr); }
+  ~StateOwner() { abandon(hold(nullptr)); }
 
   operator const std::shared_ptr<State>&() const { return state_; }
   const std::shared_ptr<State>& get() const { return state_; }
@@ -64,6 +64,16 @@ class StateOwner {
   }
 
  private:
+  /// A parameter's recorded gradient leads back to the parameter, so its last owner ends that
+  /// cycle.
+  [[gnu::noinline]] static void abandon(
+      [[maybe_unused]] const std::shared_ptr<State>& state) noexcept {
+    if constexpr (requires { state->gradient; }) {
+      if (state && state->gradient.recorded() != nullptr && state->owners == 0)
+        state->gradient.set_recorded(nullptr);
+    }
+  }
+
   /// Returns the state that it held before.
   [[gnu::noinline]] std::shared_ptr<State> hold(std::shared_ptr<State> state) noexcept {
     const std::lock_guard lock(live_.registry_mutex());

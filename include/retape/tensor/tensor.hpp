@@ -58,7 +58,7 @@ class Tensor : public detail::TensorMethods<Tensor<T, Device>, T, Device> {
     if (!requires_grad) {
       *this = this->detach();
     } else if (!variable_.tracked()) {
-      variable_.edge.node = std::make_shared<detail::Leaf>(detail::array_type<T, Device>, shape());
+      variable_.edge.node = detail::make_leaf(detail::array_type<T, Device>, shape());
     }
     return *this;
   }

@@ -30,7 +30,7 @@ struct Floor {
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::floor(x);
+    return math::floor(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
@@ -44,7 +44,7 @@ struct Ceil {
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::ceil(x);
+    return math::ceil(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
@@ -58,7 +58,7 @@ struct Round {
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::nearbyint(x);
+    return math::nearbyint(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T /*x*/) const {
@@ -94,11 +94,11 @@ struct Sqrt {
   static constexpr std::string_view name = "sqrt";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::sqrt(x);
+    return math::sqrt(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
-    return T{0.5} / std::sqrt(x);
+    return T{0.5} / math::sqrt(x);
   }
 };
 
@@ -106,7 +106,7 @@ struct Rsqrt {
   static constexpr std::string_view name = "rsqrt";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return 1 / std::sqrt(x);
+    return 1 / math::sqrt(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
@@ -178,11 +178,11 @@ struct Sin {
   static constexpr std::string_view name = "sin";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::sin(x);
+    return math::sin(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
-    return std::cos(x);
+    return math::cos(x);
   }
 };
 
@@ -190,11 +190,11 @@ struct Cos {
   static constexpr std::string_view name = "cos";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::cos(x);
+    return math::cos(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
-    return -std::sin(x);
+    return -math::sin(x);
   }
 };
 
@@ -202,7 +202,7 @@ struct Tan {
   static constexpr std::string_view name = "tan";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::tan(x);
+    return math::tan(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
@@ -214,11 +214,11 @@ struct Asin {
   static constexpr std::string_view name = "asin";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::asin(x);
+    return math::asin(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
-    return 1 / std::sqrt(1 - x * x);
+    return 1 / math::sqrt(1 - x * x);
   }
 };
 
@@ -226,11 +226,11 @@ struct Acos {
   static constexpr std::string_view name = "acos";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::acos(x);
+    return math::acos(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {
-    return -1 / std::sqrt(1 - x * x);
+    return -1 / math::sqrt(1 - x * x);
   }
 };
 
@@ -238,7 +238,7 @@ struct Atan {
   static constexpr std::string_view name = "atan";
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return std::atan(x);
+    return math::atan(x);
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T x) const {

@@ -1,7 +1,8 @@
-// Other layouts of the same bytes, and their gradients. None of it depends on the element type.
+// Other layouts of the same bytes. None of it depends on the element type.
 #pragma once
 
 #include "retape/autograd/tape/record.hpp"
+#include "retape/tensor/window.hpp"
 
 namespace retape::detail {
 
@@ -19,20 +20,6 @@ Dims axes_in_order(int rank);
 Variable permute(const Variable& x, const Dims& dims);
 
 Variable transpose(const Variable& x, Index dim0, Index dim1);
-
-/// Every `step`th of `count` positions along an axis.
-struct Window {
-  int axis;
-  Index start;
-  Index count;
-  Index step = 1;
-
-  /// Python's rule: negative bounds count from the end, and bounds are clamped to the axis.
-  static Window slice(const Shape& shape, Index dim, Index start, Index end, Index step,
-                      std::string_view op);
-
-  Array of(const Array& array) const;
-};
 
 Variable slice(const Variable& x, const Window& window);
 

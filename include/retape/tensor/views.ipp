@@ -3,57 +3,10 @@
 #include <algorithm>
 #include <memory>
 
+#include "retape/tensor/view_operations.hpp"
 #include "retape/tensor/views.hpp"
 
 namespace retape::detail {
-
-class CopyOperation final : public Operation {
- public:
-  std::string_view name() const override { return "contiguous"; }
-  void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
-               void* /*workspace*/) const override {
-    inputs[0].array.copy_to(outputs[0]);
-  }
-  void backward(BackwardFrame& frame) const override { frame.give(0, frame.output_gradient(0)); }
-};
-
-class ReshapeView final : public ViewOperation {
- public:
-  std::string_view name() const override { return "reshape"; }
-  bool only_reshapes() const override { return true; }
-  void backward(BackwardFrame& frame) const override {
-    const Shape& shape = frame.inputs[0].array.shape();
-    Array gradient = frame.output_gradient(0);
-    if (!gradient.layout.reshaped(shape)) gradient = gradient.contiguous();
-    frame.give(0, gradient.viewed(gradient.layout.reshaped(shape).value_or(Layout{})));
-  }
-};
-
-class PermuteView final : public ViewOperation {
- public:
-  explicit PermuteView(const Dims& inverse) : inverse_(inverse) {}
-  std::string_view name() const override { return "permute"; }
-  void backward(BackwardFrame& frame) const override {
-    const Array& gradient = frame.output_gradient(0);
-    frame.give(0, gradient.viewed(gradient.layout.permuted(inverse_)));
-  }
-
- private:
-  Dims inverse_;
-};
-
-class SliceView final : public ViewOperation {
- public:
-  explicit SliceView(const Window& window) : window_(window) {}
-  std::string_view name() const override { return "slice"; }
-  // Added in place, so that n slices of one tensor cost one gradient, not n.
-  void backward(BackwardFrame& frame) const override {
-    frame.output_gradient(0).add_to(window_.of(frame.running_total(0)));
-  }
-
- private:
-  Window window_;
-};
 
 RETAPE_INLINE Variable copy(const Variable& x) {
   const Array output = allocate_output("contiguous", *x.array.type, x.shape());
@@ -124,21 +77,6 @@ RETAPE_INLINE Variable transpose(const Variable& x, Index dim0, Index dim1) {
   const int second = x.shape().axis(dim1, "transpose");
   std::swap(order[first], order[second]);
   return permute(x, order);
-}
-
-RETAPE_INLINE Window Window::slice(const Shape& shape, Index dim, Index start, Index end,
-                                   Index step, std::string_view op) {
-  const int axis = shape.axis(dim, op);
-  require(step > 0, op, "the step along dim ", dim, " of ", shape, " must be positive, not ", step);
-  const auto bound = [size = shape[axis]](Index at) {
-    return std::clamp<Index>(at < 0 ? at + size : at, 0, size);
-  };
-  const Index length = bound(end) - bound(start);
-  return {axis, bound(start), length > 0 ? 1 + (length - 1) / step : 0, step};
-}
-
-RETAPE_INLINE Array Window::of(const Array& array) const {
-  return array.viewed(array.layout.sliced(axis, start, count, step));
 }
 
 RETAPE_INLINE Variable slice(const Variable& x, const Window& window) {

@@ -11,12 +11,12 @@ namespace retape::detail {
 
 /// Starts from `seed` as the gradient of `root`, and adds to the gradient of every trainable leaf
 /// and every `retain_grad()` tensor behind it.
-void backward(const Variable& root, const Array& seed, const BackwardOptions& options);
+void backward(const Variable& root, const Variable& seed, const BackwardOptions& options);
 
 /// Returns the gradients of `targets`, and changes no leaf. The gradient is undefined for a target
 /// that the root does not depend on.
-std::vector<Array> gradients(const Seed& seed, std::span<const Edge> targets,
-                             const BackwardOptions& options);
+std::vector<Variable> gradients(const Edge& root, const Variable& seed,
+                                std::span<const Edge> targets, const BackwardOptions& options);
 
 }  // namespace retape::detail
 

@@ -9,21 +9,31 @@
 
 namespace retape::detail {
 
-RETAPE_INLINE void backward(const Variable& root, const Array& seed,
+inline const RecordedPasses& passes_for_create_graph() {
+  require(recorded_passes != nullptr, "create_graph",
+          "gradients of gradients need #include <retape/higher_order.hpp>");
+  return *recorded_passes;
+}
+
+RETAPE_INLINE void backward(const Variable& root, const Variable& seed,
                             const BackwardOptions& options) {
   require(root.tracked(), "backward", "the tensor of shape ", root.shape(),
           " is not on the tape: nothing behind it needs a gradient, or it was made under NoGrad");
   require(seed.shape() == root.shape(), "backward", "the seed has shape ", seed.shape(),
           " and the tensor ", root.shape(), "; they must be equal");
-  BackwardPass({root.edge, seed}, std::nullopt, options).run();
+  if (options.create_graph) return passes_for_create_graph().backward(root, seed);
+  BackwardPass({root.edge, seed.array}, std::nullopt, options).run();
 }
 
-RETAPE_INLINE std::vector<Array> gradients(const Seed& seed, std::span<const Edge> targets,
-                                           const BackwardOptions& options) {
-  BackwardPass pass(seed, targets, options);
+RETAPE_INLINE std::vector<Variable> gradients(const Edge& root, const Variable& seed,
+                                              std::span<const Edge> targets,
+                                              const BackwardOptions& options) {
+  if (options.create_graph)
+    return passes_for_create_graph().gradients({&root, 1}, {&seed, 1}, targets);
+  BackwardPass pass({root, seed.array}, targets, options);
   pass.run();
-  std::vector<Array> results;
-  for (const Edge& target : targets) results.push_back(pass.result(target));
+  std::vector<Variable> results(targets.size());
+  for (std::size_t k = 0; k < targets.size(); ++k) results[k].array = pass.result(targets[k]);
   return results;
 }
 

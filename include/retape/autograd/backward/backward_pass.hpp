@@ -42,7 +42,7 @@ class BackwardPass {
   void run(const std::function<void()>& after_step = {}) {
     const bool into_leaves = !plan_.graph.targets() && !rehearsing();
     const bool tentative = plan_.tentative();
-    if (into_leaves) refuse_leftover_gradients();
+    if (into_leaves) plan_.graph.refuse_leftover_gradients();
     GradientBackup backup;
     if (tentative) backup.add_all_of(plan_.graph);
     try {
@@ -61,25 +61,8 @@ class BackwardPass {
   static BackwardPlan plan_from(const Seed& seed, std::optional<std::span<const Edge>> targets,
                                 const BackwardOptions& options) {
     BackwardPlan plan({&seed.root, 1}, targets);
-    check_options(options);
     plan.complete(seed, options.retain_graph);
     return plan;
-  }
-
-  void refuse_leftover_gradients() const {
-    for (const Leaf* leaf : plan_.graph.leaves()) {
-      if (leaf->gradient.cut()) {
-        fail("backward", leaf->description(),
-             " still has a sharded gradient; call zero_grad() first");
-      }
-      const GradientSum::Flaw flaw = leaf->gradient.flaw();
-      if (flaw == GradientSum::Flaw::ignored && leaf->unlisted)
-        leaf->refuse_as_unlisted("backward");
-      if (flaw != GradientSum::Flaw::spent) continue;
-      fail("backward", leaf->description(),
-           " was assigned a new value, but still has the gradient of the old one; call "
-           "zero_grad() after each update");
-    }
   }
 
   /// The leaves that the pass did not reach are marked too, since they lack their terms.
@@ -114,7 +97,7 @@ class BackwardPass {
     flow.finish();
     if (supervisor != nullptr) supervisor->finish();
     plan_.supervisor.reset();
-    if (Pager::active != nullptr) Pager::active->end_forward();
+    if (Pager::active != nullptr && !on_private_tape) Pager::active->end_forward();
   }
 
   void execute(const Step& step, GradientFlow& flow) {

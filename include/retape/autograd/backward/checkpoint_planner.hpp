@@ -6,6 +6,9 @@
 // the pass needs is recomputed, in forward's order. So an entry is recomputed at most once for each
 // segment around it, only if something needs its result, and before its own backward.
 //
+// A recorded backward pass reads forward's values too. It is a phase of its own, and each phase is
+// planned alone, or every segment would stay restored from the first phase to the last.
+//
 // The values that a budget dropped count as one more segment here. The budget then replaces the
 // steps with those of its own planner, which is in planner/.
 #pragma once
@@ -14,6 +17,7 @@
 #include <functional>
 #include <map>
 #include <ranges>
+#include <span>
 #include <unordered_set>
 #include <vector>
 
@@ -29,7 +33,20 @@ class CheckpointPlanner {
       : graph_(&graph), queued_(graph.entries().size()) {}
 
   std::vector<Step> steps() && {
-    for (const std::shared_ptr<Entry>& entry : graph_->entries()) {
+    for (Entries rest = graph_->entries(); !rest.empty();) {
+      std::size_t first = rest.size() - 1;
+      while (first > 0 && rest[first - 1]->phase == rest.back()->phase) --first;
+      plan(rest.subspan(first));
+      rest = rest.first(first);
+    }
+    return std::move(steps_);
+  }
+
+ private:
+  using Entries = std::span<const std::shared_ptr<Entry>>;
+
+  void plan(Entries phase) {
+    for (const std::shared_ptr<Entry>& entry : phase) {
       graph_->for_each_read(*entry, [&](const Value& value) {
         if (!value.kept) recomputations_[value.dropped_by.get()].push_back(value.producer);
       });
@@ -37,15 +54,14 @@ class CheckpointPlanner {
     for (auto& [segment, entries] : recomputations_)
       entries = with_prerequisites(entries, *segment);
 
-    for (const std::shared_ptr<Entry>& entry : graph_->entries() | std::views::reverse) {
+    for (const std::shared_ptr<Entry>& entry : phase | std::views::reverse) {
       if (!graph_->runs_backward(*entry)) continue;
       graph_->for_each_read(*entry, [&](const Value& value) { restore(value.dropped_by.get()); });
       steps_.push_back({Step::Kind::backward, entry.get()});
     }
-    return std::move(steps_);
+    restored_.clear();
   }
 
- private:
   struct DeepestFirst {
     bool operator()(const Segment* a, const Segment* b) const {
       return a->depth != b->depth ? a->depth > b->depth : std::less()(a, b);

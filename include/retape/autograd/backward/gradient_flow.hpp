@@ -14,6 +14,7 @@
 #include "retape/autograd/backward/graph.hpp"
 #include "retape/autograd/backward/options.hpp"
 #include "retape/autograd/diagnostics/anomaly.hpp"
+#include "retape/autograd/tape/tensor_frame.hpp"
 
 namespace retape::detail {
 
@@ -70,6 +71,11 @@ class GradientFlow {
       require(port.served || port.gradient == nullptr, entry.operation->name(),
               "backward gave no gradient to input ", i, ", which needs one");
     }
+    for (int k = 0; k < entry.output_count(); ++k) {
+      const BackwardFrame::Port& port = frame_.outputs[k];
+      if (entry.outputs[k].in_own_backward && port.gradient->defined() && !port.asked)
+        refuse_ignored_gradient(entry.operation->name(), k);
+    }
     hand_over_gradients(entry);
     for (auto& [input, term] : frame_.terms) frame_.inputs[input].gradient->add(std::move(term));
     if (detect_ && std::ranges::any_of(frame_.inputs, gradient_has_nan)) {
@@ -94,7 +100,7 @@ class GradientFlow {
         hand_over_gradients(*entry);
       }
     }
-    if (into_leaves_) flag_unlisted_parameters();
+    if (into_leaves_) graph_->flag_unlisted_parameters();
   }
 
   /// Returns a target's gradient, which is undefined if the roots do not depend on it.
@@ -207,20 +213,6 @@ class GradientFlow {
         if (output.retained) output.retained->add(std::move(gradient));
       } else if (const auto found = results_.find(&output); found != results_.end()) {
         found->second.add(std::move(gradient));
-      }
-    }
-  }
-
-  /// If the pass reached a trainable parameter that is `Leaf::unlisted`, this notes it in every
-  /// leaf of the pass, so that an update of any of them notices the omission.
-  void flag_unlisted_parameters() const {
-    for (const std::shared_ptr<Entry>& entry : graph_->entries()) {
-      for (const Operand& input : entry->inputs) {
-        Leaf* suspect = input.edge.leaf();
-        if (suspect == nullptr || !suspect->unlisted || !suspect->trainable) continue;
-        const std::shared_ptr<Leaf> shared(input.edge.node, suspect);
-        for (Leaf* leaf : graph_->leaves()) leaf->unlisted_peer = shared;
-        return;
       }
     }
   }

@@ -84,6 +84,37 @@ class Graph {
     }
   }
 
+  /// Throws if a leaf has a gradient that a new pass must not add to.
+  void refuse_leftover_gradients() const {
+    for (const Leaf* leaf : leaves_) {
+      if (leaf->gradient.cut()) {
+        fail("backward", leaf->description(),
+             " still has a sharded gradient; call zero_grad() first");
+      }
+      const GradientSum::Flaw flaw = leaf->gradient.flaw();
+      if (flaw == GradientSum::Flaw::ignored && leaf->unlisted)
+        leaf->refuse_as_unlisted("backward");
+      if (flaw != GradientSum::Flaw::spent) continue;
+      fail("backward", leaf->description(),
+           " was assigned a new value, but still has the gradient of the old one; call "
+           "zero_grad() after each update");
+    }
+  }
+
+  /// If the pass reached a trainable parameter that is `Leaf::unlisted`, this notes it in every
+  /// leaf of the pass, so that an update of any of them notices the omission.
+  void flag_unlisted_parameters() const {
+    for (const std::shared_ptr<Entry>& entry : entries_) {
+      for (const Operand& input : entry->inputs) {
+        Leaf* suspect = input.edge.leaf();
+        if (suspect == nullptr || !suspect->unlisted || !suspect->trainable) continue;
+        const std::shared_ptr<Leaf> shared(input.edge.node, suspect);
+        for (Leaf* leaf : leaves_) leaf->unlisted_peer = shared;
+        return;
+      }
+    }
+  }
+
  private:
   void collect(std::span<const Edge> roots) {
     for (const Edge& root : roots) reach(root);

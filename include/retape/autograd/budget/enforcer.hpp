@@ -30,6 +30,7 @@ class BudgetEnforcer : Budget, public std::enable_shared_from_this<BudgetEnforce
       admit_bytes(allocator, bytes);
     };
     on_record = [this](const std::shared_ptr<Entry>& entry) { track(entry); };
+    on_restore = [this](const Entry& entry) { state_->tape.note_restored(entry); };
     fit = [this](BackwardPlan& plan) { return supervise(plan); };
     settle = [this] { refuse_overdraft(); };
     allocation_guard = this;

@@ -88,9 +88,7 @@ class RecordedTape {
     if (!forward_evictor_ || forward_evictor_->device != &device)
       forward_evictor_ = std::make_unique<ForwardEvictor>(device);
     ForwardEvictor& forward = *forward_evictor_;
-    for (; forward.records_seen < records_.size(); ++forward.records_seen) {
-      if (const auto entry = records_[forward.records_seen].entry.lock()) forward.append(entry);
-    }
+    forward.catch_up(records_);
     const Id victim = forward.evictor.victim([&](Id id) {
       const Value* value = forward.model.value(id);
       return value != nullptr && can_drop(*value, device);
@@ -99,6 +97,18 @@ class RecordedTape {
     drop(*forward.model.value(victim));
     forward.evictor.leave(victim);
     return true;
+  }
+
+  /// The recorded pass that restored these outputs is about to read them, so they are dropped last.
+  void note_restored(const Entry& entry) {
+    if (!forward_evictor_) return;
+    ForwardEvictor& forward = *forward_evictor_;
+    forward.catch_up(records_);
+    if (!forward.model.contains(entry)) return;
+    for (const Value& value : entry.outputs) {
+      forward.observe(forward.model.id_of(value));
+      forward.evictor.set_bias(forward.model.id_of(value), ForwardEvictor::keep_bias);
+    }
   }
 
   /// Offloads a value that only the tape has, from the oldest on, since backward needs those last.
@@ -170,20 +180,27 @@ class RecordedTape {
     explicit ForwardEvictor(const CachingAllocator& allocator)
         : device(&allocator), model(allocator) {}
 
+    void catch_up(const std::vector<Record>& records) {
+      for (; records_seen < records.size(); ++records_seen) {
+        if (const auto entry = records[records_seen].entry.lock()) append(entry);
+      }
+    }
+
     void append(const std::shared_ptr<Entry>& entry) {
       model.append(entry, graph);
       evictor.grow();
       evictor.move_to(graph.latest_op());
-      const auto observe = [&](Id id) {
-        const Value& value = *model.value(id);
-        const Residency residency = value.kept ? Residency::resident : Residency::absent;
-        evictor.set_wanted(id, value.holds > 0);
-        evictor.set_bias(id, value.advice == Value::Advice::keep ? keep_bias : 1);
-        if (residency == evictor.residency(id)) return;
-        value.kept ? evictor.arrive(id) : evictor.leave(id);
-      };
-      graph.for_each_input(graph.latest_op(), observe);
-      graph.for_each_output(graph.latest_op(), observe);
+      graph.for_each_input(graph.latest_op(), [this](Id id) { observe(id); });
+      graph.for_each_output(graph.latest_op(), [this](Id id) { observe(id); });
+    }
+
+    void observe(Id id) {
+      const Value& value = *model.value(id);
+      const Residency residency = value.kept ? Residency::resident : Residency::absent;
+      evictor.set_wanted(id, value.holds > 0);
+      evictor.set_bias(id, value.advice == Value::Advice::keep ? keep_bias : 1);
+      if (residency == evictor.residency(id)) return;
+      value.kept ? evictor.arrive(id) : evictor.leave(id);
     }
 
     const CachingAllocator* device;

@@ -31,15 +31,22 @@ struct BackwardSupervisor {
 struct Budget : AllocationGuard {
   /// Called for every op that this thread records, in execution order.
   std::function<void(const std::shared_ptr<Entry>& entry)> on_record;
+  /// Called when a recorded backward pass has put an entry's outputs back on the tape.
+  std::function<void(const Entry& entry)> on_restore;
   /// Gives the plan steps that fit, or throws. Returns null if there is nothing to supervise.
   std::function<std::unique_ptr<BackwardSupervisor>(BackwardPlan& plan)> fit;
   /// Throws if a first pass, which had no backward, has gone past the budget.
   std::function<void()> settle;
 };
 
+/// True inside a `PrivateTape`. A budget counts what that allocates as scratch, and plans nothing.
+inline thread_local bool on_private_tape = false;
+
 /// The calling thread's budget, or null. The cast is safe because every AllocationGuard is a
 /// Budget.
-inline Budget* current_budget() { return static_cast<Budget*>(allocation_guard); }
+inline Budget* current_budget() {
+  return on_private_tape ? nullptr : static_cast<Budget*>(allocation_guard);
+}
 
 /// Set while a backward pass, or a call of `Budget::settle`, is sure to follow. A budget that is
 /// too small then refuses there, where it knows how much is enough.

@@ -16,6 +16,10 @@ namespace retape::detail {
 /// one to another.
 inline std::atomic<std::uint64_t> next_sequence{0};
 
+/// Counts the backward passes that the thread has recorded outside any segment. Each starts a new
+/// phase of the tape, and a checkpoint restores its values once for each phase that reads them.
+inline thread_local std::uint32_t current_phase = 0;
+
 /// A tensor owns its entry, and an entry owns the entries of its inputs. An entry keeps its op, so
 /// it can recompute its outputs from its inputs.
 struct Entry : Node {
@@ -28,11 +32,12 @@ struct Entry : Node {
   // tape. So nested destructors put their inputs on a list, which the outermost one works through.
   ~Entry();
 
-  std::unique_ptr<const Operation> operation;
+  std::shared_ptr<const Operation> operation;  ///< the ops of a recorded backward share it
   std::vector<Operand> inputs;
   std::vector<Value> outputs;
   std::uint64_t sequence = next_sequence.fetch_add(1, std::memory_order_relaxed);
   Reads saved;  ///< the inputs and outputs that its backward reads
+  std::uint32_t phase = current_phase;
   Origin origin;
   /// The outermost segment that recorded the entry. The pointer may dangle, so it is only compared.
   /// It is null outside segments, for a collective, and once the entry is released.

@@ -10,6 +10,9 @@ namespace retape::detail {
 /// The total of a leaf, or of an output after `retain_grad()`. It is null for any other tensor.
 GradientSum* gradient_of(const Edge& edge);
 
+/// The total as a tensor, which is on the tape if a recorded backward pass gave it.
+Variable gradient_tensor(const GradientSum& total);
+
 void retain_gradient(const Variable& tensor);
 
 void set_gradient(const Variable& tensor, const Array& gradient);

@@ -17,6 +17,12 @@ RETAPE_INLINE GradientSum* gradient_of(const Edge& edge) {
   return edge.node ? &edge.leaf()->gradient : nullptr;
 }
 
+RETAPE_INLINE Variable gradient_tensor(const GradientSum& total) {
+  Variable tensor(total.snapshot());
+  if (total.recorded() != nullptr) tensor.edge.node = total.recorded()->source;
+  return tensor;
+}
+
 RETAPE_INLINE void retain_gradient(const Variable& tensor) {
   require(tensor.tracked(), "retain_grad", "the tensor is not on the tape");
   if (Value* output = output_of(tensor.edge); output != nullptr && !output->retained) {

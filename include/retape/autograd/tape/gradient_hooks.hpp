@@ -14,10 +14,11 @@ namespace retape {
 namespace detail {
 
 struct Access;
+struct Variable;
 
 /// Gets a gradient in its wide type, which is `weight` times the loss's (see `Seed::weight`).
-/// Returns its replacement, or an undefined array to leave it as it is.
-using GradientHook = std::function<Array(const Array& gradient, double weight)>;
+/// Returns its replacement, or an undefined tensor to leave it as it is.
+using GradientHook = std::function<Variable(const Variable& gradient, double weight)>;
 
 /// One tensor's hooks, in the order of their registration.
 using GradientHooks = std::vector<std::shared_ptr<GradientHook>>;
@@ -32,7 +33,11 @@ inline thread_local bool in_gradient_hook = false;
 /// While a hook runs, the gradients lack part of this pass, so nothing may use or change them.
 void refuse_inside_hook(std::string_view op);
 
-/// Passes `total` through each hook. With `detect`, a hook that returns a NaN throws.
+/// Passes a gradient of the wide type through each hook. The result is undefined if no hook
+/// replaced it. With `detect`, a hook that returns a NaN throws.
+Variable run_hooks(const GradientHooks& hooks, Variable gradient, double weight, bool detect);
+
+/// Does the same to a total, in place.
 void run_hooks(const GradientHooks& hooks, GradientSum& total, double weight, bool detect);
 
 }  // namespace detail
@@ -56,7 +61,3 @@ class RemovableHandle {
 };
 
 }  // namespace retape
-
-#ifndef RETAPE_COMPILED
-#include "retape/autograd/tape/gradient_hooks.ipp"
-#endif

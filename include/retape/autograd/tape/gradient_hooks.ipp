@@ -6,6 +6,7 @@
 
 #include "retape/autograd/diagnostics/anomaly.hpp"
 #include "retape/autograd/tape/gradient_hooks.hpp"
+#include "retape/autograd/tape/variable.hpp"
 
 namespace retape {
 
@@ -17,32 +18,38 @@ RETAPE_INLINE void refuse_inside_hook(std::string_view op) {
           "after backward(), or return the new gradient from the hook");
 }
 
-RETAPE_INLINE void run_hooks(const GradientHooks& hooks, GradientSum& total, double weight,
-                             bool detect) {
-  // A rehearsal has no data to show, so a budget measures a hook's memory when it really runs.
-  if (hooks.empty() || !total.defined() || rehearsing()) return;
+RETAPE_INLINE Variable run_hooks(const GradientHooks& hooks, Variable gradient, double weight,
+                                 bool detect) {
   const ScopedValue inside(in_gradient_hook, true);
   const ScopedValue origin(current_origin(), {});
-
-  const ArrayType& wide = total.type().widened();
-  Array gradient = total.type() == wide ? total.snapshot() : total.total().copied(wide);
   bool replaced = false;
   // The list is copied, since a hook may remove itself or register another.
   for (const std::shared_ptr<GradientHook>& hook : GradientHooks(hooks)) {
-    Array result = (*hook)(gradient, weight);
-    if (!result.defined()) continue;
+    Variable result = (*hook)(gradient, weight);
+    if (!result.array.defined()) continue;
     require(result.shape() == gradient.shape(), "register_hook",
             "a hook was given a gradient of shape ", gradient.shape(), " and returned one of ",
             result.shape(), "; they must be equal");
-    if (detect && has_nan(result)) {
+    if (detect && has_nan(result.array)) {
       fail("DetectAnomaly", "the hook on a tensor of shape ", result.shape(), " returned a NaN");
     }
     gradient = std::move(result);
     replaced = true;
   }
-  if (!replaced) return;
+  return replaced ? std::move(gradient) : Variable();
+}
+
+RETAPE_INLINE void run_hooks(const GradientHooks& hooks, GradientSum& total, double weight,
+                             bool detect) {
+  // A rehearsal has no data to show, so a budget measures a hook's memory when it really runs.
+  if (hooks.empty() || !total.defined() || rehearsing()) return;
+  const ArrayType& wide = total.type().widened();
+  Variable result = run_hooks(
+      hooks, Variable(total.type() == wide ? total.snapshot() : total.total().copied(wide)), weight,
+      detect);
+  if (!result.array.defined()) return;
   total.take();
-  total.add(std::move(gradient));
+  total.add(std::move(result.array));
 }
 
 }  // namespace detail

@@ -12,6 +12,15 @@
 
 namespace retape::detail {
 
+struct Node;
+
+/// Where a leaf's gradient lies on the tape, after `backward` with `create_graph`.
+struct RecordedGradient {
+  std::shared_ptr<Node> source;
+  /// Takes the source's place once the total is rescaled in place. Its backward throws.
+  std::shared_ptr<Node> refusal;
+};
+
 /// An undefined total means "no gradient", which is not the same as zeros.
 class GradientSum {
  public:
@@ -54,6 +63,15 @@ class GradientSum {
 
   /// The total as an array that later passes and updates leave alone.
   Array snapshot() const;
+
+  /// Null unless some of the total's terms were recorded. It ends with the total.
+  const RecordedGradient* recorded() const { return recorded_.get(); }
+  void set_recorded(std::shared_ptr<RecordedGradient> recorded) { recorded_ = std::move(recorded); }
+
+  /// Call this before the total is multiplied in place, which the tape does not see.
+  void note_rescaled() const {
+    if (recorded_) recorded_->source = recorded_->refusal;
+  }
 
   /// Not null while `total()` is only this rank's range of a sum over the ranks.
   const std::shared_ptr<Shard>& cut() const { return cut_; }
@@ -107,6 +125,7 @@ class GradientSum {
   Array total_;
   std::shared_ptr<const Array> home_;  // a pointer, since few totals have a home
   std::shared_ptr<Shard> cut_;
+  std::shared_ptr<RecordedGradient> recorded_;
   const ArrayType* type_ = nullptr;
   MemoryKind kind_ = MemoryKind::activation;
   Share share_ = Share::whole;

@@ -60,6 +60,7 @@ RETAPE_INLINE void GradientSum::restore(State state) {
 
 RETAPE_INLINE Array GradientSum::take() {
   cut_ = nullptr;
+  recorded_ = nullptr;
   share_ = Share::whole;
   flaw_ = Flaw::none;
   lost_terms_ = false;
@@ -89,6 +90,7 @@ RETAPE_INLINE void GradientSum::add(Array term) {
 RETAPE_INLINE void GradientSum::assign(const Array& value) {
   refuse_between_micro_batches("set_grad");
   cut_ = nullptr;
+  recorded_ = nullptr;
   if (!defined()) late_errors_at_start_ = late_errors;
   total_ = home_ ? *home_ : Array::allocate(*type_, value.shape(), kind_);
   value.copy_to(total_);

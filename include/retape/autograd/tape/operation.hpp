@@ -2,9 +2,11 @@
 // a typed op in these.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -21,6 +23,8 @@ struct BackwardFrame {
     GradientSum* gradient = nullptr;  ///< null for an input that needs none
     /// Whether the op has given this input a gradient.
     bool served = false;
+    /// Whether the op has asked for this output's gradient.
+    bool asked = false;
     std::optional<std::size_t> open_term{};  ///< the index of the term that the op writes
   };
 
@@ -51,6 +55,14 @@ struct BackwardFrame {
 /// The elements of all inputs together.
 double element_count(std::span<const Operand> inputs);
 
+struct TensorFrame;
+
+/// The struct that an op was written as.
+struct OpIdentity {
+  const std::type_info* type;
+  const void* address;
+};
+
 /// `forward` must be a pure function of the op's members and its inputs, since recomputation calls
 /// it again.
 class Operation {
@@ -64,6 +76,12 @@ class Operation {
   virtual void forward(std::span<const Operand> inputs, std::span<const Array> outputs,
                        void* workspace) const = 0;
   virtual void backward(BackwardFrame& frame) const = 0;
+  /// Runs a backward that is written with ops, which the tape can record. Returns false if the op
+  /// has none. For the library's own ops, higher_order/ then finds one by their `identity`.
+  virtual bool differentiate(TensorFrame& /*frame*/) const { return false; }
+  virtual OpIdentity identity() const { return {&typeid(*this), this}; }
+  /// The op at the core of a fused one, such as the product of a fused linear layer.
+  virtual std::unique_ptr<const Operation> unfused() const { return nullptr; }
   virtual Reads reads(Wanted /*wanted*/) const { return {}; }
   virtual std::size_t workspace_bytes(std::span<const Operand> /*inputs*/) const { return 0; }
 

@@ -33,7 +33,8 @@ RETAPE_INLINE const Array& BackwardFrame::running_total(int input) {
 }
 
 RETAPE_INLINE const Array& BackwardFrame::output_gradient(int output, bool may_be_strided) {
-  const Port& port = outputs[output];
+  Port& port = outputs[output];
+  port.asked = true;
   const Array& total = port.gradient->total();
   if (total.defined() && (may_be_strided || total.layout.is_contiguous())) return total;
   return port.gradient->writable(port.array.shape());

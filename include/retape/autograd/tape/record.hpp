@@ -29,6 +29,11 @@ TracedOp traced(const Operation& operation, std::string_view pass, const Origin&
 void compute(const Operation& operation, std::span<const Operand> inputs,
              std::span<const Array> outputs);
 
+/// An entry that saves nothing. The outputs give only their types and shapes.
+std::shared_ptr<Entry> make_entry(std::unique_ptr<const Operation> operation,
+                                  std::vector<Operand> inputs, std::span<const Array> outputs,
+                                  Origin origin);
+
 /// Computes `outputs`, which the caller allocated, records the op, and makes `results` the handles
 /// to them.
 void run(std::unique_ptr<const Operation> operation, std::vector<Operand> inputs,

@@ -48,7 +48,9 @@ struct Segment {
 /// A segment that is being recorded. Without `close()`, as after an exception, it drops nothing.
 class OpenSegment {
  public:
-  explicit OpenSegment(KeepPolicy keep);
+  /// A recorded backward pass opens an outermost segment `within` the closed one that it goes
+  /// through, so that a later pass restores the two together.
+  explicit OpenSegment(KeepPolicy keep, std::shared_ptr<const Segment> within = nullptr);
   OpenSegment(const OpenSegment&) = delete;
   OpenSegment& operator=(const OpenSegment&) = delete;
 
@@ -71,6 +73,8 @@ class OpenSegment {
   void close();
 
  private:
+  friend class PrivateTape;
+
   /// Output `k` of an entry, which an inner segment may drop. When that segment ends, only the
   /// outputs that still have bytes pass on to the segment around it, so that closing deeply nested
   /// segments does not take quadratic time.
@@ -101,6 +105,15 @@ class OpenSegment {
   std::uint64_t first_sequence_;
   std::vector<std::weak_ptr<Entry>> entries_;  // only in the outermost segment: all nested entries
   std::vector<Output> outputs_;                // only in an inner segment
+};
+
+/// While in scope, an op's kernel may record ops on tensors of its own and differentiate them. No
+/// segment and no budget sees those entries, which must not outlive the scope.
+class [[nodiscard]] PrivateTape {
+  ScopedValue<bool> private_{on_private_tape, true};
+  ScopedValue<bool> outside_hooks_{in_gradient_hook, false};
+  ScopedValue<OpenSegment*> no_segment_{OpenSegment::innermost_, nullptr};
+  ScopedValue<Origin> origin_{current_origin(), {}};
 };
 
 }  // namespace detail

@@ -26,9 +26,9 @@ RETAPE_INLINE bool Segment::lies_in(const Segment* other) const {
   return next == other;
 }
 
-RETAPE_INLINE OpenSegment::OpenSegment(KeepPolicy keep)
+RETAPE_INLINE OpenSegment::OpenSegment(KeepPolicy keep, std::shared_ptr<const Segment> within)
     : outer_(innermost_),
-      segment_(std::make_shared<Segment>(outer_ != nullptr ? outer_->segment_ : nullptr)),
+      segment_(std::make_shared<Segment>(outer_ != nullptr ? outer_->segment_ : std::move(within))),
       outermost_(outer_ != nullptr ? outer_->outermost_ : this),
       outermost_segment_(outermost_->segment_.get()),
       keep_(std::move(keep)),

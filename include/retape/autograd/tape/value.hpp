@@ -10,7 +10,8 @@
 //   release    An entry ends its hold or its claim. The last hold to end empties `kept`.
 //   drop       A checkpoint or a budget empties `kept` although holds remain.
 //   recompute  A backward pass runs the producer's forward again. The new bytes belong to that pass
-//              (`BackwardPlan::bytes`), and never go back into `kept`.
+//              (`BackwardPlan::bytes`), and never go back into `kept`. A pass that is recorded
+//              holds them instead, for a while: see higher_order/restored_values.hpp.
 //
 // A value is always in one of three states:
 //
@@ -70,6 +71,8 @@ struct Value {
   int claims = 0;
   std::size_t slot = 0;  ///< its index in the current backward pass's Graph
   Advice advice = Advice::none;
+  /// Whether its producer's recorded backward has read it. The op must then heed its gradient.
+  bool in_own_backward = false;
 
   std::unique_ptr<GradientSum> retained;  ///< null until `retain_grad()`
   std::shared_ptr<GradientHooks> hooks;   ///< null until `register_hook()`

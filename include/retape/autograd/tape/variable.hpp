@@ -26,6 +26,8 @@ struct Upkeep {
   std::size_t update = 0;  ///< all that must be in memory at once while it is updated
 };
 
+struct LeafOwner;
+
 /// A parameter, or a tensor after `requires_grad_()`. Backward adds to its gradient.
 struct Leaf : Node {
   Leaf(const ArrayType& type, const Shape& leaf_shape)
@@ -40,6 +42,7 @@ struct Leaf : Node {
   bool replicated = false;                  ///< a DataParallel keeps it equal on all ranks
   bool unlisted = false;                    ///< a parameter that no module's `visit` has listed
   std::weak_ptr<Leaf> unlisted_peer;        ///< an unlisted leaf that shared a pass with this one
+  std::weak_ptr<LeafOwner> owner;  ///< of a tensor's leaf, while the program has a handle to it
   /// Null for a leaf that is no parameter. The call also tells the pager that its weights train.
   Upkeep (*upkeep)(const Leaf& leaf) = nullptr;
 
@@ -50,6 +53,21 @@ struct Leaf : Node {
 
   [[noreturn]] void refuse_as_unlisted(std::string_view op) const;
 };
+
+/// The handles of a tensor after `requires_grad_()` share this. A leaf's recorded gradient leads
+/// back to the leaf, so the last handle must end that cycle.
+struct LeafOwner {
+  LeafOwner(const ArrayType& type, const Shape& shape)
+      : leaf(std::make_shared<Leaf>(type, shape)) {}
+  LeafOwner(const LeafOwner&) = delete;
+  LeafOwner& operator=(const LeafOwner&) = delete;
+  ~LeafOwner() { leaf->gradient.set_recorded(nullptr); }
+
+  std::shared_ptr<Leaf> leaf;
+};
+
+/// Returns a new leaf, as a pointer that shares its LeafOwner.
+std::shared_ptr<Node> make_leaf(const ArrayType& type, const Shape& shape);
 
 /// Where a tensor's gradient goes: to a leaf, or to one output of an entry.
 struct Edge {
@@ -109,5 +127,6 @@ struct Operand : Variable {
 }  // namespace retape::detail
 
 #ifndef RETAPE_COMPILED
+#include "retape/autograd/tape/gradient_hooks.ipp"  // its bodies need Variable
 #include "retape/autograd/tape/variable.ipp"
 #endif

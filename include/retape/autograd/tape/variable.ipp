@@ -24,6 +24,12 @@ RETAPE_INLINE void Leaf::refuse_as_unlisted(std::string_view op) const {
        "train; name it in its module's `visit`, or freeze it");
 }
 
+RETAPE_INLINE std::shared_ptr<Node> make_leaf(const ArrayType& type, const Shape& shape) {
+  const auto owner = std::make_shared<LeafOwner>(type, shape);
+  owner->leaf->owner = owner;
+  return {owner, owner->leaf.get()};
+}
+
 RETAPE_INLINE Variable::Variable(Array&& constant) : array(std::move(constant)) {}
 
 RETAPE_INLINE Variable::Variable(Array elements, Edge gradient_edge, std::shared_ptr<Value> source)

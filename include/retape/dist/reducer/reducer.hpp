@@ -27,7 +27,9 @@ inline Seed seed_of(const MicroBatch& batch) {
 }
 
 inline void check_micro_batch(const MicroBatch& batch) {
-  check_options(batch.options);
+  require(!batch.options.create_graph, "DataParallel",
+          "the ranks' mean gradient cannot be differentiated; take this rank's with rt::grad and "
+          "create_graph, and give the final loss to the DataParallel");
   require(batch.weight >= 0 && std::isfinite(batch.weight), "DataParallel",
           "a loss's weight must be finite and not negative, but it is ", batch.weight);
   if (batch.weight == 0) return;

@@ -1,0 +1,215 @@
+// Users' functors and ops at second order.
+#include <array>
+#include <concepts>
+#include <limits>
+#include <numbers>
+#include <tuple>
+
+#include "higher_order/derivatives.hpp"
+
+namespace higher_order_tests {
+
+struct Softsign {
+  static constexpr std::string_view name = "softsign";
+  template <class T>
+  T value(T x) const {
+    return x / (1 + std::abs(x));
+  }
+  template <class T>
+  T derivative(T x) const {
+    return 1 / ((1 + std::abs(x)) * (1 + std::abs(x)));
+  }
+};
+
+/// A setting, branches and two arguments.
+struct BentProduct {
+  static constexpr std::string_view name = "bent_product";
+  float bend;
+  template <class T>
+  T value(T x, T y) const {
+    if (x > bend && y > 0) return std::sqrt(y) * x * x;
+    return std::max(x, y) * std::sin(std::numbers::pi_v<T> * x);
+  }
+  template <class T>
+  std::array<T, 2> derivative(T x, T y) const {
+    if (x > bend && y > 0) return {2 * x * std::sqrt(y), x * x / (2 * std::sqrt(y))};
+    const T wave = std::sin(std::numbers::pi_v<T> * x);
+    T by_x = std::max(x, y) * std::numbers::pi_v<T> * std::cos(std::numbers::pi_v<T> * x);
+    if (x >= y) by_x += wave;
+    return {by_x, x < y ? wave : T{0}};
+  }
+};
+
+struct StraightThrough {
+  static constexpr std::string_view name = "straight_through";
+  auto value(auto x) const { return std::round(x); }
+  template <class T>
+  T derivative(T /*x*/) const {
+    return 1;
+  }
+};
+
+TEST_CASE("a templated functor has higher derivatives, fused or not") {
+  const auto function = [](const Tensors& x) {
+    return rt::elementwise(BentProduct{0.25F}, rt::elementwise(Softsign{}, x[0] * 2), x[1]) * x[0];
+  };
+  const Tensors inputs{leaf({-1.2, 0.7, 3, 0.1}), leaf({0.4, 1.5, -2, -0.3})};
+  CHECK(rt::gradcheck(function, inputs));
+  CHECK(rt::gradgradcheck(function, inputs, {.atol = 1e-7, .rtol = 1e-7}));
+
+  const Tensor x = leaf({1.7});
+  const Tensor cube = rt::pow(rt::elementwise(StraightThrough{}, x), 3);
+  CHECK(derivative(derivative(cube, x), x).item() == 6 * 2);
+}
+
+/// Its derivative is one of the standard library's functions, so the kernel's first gradient is the
+/// oracle for the recorded one, and finite differences are for the next.
+struct Standard {
+  static constexpr std::string_view name = "standard";
+  int which;
+  auto value(auto x) const { return x; }
+  template <class T>
+  T derivative(T x) const {
+    using Limits = std::numeric_limits<T>;
+    const T y = x * x - T{0.3};
+    const std::array<T, 20> all{
+        std::sinh(x),
+        std::cosh(x),
+        std::asinh(x),
+        std::acosh(2 + y),
+        std::atanh(x / 3),
+        std::exp2(x),
+        std::log2(2 + y),
+        std::log10(2 + y),
+        std::cbrt(x),
+        std::erfc(x),
+        std::hypot(x, y),
+        std::fmod(5 * x, 2 + y),
+        std::fma(x, y, x),
+        std::pow(2, x),
+        std::copysign(y, x),
+        std::trunc(x) * x,
+        std::fmax(x, y) - std::fmin(y, 1),
+        std::isfinite(x) && !std::isinf(x) ? x / Limits::epsilon() / 1e15 : y,
+        std::round(x) * std::rint(y),
+        std::atan2(x, y)};
+    return all.at(which);
+  }
+};
+
+TEST_CASE("the standard library's functions work in a functor") {
+  for (int which = 0; which < 20; ++which) {
+    CAPTURE(which);
+    CHECK(
+        rt::gradgradcheck([&](const Tensors& x) { return rt::elementwise(Standard{which}, x[0]); },
+                          {leaf({-2.2, -0.6, -0.1, 0.1, 0.7, 1.9})}, {.atol = 1e-7, .rtol = 1e-7}));
+  }
+}
+
+struct OnlyForNumbers {
+  static constexpr std::string_view name = "only_for_numbers";
+  template <std::floating_point T>
+  T value(T x) const {
+    return std::tgamma(x);
+  }
+  template <std::floating_point T>
+  T derivative(T x) const {
+    return x;
+  }
+};
+
+struct Halving {
+  static constexpr std::string_view name = "halving";
+  template <class T>
+  T value(T x) const {
+    while (x > 1) x /= 2;
+    return x;
+  }
+  template <class T>
+  T derivative(T x) const {
+    return value(x) / x;
+  }
+};
+
+/// x^3. Its second output is x^2, which its backward may read.
+struct PlainCube {
+  static constexpr std::string_view name = "cube";
+
+  std::tuple<rt::Output<double>, rt::Output<double>> shape(rt::InputShapes in) const {
+    return {{in[0]}, {in[0]}};
+  }
+  void forward(const rt::Forward<double>& pass) const {
+    pass.set_output(0, rt::pow(pass.input(0), 3));
+    pass.set_output(1, rt::square(pass.input(0)));
+  }
+  void backward(const rt::Backward<double>& pass) const {
+    pass.add_input_grad(0, 3 * pass.output(1) * pass.output_grad());
+  }
+};
+
+struct Cube : PlainCube {
+  enum class Way : std::uint8_t { right, cut, through_output, too_large, forgetful };
+  Way way;
+
+  void differentiable_backward(const rt::DifferentiableBackward<double>& pass) const {
+    const Tensor x = way == Way::cut ? pass.input(0).detach() : pass.input(0);
+    const Tensor squares = way == Way::through_output ? pass.output(1) : Tensor(x * x);
+    if (way != Way::forgetful)
+      pass.add_input_grad(0, (way == Way::too_large ? 4 : 3) * squares * pass.output_grad());
+  }
+};
+
+/// It has no other backward, and reads its own output.
+struct Growth {
+  static constexpr std::string_view name = "growth";
+
+  rt::Shape shape(rt::InputShapes in) const { return in[0]; }
+  rt::Reads reads(rt::Wanted /*wanted*/) const { return rt::Reads{}.output(); }
+  void forward(const rt::Forward<double>& pass) const {
+    pass.set_output(0, rt::exp(pass.input(0)));
+  }
+  void differentiable_backward(const rt::DifferentiableBackward<double>& pass) const {
+    pass.add_input_grad(0, pass.output() * pass.output_grad());
+  }
+};
+
+TEST_CASE(
+    "an op's differentiable_backward gives its higher derivatives, and gradgradcheck checks it") {
+  const Tensors inputs{leaf({0.5, -2})};
+  const auto passes = [&](Cube::Way way) {
+    return rt::gradgradcheck(
+        [&](const Tensors& x) { return std::get<0>(rt::apply_op(Cube{{}, way}, x[0])); }, inputs,
+        {.raise_exception = false});
+  };
+  CHECK(passes(Cube::Way::right));
+  CHECK_FALSE(passes(Cube::Way::cut));
+  CHECK_FALSE(passes(Cube::Way::too_large));
+  CHECK_THROWS_WITH(passes(Cube::Way::through_output),
+                    Contains("cube: its differentiable_backward reads output 1"));
+  CHECK_THROWS_WITH(passes(Cube::Way::forgetful),
+                    Contains("cube: backward gave no gradient to input 0"));
+
+  const auto growth = [](const Tensors& x) {
+    return rt::checkpoint([&] { return rt::sin(rt::apply_op(Growth{}, x[0] * 2)); });
+  };
+  CHECK(rt::gradcheck(growth, inputs));
+  CHECK(rt::gradgradcheck(growth, inputs));
+}
+
+TEST_CASE("code without a second derivative is refused by name, and its tape stays whole") {
+  const Tensor x = leaf({3});
+  const auto check = [&](const Tensor& y, const char* message) {
+    const Tensor loss = rt::checkpoint([&] { return rt::sin((y * 2).eval()) + x; });
+    CHECK_THROWS_WITH(derivative(loss, x), Contains(message));
+    CHECK_THROWS_WITH(loss.backward({.create_graph = true}), Contains(message));
+    CHECK_FALSE(x.has_grad());
+    loss.backward();
+    CHECK(x.has_grad());
+    x.zero_grad();
+  };
+  check(rt::elementwise(OnlyForNumbers{}, x), "only_for_numbers: for create_graph");
+  check(rt::elementwise(Halving{}, x), "halving: for create_graph, a functor may make at most 64");
+  check(std::get<0>(rt::apply_op(PlainCube{}, x)), "cube: create_graph cannot go through this op");
+}
+
+}  // namespace higher_order_tests
