@@ -7,7 +7,7 @@
 #include "retape/higher_order/hessian_product.hpp"
 #include "retape/higher_order/symbols/functors.hpp"
 
-#if defined(__CUDACC__) || defined(RETAPE_USE_NCCL)
+#if defined(__CUDACC__) || defined(RETAPE_EMULATED)  // the tests also build GPU code for the CPU
 #include "retape/cuda.hpp"
 #include "retape/higher_order/install.hpp"
 

@@ -21,7 +21,7 @@ target_link_libraries(cuda_test_flags INTERFACE
 add_library(cuda_test_main OBJECT ../main.cpp)
 target_link_libraries(cuda_test_main PRIVATE cuda_test_flags)
 add_library(cpu_oracle OBJECT cpu_oracle.cpp)
-target_link_libraries(cpu_oracle PRIVATE cuda_test_flags)
+target_link_libraries(cpu_oracle PRIVATE cuda_test_flags PUBLIC retape::higher_order)
 
 # The files instantiate the same kernels, so they are compiled as one.
 file(GLOB suites CONFIGURE_DEPENDS *_test.cu)
@@ -42,7 +42,7 @@ function(add_suites label suffix)
   set(program $<TARGET_FILE:${label}_tests>)
   set(reducer ${program} --source-file=*/reducer_test.cu,*/stream_order_test.cu,*/loop_test.cu)
   foreach(name table kernels sizes products training optimizer runtime attention sensitivity user_op
-      offload)
+      offload higher_order)
     add_cuda_test(${label} ${name} 1 ${program} --source-file=*/${name}_test.cu)
   endforeach()
   add_cuda_test(${label} reducer/1_rank 1 ${reducer})

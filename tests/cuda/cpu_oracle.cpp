@@ -5,10 +5,12 @@
 #include <retape/retape.hpp>
 
 #include "cuda/kernel_table.hpp"
+#include "ops/gradient_of.hpp"
 #include "support/op_table.hpp"
 
 op_tests::Outcome cuda_tests::run_on_cpu(const std::string& row, const op_table::Shapes& shapes,
-                                         const std::vector<op_tests::Values>& inputs) {
+                                         const std::vector<op_tests::Values>& inputs,
+                                         bool second_order) {
   static const auto small = op_table::all_rows<float>();
   static const auto large = op_table::large_rows<float, rt::Cpu>();
   const auto& rows = row.starts_with("large/") ? large : small;
@@ -18,6 +20,7 @@ op_tests::Outcome cuda_tests::run_on_cpu(const std::string& row, const op_table:
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     tensors.push_back(rt::tensor<float>(shapes[k], inputs[k]));
   }
+  if (second_order) return op_tests::run(op_tests::gradient_of(*found), tensors);
   return op_tests::run(found->function, tensors);
 }
 

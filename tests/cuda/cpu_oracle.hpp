@@ -12,8 +12,10 @@
 
 namespace cuda_tests {
 
+/// With `second_order`, the function that runs is the row's recorded gradient.
 op_tests::Outcome run_on_cpu(const std::string& row, const op_table::Shapes& shapes,
-                             const std::vector<op_tests::Values>& inputs);
+                             const std::vector<op_tests::Values>& inputs,
+                             bool second_order = false);
 
 History train_on_cpu(const Recipe& recipe);
 
