@@ -207,8 +207,46 @@ TEST_CASE("read_table reads JSON Lines") {
   check(R"({"text": "a", "lab)", "not valid JSON");
   check("{\"a\":" + std::string(1000, '['), "the JSON nests deeper");
   check("a,b", "it holds 'a,b'");
-  check_refused("a.json", "[\n{\"text\": 1}\n]", "line 1: a JSON array");
+  check_refused("a.jsonl", "[\n{\"text\": 1}\n]", "line 1: a JSON array");
   check_refused("a.json", "{\n\"text\": 1\n}", "line 1: an object is spread over several lines");
+}
+
+TEST_CASE("a JSON array gives the cells that its rows give as JSON Lines") {
+  const Strings rows{R"({"text": "a \"}], {\\", "label": 3.0, "more": {"b": [{}, "]"]}})",
+                     R"({"Label": true, "text": "caf\u00e9\n"})"};
+  const Columns expected = read("a.json", rows[0] + '\n' + rows[1]).columns;
+  REQUIRE(expected == Columns{{"a \"}], {\\", "café\n"}, {"3", "true"}});
+  const auto check = [&](const std::string& name, const std::string& bytes, const Lines& lines) {
+    CAPTURE(bytes);
+    const rt::data::Table table = read(name, bytes);
+    CHECK(table.columns == expected);
+    CHECK(table.lines == lines);
+  };
+  check("a.json", '[' + rows[0] + ',' + rows[1] + ']', {1, 1});
+  check("a.JSON", "\xEF\xBB\xBF[\r\n" + rows[0] + ",\r\n" + rows[1] + "\r\n]\r\n", {2, 3});
+  check("a.json", "\n [\n\t{\n" + rows[0].substr(1) + "\n,\n\n" + rows[1] + " ]\n\n", {3, 7});
+  CHECK(read("a.json", utf16(u"\uFEFF[{\"text\": \"é\", \"label\": 1}]", false)).columns ==
+        Columns{{"é"}, {"1"}});
+}
+
+TEST_CASE("an error in a JSON array names the line of its row") {
+  const std::string start = "[\n{\"text\": 1,\n \"label\": 2}";
+  const auto check = [&](const std::string& rest, const std::string& cause) {
+    check_refused("a.json", start + rest, cause);
+  };
+  check(",\n{\"text\": 1,\n\"label\": null}]", "line 4: 'label' is null");
+  check(",\n{\"text\": 1}]", "line 4: no key 'label'");
+  check(",\n{\"text\": 1,\n\"label\" 2}]", "line 4: in the row that starts here: not valid JSON");
+  check(",\n{\"text\": \"a\\", "line 4: not valid JSON");
+  check(",\n{\"a\":" + std::string(1000, '['), "line 4: the JSON nests deeper");
+  check(",\n[1, 2]]", "line 4: expected a row, which is an object in braces, but found '[1, 2]]'");
+  check(",\n]", "line 4: expected a row");
+  check("\n{}]", "line 4: expected ',' or ']' after the row, but found '{}]'");
+  check("\n\n", "line 3: expected ',' or ']' after the row, but the file ends");
+  check("]\n[]", "line 4: expected the end of the file after the array");
+  check_refused("a.json", "[", "line 1: expected a row");
+  check_refused("a.json", " [\n]\n", "no rows: the array is empty");
+  CHECK_THROWS_AS(read("a.json", "[{}]"), rt::data::MissingColumn);
 }
 
 TEST_CASE("random tables read back as written, or are refused as ambiguous") {

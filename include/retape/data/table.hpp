@@ -1,4 +1,4 @@
-// Reads named columns from CSV, TSV or JSON Lines. Needs ICU and nlohmann-json (the CMake target
+// Reads named columns from CSV, TSV or JSON. Needs ICU and nlohmann-json (the CMake target
 // retape::text).
 #pragma once
 
@@ -17,9 +17,9 @@ struct TableOptions {
   Index max_bytes = detail::default_max_text_bytes;  ///< a larger file is refused
 };
 
-/// Reads the named columns. A file whose name ends in .jsonl, .ndjson or .json is JSON Lines. In
-/// any other file, the column names identify the header and its separator. There must be at least
-/// one row, but cells may be empty.
+/// Reads the named columns. A file whose name ends in .jsonl or .ndjson is JSON Lines, and a .json
+/// file is JSON Lines or one array of objects. In any other file, the column names identify the
+/// header and its separator. There must be at least one row, but cells may be empty.
 Table read_table(const std::filesystem::path& path, const std::vector<std::string>& column_names,
                  const TableOptions& options = {});
 

@@ -18,7 +18,7 @@ struct Table {
   Index size() const { return std::ssize(lines); }
 };
 
-/// The header, or a line of JSON, lacks a column that was asked for.
+/// The header, or a row of JSON, lacks a column that was asked for.
 class MissingColumn : public Error {
  public:
   MissingColumn(const std::string& message, std::string name)
