@@ -30,13 +30,16 @@ struct EditedFolder {
                read_file(RETAPE_FIXTURES "/tokenizers/" + fixture + "/tokenizer.json"));
   }
 
-  /// Sets keys of files. "DROP" removes a key, or a whole file.
+  /// Sets keys of files. "DROP" removes a key, or a whole file. Any other string is a file's text.
   void edit(const json& files) const {
     for (const auto& [name, keys] : files.items()) {
       const std::string path = folder / name;
+      if (keys.is_string()) {
+        std::filesystem::remove(path);
+        if (keys != "DROP") write_file(path, keys.get<std::string>());
+        continue;
+      }
       json file = std::filesystem::exists(path) ? json::parse(read_file(path)) : json::object();
-      std::filesystem::remove(path);
-      if (keys == "DROP") continue;
       for (const auto& [key, value] : keys.items()) {
         file[key] = value;
         if (value == "DROP") file.erase(key);
@@ -77,8 +80,10 @@ void check_answers(const Tokenizer& tokenizer, const json& requests, const json&
   CHECK(found == expected);
 }
 
-TEST_CASE("tokenizer folder: edited settings give transformers' ids, or a refusal by the key") {
-  std::ifstream lines(RETAPE_FIXTURES "/tokenizers/folders.jsonl");
+/// Checks a file of recorded folders, and returns their number. With `exports`, the export of each
+/// folder must give the same ids.
+int check_folders(const std::string& name, bool exports) {
+  std::ifstream lines(RETAPE_FIXTURES "/tokenizers/" + name);
   json kind;
   int count = 0;
   for (std::string line; std::getline(lines, line); ++count) {
@@ -100,8 +105,23 @@ TEST_CASE("tokenizer folder: edited settings give transformers' ids, or a refusa
     json expected = kind["answers"];
     expected.update(entry["answers"]);
     CHECK_NOTHROW(check_answers(folder.load(), kind["requests"], expected));
+    if (!exports) continue;
+    const ScratchFolder exported;
+    for (const auto& [file, bytes] : retape::data::TokenizerFiles(folder.folder / "").exported()) {
+      write_file(exported / file, bytes);
+    }
+    const std::string text = kind["requests"][0]["text"];
+    CHECK(Tokenizer(exported / "tokenizer.json").encode(text).ids == expected["ids"].get<Ids>());
   }
-  CHECK(count > 600);
+  return count;
+}
+
+TEST_CASE("tokenizer folder: edited settings give transformers' ids, or a refusal by the key") {
+  CHECK(check_folders("folders.jsonl", false) > 600);
+}
+
+TEST_CASE("tokenizer folder: XLM-RoBERTa's class and its export give transformers' ids") {
+  CHECK(check_folders("unigram_folders.jsonl", true) > 60);
 }
 
 TEST_CASE_FIXTURE(EditedFolder, "tokenizer folder: only a file of another name is read alone") {

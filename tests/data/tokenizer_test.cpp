@@ -85,8 +85,9 @@ std::string random_text(std::mt19937& random) {
   return text;
 }
 
-TEST_CASE("tokenizer: ids, type ids and decoded texts are those of the tokenizers package") {
-  std::ifstream lines(fixture("cases.jsonl"));
+/// Checks a file of recorded cases, and returns their number.
+int check_cases(const std::string& cases) {
+  std::ifstream lines(fixture(cases));
   std::optional<Tokenizer> tokenizer;
   std::string name;
   int count = 0;
@@ -114,7 +115,12 @@ TEST_CASE("tokenizer: ids, type ids and decoded texts are those of the tokenizer
     CHECK(tokenizer->decode(encoding.ids, false) == entry["decoded_whole"].get<std::string>());
     ++count;
   }
-  CHECK(count > 200);
+  return count;
+}
+
+TEST_CASE("tokenizer: ids, type ids and decoded texts are those of the tokenizers package") {
+  CHECK(check_cases("cases.jsonl") > 200);
+  CHECK(check_cases("unigram_cases.jsonl") > 30);
 }
 
 TEST_CASE("tokenizer: truncation keeps the special tokens and counts what it cuts") {
@@ -273,8 +279,12 @@ TEST_CASE("tokenizer: what is unsupported or malformed is refused, by name and p
   const struct {
     const char *name, *place, *value, *cause;
   } refusals[] = {
-      {"bert", "/model/type", R"("Unigram")", "model: Unigram is not supported"},
-      {"bert", "/model", R"({"vocab": [["a", 0.0]]})", "model: Unigram is not supported"},
+      {"bert", "/model/type", R"("Unigram")", "model.vocab: expected an array"},
+      {"xlmr", "/model/vocab", "[]", "model.vocab: there are no tokens"},
+      {"xlmr", "/model/vocab/5", R"(["a"])", "model.vocab[5]: expected a token and its score"},
+      {"xlmr", "/model/vocab/5/1", "null", "model.vocab[5]: expected a token and its score"},
+      {"xlmr", "/model/unk_id", "9999", "model.unk_id: it is 9999, but there are only"},
+      {"xlmr", "/model/alpha", "0.1", R"(model: the option "alpha" is not supported)"},
       {"bert", "/model", R"({"vocab": {"a": 0}})", "model: WordLevel is not supported"},
       {"bert", "/pre_tokenizer/type", R"("Punctuation")", "pre_tokenizer: Punctuation is not"},
       {"bert", "/pre_tokenizer", R"({"type": "Metaspace", "replacement": "__"})",
@@ -369,8 +379,10 @@ TEST_CASE("tokenizer: a folder without tokenizer.json") {
     const ScratchFolder folder;
     check_error([&] { Tokenizer(folder / ""); }, "tokenizer.json: No such file");
     write_file(folder / old, "{}");
-    check_error([&] { Tokenizer(folder / ""); }, old + ": this format is not read");
-    check_error([&] { Tokenizer(folder / old); }, "save_pretrained");
+    if (old == "vocab.json") {
+      check_error([&] { Tokenizer(folder / ""); }, old + ": this format is not read");
+      check_error([&] { Tokenizer(folder / old); }, "save_pretrained");
+    }
     write_file(folder / "tokenizer.json", file_of("bert").dump().substr(0, 500));
     check_error([&] { Tokenizer(folder / old); }, "name the folder");
     check_error([&] { Tokenizer(folder / ""); }, "tokenizer.json: not valid JSON");

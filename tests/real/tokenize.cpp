@@ -15,6 +15,7 @@
 
 #include <retape/data/tokenizer.hpp>
 #include <retape/data/tokenizer/folder.hpp>
+#include <retape/data/tokenizer/scores.hpp>
 
 namespace {
 
@@ -57,7 +58,8 @@ int main(int argc, char** argv) try {
   const Tokenizer tokenizer(source);
   if (exports) {
     const std::filesystem::path folder = argv[3];
-    std::ofstream(folder / "tokenizer.json") << source.file;
+    std::ofstream(folder / "tokenizer.json")
+        << retape::detail::tokenizing::dump_tokenizer(source.file);
     std::ofstream(folder / "tokenizer_config.json") << source.exported_settings();
   }
   if (timed) {

@@ -1,5 +1,5 @@
-// Hugging Face's tokenizers, for WordPiece and BPE. Needs ICU and nlohmann-json (the CMake target
-// retape::text).
+// Hugging Face's tokenizers, for WordPiece, BPE and Unigram. Needs ICU and nlohmann-json (the CMake
+// target retape::text).
 #pragma once
 
 #include <cstddef>

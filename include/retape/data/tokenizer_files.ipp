@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "retape/data/tokenizer/folder.hpp"
+#include "retape/data/tokenizer/scores.hpp"
 #include "retape/data/tokenizer_files.hpp"
 
 namespace retape::data {
@@ -107,7 +108,8 @@ RETAPE_INLINE std::map<std::string, std::string> TokenizerFiles::exported(
   if (options.model_max_length) settings["model_max_length"] = *options.model_max_length;
   std::map<std::string, std::string> files = originals_;
   files["tokenizer_config.json"] = settings.dump(2) + '\n';
-  if (folder_->is_changed) files["tokenizer.json"] = folder_->file.dump() + '\n';
+  if (folder_->is_changed)
+    files["tokenizer.json"] = detail::tokenizing::dump_tokenizer(folder_->file) + '\n';
   return files;
 }
 

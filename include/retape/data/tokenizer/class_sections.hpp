@@ -4,8 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cstddef>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "retape/data/tokenizer/classes.hpp"
 #include "retape/data/tokenizer/field.hpp"
@@ -49,12 +51,14 @@ inline nlohmann::json text_template(const NamedToken& first, const NamedToken* l
 /// Builds the sections of tokenizer.json as the constructors of the classes do.
 class ClassSections {
  public:
-  ClassSections(const Settings& settings, const Roles& roles)
-      : settings_(settings), roles_(roles) {}
+  /// `root` is tokenizer.json.
+  ClassSections(Field root, const Settings& settings, const Roles& roles)
+      : root_(std::move(root)), settings_(settings), roles_(roles) {}
 
   /// The result's "model" has only the options, and a section that it lacks stays the file's.
   nlohmann::json of(Family family) const {
     if (family == Family::bert) return bert();
+    if (family == Family::xlm_roberta) return xlm_roberta();
     if (family == Family::clip) return clip();
     if (family == Family::llama) return llama();
     if (family == Family::qwen2) return qwen2();
@@ -93,6 +97,35 @@ class ClassSections {
             {"pre_tokenizer", {{"type", "BertPreTokenizer"}}},
             {"post_processor", text_template(role("cls_token"), &role("sep_token"))},
             {"decoder", {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}}}};
+  }
+
+  Json xlm_roberta() const {
+    // The class takes a null for false.
+    const bool prefix_space =
+        !settings_.has("add_prefix_space") || settings_["add_prefix_space"].flag_or(false);
+    const Json metaspace{{"type", "Metaspace"},
+                         {"replacement", "\u2581"},
+                         {"prepend_scheme", prefix_space ? "always" : "never"},
+                         {"split", true}};
+    const Json words = Json::array({{{"type", "WhitespaceSplit"}}, metaspace});
+    return {{"model", {{"type", "Unigram"}, {"unk_id", 3}, {"byte_fallback", false}}},
+            {"normalizer", precompiled_step()},
+            {"pre_tokenizer", {{"type", "Sequence"}, {"pretokenizers", words}}},
+            {"post_processor", roberta_template("bos_token", "eos_token", false, false)},
+            {"decoder", metaspace}};
+  }
+
+  /// The file's first Precompiled normalizer, or null. transformers opens no nested Sequence.
+  Json precompiled_step() const {
+    const Field section = root_["normalizer"];
+    if (section.absent()) return nullptr;
+    if (section["type"].text() == "Precompiled") return section.json();
+    if (section["type"].text() != "Sequence") return nullptr;
+    const Field steps = section["normalizers"];
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (steps.at(i)["type"].text() == "Precompiled") return steps.at(i).json();
+    }
+    return nullptr;
   }
 
   Json clip() const {
@@ -179,6 +212,7 @@ class ClassSections {
             {"add_prefix_space", prefix_space}};
   }
 
+  Field root_;
   const Settings& settings_;
   const Roles& roles_;
 };

@@ -16,7 +16,7 @@
 namespace retape::detail::tokenizing {
 
 /// A `plain` class takes tokenizer.json as it is.
-enum class Family : std::uint8_t { plain, bert, roberta, clip, gpt2, llama, qwen2 };
+enum class Family : std::uint8_t { plain, bert, roberta, xlm_roberta, clip, gpt2, llama, qwen2 };
 
 struct TokenizerClass {
   Family family;
@@ -26,7 +26,8 @@ struct TokenizerClass {
   std::string_view imposed_by{};  ///< the model types that get it whatever the folder names
 
   bool keeps_post_processor() const {
-    return family != Family::bert && family != Family::roberta && family != Family::clip;
+    return family != Family::bert && family != Family::roberta && family != Family::xlm_roberta &&
+           family != Family::clip;
   }
   std::string name() const { return std::string(names.substr(0, names.find(' '))); }
 };
@@ -45,6 +46,7 @@ inline constexpr auto tokenizer_classes = std::to_array<TokenizerClass>({
     {Family::roberta,
      "RobertaTokenizer BartTokenizer LEDTokenizer LongformerTokenizer MvpTokenizer",
      "bart data2vec-text longformer roberta roberta-prelayernorm"},
+    {Family::xlm_roberta, "XLMRobertaTokenizer", "xlm-roberta xmod"},
     {Family::clip, "CLIPTokenizer", "clip clipseg owlv2 owlvit"},
     {Family::gpt2, "GPT2Tokenizer", "blip-2 gpt2 gpt_neo gptj opt"},
     {Family::llama, "LlamaTokenizer", ""},
@@ -136,6 +138,7 @@ inline std::map<std::string, std::string> default_tokens(Family family) {
               {"cls_token", "[CLS]"},
               {"mask_token", "[MASK]"}};
     case Family::roberta:
+    case Family::xlm_roberta:
       return {{"bos_token", "<s>"},    {"eos_token", "</s>"},  {"unk_token", "<unk>"},
               {"sep_token", "</s>"},   {"pad_token", "<pad>"}, {"cls_token", "<s>"},
               {"mask_token", "<mask>"}};

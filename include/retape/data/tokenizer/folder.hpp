@@ -51,7 +51,9 @@ inline std::string model_type(const Field& model) {
 inline Field supported_model(const Field& root) {
   Field model = root["model"];
   const std::string type = model_type(model);
-  if (type != "WordPiece" && type != "BPE") model.refuse_type(type, "WordPiece and BPE");
+  if (type != "WordPiece" && type != "BPE" && type != "Unigram") {
+    model.refuse_type(type, "WordPiece, BPE and Unigram");
+  }
   return model;
 }
 
@@ -165,7 +167,7 @@ class FolderTokenizer {
   }
 
   void rebuild(const FolderTokens& tokens) {
-    const nlohmann::json sections = ClassSections(settings, roles).of(chosen->family);
+    const nlohmann::json sections = ClassSections(root(), settings, roles).of(chosen->family);
     const std::string needed = sections["model"]["type"];
     if (const std::string type = model_type(root()["model"]); type != needed) {
       refuse_class(settings, chosen->name() + " needs a " + needed + " vocabulary, but that of " +

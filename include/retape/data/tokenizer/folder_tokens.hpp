@@ -9,7 +9,9 @@
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <system_error>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -26,7 +28,11 @@ class FolderTokens {
   /// `root` is tokenizer.json.
   FolderTokens(const Field& root, const Settings& settings, Family family)
       : vocab_(root["model"]["vocab"]), next_id_(static_cast<Id>(vocab_.json().size())) {
-    vocab_.expect(vocab_.json().is_object(), "an object");
+    if (vocab_.json().is_array()) {
+      for (Id id = 0; id < next_id_; ++id) unigram_ids_[vocab_.at(id).at(0).text()] = id;
+    } else {
+      vocab_.expect(vocab_.json().is_object(), "an object");
+    }
     read_roles(root, settings, family);
     read_extras(settings);
     const std::vector<std::pair<Id, Token>> in_file = read_list(root["added_tokens"]);
@@ -218,6 +224,10 @@ class FolderTokens {
 
   Id find(const std::string& content) const {
     if (const auto added = ids_.find(content); added != ids_.end()) return added->second;
+    if (vocab_.json().is_array()) {
+      const auto listed = unigram_ids_.find(content);
+      return listed == unigram_ids_.end() ? no_id : listed->second;
+    }
     return vocab_[content].absent() ? no_id : vocab_[content].id();
   }
 
@@ -266,6 +276,7 @@ class FolderTokens {
   }
 
   Field vocab_;
+  std::unordered_map<std::string_view, Id> unigram_ids_;  ///< filled if `vocab_` is a list
   Id next_id_;
   std::map<Id, nlohmann::json> entries_;
   std::map<std::string, Id> ids_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "retape/data/tokenizer/field.hpp"
+#include "retape/data/tokenizer/precompiled.hpp"
 #include "retape/data/tokenizer/replace.hpp"
 #include "retape/data/tokenizer/unicode.hpp"
 #include "retape/data/tokenizer/utf8.hpp"
@@ -63,6 +64,7 @@ class Normalizer {
     if (type == "BertNormalizer") return add_bert(step);
     if (type == "Replace") return steps_.push_back(replace_step(step, "normalizing"));
     if (type == "Prepend") return add_prepend(step);
+    if (type == "Precompiled") return steps_.push_back(Precompiled(step));
     if (type == "Strip") return add_strip(step);
     if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
       steps_.emplace_back(NormalForm(type[2] == 'K', type.back() == 'C'));
@@ -73,7 +75,7 @@ class Normalizer {
     } else {
       step.refuse_type(type,
                        "BertNormalizer, NFC, NFD, NFKC, NFKD, Lowercase, StripAccents, Strip, "
-                       "Replace, Prepend and Sequence");
+                       "Replace, Prepend, Precompiled and Sequence");
     }
     step.allow_options({});
   }

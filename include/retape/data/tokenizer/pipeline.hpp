@@ -21,6 +21,7 @@
 #include "retape/data/tokenizer/post_processor.hpp"
 #include "retape/data/tokenizer/pre_tokenizer.hpp"
 #include "retape/data/tokenizer/replace.hpp"
+#include "retape/data/tokenizer/unigram.hpp"
 #include "retape/data/tokenizer/utf8.hpp"
 #include "retape/data/tokenizer/vocabulary.hpp"
 #include "retape/data/tokenizer/word_piece.hpp"
@@ -42,9 +43,8 @@ struct Pipeline {
   bool truncates_left, gives_type_ids;
 
   Pipeline(const Field& root, const FolderTokenizer& folder)
-      : vocabulary(supported_model(root)["vocab"]),
-        model(model_type(root["model"]) == "BPE" ? Model(Bpe(root["model"], vocabulary))
-                                                 : Model(WordPiece(root["model"], vocabulary))),
+      : vocabulary(supported_model(root)["vocab"], model_type(root["model"]) == "Unigram"),
+        model(read_model(root["model"], folder)),
         normalize(root["normalizer"]),
         cut_into_words(root["pre_tokenizer"], !normalize.empty()),
         added(root["added_tokens"], vocabulary, normalize, folder.splits_special_tokens),
@@ -53,8 +53,7 @@ struct Pipeline {
                                   .cleans_up_spaces = folder.cleans_up_spaces}),
         pad_id(role(folder, "pad_token", {"[PAD]", "<pad>"})),
         mask_id(role(folder, "mask_token", {"[MASK]", "<mask>"})),
-        unk_id(role(folder, "unk_token",
-                    {root["model"]["unk_token"].text_or("<unk>"), "[UNK]", "<unk>"})),
+        unk_id(role(folder, "unk_token", {unknown_token(root["model"]), "[UNK]", "<unk>"})),
         bos_id(role(folder, "bos_token", {})),
         eos_id(role(folder, "eos_token", {})),
         truncates_left(folder.truncates_left),
@@ -102,6 +101,19 @@ struct Pipeline {
   }
 
  private:
+  Model read_model(const Field& section, const FolderTokenizer& folder) const {
+    const std::string type = model_type(section);
+    if (type == "BPE") return Bpe(section, vocabulary);
+    if (type == "WordPiece") return WordPiece(section, vocabulary);
+    return Unigram(section, vocabulary, folder.chosen->family == Family::plain);
+  }
+
+  /// Unigram names its unknown token by the id, and the other models by the text.
+  std::string unknown_token(const Field& section) const {
+    const Field id = section["unk_id"];
+    return id.absent() ? section["unk_token"].text_or("<unk>") : *vocabulary.token(id.id());
+  }
+
   /// The token of a role, or else one of its usual names.
   std::optional<Index> role(const FolderTokenizer& folder, const std::string& key,
                             std::initializer_list<std::string> usual) const {

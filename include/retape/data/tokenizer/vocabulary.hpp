@@ -18,11 +18,20 @@ namespace retape::detail::tokenizing {
 class Vocabulary {
  public:
   Vocabulary() = default;
-  explicit Vocabulary(const Field& vocab) {
-    vocab.expect(vocab.json().is_object(), "an object");
+  /// `vocab` maps tokens to ids or, with `is_list`, lists each token with its score.
+  Vocabulary(const Field& vocab, bool is_list) {
+    vocab.expect(is_list ? vocab.json().is_array() : vocab.json().is_object(),
+                 is_list ? "an array" : "an object");
     if (vocab.json().empty()) vocab.refuse("there are no tokens");
     tokens_.reserve(vocab.json().size());
     ids_.reserve(vocab.json().size());
+    if (is_list) {
+      // A token that is listed twice has its last id, and `ids_` keeps the first that it gets.
+      for (std::size_t id = vocab.size(); id-- > 0;) {
+        insert(vocab.at(id).at(0).text(), static_cast<Id>(id));
+      }
+      return;
+    }
     for (const auto& entry : vocab.json().get_ref<const nlohmann::json::object_t&>()) {
       vocab.check_length(entry.first);
       add(entry.first, vocab[entry.first]);
@@ -32,11 +41,10 @@ class Vocabulary {
   Vocabulary& operator=(const Vocabulary&) = delete;
 
   void add(const std::string& token, const Field& id) {
-    const auto [entry, is_new] = tokens_.emplace(id.id(), token);
-    if (!is_new) id.refuse(join(in_quotes(entry->second), " has the same id, ", entry->first));
-    ids_.emplace(entry->second, entry->first);
-    end_ = std::max(end_, entry->first + 1);
-    longest_ = std::max(longest_, token.size());
+    if (const std::string* owner = this->token(id.id())) {
+      id.refuse(join(in_quotes(*owner), " has the same id, ", id.id()));
+    }
+    insert(token, id.id());
   }
 
   /// Returns the token's id, or no_id if there is no such token.
@@ -61,6 +69,12 @@ class Vocabulary {
   std::size_t longest_token() const { return longest_; }
 
  private:
+  void insert(const std::string& token, Id id) {
+    ids_.emplace(tokens_.emplace(id, token).first->second, id);
+    end_ = std::max(end_, id + 1);
+    longest_ = std::max(longest_, token.size());
+  }
+
   std::unordered_map<Id, std::string> tokens_;
   std::unordered_map<std::string_view, Id> ids_;
   Id end_ = 0;
