@@ -23,7 +23,8 @@ struct TextOptions {
 };
 
 inline void add_text_flags(CLI::App& app, TextOptions& options, const std::string& usual_length) {
-  app.add_option("--tokenizer", options.tokenizer, "A folder with tokenizer.json. Default: --model")
+  app.add_option("--tokenizer", options.tokenizer,
+                 "A folder with tokenizer.json or vocab.txt. Default: --model")
       ->group(rt::cli::groups::files)
       ->type_name("DIR");
   app.add_option("--max-length", options.max_length,
@@ -90,9 +91,14 @@ class TokenizerFolder {
  private:
   static std::filesystem::path folder_of(const TextOptions& own, const Options& options) {
     rt::require(model_is_folder(options) || !own.tokenizer.empty(), "--tokenizer", "the preset ",
-                options.model, " has no tokenizer; name a folder with a tokenizer.json");
+                options.model,
+                " has no tokenizer; name a folder with a tokenizer.json or a vocab.txt");
     std::filesystem::path path = own.tokenizer.empty() ? options.model : own.tokenizer;
-    if (path.filename() == "tokenizer.json") return std::filesystem::absolute(path).parent_path();
+    const bool is_only_vocab = path.filename() == "vocab.txt" &&
+                               !std::filesystem::exists(path.parent_path() / "tokenizer.json");
+    if (path.filename() == "tokenizer.json" || is_only_vocab) {
+      return std::filesystem::absolute(path).parent_path();
+    }
     rt::require(std::filesystem::is_directory(path), "--tokenizer", path.string(),
                 " is not a folder");
     return path;

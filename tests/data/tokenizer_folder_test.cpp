@@ -124,6 +124,10 @@ TEST_CASE("tokenizer folder: XLM-RoBERTa's class and its export give transformer
   CHECK(check_folders("unigram_folders.jsonl", true) > 60);
 }
 
+TEST_CASE("tokenizer folder: a vocab.txt and its export give transformers' ids") {
+  CHECK(check_folders("vocab_txt_folders.jsonl", true) > 60);
+}
+
 TEST_CASE_FIXTURE(EditedFolder, "tokenizer folder: only a file of another name is read alone") {
   const Ids lowered = load().encode("The").ids;
   edit(json::parse(R"({"tokenizer_config.json":

@@ -21,6 +21,12 @@ import make_tokenizers as tiny
 import transformers
 
 MIXES = 400  # of each kind
+# The first two have a Unigram model, and the last has a vocab.txt and no tokenizer.json.
+MORE_MODELS = [
+    "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "dslim/bert-base-NER",
+]
 
 
 def peer_answers(folder, requests):
@@ -45,18 +51,17 @@ def outcome(folder, requests):
 
 
 def download(name):
-    for file in [folders.MAP, folders.ADDED]:
+    for file in [folders.MAP, folders.ADDED, folders.FILE, "vocab.txt"]:
         with contextlib.suppress(huggingface_hub.errors.EntryNotFoundError):
             huggingface_hub.hf_hub_download(name, file)
     huggingface_hub.hf_hub_download(name, folders.MODEL)
-    huggingface_hub.hf_hub_download(name, folders.CONFIG)
-    return pathlib.Path(huggingface_hub.hf_hub_download(name, folders.FILE)).parent
+    return pathlib.Path(huggingface_hub.hf_hub_download(name, folders.CONFIG)).parent
 
 
 def check_published():
     requests = texts.corpora()["banking77"][-3080:] + texts.random_requests(2000, texts.SCRIPTS)
     right = True
-    for name in texts.MODELS:
+    for name in texts.MODELS + MORE_MODELS:
         result = outcome(download(name), requests)
         print(f"{name}: {len(requests)} texts: {result}", flush=True)
         right &= result == "same"

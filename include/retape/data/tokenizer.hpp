@@ -36,7 +36,8 @@ struct EncodeOptions {
 /// unchanging state, so any number of threads may use it.
 class Tokenizer {
  public:
-  /// `path` is a folder with a tokenizer.json, or that file. A file of another name is read alone.
+  /// `path` is a folder with a tokenizer.json or BERT's vocab.txt, or that file. A file of another
+  /// name is read alone.
   explicit Tokenizer(const std::filesystem::path& path);
 
   explicit Tokenizer(const detail::tokenizing::FolderTokenizer& folder);

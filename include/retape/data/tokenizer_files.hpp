@@ -26,7 +26,7 @@ struct TokenizerExportOptions {
 /// Reads all of a folder's tokenizer files at once, so an export may then replace them.
 class TokenizerFiles {
  public:
-  /// `path` is a folder with a tokenizer.json, or that file.
+  /// `path` is a folder with a tokenizer.json or BERT's vocab.txt, or that file.
   explicit TokenizerFiles(const std::filesystem::path& path);
 
   const Tokenizer& tokenizer() const { return tokenizer_; }

@@ -20,7 +20,9 @@ RETAPE_INLINE TokenizerFiles::TokenizerFiles(const std::filesystem::path& path)
     : folder_(std::make_shared<const detail::tokenizing::FolderTokenizer>(path)),
       tokenizer_(*folder_) {
   const std::filesystem::path& file = folder_->path;
-  originals_["tokenizer.json"] = detail::read_bounded(file, "Tokenizer");
+  // A vocab.txt always counts as changed, so its export gets a tokenizer.json too.
+  originals_[folder_->is_vocab_txt() ? "vocab.txt" : "tokenizer.json"] =
+      detail::read_bounded(file, "Tokenizer");
   if (file.filename() != "tokenizer.json") return;
   for (const char* name : {"vocab.txt", "vocab.json", "merges.txt"}) {
     const std::filesystem::path other = file.parent_path() / name;

@@ -102,6 +102,14 @@ inline bool knows_model_type(const Settings& settings) {
   return !is_set(settings.model["model_type"]) || class_of_model(settings) != nullptr;
 }
 
+/// The class that the folder's `class_key` stands for, or null if retape does not know it.
+inline const TokenizerClass* class_named_by(const Field& key, const Settings& settings) {
+  if (!key.place().ends_with("tokenizer_class")) return class_of_model(settings);
+  std::string name = key.text();
+  if (name != plain_class.name() && name.ends_with("Fast")) name.resize(name.size() - 4);
+  return find_class(&TokenizerClass::names, name);
+}
+
 /// The class that AutoTokenizer picks for a folder with the tokenizer.json `file`.
 inline const TokenizerClass& choose_class(const Settings& settings, const nlohmann::json& file) {
   if (const Field type = settings.model["model_type"];
@@ -110,12 +118,7 @@ inline const TokenizerClass& choose_class(const Settings& settings, const nlohma
   }
   const Field key = class_key(settings);
   if (!is_set(key)) return plain_class;
-  std::string name = key.text();
-  const TokenizerClass* found = class_of_model(settings);
-  if (key.place().ends_with("tokenizer_class")) {
-    if (name != plain_class.name() && name.ends_with("Fast")) name.resize(name.size() - 4);
-    found = find_class(&TokenizerClass::names, name);
-  }
+  const TokenizerClass* found = class_named_by(key, settings);
   if (found == nullptr) {
     refuse_class(settings,
                  "retape does not know what transformers builds for " + in_quotes(key.text()));
@@ -125,6 +128,24 @@ inline const TokenizerClass& choose_class(const Settings& settings, const nlohma
   const bool is_misnamed = found->family == Family::llama && knows_model_type(settings) &&
                            file.dump().find(R"("ByteLevel")") != std::string::npos;
   return is_misnamed ? plain_class : *found;
+}
+
+/// The class of a folder that has only a vocab.txt. It is BERT's if the folder leaves that open.
+inline const TokenizerClass& class_for_vocab_txt(const Settings& settings) {
+  if (!settings["vocab"].absent()) settings["vocab"].refuse("it would replace vocab.txt");
+  const Field key = class_key(settings);
+  if (!is_set(key)) return *find_class(&TokenizerClass::names, "BertTokenizer");
+  const auto require_bert = [](const TokenizerClass* found, const Field& name) {
+    if (found != nullptr && found->family == Family::bert) return;
+    name.refuse(in_quotes(name.text()) + " needs a tokenizer.json, because retape reads a " +
+                "vocab.txt only for BERT's tokenizer");
+  };
+  // For other model types, transformers may pass over the class that the folder names.
+  const Field type = settings.model["model_type"];
+  if (is_set(type)) require_bert(class_of_model(settings), type);
+  const TokenizerClass* found = class_named_by(key, settings);
+  require_bert(found, key);
+  return *found;
 }
 
 /// The special tokens that a class has unless the settings name others, by their keys.

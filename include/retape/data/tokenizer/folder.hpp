@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -20,9 +21,11 @@
 #include "retape/data/tokenizer/folder_tokens.hpp"
 #include "retape/data/tokenizer/section_comparison.hpp"
 #include "retape/data/tokenizer/settings.hpp"
+#include "retape/data/tokenizer/vocab_txt.hpp"
 
 namespace retape::detail::tokenizing {
 
+/// Returns the file that holds the vocabulary. As in transformers, tokenizer.json comes first.
 inline std::filesystem::path find_tokenizer_file(const std::filesystem::path& path) {
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
@@ -32,6 +35,7 @@ inline std::filesystem::path find_tokenizer_file(const std::filesystem::path& pa
     if (!is_present(folder / old) || (is_present(file) && file.filename() != old)) continue;
     require(!is_present(folder / "tokenizer.json"), "Tokenizer", file.string(),
             ": name the folder, or the tokenizer.json in it");
+    if (std::string_view(old) == "vocab.txt") return folder / old;
     fail("Tokenizer", (folder / old).string(),
          ": this format is not read, and there is no tokenizer.json. To make one, run this in that "
          "folder, with the model's config.json there: python -c \"import transformers as t; "
@@ -59,12 +63,15 @@ inline Field supported_model(const Field& root) {
 
 class FolderTokenizer {
  public:
-  /// transformers reads no file of another name than tokenizer.json, so such a file stands alone.
+  /// transformers reads no file of another name than tokenizer.json, so such a file stands alone,
+  /// unless it is a vocab.txt.
   explicit FolderTokenizer(const std::filesystem::path& folder_or_file)
-      : path(find_tokenizer_file(folder_or_file)), file(read_json(path, "Tokenizer")) {
+      : path(find_tokenizer_file(folder_or_file)),
+        file(is_vocab_txt() ? read_vocab_txt(path) : read_json(path, "Tokenizer")) {
     supported_model(root());
-    if (path.filename() == "tokenizer.json") settings = Settings(path.parent_path());
-    is_earlier_export = settings.is_earlier_export();
+    if (path.filename() == "tokenizer.json" || is_vocab_txt())
+      settings = Settings(path.parent_path());
+    is_earlier_export = !is_vocab_txt() && settings.is_earlier_export();
     try {
       resolve();
     } catch (const Error&) {
@@ -74,6 +81,7 @@ class FolderTokenizer {
   }
 
   Field root() const { return {file, path.string()}; }
+  bool is_vocab_txt() const { return path.filename() == "vocab.txt"; }
   bool gives(const std::string& input) const { return std::ranges::count(inputs, input) > 0; }
 
   /// Replaces a section. A class that would build it anew gives way to the plain one.
@@ -145,7 +153,7 @@ class FolderTokenizer {
  private:
   void resolve() {
     settings.refuse_unsupported();
-    chosen = &choose_class(settings, file);
+    chosen = is_vocab_txt() ? &class_for_vocab_txt(settings) : &choose_class(settings, file);
     const FolderTokens tokens(root(), settings, chosen->family);
     // An earlier export could name any token as its padding, and its model knows no new tokens.
     const bool adds_tokens =
