@@ -120,6 +120,16 @@ class SharedFlags {
         ->check(cli::whole_number(1));
     app.add_option("--seed", options_.seed, "Decides the initial weights, the order and dropout")
         ->check(cli::whole_number(0, Index{1} << 53));
+    add_optional("--eval-every", options_.eval_every,
+                 "Steps between evaluations, besides each epoch's")
+        ->check(cli::whole_number(1));
+    app.add_option(
+           "--best-by", options_.best_by,
+           "Keep the model of the best evaluation by this key of metrics.jsonl, such as val_loss")
+        ->type_name("KEY");
+    add_optional("--patience", options_.patience,
+                 "Stop after this many evaluations without a better one")
+        ->check(cli::whole_number(1));
   }
 
   void add_rate_flags() {

@@ -34,8 +34,12 @@ class SaveHistory {
   std::filesystem::path save(const TrainingState& state, Index step,
                              const nlohmann::json& notes = nlohmann::json::object()) const;
 
-  /// Deletes the saves up to `step`, except for the newest `keep` of them.
-  void prune(Index step, Index keep) const;
+  /// Where the save of `step` is, or would be.
+  std::filesystem::path path_of(Index step) const;
+
+  /// Deletes the saves up to `step`, except for the newest `keep` of them and that of step
+  /// `spared`.
+  void prune(Index step, Index keep, std::optional<Index> spared = std::nullopt) const;
 
   /// Deletes the save of `step`, if there is one.
   void remove(Index step) const;

@@ -21,19 +21,22 @@ RETAPE_INLINE std::filesystem::path SaveHistory::save(const TrainingState& state
                                                       const nlohmann::json& notes) const {
   require(world_.size() == (state.parallel != nullptr ? state.parallel->world().size() : 1),
           "SaveHistory", "give it the world of the state's DataParallel");
-  std::filesystem::path path =
-      folder_ / detail::join(prefix, std::setfill('0'), std::setw(8), step);
+  std::filesystem::path path = path_of(step);
   on_rank_0([&] { remove_partial_saves(); });
   save_state(path, state, step, notes);
   return path;
 }
 
-RETAPE_INLINE void SaveHistory::prune(Index step, Index keep) const {
+RETAPE_INLINE std::filesystem::path SaveHistory::path_of(Index step) const {
+  return folder_ / detail::join(prefix, std::setfill('0'), std::setw(8), step);
+}
+
+RETAPE_INLINE void SaveHistory::prune(Index step, Index keep, std::optional<Index> spared) const {
   require(keep > 0, "SaveHistory", "prune must keep a save, but keep is ", keep);
   on_rank_0([&] {
     const auto by_step = saves();
     for (Index kept = 0; const auto& [saved_step, path] : by_step | std::views::reverse) {
-      if (saved_step <= step && ++kept > keep) discard(path);
+      if (saved_step <= step && ++kept > keep && saved_step != spared) discard(path);
     }
     remove_partial_saves();
   });

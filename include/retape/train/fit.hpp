@@ -30,7 +30,8 @@ struct Result {
   Index steps = 0;                 ///< done so far, with those of the run that was resumed
   bool stopped = false;            ///< a signal ended the run early, after a save
   std::filesystem::path output{};  ///< the run's folder; empty if nothing was kept
-  /// The last evaluation that this call made, by the keys of metrics.jsonl, such as "val_loss".
+  /// The last evaluation that this call made, by the keys of metrics.jsonl, such as "val_loss". A
+  /// run that ends with its best model gives that model's.
   std::map<std::string, double> metrics{};
 };
 

@@ -46,6 +46,12 @@ RETAPE_INLINE train::Result run_training(const Task& task, optim::Optimizer& opt
     check_dataset(data.train, "data.train");
     check_dataset(data.val, "data.val");
     require(data.train.size > 0, "data.train", "it has no samples; to evaluate, call evaluate");
+    const char* const needs_evaluations = options.eval_every         ? "--eval-every"
+                                          : options.patience         ? "--patience"
+                                          : !options.best_by.empty() ? "--best-by"
+                                                                     : nullptr;
+    if (needs_evaluations != nullptr && data.val.size == 0)
+      fail(context.name(needs_evaluations), "it needs a validation set");
     if (earlier.same_place() && options.resume.empty()) {
       earlier.refuse_same_place("would put its saves where that one looks for its own");
     }

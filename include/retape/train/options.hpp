@@ -37,6 +37,13 @@ struct Options {
   /// Lets a model train although every module that has a mode is in evaluation mode.
   bool allow_eval_mode = false;
 
+  std::optional<Index> eval_every{};  ///< steps between evaluations, besides those after each epoch
+  /// A key of metrics.jsonl, such as "val_accuracy". The run ends with, and exports, the model of
+  /// the best evaluation by it. "min:" or "max:" before the key says which end is best.
+  std::string best_by{};
+  /// Ends the run after so many evaluations without a better one. Alone, it goes by "val_loss".
+  std::optional<Index> patience{};
+
   /// The folder for metrics, saves and the model. The default is a new one under runs/.
   std::string output{};
   bool no_output = false;             ///< keep nothing

@@ -33,6 +33,8 @@ RETAPE_INLINE void check_options(const train::Options& options) {
   at_least(0, "--lr", options.lr.value_or(0));
   at_least(0, "--warmup", options.warmup);
   at_least(0, "--clip-grad-norm", options.clip_grad_norm);
+  at_least(1, "--eval-every", options.eval_every.value_or(1));
+  at_least(1, "--patience", options.patience.value_or(1));
   at_least(1, "--save-every", options.save_every.value_or(1));
   at_least(0, "--save-minutes", options.save_minutes);
   at_least(0, "--keep-saves", options.keep_saves);
@@ -43,6 +45,9 @@ RETAPE_INLINE void check_options(const train::Options& options) {
   require(!options.no_output || (options.output.empty() && !options.save_every),
           name("--no-output"), "it cannot go with ",
           name(options.save_every ? "--save-every" : "--output"));
+  require(!options.no_output || (options.best_by.empty() && !options.patience),
+          name(options.best_by.empty() ? "--patience" : "--best-by"),
+          "the best model is kept in the run's folder, so leave out ", name("--no-output"));
   require(!options.output.empty() || options.resume != "latest", name("--resume latest"),
           "it needs ", name("--output"), ", with the folder of the run");
 }

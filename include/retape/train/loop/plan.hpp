@@ -66,8 +66,9 @@ class Plan {
     return std::min(options_.accum_steps, samples_ / options_.batch_size + 1);
   }
 
-  bool ends_epoch(Index steps_done) const {
-    return sampler.place(steps_done).offset == 0 || steps_done >= total_steps();
+  bool evaluates_after(Index steps_done) const {
+    return sampler.place(steps_done).offset == 0 || steps_done >= total_steps() ||
+           (options_.eval_every && steps_done % *options_.eval_every == 0);
   }
 
   double lr(Index steps_done) const {

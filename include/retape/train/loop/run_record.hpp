@@ -61,6 +61,9 @@ class RunRecord {
     }
     std::vector<std::string> others{
         join(context.name("--save-every"), ' ', text_of(number(options.save_every))),
+        join(context.name("--eval-every"), ' ', text_of(number(options.eval_every))),
+        join(context.name("--best-by"), " '", options.best_by, "'"),
+        join(context.name("--patience"), ' ', text_of(number(options.patience))),
         join(context.name("--save-minutes"), ' ', options.save_minutes),
         join(context.name("--keep-saves"), ' ', options.keep_saves),
         join(context.name("--resume"), " '", options.resume, "'")};

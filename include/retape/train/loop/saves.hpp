@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "retape/io/save_history.hpp"
+#include "retape/train/loop/best_evaluation.hpp"
 #include "retape/train/loop/modes.hpp"
 #include "retape/train/loop/plan.hpp"
 #include "retape/train/loop/run_record.hpp"
@@ -47,9 +48,10 @@ class Saves {
  public:
   /// With an empty `folder`, nothing is saved.
   Saves(std::filesystem::path folder, const AnyData& data, const Plan& plan, const Context& context,
-        const EarlierFits& earlier, Modes& modes)
+        const EarlierFits& earlier, Modes& modes, BestEvaluation& best)
       : context_(context),
         modes_(modes),
+        best_(best),
         folder_(std::move(folder)),
         history_(folder_, context.world),
         record_(data, plan.rates().lr, context, earlier) {}
@@ -86,6 +88,7 @@ class Saves {
         own_ = unpruned_ = step;  // the run may have been killed before it could prune
         timed_ = saved->notes().value("timed_saves", timed_);
       }
+      resume_best(*saved, plan);
     } catch (const nlohmann::json::exception&) {
       require(!saved->notes().contains("write_notes_failed"), context_.name("--resume"),
               saved->folder().string(),
@@ -102,6 +105,11 @@ class Saves {
   std::optional<Index> own_step() const { return own_; }
 
   bool has_same_validation() const { return record_.has_same_validation(); }
+
+  /// Gives the model, and the optimizer, the state of the best evaluation's step.
+  void restore_best(const io::TrainingState& state) const {
+    dist::fail_together(context_.world, [&] { io::SavedState(best_save()).restore(state); });
+  }
 
   /// Moves later saves aside, so that "latest" never mixes two runs. Rank 0 gets their new folder.
   std::optional<std::filesystem::path> set_other_runs_aside() const {
@@ -128,8 +136,8 @@ class Saves {
     return notes;
   }
 
-  /// A `timed` save stays only until there is a newer save. If the hook `write_notes` throws, the
-  /// save is made without its notes, and the error follows.
+  /// A `timed` save stays only until there is a newer save, or while it is the best. If the hook
+  /// `write_notes` throws, the save is made without its notes, and the error follows.
   void save(const io::TrainingState& state, const Plan& plan, Index step, bool timed = false) {
     if (folder_.empty() || step == 0) return;
     if (dist::all_gather(context_.world, own_.value_or(0)).front() == step) return;
@@ -154,23 +162,49 @@ class Saves {
   void prune() {
     const std::optional<Index> step = std::exchange(unpruned_, {});
     if (!step) return;
-    while (!timed_.empty() && *timed_.begin() < *step) {
-      history_.remove(timed_.extract(timed_.begin()).value());
+    for (const Index timed : std::set(timed_)) {
+      if (timed >= *step || timed == best_.step()) continue;
+      timed_.erase(timed);
+      history_.remove(timed);
     }
-    if (context_.options.keep_saves > 0) history_.prune(*step, context_.options.keep_saves);
+    if (context_.options.keep_saves > 0)
+      history_.prune(*step, context_.options.keep_saves, best_.step());
   }
 
  private:
+  std::filesystem::path best_save() const {
+    const std::filesystem::path own = history_.path_of(best_.step());
+    return best_.other_saves().empty() ? own : best_.other_saves() / own.filename();
+  }
+
+  /// A best save is deleted once there is a better one. A run that resumes from before that comes
+  /// to the better one again, so it can start its comparison afresh.
+  void resume_best(const io::SavedState& saved, const Plan& plan) {
+    if (!saved.notes().contains("best") || !has_same_validation()) return;
+    best_.resume(saved.notes()["best"],
+                 own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
+    const bool is_gone = best_.step() > 0 && !std::filesystem::exists(best_save());
+    if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return;
+    const bool may_be_best = plan.evaluates_after(saved.step()) && !best_.has_judged(saved.step());
+    if (context_.is_first_rank() && !may_be_best) {
+      print_warning(join(best_save().string(), " is gone, so the best model is chosen from step ",
+                         saved.step(), " on"));
+    }
+    best_.forget();
+  }
+
   nlohmann::json loop_notes(const Plan& plan, Index step) const {
     nlohmann::json notes = record_.notes();
     notes["plan"] = plan.notes(step);
     notes["timed_saves"] = timed_;
     notes["modes"] = modes_.notes();
+    if (best_.is_wanted()) notes["best"] = best_.notes();
     return notes;
   }
 
   const Context& context_;
   Modes& modes_;
+  BestEvaluation& best_;
   std::filesystem::path folder_;
   io::SaveHistory history_;
   RunRecord record_;

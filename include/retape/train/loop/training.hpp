@@ -53,8 +53,9 @@ class Training {
         budget_(context),
         output_(choose_output()),
         folder_(RunFolder::take(output_, context)),
+        best_(context),
         saves_(output_.empty() ? output_ : output_ / RunFolder::saves, data, plan_, context,
-               earlier, modes_),
+               earlier, modes_, best_),
         step_(resume_or_load()),
         progress_(step_, plan_.total_steps(), context.out()) {
     saves_.notes(plan_, step_);  // a hook that cannot write its notes fails now, not at a save
@@ -74,6 +75,9 @@ class Training {
       context_.out() << "modes       " << counted(modes_.held(), "module")
                      << " kept in evaluation mode\n";
     }
+
+    if (best_.is_wanted()) context_.out() << "best        by " << best_.rule() << '\n';
+    if (best_.key_is_in_doubt()) try_evaluation();
 
     earlier_.note_start(task_.members());
     if (step_ > 0) earlier_.note_reached(step_);
@@ -136,7 +140,7 @@ class Training {
       }
       if (context_.hooks.export_model) export_bytes += count * type.widened().element_bytes;
     }
-    folder_->require_room(save_bytes, export_bytes);
+    folder_->require_room(save_bytes * (best_.is_wanted() ? 2 : 1), export_bytes);
   }
 
   /// Returns false if a signal asked the run to stop.
@@ -148,9 +152,9 @@ class Training {
       // The earlier run may have stopped between its save and what follows it.
       begin_writing();
       const bool evaluated = on_any_rank(files_.kept_an_evaluation());
-      if (!after_step(!evaluated || !saves_.has_same_validation())) return false;
+      if (!after_step(evaluated && saves_.has_same_validation())) return false;
     }
-    while (step_ < plan_.total_steps()) {
+    while (step_ < plan_.total_steps() && !best_.is_out_of_patience()) {
       if (on_any_rank(signals_->received())) {
         finish_steps();
         return false;
@@ -159,8 +163,9 @@ class Training {
       // The reports of memory are of a run's first two steps, with nothing after them.
       finish_steps(task_.queues_work() && step_ > first_step_ + 2 ? 1 : 0);
       if (failed_hook) save_and_throw(failed_hook);
-      if (!after_step(true)) return false;
+      if (!after_step(false)) return false;
     }
+    if (best_.is_wanted()) end_with_best();
     saves_.prune();
     return true;
   }
@@ -331,36 +336,79 @@ class Training {
   }
 
   /// Saves, exports and evaluates where each is due. Returns false if a signal cut the evaluation
-  /// short.
-  bool after_step(bool may_evaluate) {
+  /// short. `is_logged` says that the run which this one resumes has logged this step's evaluation.
+  bool after_step(bool is_logged) {
     const bool last = step_ >= plan_.total_steps();
     if (last || (options_.save_every && step_ % *options_.save_every == 0)) {
       save();
     } else if (on_any_rank(saves_.timer_is_due(step_seconds_))) {
       save(true);
     }
-    if (!plan_.ends_epoch(step_)) return true;
+    if (!plan_.evaluates_after(step_)) return true;
     finish_steps();
     progress_.end_line();
     print_routes();
-    if (last) export_model();
-    return !may_evaluate || data_.val.size == 0 || evaluate();
+    if (last && !best_.is_wanted()) export_model();
+    // The save may have been made before the evaluation, which is then repeated to be judged.
+    const bool is_done = is_logged && (!best_.is_wanted() || best_.has_judged(step_));
+    return is_done || data_.val.size == 0 || evaluate(!is_logged);
   }
 
-  bool evaluate() {
+  /// Evaluates once before the first step, so that a run is not lost to a misspelt key.
+  void try_evaluation() {
+    const ScopedValue undisturbed(default_generator(), default_generator());
+    modes_.set_training(false);
+    if (const auto totals = validate(task_, data_.val, context_, &*signals_)) {
+      best_.require_key(by_key(validation_metrics(*totals, data_.val.size, step_, context_.hooks)));
+    }
+    modes_.set_training(true);
+  }
+
+  /// The last step is saved first, so that the run can go on from it.
+  void end_with_best() {
+    save();
+    if (step_ < plan_.total_steps()) {
+      context_.out() << "patience    ran out after step " << step_ << '\n';
+    }
+    if (best_.step() > 0) {
+      if (best_.step() != step_) saves_.restore_best(state());
+      last_evaluation_ = best_.values();
+      context_.out() << "best        step " << best_.step() << ", with " << best_.rule() << ", "
+                     << fixed(best_.value(), 4) << '\n';
+    } else if (context_.is_first_rank()) {
+      print_warning(join("no evaluation gave a number for ", best_.rule(),
+                         ", so the model is the last step's"));
+    }
+    export_model();
+  }
+
+  bool evaluate(bool logs) {
     parallel_.broadcast_buffers();
     modes_.set_training(false);
     std::optional<train::Totals> totals;
     saving_on_failure([&] { totals = validate(task_, data_.val, context_, &*signals_); });
     if (!totals) return false;
+    ValMetrics metrics{};
+    saving_on_failure(
+        [&] { metrics = validation_metrics(*totals, data_.val.size, step_, context_.hooks); });
+    last_evaluation_ = by_key(metrics);
+    if (best_.is_wanted() && !best_.has_judged(step_)) {
+      // The hook `measures` may give each rank other numbers, and the ranks must decide alike.
+      std::string own;
+      nlohmann::json::to_cbor(last_evaluation_, own);
+      const auto agreed = nlohmann::json::from_cbor(dist::all_gather(world_, own).front())
+                              .get<BestEvaluation::Values>();
+      saving_on_failure([&] { best_.judge(step_, agreed); });
+    }
+    const bool is_best = best_.step() == step_;
     saving_on_failure([&] {
-      const ValMetrics metrics = validation_metrics(*totals, data_.val.size, step_, context_.hooks);
-      if (folder_) folder_->write_results(folder_->results_of(*totals));
-      files_.write(metrics);
+      if (folder_ && (is_best || best_.step() == 0))
+        folder_->write_results(folder_->results_of(*totals));
+      if (logs) files_.write(metrics);
       print_validation(metrics, context_);
       print_routes();
-      last_evaluation_ = by_key(metrics);
     });
+    if (is_best) save(step_ < plan_.total_steps());
     return true;
   }
 
@@ -411,6 +459,7 @@ class Training {
   BudgetScope budget_;
   std::filesystem::path output_;
   std::unique_ptr<RunFolder> folder_;
+  BestEvaluation best_;
   Saves saves_;
   Index step_;
   Index first_step_ = 0;  ///< the steps that were done before this call

@@ -1,0 +1,170 @@
+// eval_every, best_by and patience.
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <stdexcept>
+
+#include "retape/io/save_history.hpp"
+#include "support/captured_errors.hpp"
+#include "train/regression.hpp"
+
+namespace best_test {
+
+namespace rt = retape;
+using rt::Index;
+using rt::testing::Regression;
+using Values = std::vector<double>;
+
+/// A run of 12 steps with an evaluation after every second one. Its measure "score" is scripted.
+struct Scripted : Regression {
+  Scripted() {
+    dropout = 0.25;
+    options.eval_every = 2;
+    options.best_by = "val_score";
+    hooks.on_resume = [this](const rt::io::SavedState& saved, bool) { step = saved.step(); };
+    hooks.after_step = [this](Index done) {
+      step = done;
+      if (done == fails_after) throw std::runtime_error("a fault");
+    };
+    hooks.measures = [this](const rt::train::Totals&) {
+      if (step == fails_to_evaluate) throw std::runtime_error("a fault");
+      return rt::train::Scalars{{"score", scores.at(step / 2)}};
+    };
+    hooks.results["step.txt"] = [this](const rt::train::Totals&) { return std::to_string(step); };
+    hooks.export_model = [this](const std::filesystem::path& to) {
+      ++exports;
+      rt::testing::write_file(to / "config.json", "{}");
+    };
+  }
+
+  Values saved_steps() const {
+    Values steps;
+    for (const auto& entry : std::filesystem::directory_iterator(options.output + "/checkpoints")) {
+      const std::string name = entry.path().filename().string();
+      if (name.starts_with("step-")) steps.push_back(std::stod(name.substr(5)));
+    }
+    std::ranges::sort(steps);
+    return steps;
+  }
+
+  Values scores{9, 1, 3, NAN, 3, 2, 5};  ///< the first is for the trial before step 1
+  Index step = 0;
+  Index fails_after = -1;
+  Index fails_to_evaluate = -1;
+  int exports = 0;
+};
+
+Values weights_after(Index steps) {
+  Regression plain;
+  plain.dropout = 0.25;
+  plain.options.max_steps = steps;
+  plain.fit();
+  return plain.weights;
+}
+
+TEST_CASE("eval_every adds evaluations, and changes no weight") {
+  Regression run;
+  run.dropout = 0.25;
+  run.options.eval_every = 4;
+  run.fit();
+  CHECK(run.logged("val_loss").size() == 4);  // after the steps 4, 6, 8 and 12
+  CHECK(run.weights == weights_after(12));
+}
+
+TEST_CASE("a run ends with the model of its best evaluation, and keeps that save and the last") {
+  Scripted run;
+  run.scores.back() = 0;
+  run.options.keep_saves = 1;
+  const rt::train::Result result = run.fit();
+  CHECK(result.steps == 12);
+  CHECK(result.metrics.at("val_score") == 3);
+  CHECK(run.weights == weights_after(4));
+  CHECK(run.saved_steps() == Values{4, 12});
+  CHECK(rt::testing::read_file(run.options.output + "/step.txt") == "4");
+  CHECK(run.exports == 1);
+  CHECK(run.logged("val_samples").size() == 6);
+
+  Scripted lowest;
+  lowest.options.best_by = "min:score";
+  lowest.fit();
+  CHECK(lowest.weights == weights_after(2));
+}
+
+TEST_CASE("patience ends a run, and more of it lets the run go on") {
+  Scripted run;
+  run.options.patience = 3;
+  run.options.resume = "latest";
+  for (int again = 0; again < 2; ++again) {
+    const rt::train::Result result = run.fit();
+    CHECK(result.steps == 10);
+    CHECK_FALSE(result.stopped);
+    CHECK(run.weights == weights_after(4));
+    CHECK(run.logged("val_samples").size() == 5);
+  }
+  run.options.patience = 4;
+  CHECK(run.fit().metrics.at("val_score") == 5);
+  CHECK(run.weights == weights_after(12));
+
+  Regression diverging;
+  diverging.data.val = rt::testing::point_set(7, -20);
+  diverging.options.eval_every = 1;
+  diverging.options.patience = 2;
+  const rt::train::Result result = diverging.fit();
+  CHECK(result.steps < 12);
+  CHECK(result.metrics.at("val_loss") == std::ranges::min(diverging.logged("val_loss")));
+}
+
+TEST_CASE("a run that fails anywhere resumes to the same best model and the same stop") {
+  for (Index at = 1; at <= 10; ++at) {
+    for (const bool in_evaluation : {false, true}) {
+      if (in_evaluation && at % 2 == 1) continue;
+      CAPTURE(at);
+      CAPTURE(in_evaluation);
+      Scripted run;
+      run.options.patience = 3;
+      run.options.resume = "latest";
+      if (at % 3 == 0) run.options.save_every = 2;
+      if (at % 3 != 1) run.options.keep_saves = 1;
+      (in_evaluation ? run.fails_to_evaluate : run.fails_after) = at;
+      run.check_refused("a fault");
+      run.fails_after = run.fails_to_evaluate = -1;
+      CHECK(run.fit().steps == 10);
+      CHECK(run.weights == weights_after(4));
+      CHECK(run.logged("val_samples").size() == 5);
+    }
+  }
+}
+
+TEST_CASE("a run that resumes in another folder finds the best save, or says that it is gone") {
+  Scripted run;
+  run.scores.back() = 0;
+  run.fails_after = 7;
+  run.check_refused("a fault");
+  run.fails_after = -1;
+  const std::string first = run.options.output;
+  run.options.resume = first;
+  run.options.output = run.folder / "second";
+  run.fit();
+  CHECK(run.weights == weights_after(4));
+
+  std::filesystem::remove_all(first + "/checkpoints/step-00000004");
+  run.options.output = run.folder / "third";
+  const rt::testing::CapturedErrors warnings;
+  run.fit();
+  CHECK(warnings.text().find("step-00000004 is gone") != std::string::npos);
+  CHECK(run.weights == weights_after(8));
+}
+
+TEST_CASE("options for evaluations that cannot work are refused before the first step") {
+  Scripted run;
+  run.options.best_by = "val_f1";
+  run.check_refused("an evaluation has no val_f1; its keys are val_loss, val_score");
+  run.data.val = {};
+  run.check_refused(".eval_every: it needs a validation set");
+  run.options.output.clear();
+  run.options.no_output = true;
+  run.check_refused(".best_by: the best model is kept in the run's folder");
+  CHECK(run.step == 0);
+}
+
+}  // namespace best_test
