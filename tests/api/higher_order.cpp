@@ -37,6 +37,8 @@ void functions(const Tensor& x, const Tensors& inputs) {
   static_assert(!rt::FunctionalOptions{}.create_graph && !rt::FunctionalOptions{}.strict);
 }
 
+void evaluates() { const rt::EnableGrad recording; }
+
 void checks(const rt::Tensor<double>& x) {
   are<bool>(rt::gradgradcheck([](const auto& in) { return in[0] * in[0]; }, {x}, {.eps = 1e-5}));
 }

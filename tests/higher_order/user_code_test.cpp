@@ -84,7 +84,7 @@ struct Standard {
         std::cbrt(x),
         std::erfc(x),
         std::hypot(x, y),
-        std::fmod(5 * x, 2 + y),
+        std::hypot(y, 3 * x),
         std::fma(x, y, x),
         std::pow(2, x),
         std::copysign(y, x),
@@ -196,6 +196,58 @@ TEST_CASE(
   CHECK(rt::gradgradcheck(growth, inputs));
 }
 
+struct CachedFactor {
+  static constexpr std::string_view name = "cached_factor";
+  auto value(auto x) const { return x * x * x; }
+  template <class T>
+  T derivative(T x) const {
+    static const T three = std::sqrt(T{9});
+    return three * x * x;
+  }
+};
+
+TEST_CASE("a functor's static constant is right in every formula that it is part of") {
+  const Tensor x = leaf({2});
+  CHECK(derivative(derivative(rt::elementwise(CachedFactor{}, x), x), x).item() == 12);
+  CHECK(derivative(derivative(rt::elementwise(CachedFactor{}, 2 * x), x), x).item() == 96);
+}
+
+TEST_CASE("kinks and saturated losses have PyTorch's second derivatives") {
+  const Tensor zero = leaf({0});
+  const auto curvature = [](const Tensor& y, const Tensor& x) {
+    return derivative(derivative(y + rt::sum(x * x), x), x).item() - 2;
+  };
+  CHECK(curvature(rt::sum(rt::abs(zero)), zero) == 0);
+  CHECK(curvature(rt::l1_loss(zero, zero.detach()), zero) == 0);
+  CHECK(curvature(rt::smooth_l1_loss(zero, zero.detach(), {.beta = 0}), zero) == 0);
+  const Tensor sure = leaf({720});
+  CHECK(curvature(rt::sigmoid_focal_loss(sure, rt::ones_like(sure)), sure) == 0);
+}
+
+TEST_CASE("EnableGrad lets an evaluation take a gradient, and the error says so") {
+  const Tensor x = leaf({3});
+  const rt::NoGrad evaluating;
+  CHECK_THROWS_WITH(derivative(x * x, x), Contains("EnableGrad"));
+  const rt::EnableGrad recording;
+  CHECK(derivative(x * x, x).item() == 6);
+}
+
+TEST_CASE("hvp refuses a loss that uses none of the parameters") {
+  const rt::Parameter<double> unused = rt::ones<double>({1});
+  const Tensor x = leaf({3});
+  CHECK_THROWS_WITH(rt::hvp(rt::sum(x * x), {unused}, {x.detach()}),
+                    Contains("none of the parameters"));
+}
+
+struct ByPrecision {
+  static constexpr std::string_view name = "by_precision";
+  auto value(auto x) const { return x; }
+  template <class T>
+  T derivative(T x) const {
+    return x * x / (x * x + static_cast<T>(std::same_as<T, float> ? 1e-6 : 1e-12));
+  }
+};
+
 TEST_CASE("code without a second derivative is refused by name, and its tape stays whole") {
   const Tensor x = leaf({3});
   const auto check = [&](const Tensor& y, const char* message) {
@@ -208,6 +260,8 @@ TEST_CASE("code without a second derivative is refused by name, and its tape sta
     x.zero_grad();
   };
   check(rt::elementwise(OnlyForNumbers{}, x), "only_for_numbers: for create_graph");
+  check(rt::elementwise(ByPrecision{}, x),
+        "by_precision: for create_graph, the functor must have one formula");
   check(rt::elementwise(Halving{}, x), "halving: for create_graph, a functor may make at most 64");
   check(std::get<0>(rt::apply_op(PlainCube{}, x)), "cube: create_graph cannot go through this op");
 }

@@ -34,4 +34,9 @@ class [[nodiscard]] NoGrad {
   detail::ScopedValue<bool> mode_{detail::grad_enabled, false};
 };
 
+/// Records again inside a `NoGrad`, as a loss that takes a gradient itself must in an evaluation.
+class [[nodiscard]] EnableGrad {
+  detail::ScopedValue<bool> mode_{detail::grad_enabled, true};
+};
+
 }  // namespace retape

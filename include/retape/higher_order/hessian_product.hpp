@@ -1,6 +1,7 @@
 // Products of a loss's Hessian with vectors, for a model's parameters or for any tensors.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <span>
 #include <string_view>
@@ -23,6 +24,8 @@ std::vector<Variable> checked_vectors(const std::vector<Tensor<T, Device>>& vect
   std::vector<Variable> variables;
   for (const Tensor<T, Device>& vector : vectors) {
     const Shape& shape = shapes[variables.size()];
+    require(vector.defined(), op, "vector ", variables.size(),
+            " is undefined; give zeros for an input that does not move");
     require(vector.shape() == shape, op, "vector ", variables.size(), " has shape ", vector.shape(),
             " and its input ", shape, "; they must be equal");
     variables.push_back(variable_of(vector));
@@ -54,11 +57,11 @@ class HessianProduct {
   template <FloatingTensor Loss, Floating T = ElementOf<Loss>>
     requires std::same_as<Wide<T>, C>
   HessianProduct(const Loss& loss, const std::vector<Tensor<T, Device>>& inputs)
-      : inputs_(inputs), gradients_(record(loss)) {}
+      : inputs_(inputs), gradients_(record(loss, true)) {}
 
   template <FloatingTensor Loss, std::same_as<ParameterList> List>
   HessianProduct(const Loss& loss, const List& parameters)
-      : inputs_(parameters, detail::array_type<C, Device>), gradients_(record(loss)) {}
+      : inputs_(parameters, detail::array_type<C, Device>), gradients_(record(loss, false)) {}
 
   /// The loss's gradients, which are on the tape.
   const Tensors& gradients() const { return gradients_; }
@@ -75,12 +78,15 @@ class HessianProduct {
 
  private:
   template <FloatingTensor Loss>
-  Tensors record(const Loss& loss) const {
-    return detail::higher::or_zeros<C, Device>(
-        detail::checked_gradients(detail::variable_of(loss),
-                                  detail::variable_of(detail::unit_seed(loss)), inputs_,
-                                  {.create_graph = true, .allow_unused = true}),
-        inputs_.shapes);
+  Tensors record(const Loss& loss, bool may_use_none) const {
+    std::vector<detail::Variable> gradients = detail::checked_gradients(
+        detail::variable_of(loss), detail::variable_of(detail::unit_seed(loss)), inputs_,
+        {.create_graph = true, .allow_unused = true});
+    const auto is_used = [](const detail::Variable& gradient) { return gradient.array.defined(); };
+    require(may_use_none || std::ranges::any_of(gradients, is_used), "hvp",
+            "the loss depends on none of the parameters; they were frozen or substituted in its "
+            "forward pass");
+    return detail::higher::or_zeros<C, Device>(std::move(gradients), inputs_.shapes);
   }
 
   Tensors multiply(Tensors gradients, const Tensors& vector, const BackwardOptions& options) const {

@@ -36,7 +36,12 @@ struct FocalLoss {
   RETAPE_HOST_DEVICE Factors<T> factors(T x, T y) const {
     const auto share = static_cast<T>(alpha);
     const auto power = static_cast<T>(gamma);
-    const T miss = y * math::sigmoid(-x) + (1 - y) * math::sigmoid(x);
+    T miss = y * math::sigmoid(-x) + (1 - y) * math::sigmoid(x);
+    if constexpr (Symbolic<T>) {
+      // Higher derivatives divide by powers of `miss`, which overflow where the loss is all but 0.
+      const T least = T::constant(1e-70, 1e-9F);
+      if (gamma >= 1 && miss < least) miss = least;
+    }
     return {y * share + (1 - y) * (1 - share), BinaryCrossEntropy{}.value(x, y, T{1}), miss,
             pick(power == 0, T{1}, math::exp(power * math::log(miss)))};
   }

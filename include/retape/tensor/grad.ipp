@@ -42,7 +42,10 @@ RETAPE_INLINE std::vector<Variable> GradInputs::by_input(std::vector<Variable> o
 RETAPE_INLINE std::vector<Variable> checked_gradients(const Variable& output, const Variable& seed,
                                                       const GradInputs& inputs,
                                                       const GradOptions& options) {
-  require(output.tracked(), "grad", "the loss is not on the tape");
+  require(output.tracked(), "grad", "the loss is not on the tape; ",
+          grad_enabled ? "if it is a gradient, it is constant or was taken without create_graph"
+                       : "nothing is recorded under NoGrad or in an evaluation, unless an "
+                         "EnableGrad is in scope");
   require(seed.shape() == output.shape(), "grad", "the seed has shape ", seed.shape(),
           " and the output ", output.shape(), "; they must be equal");
   for (std::size_t k = 0; k < inputs.edges.size(); ++k) {

@@ -16,7 +16,8 @@ struct Sign {
   static constexpr unsigned reads(int /*argument*/) { return 0; }
   template <class T>
   RETAPE_HOST_DEVICE T value(T x) const {
-    return pick(x > 0, T{1}, pick(x < 0, static_cast<T>(-1), x));
+    // The product keeps a NaN, and unlike x itself it has no slope for a second derivative to find.
+    return pick(x > 0, T{1}, pick(x < 0, static_cast<T>(-1), static_cast<T>(x * 0)));
   }
   template <class T>
   RETAPE_HOST_DEVICE T derivative(T /*x*/) const {

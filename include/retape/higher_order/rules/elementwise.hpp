@@ -23,6 +23,9 @@ inline TermId call_functor(Calculus& calculus, const FormulaPart& part,
       "for create_graph, the functor's `value` and `derivative` must be templates that take any "
       "type of number, and <retape/higher_order.hpp> must be included before the functor");
   const SymbolicFunctor& functor = found->second;
+  require(functor.depends_on_type == nullptr || !functor.depends_on_type(part.functor), part.name,
+          "for create_graph, the functor must have one formula for every type of number; take what "
+          "depends on the precision from the functions of std::numeric_limits");
   Calculus::Derivative derivative;
   if (functor.derivative != nullptr) {
     derivative = [&](std::span<const Symbol> x) { return functor.derivative(part.functor, x); };

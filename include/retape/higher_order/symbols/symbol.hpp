@@ -2,6 +2,8 @@
 // and that formula can be differentiated any number of times.
 #pragma once
 
+#include <cmath>
+#include <numbers>
 #include <type_traits>
 
 #include "retape/core/symbolic.hpp"
@@ -9,6 +11,29 @@
 namespace retape::detail::symbolic {
 
 class Symbol;
+
+template <class T>
+T computed(Primitive function, T a, T b) {
+  switch (function) {
+#define RETAPE_CASE(name) \
+  case Primitive::name:   \
+    return std::name(a);
+    // clang-format off
+    RETAPE_CASE(acos) RETAPE_CASE(asin) RETAPE_CASE(atan) RETAPE_CASE(ceil) RETAPE_CASE(cos)
+    RETAPE_CASE(erf) RETAPE_CASE(exp) RETAPE_CASE(expm1) RETAPE_CASE(fabs) RETAPE_CASE(floor)
+    RETAPE_CASE(log) RETAPE_CASE(log1p) RETAPE_CASE(nearbyint) RETAPE_CASE(sin) RETAPE_CASE(sqrt)
+    RETAPE_CASE(tan) RETAPE_CASE(tanh)
+    // clang-format on
+#undef RETAPE_CASE
+                  case Primitive::normal_cdf:
+    return std::erfc(-a / std::numbers::sqrt2_v<T>) / 2;
+  case Primitive::sigmoid:
+    return 1 / (1 + std::exp(-a));
+  case Primitive::softplus:
+    return std::fmax(a, T{0}) + std::log1p(std::exp(-std::fabs(a)));
+    default : return std::pow(a, b);
+  }
+}
 
 /// Collects what the calling thread does with symbols.
 class SymbolSink {
@@ -45,9 +70,14 @@ class Symbol {
     return symbol;
   }
 
+  /// A function of constants is a constant, so a functor may keep it in a static variable.
   RETAPE_HOST_DEVICE static Symbol of([[maybe_unused]] Primitive primitive, Symbol a,
                                       [[maybe_unused]] Symbol b) {
 #ifndef __CUDA_ARCH__
+    if (a.is_constant() && b.is_constant()) {
+      return constant(computed(primitive, a.in_double, b.in_double),
+                      computed(primitive, a.in_float, b.in_float));
+    }
     a = SymbolSink::current->apply(primitive, a, b);
 #endif
     return a;
@@ -101,7 +131,9 @@ class Symbol {
 #ifdef __CUDA_ARCH__
     return false;
 #else
-    return SymbolSink::current->decide(comparison, a, b);
+    if (SymbolSink::current != nullptr) return SymbolSink::current->decide(comparison, a, b);
+    if (comparison == Primitive::equal) return a.in_float == b.in_float;
+    return comparison == Primitive::less ? a.in_float < b.in_float : a.in_float <= b.in_float;
 #endif
   }
 };
