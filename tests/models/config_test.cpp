@@ -53,7 +53,8 @@ TEST_CASE("a config's values are read in the forms that files have them") {
 
 TEST_CASE("a bad or unsupported config is refused by name") {
   for (const auto& [text, cause] : std::map<std::string, std::string>{
-           {R"({"model_type": "distilbert"})", R"(config.json: model_type is "distilbert")"},
+           {R"({"model_type": "albert"})", R"(config.json: model_type is "albert")"},
+           {R"({"model_type": "distilbert", "hidden_size": 64})", "hidden_size is 64"},
            {R"({"hidden_act": "mish"})", R"(hidden_act is "mish")"},
            {R"({"position_embedding_type": "relative_key"})", "position_embedding_type is"},
            {R"({"is_decoder": true})", "is_decoder is true"},

@@ -68,23 +68,32 @@ TEST_CASE("BERT and RoBERTa encoders and their poolings match transformers") {
   }
 }
 
-TEST_CASE("BERT and RoBERTa classifiers match transformers") {
+TEST_CASE("the classifiers of BERT and its relatives match transformers") {
   for (const std::string name : {"bert_classifier", "roberta_classifier", "bert_mean_classifier",
-                                 "roberta_mean_classifier"}) {
+                                 "roberta_mean_classifier", "distilbert_classifier"}) {
     auto model = loaded<Classifier>(fixture(name));
     check_model(name, model, [&] { return model(batch_of(name)); });
   }
 }
 
+TEST_CASE("token classifiers match transformers, and so do their clones") {
+  for (const std::string name : {"bert_tagger", "xlm_roberta_tagger", "distilbert_tagger"}) {
+    auto original = loaded<models::BertForTokenClassification<float>>(fixture(name));
+    auto model = nn::clone(original);
+    check_model(name, model, [&] { return model(batch_of(name)).flatten(0, 1); });
+  }
+}
+
 TEST_CASE("masked language models match transformers, tied or not") {
-  for (const std::string name : {"bert_masked_lm", "roberta_masked_lm", "bert_untied_lm"}) {
+  for (const std::string name :
+       {"bert_masked_lm", "roberta_masked_lm", "bert_untied_lm", "distilbert_masked_lm"}) {
     auto model = loaded<MaskedLm>(fixture(name));
     check_model(name, model, [&] { return model(batch_of(name)).flatten(0, 1); });
   }
 }
 
-TEST_CASE("a ViT matches transformers at its own resolution, and at another that is not square") {
-  for (const std::string name : {"vit_classifier", "vit_interpolated"}) {
+TEST_CASE("ViT and DINOv2 match transformers, also at a resolution that is not their own") {
+  for (const std::string name : {"vit_classifier", "vit_interpolated", "dinov2_classifier"}) {
     auto model = loaded<VitClassifier>(fixture(name));
     const auto images = expected_of(name).read<float>("pixel_values");
     check_model(name, model, [&] { return model(images, name == "vit_interpolated"); });

@@ -37,7 +37,8 @@ template <class M>
 concept Module = requires(M& module, detail::IgnoreMembers& member) { module.visit(member); };
 
 /// A row of a module's optional `static constexpr renames` table: parameters whose path in the
-/// module starts with `from` are named with `to` in its place.
+/// module starts with `from` are named with `to` in its place. Where the table depends on a
+/// setting, `renames()` is a member function that returns it.
 struct Rename {
   std::string_view from;
   std::string_view to;
@@ -287,7 +288,11 @@ struct MemberWalk : Members {
     } else if constexpr (MayHaveUnusableStack<M>) {
       refuse_unusable_stack(path, first);
     }
-    if constexpr (requires { M::renames; }) rename(path, M::renames, first, first_buffer);
+    if constexpr (requires { rename(path, module.renames(), first, first_buffer); }) {
+      rename(path, module.renames(), first, first_buffer);
+    } else if constexpr (requires { M::renames; }) {
+      rename(path, M::renames, first, first_buffer);
+    }
   }
 
   /// What an unnamed field owns must be reached by some other name. A setting can hide nothing.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 
 #include "retape/nn/attention.hpp"
 #include "retape/nn/dropout.hpp"
@@ -21,6 +22,10 @@ struct TransformerBlockOptions {
   double drop_path = 0;
   double layer_norm_eps = 1e-5;
   bool qkv_bias = true;
+  /// With false, `dropout` applies to the feed-forward branch alone, as in DistilBERT.
+  bool dropout_after_attention = true;
+  /// The initial value of a learnt factor for each channel of each branch, as in DINOv2.
+  std::optional<double> layer_scale{};
 };
 
 /// Self-attention, then a feed-forward network, over [batch, length, width] or packed sequences.
@@ -32,9 +37,11 @@ struct TransformerBlock {
   Attention attention;
   LayerNorm<T, Device> mlp_norm;
   FeedForward<T, Device> mlp;
+  Parameter<T, Device> attention_scale, mlp_scale;  ///< undefined without `layer_scale`
   Dropout dropout;
   DropPath drop_path;
   bool norm_first = true;
+  bool dropout_after_attention = true;
 
   TransformerBlock() = default;
   TransformerBlock(Index width, Index heads, Index mlp_width, TransformerBlockOptions options = {})
@@ -45,16 +52,26 @@ struct TransformerBlock {
         mlp(width, mlp_width, options.activation),
         dropout{options.dropout},
         drop_path{options.drop_path},
-        norm_first(options.norm_first) {}
+        norm_first(options.norm_first),
+        dropout_after_attention(options.dropout_after_attention) {
+    if (!options.layer_scale) return;
+    for (Parameter<T, Device>* scale : {&attention_scale, &mlp_scale}) {
+      *scale = Parameter<T, Device>::zeros({width});
+      init::constant_(*scale, *options.layer_scale);
+    }
+  }
 
   void visit(auto& member) {
     member("attention_norm", attention_norm);
     member("attention", attention);
     member("mlp_norm", mlp_norm);
     member("mlp", mlp);
+    member("attention_scale", attention_scale);
+    member("mlp_scale", mlp_scale);
     member("dropout", dropout);
     member("drop_path", drop_path);
     member("norm_first", norm_first);
+    member("dropout_after_attention", dropout_after_attention);
   }
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& x,
@@ -96,31 +113,39 @@ struct TransformerBlock {
       return add_attention(x, heads, mask.offsets);
     } else {
       const Values branch = attention(norm_first ? attention_norm(x) : x, mask);
-      return x + dropped_paths(dropout(branch), mask.offsets);
+      const Values kept = dropout_after_attention ? dropout(branch) : branch;
+      return x + dropped_paths(scaled(kept, attention_scale), mask.offsets);
     }
   }
 
   Values add_attention(const Values& x, const Values& heads, const SequenceOffsets& offsets) const
     requires has_own_attention
   {
-    return add_branch(x, offsets, [&](const Values& residual) {
-      return attention.output.fused(heads, {.dropout_p = dropout.rate(), .residual = residual});
+    const double rate = dropout_after_attention ? dropout.rate() : 0;
+    return add_branch(x, attention_scale, offsets, [&](const Values& residual) {
+      return attention.output.fused(heads, {.dropout_p = rate, .residual = residual});
     });
   }
 
   /// The rest of the block, from the sum of its input and its attention.
   Values feed_forward(const Values& sum, const SequenceOffsets& offsets) const {
     const Values x = norm_first ? sum : attention_norm(sum);
-    const Values result = add_branch(x, offsets, [&](const Values& residual) {
+    const Values result = add_branch(x, mlp_scale, offsets, [&](const Values& residual) {
       return mlp.fused(norm_first ? mlp_norm(x) : x, residual, dropout.rate());
     });
     return norm_first ? result : mlp_norm(result);
   }
 
-  /// The branch adds the residual itself, unless stochastic depth comes between them.
-  Values add_branch(const Values& x, const SequenceOffsets& offsets, const auto& branch) const {
-    if (drop_path.rate() == 0) return branch(x);
-    return x + dropped_paths(branch(Values{}), offsets);
+  /// The branch adds the residual itself, unless a scale or stochastic depth comes between them.
+  Values add_branch(const Values& x, const Parameter<T, Device>& scale,
+                    const SequenceOffsets& offsets, const auto& branch) const {
+    if (drop_path.rate() == 0 && !scale.defined()) return branch(x);
+    return x + dropped_paths(scaled(branch(Values{}), scale), offsets);
+  }
+
+  static Values scaled(const Values& branch, const Parameter<T, Device>& scale) {
+    if (!scale.defined()) return branch;
+    return branch * Values(scale);
   }
 
   /// In a packed batch, all tokens of a sequence are dropped together.

@@ -1,4 +1,4 @@
-// The settings of BERT and RoBERTa, and their presets.
+// The settings of BERT and its relatives, and their presets.
 #pragma once
 
 #include <cstdint>
@@ -20,9 +20,9 @@ enum class Pooling : std::uint8_t {
   pooler,  ///< tanh(linear(first token))
 };
 
-/// The fields have Hugging Face's names. The defaults are BERT-base.
+/// The fields have the names of Hugging Face's BERT. The defaults are BERT-base.
 struct BertConfig {
-  /// "bert" or "roberta".
+  /// "bert", "roberta", "xlm-roberta" or "distilbert".
   std::string model_type = "bert";
   Index vocab_size = 30522;
   Index hidden_size = 768;
@@ -30,7 +30,7 @@ struct BertConfig {
   Index num_attention_heads = 12;
   Index intermediate_size = 3072;
   Index max_position_embeddings = 512;
-  Index type_vocab_size = 2;
+  Index type_vocab_size = 2;  ///< DistilBERT has no token types, and ignores a batch's
   /// Looking this token up gives its row no gradient. RoBERTa's positions count on from it.
   std::optional<Index> pad_token_id = 0;
   nn::Activation hidden_act = nn::Activation::gelu;
@@ -51,8 +51,16 @@ struct BertConfig {
   bool gradient_checkpointing = false;
   /// The config.json that this was read from, if any. An export keeps its other keys.
   std::string source_json{};
+  /// What an export tells transformers of its labels, such as "multi_label_classification". If this
+  /// is empty, the source's key stays as long as the head and the labels do.
+  std::string problem_type{};
 
-  bool is_roberta() const { return model_type == "roberta"; }
+  /// XLM-RoBERTa differs from RoBERTa only in its tokenizer.
+  bool is_roberta() const { return model_type == "roberta" || model_type == "xlm-roberta"; }
+  bool is_distilbert() const { return model_type == "distilbert"; }
+
+  /// Whether a classifier reads the pooler. The other families' heads have a layer in its place.
+  bool head_reads_pooler() const { return model_type == "bert"; }
 
   /// The most tokens in a row of the input.
   Index max_length() const;

@@ -36,14 +36,17 @@ RETAPE_INLINE BertConfig bert_preset(std::string_view name) {
 namespace retape::detail {
 
 RETAPE_INLINE void check_bert_config(const models::BertConfig& config, std::string_view where) {
-  require(config.model_type == "bert" || config.is_roberta(), where, "model_type '",
-          config.model_type, "' is not supported; it must be 'bert' or 'roberta'");
+  require(config.model_type == "bert" || config.is_roberta() || config.is_distilbert(), where,
+          "model_type '", config.model_type,
+          "' is not supported; it must be 'bert', 'roberta', 'xlm-roberta' or 'distilbert'");
   require(config.num_hidden_layers >= 0, where,
           "num_hidden_layers must not be negative, but it is ", config.num_hidden_layers);
   require(config.type_vocab_size > 0, where, "type_vocab_size must be positive, but it is ",
           config.type_vocab_size);
   require(config.pad_token_id.has_value() || !config.is_roberta(), where,
           "RoBERTa needs a pad_token_id to number its positions");
+  require(!config.is_distilbert() || config.layer_norm_eps == 1e-12, where,
+          "DistilBERT's layer_norm_eps is always 1e-12, and its config.json cannot hold another");
   const Index pad = config.pad_token_id.value_or(0);
   require(pad >= 0 && pad < config.vocab_size, where, "pad_token_id ", pad,
           " is not a token of the vocab_size ", config.vocab_size);

@@ -1,10 +1,11 @@
-// The encoder of BERT (Devlin et al., 2018) and RoBERTa (Liu et al., 2019), with the parameter
-// names of Hugging Face's.
+// The encoder of BERT (Devlin et al., 2018), RoBERTa (Liu et al., 2019), XLM-RoBERTa (Conneau et
+// al., 2019) and DistilBERT (Sanh et al., 2019), with the parameter names of Hugging Face's.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -22,25 +23,43 @@ namespace retape {
 
 namespace detail {
 
+inline constexpr auto bert_block_names = std::to_array<nn::Rename>({
+    {"attention.output", "attention.output.dense"},
+    {"attention", "attention.self"},
+    {"attention_norm", "attention.output.LayerNorm"},
+    {"mlp_norm", "output.LayerNorm"},
+    {"mlp.up", "intermediate.dense"},
+    {"mlp.down", "output.dense"},
+});
+
+inline constexpr auto distilbert_block_names = std::to_array<nn::Rename>({
+    {"attention.query", "attention.q_lin"},
+    {"attention.key", "attention.k_lin"},
+    {"attention.value", "attention.v_lin"},
+    {"attention.output", "attention.out_lin"},
+    {"attention_norm", "sa_layer_norm"},
+    {"mlp_norm", "output_layer_norm"},
+    {"mlp.up", "ffn.lin1"},
+    {"mlp.down", "ffn.lin2"},
+});
+
 template <Floating T, DeviceTag Device>
 struct BertBlock : nn::TransformerBlock<T, Device> {
   using nn::TransformerBlock<T, Device>::TransformerBlock;
 
-  static constexpr auto renames = std::to_array<nn::Rename>({
-      {"attention.output", "attention.output.dense"},
-      {"attention", "attention.self"},
-      {"attention_norm", "attention.output.LayerNorm"},
-      {"mlp_norm", "output.LayerNorm"},
-      {"mlp.up", "intermediate.dense"},
-      {"mlp.down", "output.dense"},
-  });
+  /// Only DistilBERT's blocks have no dropout after their attention.
+  std::span<const nn::Rename> renames() const {
+    if (this->dropout_after_attention) return bert_block_names;
+    return distilbert_block_names;
+  }
 };
 
 }  // namespace detail
 
 namespace models {
 
-/// Maps token ids to hidden states. `config.model_type` makes it BERT or RoBERTa.
+/// Maps token ids to hidden states. `config.model_type` chooses the family. DistilBERT has no
+/// pooler.
 template <Floating T, DeviceTag Device = Cpu>
 struct Bert {
   BertConfig config;
@@ -49,8 +68,6 @@ struct Bert {
   nn::Dropout dropout;
   std::vector<detail::BertBlock<T, Device>> blocks;
   nn::Linear<T, Device> pooler;
-
-  static constexpr nn::LayerStack layer_stack{"encoder.layer", {"embeddings"}};
 
   Bert() = default;
   explicit Bert(BertConfig settings, bool with_pooler = true)
@@ -65,7 +82,7 @@ struct Bert {
     words = table(config.vocab_size, config.pad_token_id);
     positions = table(config.max_position_embeddings,
                       config.is_roberta() ? config.pad_token_id : std::nullopt);
-    token_types = table(config.type_vocab_size, {});
+    if (!config.is_distilbert()) token_types = table(config.type_vocab_size, {});
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
       blocks.emplace_back(
           config.hidden_size, config.num_attention_heads, config.intermediate_size,
@@ -73,13 +90,16 @@ struct Bert {
                                       .activation = config.hidden_act,
                                       .dropout = config.hidden_dropout_prob,
                                       .attention_dropout = config.attention_probs_dropout_prob,
-                                      .layer_norm_eps = config.layer_norm_eps});
+                                      .layer_norm_eps = config.layer_norm_eps,
+                                      .dropout_after_attention = !config.is_distilbert()});
       detail::initialize_normally<T, Device>(blocks.back(), config.initializer_range);
     }
-    if (!with_pooler) return;
+    if (!with_pooler || config.is_distilbert()) return;
     pooler = detail::normal_linear<T, Device>(config.hidden_size, config.hidden_size,
                                               config.initializer_range);
   }
+
+  nn::LayerStack layer_stack() const { return {blocks_name(), {"embeddings"}}; }
 
   void visit(auto& member) {
     member("config", config);
@@ -88,7 +108,7 @@ struct Bert {
     member("embeddings.token_type_embeddings", token_types);
     member("embeddings.LayerNorm", norm);
     member("embeddings.dropout", dropout);
-    member("encoder.layer", blocks);
+    member(blocks_name(), blocks);
     member("pooler.dense", pooler);
   }
 
@@ -129,6 +149,10 @@ struct Bert {
     TokenBatch<Device> batch;
     Indices positions;  ///< undefined if they are the columns of a padded batch
   };
+
+  const char* blocks_name() const {
+    return config.is_distilbert() ? "transformer.layer" : "encoder.layer";
+  }
 
   void check(const TokenBatch<Device>& batch) const {
     require(batch.input_ids.defined(), "Bert", "the batch has no input_ids");
@@ -214,12 +238,15 @@ struct Bert {
   Tensor<T, Device> embeddings(const Input& input) const {
     const TokenBatch<Device>& batch = input.batch;
     const Tensor<T, Device> tokens = words(batch.input_ids);
-    const Tensor<T, Device> types = batch.token_type_ids.defined()
-                                        ? token_types(batch.token_type_ids)
-                                        : token_types.weight.select(0, 0);
+    Tensor<T, Device> types;
+    if (!config.is_distilbert()) {
+      types = batch.token_type_ids.defined() ? token_types(batch.token_type_ids)
+                                             : token_types.weight.select(0, 0);
+    }
     const Tensor<T, Device> places = input.positions.defined()
                                          ? positions(input.positions)
                                          : positions.weight.narrow(0, 0, batch.input_ids.size(1));
+    if (!types.defined()) return dropout(norm(tokens + places));
     return dropout(norm(tokens + types + places));
   }
 

@@ -1,4 +1,5 @@
-// The config.json and the stored names of BERT and RoBERTa. Needs the CMake target retape::io.
+// The config.json and the stored names of BERT and its relatives. Needs the CMake target
+// retape::io.
 #pragma once
 
 #include <filesystem>
@@ -30,6 +31,11 @@ io::PretrainedFormat pretrained_format(const BertForSequenceClassification<T, De
 }
 
 template <Floating T, DeviceTag Device>
+io::PretrainedFormat pretrained_format(const BertForTokenClassification<T, Device>& model) {
+  return detail::bert_format(model.config(), "ForTokenClassification");
+}
+
+template <Floating T, DeviceTag Device>
 io::PretrainedFormat pretrained_format(const BertForMaskedLM<T, Device>& model) {
   return detail::bert_format(model.config(), "ForMaskedLM");
 }
@@ -38,7 +44,7 @@ io::PretrainedFormat pretrained_format(const BertForMaskedLM<T, Device>& model) 
 
 namespace retape::io {
 
-/// Reads the config.json of a BERT or a RoBERTa. Absent keys get transformers' defaults.
+/// Reads the config.json of a BERT or a relative. Absent keys get transformers' defaults.
 models::BertConfig read_bert_config(const std::filesystem::path& folder);
 
 }  // namespace retape::io

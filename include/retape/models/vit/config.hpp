@@ -1,4 +1,4 @@
-// The settings of ViT, and its presets.
+// The settings of ViT and DINOv2, and their presets.
 #pragma once
 
 #include <string>
@@ -23,7 +23,7 @@ struct VitConfig {
   bool qkv_bias = true;
   double hidden_dropout_prob = 0;
   double attention_probs_dropout_prob = 0;
-  /// The last block's rate. The rate rises evenly from 0 at the first block.
+  /// The last block's rate. It rises evenly from 0 at the first block; DINOv2's blocks all have it.
   double drop_path_rate = 0;
   double layer_norm_eps = 1e-12;
   /// The standard deviation of the normal initial weights.
@@ -35,6 +35,13 @@ struct VitConfig {
   bool gradient_checkpointing = false;
   /// The config.json that this was read from, if any. An export keeps its other keys.
   std::string source_json{};
+  /// "vit" or "dinov2".
+  std::string model_type = "vit";
+  /// For DINOv2: the initial factor of each branch, and whether the weights have a mask token.
+  double layerscale_value = 1;
+  bool use_mask_token = true;
+
+  bool is_dinov2() const { return model_type == "dinov2"; }
 };
 
 /// `name` is `vit-mnist`, `vit-tiny`, `vit-small` or `vit-base`.

@@ -1,9 +1,11 @@
-// The Vision Transformer (Dosovitskiy et al., 2020), with the configuration and parameter names of
-// Hugging Face's.
+// The Vision Transformer (Dosovitskiy et al., 2020) and DINOv2 (Oquab et al., 2023), with the
+// configuration and parameter names of Hugging Face's.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -14,6 +16,7 @@
 #include "retape/nn/patch_embedding.hpp"
 #include "retape/nn/transformer.hpp"
 #include "retape/ops/concat.hpp"
+#include "retape/ops/reductions.hpp"
 #include "retape/tensor/checkpoint.hpp"
 #include "retape/tensor/unary.hpp"
 
@@ -21,18 +24,35 @@ namespace retape {
 
 namespace detail {
 
+inline constexpr auto vit_block_names = std::to_array<nn::Rename>({
+    {"attention.output", "attention.output.dense"},
+    {"attention", "attention.attention"},
+    {"attention_norm", "layernorm_before"},
+    {"mlp_norm", "layernorm_after"},
+    {"mlp.up", "intermediate.dense"},
+    {"mlp.down", "output.dense"},
+});
+
+inline constexpr auto dinov2_block_names = std::to_array<nn::Rename>({
+    {"attention.output", "attention.output.dense"},
+    {"attention", "attention.attention"},
+    {"attention_norm", "norm1"},
+    {"mlp_norm", "norm2"},
+    {"mlp.up", "mlp.fc1"},
+    {"mlp.down", "mlp.fc2"},
+    {"attention_scale", "layer_scale1.lambda1"},
+    {"mlp_scale", "layer_scale2.lambda1"},
+});
+
 template <Floating T, DeviceTag Device>
 struct VitBlock : nn::TransformerBlock<T, Device> {
   using nn::TransformerBlock<T, Device>::TransformerBlock;
 
-  static constexpr auto renames = std::to_array<nn::Rename>({
-      {"attention.output", "attention.output.dense"},
-      {"attention", "attention.attention"},
-      {"attention_norm", "layernorm_before"},
-      {"mlp_norm", "layernorm_after"},
-      {"mlp.up", "intermediate.dense"},
-      {"mlp.down", "output.dense"},
-  });
+  /// Only DINOv2's blocks scale their branches.
+  std::span<const nn::Rename> renames() const {
+    if (this->mlp_scale.defined()) return dinov2_block_names;
+    return vit_block_names;
+  }
 };
 
 }  // namespace detail
@@ -40,11 +60,12 @@ struct VitBlock : nn::TransformerBlock<T, Device> {
 namespace models {
 
 /// Maps images [batch, channels, height, width] to tokens [batch, 1 + patches, hidden_size], class
-/// token first.
+/// token first. DINOv2 takes images of any size, and has no pooler.
 template <Floating T, DeviceTag Device = Cpu>
 struct Vit {
   VitConfig config;
   Parameter<T, Device> cls_token;
+  Parameter<T, Device> mask_token;  ///< only DINOv2's pretraining reads it, but its files have it
   Parameter<T, Device> positions;
   nn::PatchEmbedding<T, Device> patches;
   nn::Dropout dropout;
@@ -64,25 +85,38 @@ struct Vit {
     const Size2d grid = grid_of(config.image_size);
     require(config.num_hidden_layers >= 0, "Vit",
             "num_hidden_layers must not be negative, but it is ", config.num_hidden_layers);
+    require(config.model_type == "vit" || config.is_dinov2(), "Vit", "model_type '",
+            config.model_type, "' is not supported; it must be 'vit' or 'dinov2'");
     positions = Parameter<T, Device>::zeros({1, 1 + grid.height * grid.width, config.hidden_size});
     for (Index layer = 0; layer < config.num_hidden_layers; ++layer) {
       blocks.emplace_back(
           config.hidden_size, config.num_attention_heads, config.intermediate_size,
-          nn::TransformerBlockOptions{.activation = config.hidden_act,
-                                      .dropout = config.hidden_dropout_prob,
-                                      .attention_dropout = config.attention_probs_dropout_prob,
-                                      .drop_path = detail::drop_path_at(
-                                          layer, config.num_hidden_layers, config.drop_path_rate),
-                                      .layer_norm_eps = config.layer_norm_eps,
-                                      .qkv_bias = config.qkv_bias});
+          nn::TransformerBlockOptions{
+              .activation = config.hidden_act,
+              .dropout = config.hidden_dropout_prob,
+              .attention_dropout = config.attention_probs_dropout_prob,
+              .drop_path = config.is_dinov2()
+                               ? config.drop_path_rate
+                               : detail::drop_path_at(layer, config.num_hidden_layers,
+                                                      config.drop_path_rate),
+              .layer_norm_eps = config.layer_norm_eps,
+              .qkv_bias = config.qkv_bias,
+              .layer_scale =
+                  config.is_dinov2() ? std::optional(config.layerscale_value) : std::nullopt});
     }
-    if (with_pooler) pooler = nn::Linear<T, Device>(config.hidden_size, config.hidden_size);
+    if (with_pooler && !config.is_dinov2())
+      pooler = nn::Linear<T, Device>(config.hidden_size, config.hidden_size);
     detail::initialize_normally<T, Device>(*this, config.initializer_range);
+    if (config.is_dinov2() && config.use_mask_token) {
+      mask_token = Parameter<T, Device>::zeros({1, config.hidden_size});
+      mask_token.requires_grad_(false);
+    }
   }
 
   void visit(auto& member) {
     member("config", config);
     member("embeddings.cls_token", cls_token);
+    member("embeddings.mask_token", mask_token);
     member("embeddings.position_embeddings", positions);
     member("embeddings.patch_embeddings.projection", patches);
     member("embeddings.dropout", dropout);
@@ -99,6 +133,7 @@ struct Vit {
 
   /// Computes Hugging Face's `pooler_output` from this model's result.
   Tensor<T, Device> pool(const Tensor<T, Device>& tokens) const {
+    if (config.is_dinov2()) return tokens.select(1, 0);
     require(pooler.weight.defined(), "Vit", "it was constructed without a pooler");
     return tanh(pooler(tokens.select(1, 0)));
   }
@@ -132,8 +167,8 @@ struct Vit {
     require(images.dim() == 4 && images.size(1) == config.num_channels, "Vit", "images of shape ",
             images.shape(), " must be a batch of ", image);
     const Size2d size(images.size(2), images.size(3));
-    require(interpolate_pos_encoding || size == config.image_size, "Vit", "images of shape ",
-            images.shape(), " must be a batch of ", image,
+    require(interpolate_pos_encoding || config.is_dinov2() || size == config.image_size, "Vit",
+            "images of shape ", images.shape(), " must be a batch of ", image,
             "; for another size, pass interpolate_pos_encoding or call resize");
     const auto table = detail::resampled_positions<T, Device>(positions, grid_of(config.image_size),
                                                               grid_of(size));
@@ -144,7 +179,8 @@ struct Vit {
   Size2d grid_of(Size2d size) const { return detail::patch_grid(size, config.patch_size, "Vit"); }
 };
 
-/// Maps images to logits [batch, num_labels], from the class token.
+/// Maps images to logits [batch, num_labels], from the class token. DINOv2's head also reads the
+/// mean of the patches.
 template <Floating T, DeviceTag Device = Cpu>
 struct VitForImageClassification {
   Vit<T, Device> vit;
@@ -153,8 +189,10 @@ struct VitForImageClassification {
   VitForImageClassification() = default;
   explicit VitForImageClassification(const VitConfig& settings)
       : vit(settings, false),
-        classifier(detail::normal_linear<T, Device>(settings.hidden_size, settings.num_labels,
-                                                    settings.initializer_range)) {
+        classifier(
+            detail::normal_linear<T, Device>(settings.hidden_size * (settings.is_dinov2() ? 2 : 1),
+                                             settings.num_labels, settings.initializer_range)),
+        dinov2_(settings.is_dinov2()) {
     detail::check_labels(settings.num_labels, settings.id2label, "VitForImageClassification");
   }
 
@@ -162,14 +200,21 @@ struct VitForImageClassification {
   void resize(Size2d size) { vit.resize(size); }
 
   void visit(auto& member) {
-    member("vit", vit);
+    member("is_dinov2", dinov2_);  // first, so that a clone has it before it names the rest
+    member(dinov2_ ? "dinov2" : "vit", vit);
     member("classifier", classifier);
   }
 
   Tensor<T, Device> operator()(const Tensor<T, Device>& images,
                                bool interpolate_pos_encoding = false) const {
-    return classifier(vit.embed(images, interpolate_pos_encoding));
+    if (!dinov2_) return classifier(vit.embed(images, interpolate_pos_encoding));
+    const Tensor<T, Device> tokens = vit(images);
+    const Tensor<T, Device> patches = mean(tokens.slice(1, 1), 1);
+    return classifier(concat({tokens.select(1, 0), patches}, 1));
   }
+
+ private:
+  bool dinov2_ = false;
 };
 
 }  // namespace models
