@@ -44,5 +44,6 @@ int main(int argc, char** argv) {
   trainer::Program program("train_blip2", "Trains BLIP-2 to caption images.", options);
   trainer::Blip2Options own;
   trainer::add_blip2_flags(program.flags(), own);
+  program.add_predict_flag(trainer::predict_images_help);
   return program.run(argc, argv, [&] { train(own, options); });
 }

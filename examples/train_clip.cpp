@@ -46,5 +46,6 @@ int main(int argc, char** argv) {
                            options);
   trainer::ClipOptions own;
   trainer::add_clip_flags(program.flags(), own);
+  program.add_predict_flag(trainer::predict_images_help);
   return program.run(argc, argv, [&] { train(own, options); });
 }

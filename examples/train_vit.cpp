@@ -33,6 +33,7 @@ void choose_crop_scale(trainer::VitOptions& own, trainer::Options& options) {
 void train(trainer::VitOptions& own, trainer::Options& options) {
   choose_crop_scale(own, options);
   auto config = trainer::model_config(options, rt::io::read_vit_config, rt::models::vit_preset);
+  trainer::require_weights_to_predict(options);
   const trainer::Images images(config, own, options);
   const rt::Size2d size = images.image_size();
 
@@ -40,7 +41,7 @@ void train(trainer::VitOptions& own, trainer::Options& options) {
     rt::require(own.patch_size.value_or(config.patch_size) == config.patch_size, "--patch-size",
                 "the weights in ", options.model, " are for patches of ", config.patch_size);
   } else {
-    config.image_size = size;
+    if (!config.is_dinov2()) config.image_size = size;
     config.patch_size = own.patch_size.value_or(config.patch_size);
   }
   config.num_channels = images.channels();
@@ -62,5 +63,6 @@ int main(int argc, char** argv) {
   trainer::VitOptions own;
   trainer::add_vit_flags(program.flags(), own);
   program.add_class_flags();
+  program.add_predict_flag("A folder of images, one image or an IDX file, into predictions.jsonl");
   return program.run(argc, argv, [&] { train(own, options); });
 }

@@ -48,5 +48,6 @@ int main(int argc, char** argv) {
   trainer::VitDetOptions own;
   trainer::add_vitdet_flags(program.flags(), own);
   program.add_class_flags();
+  program.add_predict_flag(trainer::predict_images_help);
   return program.run(argc, argv, [&] { train(own, options); });
 }

@@ -13,13 +13,13 @@
 #include <retape/data/text_file.hpp>
 
 #include "../common/data.hpp"
-#include "tasks.hpp"
+#include "batches.hpp"
 #include "vocabulary.hpp"
 
 namespace trainer {
 
 /// Plain text, cut into blocks of --max-length tokens. The last block is short.
-class MlmData final : public Data<MaskedTexts> {
+class MlmData final : public Data<MarkedTokens> {
  public:
   MlmData(const Vocabulary& vocabulary, const BertOptions& own, const Options& options)
       : vocabulary_(vocabulary),
@@ -34,8 +34,8 @@ class MlmData final : public Data<MaskedTexts> {
   }
 
   /// Each epoch has new masks. Validation has the same in every epoch and every run.
-  MaskedTexts prepare(Split split, Samples samples, Index epoch) const override {
-    MaskedTexts batch;
+  MarkedTokens prepare(Split split, Samples samples, Index epoch) const override {
+    MarkedTokens batch;
     for (const Index sample : samples) {
       const auto rest = std::span(tokens(split)).subspan(sample * block_);
       const std::vector<Index> ids(rest.begin(), rest.begin() + std::min(block_, std::ssize(rest)));

@@ -19,7 +19,7 @@ inline UsualRates usual_bert_rates(const std::string& task, Index hidden_size, b
     rates.pretrained = 2e-4;
     rates.adapters = 2e-3;
   }
-  if (task == "siamese") rates.pretrained = 2e-5;
+  if (task == "siamese" || task == "contrastive") rates.pretrained = 2e-5;
   return rates;
 }
 

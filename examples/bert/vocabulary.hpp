@@ -15,7 +15,9 @@ namespace trainer {
 struct Vocabulary : TokenizerFolder {
   /// A preset's `config` takes its size and its padding token from the tokenizer.
   Vocabulary(rt::models::BertConfig& config, const BertOptions& own, const Options& options)
-      : TokenizerFolder(own, options), type_vocab_size_(config.type_vocab_size) {
+      : TokenizerFolder(own, options),
+        type_vocab_size_(config.type_vocab_size),
+        has_types_(!config.is_distilbert()) {
     if (!model_is_folder(options)) {
       config.vocab_size = tokenizer().vocab_size();
       config.pad_token_id = tokenizer().pad_id().value_or(config.pad_token_id.value_or(0));
@@ -25,7 +27,7 @@ struct Vocabulary : TokenizerFolder {
     const Index pad_id = config.pad_token_id.value_or(0);
     const Index limit = config.max_length();
     Index usual = source.max_length(limit);
-    if (own.task == "siamese") {
+    if (own.embeds()) {
       const SentenceSettings sentences(options.model);
       sentences.require_whole_embeddings(config.hidden_size);
       if (sentences.do_lower_case) lower_case_first();
@@ -36,7 +38,7 @@ struct Vocabulary : TokenizerFolder {
     max_length = chosen_length(own, own.task == "mlm" ? std::min<Index>(usual, 128) : usual, limit);
     require_room(false);
     std::vector<std::string> inputs{"input_ids", "token_type_ids", "attention_mask"};
-    if (!source.gives("token_type_ids")) std::erase(inputs, "token_type_ids");
+    if (!has_types_ || !source.gives("token_type_ids")) std::erase(inputs, "token_type_ids");
     // mlm's samples are no limit on the texts of a later task.
     export_for(inputs, pad_id, own.task == "mlm" ? std::max(usual, max_length) : max_length);
   }
@@ -48,9 +50,10 @@ struct Vocabulary : TokenizerFolder {
                 " leaves no room for text beside ", special, " special tokens");
     for (const Index type :
          (pair ? tokenizer().encode_pair("a", "a") : tokenizer().encode("a")).type_ids) {
-      rt::require(type < type_vocab_size_, "--model", "its type_vocab_size is ", type_vocab_size_,
-                  ", but the tokenizer gives ", pair ? "a pair of texts" : "a text",
-                  " the token type ", type, ". To give every token the type 0, set ",
+      rt::require(!has_types_ || type < type_vocab_size_, "--model", "its type_vocab_size is ",
+                  type_vocab_size_, ", but the tokenizer gives ",
+                  pair ? "a pair of texts" : "a text", " the token type ", type,
+                  ". To give every token the type 0, set ",
                   R"(model_input_names to ["input_ids", "attention_mask"] in )",
                   (folder / "tokenizer_config.json").string());
     }
@@ -82,6 +85,7 @@ struct Vocabulary : TokenizerFolder {
   }
 
   Index type_vocab_size_;
+  bool has_types_;
   std::string prompt_;
 };
 

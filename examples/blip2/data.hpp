@@ -48,6 +48,13 @@ class Blip2Data final : public CaptionData<CaptionBatch> {
     return batch;
   }
 
+  nlohmann::json prediction(const CaptionBatch& batch, std::size_t row,
+                            const nlohmann::json& tokens) const override {
+    nlohmann::json line = batch.to_predict[row].line("caption", tokens);
+    if (!line.contains("error")) line["caption"] = text_of(tokens);
+    return line;
+  }
+
   double items_per_sample() const override { return 12; }
 
   Scalars measures(const Totals& totals) const override {
@@ -67,12 +74,15 @@ class Blip2Data final : public CaptionData<CaptionBatch> {
   std::string description() const override { return CaptionData::description() + decoder_; }
 
  private:
+  std::string text_of(const nlohmann::json& tokens) const {
+    return std::string(rt::data::trim(texts_.tokenizer().decode(tokens.get<std::vector<Index>>())));
+  }
+
   /// The captions in the format of COCO's results.
   std::string coco_results(const Totals& totals) const {
     nlohmann::json captions = totals.records("captions");
     for (nlohmann::json& entry : captions) {
-      const std::string text = texts_.tokenizer().decode(entry["tokens"].get<std::vector<Index>>());
-      entry = {{"image_id", entry["image_id"]}, {"caption", rt::data::trim(text)}};
+      entry = {{"image_id", entry["image_id"]}, {"caption", text_of(entry["tokens"])}};
     }
     return listed(captions);
   }

@@ -8,6 +8,7 @@
 #include <retape/models/blip2/model.hpp>
 
 #include "../common/model_task.hpp"
+#include "../common/predictions.hpp"
 
 namespace trainer {
 
@@ -18,6 +19,7 @@ struct CaptionBatch {
   std::vector<Index> successors;
   std::vector<Index> to_caption;          ///< rows, in validation
   std::vector<nlohmann::json> image_ids;  ///< of those rows
+  std::vector<ImageToPredict> to_predict;
 
   Index items() const { return std::ssize(positions); }
 };
@@ -73,6 +75,13 @@ class Blip2Task final
       metrics.record("captions", {{"image_id", batch.image_ids[k]}, {"tokens", captions[k]}});
     }
     return loss;
+  }
+
+  std::vector<nlohmann::json> predictions(const CaptionBatch& batch) const override {
+    const Index side = settings_.image_size;
+    const auto images = batch.pixels.upload<T, Device>({batch.to_predict.size(), 3, side, side});
+    const auto captions = this->model.generate(images, settings_.prompt, settings_.generation);
+    return std::vector<nlohmann::json>(captions.begin(), captions.end());
   }
 
   Blip2Settings settings_;

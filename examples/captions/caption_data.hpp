@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "../common/image_input.hpp"
+#include "../common/unlabelled_images.hpp"
 #include "caption_set.hpp"
 
 namespace trainer {
@@ -19,6 +19,7 @@ class CaptionData : public Data<Batch> {
       : images(std::move(input)),
         sets_{CaptionSet(Split::train, own, options),
               CaptionSet(Split::val, own, options, classes)},
+        unlabelled_(options),
         files_(std::move(text_files)) {
     files_.merge(images.files());
   }
@@ -28,6 +29,14 @@ class CaptionData : public Data<Batch> {
   Index image_values() const final { return images.shape(1).numel(); }
   std::uint32_t checksum() const final { return set(Split::train).checksum(); }
   Files preprocessing() const final { return files_; }
+
+  rt::train::Dataset<Batch> to_predict() const final {
+    return {.size = unlabelled_.size(), .batch = [this](Samples samples, Index /*epoch*/) {
+              Batch batch;
+              batch.to_predict = unlabelled_.read(samples, images, batch.pixels.values);
+              return batch;
+            }};
+  }
 
   std::string description() const override {
     return sets_[0].description() + sets_[1].description() + images.description();
@@ -40,6 +49,7 @@ class CaptionData : public Data<Batch> {
 
  private:
   std::array<CaptionSet, 2> sets_;
+  UnlabelledImages unlabelled_;
   Files files_;
 };
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "../captions/caption_data.hpp"
-#include "retrieval.hpp"
+#include "../common/retrieval.hpp"
 #include "task.hpp"
 #include "texts.hpp"
 
@@ -34,9 +34,19 @@ class ClipData final : public CaptionData<PairBatch> {
   }
 
   Scalars measures(const Totals& totals) const override {
-    Scalars all = retrieval_measures(totals);
+    Scalars all = retrieval_measures(totals, "image_to_text_r", "text_to_image_r");
     if (!texts_.class_prompts.empty()) all.insert(all.begin() + 1, accuracy(totals));
     return all;
+  }
+
+  nlohmann::json prediction(const PairBatch& batch, std::size_t row,
+                            const nlohmann::json& outputs) const override {
+    const ImageToPredict& image = batch.to_predict[row];
+    if (!texts_.class_names.empty())
+      return with_class(image.line("label", outputs), outputs, image.error, texts_.class_names);
+    nlohmann::json line = image.line("embedding", outputs);
+    if (!line.contains("error")) line["embedding"] = outputs;
+    return line;
   }
 
   std::string objective() const override { return "matching images and captions"; }

@@ -10,7 +10,9 @@
 #include <retape/dist.hpp>
 #include <retape/models/clip/model.hpp>
 
+#include "../common/chunks.hpp"
 #include "../common/model_task.hpp"
+#include "../common/predictions.hpp"
 
 namespace trainer {
 
@@ -19,6 +21,7 @@ struct PairBatch {
   std::vector<std::vector<Index>> texts;
   std::vector<Index> labels;         ///< for zero-shot accuracy
   std::vector<nlohmann::json> keys;  ///< in validation, each pair's {image, caption}
+  std::vector<ImageToPredict> to_predict;
 
   Index items() const { return std::ssize(texts); }
 };
@@ -63,7 +66,7 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
     const Index side = settings_.image_size;
     const auto pixels = batch.pixels.upload<T, Device>(
         {pairs, settings_.config.vision_config.num_channels, side, side});
-    const Embeddings images = in_chunks(pairs, [&](Index first, Index count) {
+    const Embeddings images = in_chunks(pairs, settings_.chunk_size, [&](Index first, Index count) {
       return this->model.embed_images(pixels.narrow(0, first, count));
     });
     const Embeddings texts = embed(batch.texts);
@@ -73,8 +76,8 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
                                         {.local_loss = settings_.local_loss}) *
              pairs;
     }
-    metrics.gather("images", images * scale);
-    metrics.gather("texts", texts);
+    metrics.gather("first", images * scale);
+    metrics.gather("second", texts);
     for (const nlohmann::json& keys : batch.keys) metrics.record("keys", keys);
     if (!batch.labels.empty()) {
       const auto labels = rt::tensor<Index, Device>({pairs}, batch.labels);
@@ -83,19 +86,24 @@ class ClipTask final : public ModelTask<rt::models::Clip<T, Device>, PairBatch, 
     return rt::zeros<float, Device>({});  // retrieval.hpp takes the loss over the whole set
   }
 
-  /// Backward recomputes one chunk at a time, so that only one's activations are in memory.
-  Embeddings in_chunks(Index rows, const auto& encode) const {
-    const Index size = settings_.chunk_size;
-    if (rows <= size) return encode(0, rows);
-    std::vector<Embeddings> parts;
-    for (Index first = 0; first < rows; first += size) {
-      parts.push_back(rt::checkpoint([&] { return encode(first, std::min(size, rows - first)); }));
+  /// Gives each image's logits for the classes or, if there are none, its embedding.
+  std::vector<nlohmann::json> predictions(const PairBatch& batch) const override {
+    const Index side = settings_.image_size;
+    const rt::Shape shape{batch.to_predict.size(), settings_.config.vision_config.num_channels,
+                          side, side};
+    Embeddings outputs = this->model.embed_images(batch.pixels.upload<T, Device>(shape));
+    if (!settings_.class_prompts.empty()) {
+      const Embeddings scale = rt::exp(this->model.logit_scale);
+      outputs = rt::linear(outputs, classes()) * scale;
     }
-    return rt::concat(parts, 0);
+    return json_rows(outputs.to_vector(), outputs.size(1));
   }
 
+  /// The run may have gone back to its best model since the last evaluation.
+  void before_predicting() override { classes_ = {}; }
+
   Embeddings embed(std::span<const std::vector<Index>> texts) const {
-    return in_chunks(std::ssize(texts), [&](Index first, Index count) {
+    return in_chunks(std::ssize(texts), settings_.chunk_size, [&](Index first, Index count) {
       const rt::data::PaddedRows ids = rt::data::pad_rows(
           texts.subspan(first, count), settings_.config.text_config.eos_token_id);
       return this->model.embed_texts(rt::tensor<Index>({ids.rows, ids.length}, ids.values));

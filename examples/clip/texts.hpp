@@ -54,6 +54,7 @@ struct ClipTexts : TokenizerFolder {
   }
 
   Index max_length = 0;
+  std::vector<std::string> class_names;
   std::vector<std::vector<std::vector<Index>>> class_prompts;
 
  private:
@@ -61,6 +62,7 @@ struct ClipTexts : TokenizerFolder {
     std::vector<std::string> prompts = own.prompts;
     if (prompts.empty()) prompts = {"a photo of a {}."};
     for (const std::string& name : rt::data::read_lines(own.class_names)) {
+      class_names.emplace_back(rt::data::trim(name));
       auto& encoded = class_prompts.emplace_back();
       for (std::string prompt : prompts) {
         const std::size_t gap = prompt.find("{}");

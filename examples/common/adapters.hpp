@@ -73,6 +73,7 @@ inline void write_adapter(AnyTask& task, const AnyData& data, const rt::io::Base
   if (const nlohmann::json classes = data.class_names(); !classes.empty()) {
     notes["classes"] = classes.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   }
+  if (!options.task.empty()) notes["task"] = options.task;
   for (const char* flag : flags_of_model) {
     if (options.settings.contains(flag)) notes[flag] = options.settings.at(flag);
   }

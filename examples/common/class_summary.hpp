@@ -42,6 +42,7 @@ class ClassSummary {
     std::vector<Counts> used;
     std::ranges::copy_if(classes_, std::back_inserter(used), &Counts::samples);
     std::string text = join("classes     ", classes_.size(), ", ", source);
+    if (used.empty()) return text + '\n';
     if (used.size() < classes_.size()) text += join("; with samples: ", used.size());
     if (has_train_ && has_val_) text += "; counts are training/validation";
     text += '\n' + listing(used);

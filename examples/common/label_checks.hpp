@@ -51,8 +51,8 @@ inline void check_labels(const std::vector<Label>& labels, bool in_table) {
                 " marks a missing value; remove such samples", exact_labels_hint);
     rt::require(!in_table || !fraction || numbers <= words, label.place, "the label ",
                 shown(label.text),
-                " is not a whole number, so these are scores and not classes (for pairs, see "
-                "--task siamese)",
+                " is not a whole number, so these are scores and not classes (see "
+                "--task regress or, for pairs, --task siamese)",
                 exact_labels_hint);
   }
 }

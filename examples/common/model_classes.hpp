@@ -48,28 +48,40 @@ inline ModelClasses with_adapter(ModelClasses model, const std::vector<std::stri
   return model;
 }
 
-/// The classes of a BERT or a ViT. A head for tokens, for choices or with one output classifies no
-/// sample.
-ModelClasses classifier_classes(const auto& config, const Options& options) {
-  const std::string architectures = source_keys(config)["architectures"].dump();
-  const std::vector<std::string> heads{"classifier", "classifier.out_proj"};
-  const auto is_for = [&](const char* task) {
-    return architectures.find(task) != std::string::npos;
-  };
-  if (config.num_labels < 2 || is_for("ForTokenClassification") || is_for("ForMultipleChoice")) {
-    return with_adapter({}, heads, options);
-  }
-  const nlohmann::json problem = source_keys(config)["problem_type"];
-  rt::require(!options.train_data.empty() ||
-                  (problem != "multi_label_classification" && problem != "regression"),
-              options.model, "its problem_type is ", problem,
-              ", so its outputs are not scores for one class in each sample");
+/// The last layer of a classifier has one of these names.
+inline const std::vector<std::string> head_layers{"classifier", "classifier.out_proj"};
+
+/// Whether the model's class in transformers has `task` in its name.
+bool is_model_for(const char* task, const auto& config) {
+  return source_keys(config)["architectures"].dump().find(task) != std::string::npos;
+}
+
+/// The outputs of the model's head if that `suits` the task, and of an adapter's in any case.
+ModelClasses head_outputs(const auto& config, bool suits, const Options& options) {
+  if (!suits) return with_adapter({}, head_layers, options);
   ModelClasses model{config.id2label, model_has_tensor(options, "classifier.weight") ||
                                           model_has_tensor(options, "classifier.out_proj.weight")};
   while (model.trained && std::ssize(model.names) < config.num_labels) {
     model.names.push_back(join("LABEL_", model.names.size()));
   }
-  return with_adapter(model, heads, options);
+  return with_adapter(model, head_layers, options);
+}
+
+bool has_head_for_samples(const auto& config) {
+  return !is_model_for("ForTokenClassification", config) &&
+         !is_model_for("ForMultipleChoice", config);
+}
+
+/// The classes of a BERT or a ViT. A head for tokens, for choices or with one output classifies no
+/// sample.
+ModelClasses classifier_classes(const auto& config, const Options& options) {
+  const bool suits = config.num_labels >= 2 && has_head_for_samples(config);
+  const nlohmann::json problem = source_keys(config)["problem_type"];
+  rt::require(!suits || !options.train_data.empty() ||
+                  (problem != "multi_label_classification" && problem != "regression"),
+              options.model, "its problem_type is ", problem,
+              ", so its outputs are not scores for one class in each sample");
+  return head_outputs(config, suits, options);
 }
 
 /// For each label, the model's class that it means, if there is one.

@@ -109,6 +109,7 @@ class ModelTask : public Task<Batch> {
       }
       return values;
     };
+    before_predicting();
     rt::train::predict<Device>(model, data.to_predict(), lines, options);
   }
 
@@ -138,6 +139,7 @@ class ModelTask : public Task<Batch> {
   /// Worker threads call it, to make a batch's large arrays ready for the device.
   virtual void pin(Batch& /*batch*/) const {}
   virtual void after_load() {}
+  virtual void before_predicting() {}
 
   Model model;
 

@@ -49,6 +49,7 @@ struct Options : rt::train::Options {
   bool workers_given = false;
 
   // These have no flags: a trainer sets them for its model.
+  std::string task;  ///< of a trainer that has several
   UsualRates usual_rates;
   std::vector<std::string> usual_lora_targets{"*.query", "*.value"};
   std::string head = "classifier.*";      ///< what trains beside the adapters

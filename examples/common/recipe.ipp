@@ -32,6 +32,7 @@ RETAPE_INLINE Recipe::Recipe(AnyTask& task, const AnyData& data, const Options& 
     warn_of_untrained_predictions(options);
     return;
   }
+  task.before_training(task.loaded + of_adapter);
   start_ = start_of(task, without(random, of_adapter), options, head_input_norm);
   optimizer_ = make_optimizer(task, options);
   base_ = base_weights(task, without(task.loaded, of_adapter), options);
@@ -39,7 +40,10 @@ RETAPE_INLINE Recipe::Recipe(AnyTask& task, const AnyData& data, const Options& 
 
 RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
   rt::train::Hooks hooks{
-      .export_model = [this](const auto& folder) { write_model(task_, data_, folder); },
+      .export_model =
+          [this](const auto& folder) {
+            task_.as_exported([&] { write_model(task_, data_, folder); });
+          },
       .after_step = [this](Index /*step*/) { task_.after_step(); },
       .measures = [this](const Totals& totals) { return data_.measures(totals); },
       .results = data_.results(),
@@ -55,7 +59,7 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
   if (base_ && !lies_in(task_.source, options_.output)) hooks.base = &*base_;
   if (base_ && model_has_weights(options_)) {
     hooks.export_adapter = [this](const auto& folder) {
-      write_adapter(task_, data_, *base_, options_, folder);
+      task_.as_exported([&] { write_adapter(task_, data_, *base_, options_, folder); });
     };
   }
   // The folder may hold the run of another trainer, whose results must move aside with the rest.

@@ -1,6 +1,7 @@
 // A model with its loss, behind an interface that hides its precision and its device.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include <retape/io/pretrained.hpp>
@@ -28,6 +29,11 @@ class AnyTask {
   virtual void save_adapter(const std::string& folder,
                             const rt::io::SaveAdapterOptions& options) = 0;
   virtual void after_step() {}
+
+  /// Is called before the optimizer is made. `trained` are the parameters that are not random.
+  virtual void before_training(const rt::ParameterList& /*trained*/) {}
+  /// Calls `write` while the model is in the form that an export has.
+  virtual void as_exported(const std::function<void()>& write) { write(); }
 
   std::string source;        ///< the folder that weights came from
   rt::ParameterList loaded;  ///< the parameters that it supplied

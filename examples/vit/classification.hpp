@@ -1,17 +1,23 @@
 // train_vit's model and loss.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include <retape/models/vit/model.hpp>
 
 #include "../common/model_task.hpp"
+#include "../common/predictions.hpp"
 
 namespace trainer {
 
 struct ImageBatch {
   Pixels pixels;  ///< [samples, channels, height, width]
   std::vector<Index> labels;
+
+  /// A batch of --predict has these instead of labels: what is wrong with each sample, or "".
+  std::vector<Index> samples;
+  std::vector<std::string> errors;
 
   Index items() const { return std::ssize(labels); }
 };
@@ -31,16 +37,26 @@ class VitClassification final
 
  private:
   void after_load() override {
-    if (this->model.vit.config.image_size != size_) this->model.vit.resize(size_);
+    // DINOv2 interpolates its positions in each pass, as it does in transformers.
+    const rt::models::VitConfig& config = this->model.config();
+    if (config.image_size != size_ && !config.is_dinov2()) this->model.vit.resize(size_);
   }
 
   void pin(ImageBatch& batch) const override { batch.pixels.pin<T, Device>(); }
 
   rt::Tensor<float, Device> forward(const ImageBatch& batch, Metrics& metrics) const override {
-    const rt::Shape shape{batch.labels.size(), this->model.vit.config.num_channels, size_.height,
-                          size_.width};
-    return classification_loss(this->model(batch.pixels.upload<T, Device>(shape)), batch.labels,
-                               metrics);
+    return classification_loss(logits_of(batch, batch.labels.size()), batch.labels, metrics);
+  }
+
+  std::vector<nlohmann::json> predictions(const ImageBatch& batch) const override {
+    const rt::Tensor<float, Device> logits =
+        rt::cast<float>(logits_of(batch, batch.samples.size()));
+    return json_rows(logits.to_vector(), logits.size(1));
+  }
+
+  rt::Tensor<T, Device> logits_of(const ImageBatch& batch, std::size_t count) const {
+    const rt::Shape shape{count, this->model.vit.config.num_channels, size_.height, size_.width};
+    return this->model(batch.pixels.upload<T, Device>(shape));
   }
 
   rt::Size2d size_;

@@ -1,4 +1,4 @@
-// One split's labelled images, from class folders or from an IDX file.
+// The images of one split or of --predict, from folders or from an IDX file.
 #pragma once
 
 #include <algorithm>
@@ -26,26 +26,48 @@ struct ImageSet {
   explicit ImageSet(std::string source) : path(std::move(source)) {
     if (path.empty()) return;
     if (std::filesystem::is_directory(path)) {
-#ifndef RETAPE_USE_IMAGES
-      fail(path,
-           "it is a folder, but this train_vit was built without the component images "
-           "(libvips) and reads only IDX files; run ./setup.sh and build again");
-#endif
+      require_decoder("a folder");
       folder = rt::data::read_image_folder(path);
       classes = folder.classes;
       labels = folder.labels;
       return;
     }
     idx = rt::data::read_idx_images(path);
-    rt::require(idx.shape[3] == 1 || idx.shape[3] == 3, path, "its images have ", idx.shape[3],
-                " channels, not 1 or 3");
+    check_idx();
     labels.assign(idx.labels.begin(), idx.labels.end());
     for (Index label = 0; label <= std::max<Index>(std::ranges::max(labels), 1); ++label) {
       classes.push_back(std::to_string(label));
     }
   }
 
-  bool is_idx() const { return !idx.labels.empty(); }
+  /// All images in and under a folder, one image, or an IDX file, which has "idx" or "ubyte" in its
+  /// name.
+  static ImageSet unlabelled(const std::string& path) {
+    ImageSet set("");
+    set.path = path;
+    if (path.empty()) return set;
+    rt::require(std::filesystem::exists(path), "--predict", path, " does not exist");
+    const std::string name = std::filesystem::path(path).filename().string();
+    if (std::filesystem::is_directory(path)) {
+      set.require_decoder("a folder");
+      set.folder.files = rt::data::list_images(path);
+    } else if (name.find("idx") != std::string::npos || name.find("ubyte") != std::string::npos) {
+      rt::data::IdxArray array = rt::data::read_idx(path);
+      const rt::Shape& shape = array.shape;
+      rt::require((shape.rank() == 3 || shape.rank() == 4) && shape.numel() > 0, path, "its shape ",
+                  shape, " is not that of images");
+      set.idx.shape = {shape[0], shape[1], shape[2], shape.rank() == 4 ? shape[3] : 1};
+      set.idx.pixels = std::move(array.values);
+      set.check_idx();
+    } else {
+      set.require_decoder("no IDX file");
+      set.folder.files = {path};
+    }
+    return set;
+  }
+
+  bool is_idx() const { return !idx.pixels.empty(); }
+  Index size() const { return is_idx() ? idx.shape[0] : std::ssize(folder.files); }
 
   void count_labels(Split split, LabelCounts& counts) const {
     std::vector<Index> sizes(classes.size());
@@ -80,6 +102,20 @@ struct ImageSet {
   std::vector<Index> labels;  ///< places in `classes`
   rt::data::ImageFolder folder;
   rt::data::IdxImages idx;
+
+ private:
+  void require_decoder([[maybe_unused]] const char* kind) const {
+#ifndef RETAPE_USE_IMAGES
+    fail(path, "it is ", kind,
+         ", but this train_vit was built without the component images "
+         "(libvips) and reads only IDX files; run ./setup.sh and build again");
+#endif
+  }
+
+  void check_idx() const {
+    rt::require(idx.shape[3] == 1 || idx.shape[3] == 3, path, "its images have ", idx.shape[3],
+                " channels, not 1 or 3");
+  }
 };
 
 }  // namespace trainer

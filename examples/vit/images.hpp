@@ -1,6 +1,7 @@
 // Labelled images as batches, prepared as the model's preprocessor_config.json says.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -22,7 +23,8 @@ namespace trainer {
 class Images final : public Data<ImageBatch> {
  public:
   Images(const rt::models::VitConfig& config, const VitOptions& own, const Options& options)
-      : sets_{ImageSet(options.train_data), ImageSet(options.val_data)},
+      : sets_{ImageSet(options.train_data), ImageSet(options.val_data),
+              ImageSet::unlabelled(options.predict)},
         classes_(count_labels(), classifier_classes(config, options), options),
         channels_(config.num_channels),
         augmentation_(own.augmentation),
@@ -35,6 +37,7 @@ class Images final : public Data<ImageBatch> {
       adopt(reference.idx);
     } else if (rt::data::has_image_processor(options.model)) {
       processor_ = rt::data::read_image_processor(options.model);
+      if (config.is_dinov2()) size = image_size();  // its config has the size of its pretraining
       source_ = "as " + settings_file + " says";
       if (own.image_size.value_or(size) != image_size()) source_ += " but for the size";
     }
@@ -75,6 +78,37 @@ class Images final : public Data<ImageBatch> {
       batch.labels.push_back(classes_.id(from.classes[from.labels[sample]]));
     }
     return batch;
+  }
+
+  rt::train::Dataset<ImageBatch> to_predict() const override {
+    const auto prepare_images = [this](Samples samples, Index /*epoch*/) {
+      const std::size_t values = image_values();
+      ImageBatch batch;
+      batch.pixels.values.resize(samples.size() * values);
+      for (const Index sample : samples) {
+        const auto pixels =
+            std::span(batch.pixels.values).subspan(batch.samples.size() * values, values);
+        batch.samples.push_back(sample);
+        batch.errors.emplace_back();
+        try {
+          processor_.prepare(sets_[2].image(sample, channels_), pixels);
+        } catch (const rt::Error& error) {
+          std::ranges::fill(pixels, 0);
+          batch.errors.back() = error.what();
+        }
+      }
+      return batch;
+    };
+    return {.size = sets_[2].size(), .batch = prepare_images};
+  }
+
+  nlohmann::json prediction(const ImageBatch& batch, std::size_t row,
+                            const nlohmann::json& logits) const override {
+    const Index sample = batch.samples[row];
+    nlohmann::json line;
+    line["image"] = sets_[2].is_idx() ? nlohmann::json(sample)
+                                      : nlohmann::json(sets_[2].folder.files[sample].string());
+    return with_class(std::move(line), logits, batch.errors[row], classes_.names());
   }
 
   std::string objective() const override { return classes_.objective(); }
@@ -125,7 +159,7 @@ class Images final : public Data<ImageBatch> {
     }
   }
 
-  std::array<ImageSet, 2> sets_;
+  std::array<ImageSet, 3> sets_;  ///< the last is that of --predict
   Classes classes_;
   Index channels_;
   rt::data::ImageProcessor processor_;

@@ -12,7 +12,7 @@
 
 #include <retape/data/box_ap.hpp>
 
-#include "../common/image_input.hpp"
+#include "../common/unlabelled_images.hpp"
 #include "box_set.hpp"
 #include "categories.hpp"
 #include "picture.hpp"
@@ -26,6 +26,7 @@ class BoxData final : public Data<BoxBatch> {
           const VitDetOptions& own, const Options& options)
       : images_({}, trained_size(config, options), config.num_channels, own, options),
         sets_{BoxSet(Split::train, own, options), BoxSet(Split::val, own, options)},
+        unlabelled_(options),
         classes_(Categories::choose(sets_, model, options)),
         levels_(rt::models::pyramid_levels(config, image_size())) {
     const auto [height, width] = image_size();
@@ -66,6 +67,30 @@ class BoxData final : public Data<BoxBatch> {
       batch.targets.add_image(objects);
     }
     return batch;
+  }
+
+  rt::train::Dataset<BoxBatch> to_predict() const override {
+    return {.size = unlabelled_.size(), .batch = [this](Samples samples, Index /*epoch*/) {
+              BoxBatch batch{
+                  images_.shape(std::ssize(samples)), {}, rt::models::FcosTargets(levels_)};
+              batch.to_predict = unlabelled_.read(samples, images_, batch.pixels.values);
+              return batch;
+            }};
+  }
+
+  nlohmann::json prediction(const BoxBatch& batch, std::size_t row,
+                            const nlohmann::json& boxes) const override {
+    const ImageToPredict& image = batch.to_predict[row];
+    nlohmann::json line = image.line("objects", boxes);
+    if (line.contains("error")) return line;
+    line["objects"] = nlohmann::json::array();
+    for (const nlohmann::json& entry : boxes) {
+      const auto [box, label, score] = detection(entry, image.size);
+      line["objects"].push_back({{"label", classes_.names()[label]},
+                                 {"score", score},
+                                 {"bbox", {box.left, box.top, box.width(), box.height()}}});
+    }
+    return line;
   }
 
   /// An object has up to nine cells.
@@ -156,16 +181,20 @@ class BoxData final : public Data<BoxBatch> {
     return listed(entries);
   }
 
+  /// One of the task's boxes, in the pixels of an image of this size.
+  rt::Detection detection(const nlohmann::json& entry, rt::Size2d frame) const {
+    const auto [left, top, right, bottom, label, score] = entry.get<std::array<double, 6>>();
+    return {rt::Box{left, top, right, bottom}.resized(image_size(), frame),
+            static_cast<Index>(label), score};
+  }
+
   /// Each validation image's detections, in the annotations' pixels.
   std::vector<std::vector<rt::Detection>> detections(const Totals& totals) const {
     std::vector<std::vector<rt::Detection>> found(size(Split::val));
     const nlohmann::json boxes = totals.records("boxes");
     for (Index sample = 0; sample < std::ssize(found); ++sample) {
       for (const nlohmann::json& entry : boxes.at(sample)) {
-        const auto [left, top, right, bottom, label, score] = entry.get<std::array<double, 6>>();
-        found[sample].push_back(
-            {rt::Box{left, top, right, bottom}.resized(image_size(), sets_[1].frame(sample)),
-             static_cast<Index>(label), score});
+        found[sample].push_back(detection(entry, sets_[1].frame(sample)));
       }
     }
     return found;
@@ -173,6 +202,7 @@ class BoxData final : public Data<BoxBatch> {
 
   ImageInput images_;
   std::array<BoxSet, 2> sets_;
+  UnlabelledImages unlabelled_;
   Classes classes_;
   std::vector<rt::models::PyramidLevel> levels_;
   /// pycocotools ranks equal scores by their images' ids, and 16-bit scores are often equal.

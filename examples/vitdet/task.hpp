@@ -7,6 +7,7 @@
 #include <retape/models/vitdet/detector.hpp>
 
 #include "../common/model_task.hpp"
+#include "../common/predictions.hpp"
 
 namespace trainer {
 
@@ -14,6 +15,7 @@ struct BoxBatch {
   rt::Shape shape;
   Pixels pixels;
   rt::models::FcosTargets targets;
+  std::vector<ImageToPredict> to_predict{};
 
   Index items() const { return targets.count(); }
 };
@@ -37,14 +39,25 @@ class VitDetTask final
     const auto output = this->model(batch.pixels.upload<T, Device>(batch.shape));
     rt::Tensor<float, Device> loss = rt::models::fcos_loss(output, batch.targets) * batch.items();
     if (metrics.split() == Split::train) return loss;
-    for (const std::vector<rt::Detection>& found : rt::models::detect(output)) {
-      nlohmann::json boxes = nlohmann::json::array();
+    for (const nlohmann::json& boxes : as_json(rt::models::detect(output)))
+      metrics.record("boxes", boxes);
+    return loss;
+  }
+
+  std::vector<nlohmann::json> predictions(const BoxBatch& batch) const override {
+    return as_json(rt::models::detect(this->model(batch.pixels.upload<T, Device>(batch.shape))));
+  }
+
+  static std::vector<nlohmann::json> as_json(
+      const std::vector<std::vector<rt::Detection>>& detections) {
+    std::vector<nlohmann::json> images;
+    for (const std::vector<rt::Detection>& found : detections) {
+      nlohmann::json& boxes = images.emplace_back(nlohmann::json::array());
       for (const auto& [box, label, score] : found) {
         boxes.push_back({box.left, box.top, box.right, box.bottom, label, score});
       }
-      metrics.record("boxes", boxes);
     }
-    return loss;
+    return images;
   }
 };
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "../../examples/bert/spearman.hpp"
+#include "../../examples/bert/correlation.hpp"
 #include "examples/text_workspace.hpp"
 #include "retape/io/safetensors.hpp"
 

@@ -34,6 +34,10 @@ TEST_CASE_FIXTURE(Blip2Workspace,
                                         {"caption", "the " + words.at(k % 3)}});
   }
 
+  write("new/a.png", picture(32));
+  CHECK(predict("--model out/model --output out --predict new").at(0) ==
+        nlohmann::json{{"image", "new/a.png"}, {"caption", "the film"}});
+
   const io::Safetensors before(folder / "start/model.safetensors");
   const io::Safetensors after(folder / "out/model/model.safetensors");
   for (const auto& [name, tensor] : before.tensors()) {

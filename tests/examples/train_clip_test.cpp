@@ -26,6 +26,13 @@ TEST_CASE_FIXTURE(ClipWorkspace, "train_clip learns to match, and its export eva
   const Run again =
       evaluate("--model out/model --output out --val-data val.tar --batch-size 2 " + zero_shot);
   CHECK(again["val_loss"][0] == doctest::Approx(result["val_loss"].back()));
+  write("new/a.png", picture(1));
+  write("new/b.png", "not an image");
+  const auto labelled = predict("--model out/model --output out --predict new " + zero_shot);
+  CHECK(labelled.at(0)["label"] == "card");
+  CHECK(labelled.at(1).contains("error"));
+  CHECK(predict("--model out/model --output out --predict new/a.png").at(0)["embedding"].size() ==
+        8);
   write("names.txt", "card\ncat\nfilm\n");
   CHECK(evaluate("--model out/model --output out --val-data val.tar " +
                  zero_shot)["val_accuracy"][0] == doctest::Approx(1.0 / 3));

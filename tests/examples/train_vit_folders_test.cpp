@@ -48,9 +48,30 @@ TEST_CASE_FIXTURE(ClassFolders, "train_vit learns class folders, and exports wha
         nlohmann::json{{"blue", 0}, {"green", 1}, {"red", 2}});
   CHECK(evaluate(common + "--model out/model")["val_loss"].at(0) == result["val_loss"].back());
 
+  write("val/blue/00.png", "not an image");
+  const auto lines = predict("--model out/model --output out --batch-size 4 --predict val");
+  REQUIRE(lines.size() == 19);
+  for (const nlohmann::json& line : lines) {
+    const std::filesystem::path image = line["image"].get<std::string>();
+    CHECK(line.contains("error") == (image == "val/blue/00.png"));
+    CHECK((line.contains("error") || line["label"] == image.parent_path().filename().string()));
+  }
+
   // The model's labels decide, not the places of the folders.
   std::filesystem::remove_all(folder / "val/blue");
   CHECK(evaluate(common + "--model out/model")["val_accuracy"].at(0) == 1);
+}
+
+TEST_CASE_FIXTURE(ClassFolders,
+                  "DINOv2 trains at its processor's size, and keeps its table of positions") {
+  write("tiny/config.json", R"({"model_type": "dinov2", "image_size": 20, "patch_size": 4,
+      "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2})");
+  write("tiny/preprocessor_config.json", R"({"size": {"shortest_edge": 10}, "crop_size": 8})");
+  const Run result = run(training + "--epochs 8 --grad-checkpointing");
+  check_contains(result.out, "8x8");
+  CHECK(result["val_accuracy"].back() == 1);
+  CHECK(json_in("out/model/config.json")["image_size"] == 20);
+  CHECK(evaluate(common + "--model out/model")["val_loss"].at(0) == result["val_loss"].back());
 }
 
 TEST_CASE_FIXTURE(ClassFolders, "augmentation follows the seed and the epoch, not the workers") {

@@ -36,6 +36,11 @@ TEST_CASE_FIXTURE(BoxWorkspace, "train_vitdet learns to find boxes, and writes t
   CHECK(picture.select_nodes("//image").size() == 6);
   CHECK(!picture.select_nodes("//text[starts-with(., '<red> ')]").empty());
 
+  const nlohmann::json object =
+      predict("--model out/model --output out --predict val").at(0)["objects"].at(0);
+  CHECK(object["label"] == "<red>");
+  check_close(object["bbox"].get<Numbers>(), best["bbox"].get<Numbers>());
+
   const Run again = evaluate("--model out/model --output out --batch-size 3 " + val_data);
   CHECK(again["val_ap"][0] == doctest::Approx(result["val_ap"].back()));
   CHECK(again["val_loss"][0] == doctest::Approx(result["val_loss"].back()));

@@ -89,6 +89,19 @@ struct TrainerFolder {
     return result;
   }
 
+  /// The lines of predictions.jsonl, after a run that must succeed.
+  std::vector<nlohmann::json> predict(const std::string& arguments) const {
+    CAPTURE(arguments);
+    const ProgramResult result = launch(arguments);
+    CAPTURE(result.err);
+    REQUIRE(result.status == 0);
+    std::vector<nlohmann::json> predictions;
+    std::istringstream lines(read_file(folder / "out/predictions.jsonl"));
+    for (std::string line; std::getline(lines, line);)
+      predictions.push_back(nlohmann::json::parse(line));
+    return predictions;
+  }
+
   /// The line that a run without training data adds to the metrics.
   Run evaluate(const std::string& arguments, const std::string& warning = "") const {
     Run result = run(arguments, warning);

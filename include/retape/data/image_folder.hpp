@@ -27,6 +27,10 @@ namespace retape::data {
 /// depends only on the names.
 ImageFolder read_image_folder(const std::filesystem::path& root);
 
+/// Lists the images in and under `folder` in the same order, with no regard to classes. There must
+/// be at least one.
+std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder);
+
 }  // namespace retape::data
 
 #ifndef RETAPE_COMPILED

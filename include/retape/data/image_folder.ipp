@@ -76,6 +76,23 @@ inline void add_images(const std::filesystem::path& folder, std::set<std::filesy
   }
 }
 
+/// A link to the root or above it would bring in other classes, or other splits.
+inline std::set<std::filesystem::path> at_or_above(const std::filesystem::path& root) {
+  std::set<std::filesystem::path> above;
+  for (auto up = std::filesystem::canonical(root); above.insert(up).second;) up = up.parent_path();
+  return above;
+}
+
+inline data::ImageFolder list_all(const std::filesystem::path& root) {
+  std::set<std::filesystem::path> above = at_or_above(root);
+  above.erase(std::filesystem::canonical(root));
+  data::ImageFolder set;
+  add_images(root, above, set);
+  require(!set.files.empty(), image_folder_op, root.string(),
+          ": it has no images (.jpg, .png, .webp and the like)");
+  return set;
+}
+
 inline data::ImageFolder list_classes(const std::filesystem::path& root) {
   const FolderListing listing(root);
   refuse_splits(root, listing);
@@ -87,10 +104,7 @@ inline data::ImageFolder list_classes(const std::filesystem::path& root) {
   require(!listing.folders.empty(), image_folder_op, root.string(),
           ": found no classes; images belong in one subfolder per class");
 
-  // A link to the root or above it would bring other classes, or other splits, into a class.
-  std::set<std::filesystem::path> above;
-  for (auto up = std::filesystem::canonical(root); above.insert(up).second;) up = up.parent_path();
-
+  const std::set<std::filesystem::path> above = at_or_above(root);
   data::ImageFolder set;
   set.ignored = listing.others;
   for (const std::filesystem::path& folder : listing.folders) {
@@ -106,17 +120,25 @@ inline data::ImageFolder list_classes(const std::filesystem::path& root) {
   return set;
 }
 
+inline data::ImageFolder naming_failures(
+    const std::filesystem::path& root,
+    data::ImageFolder (*list)(const std::filesystem::path&)) try {
+  return list(root);
+} catch (const std::filesystem::filesystem_error& error) {
+  fail(image_folder_op, (error.path1().empty() ? root : error.path1()).string(), ": ",
+       error.code().message());
+}
+
 }  // namespace retape::detail
 
 namespace retape::data {
 
 RETAPE_INLINE ImageFolder read_image_folder(const std::filesystem::path& root) {
-  try {
-    return detail::list_classes(root);
-  } catch (const std::filesystem::filesystem_error& error) {
-    detail::fail(detail::image_folder_op, (error.path1().empty() ? root : error.path1()).string(),
-                 ": ", error.code().message());
-  }
+  return detail::naming_failures(root, detail::list_classes);
+}
+
+RETAPE_INLINE std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder) {
+  return detail::naming_failures(folder, detail::list_all).files;
 }
 
 }  // namespace retape::data

@@ -12,11 +12,6 @@
 
 namespace retape::data {
 
-struct TableOptions {
-  Quoting quoting = Quoting::automatic;
-  Index max_bytes = detail::default_max_text_bytes;  ///< a larger file is refused
-};
-
 /// Reads the named columns. A file whose name ends in .jsonl or .ndjson is JSON Lines, and a .json
 /// file is JSON Lines or one array of objects. In any other file, the column names identify the
 /// header and its separator. There must be at least one row, but cells may be empty.

@@ -21,12 +21,12 @@ RETAPE_INLINE Table read_table(const std::filesystem::path& path,
   const detail::TextFile file(path, op, options.max_bytes);
   if (detail::is_blank(file.text())) file.refuse("no rows: the file is empty");
   if (has_extension(path, {".json"}) && detail::trim_left(file.text()).starts_with('[')) {
-    return detail::JsonArrayReader(file).read(column_names);
+    return detail::JsonArrayReader(file).read(column_names, options);
   }
   const bool is_json = has_extension(path, {".jsonl", ".ndjson", ".json"});
-  Table table = is_json ? detail::read_json_lines(file, column_names)
-                        : detail::delimited::read(file, column_names, options.quoting,
-                                                  has_extension(path, {".tsv"}));
+  Table table =
+      is_json ? detail::read_json_lines(file, column_names, options)
+              : detail::delimited::read(file, column_names, options, has_extension(path, {".tsv"}));
   if (table.size() == 0) file.refuse("no rows follow the header");
   return table;
 }

@@ -113,8 +113,8 @@ inline bool repeats(const Header& header, const std::vector<Field>& fields) {
   return true;
 }
 
-inline Reading read_rows(const Header& header, const std::vector<std::size_t>& columns,
-                         bool quotes) {
+inline Reading read_rows(const Header& header, const std::vector<std::size_t>& columns, bool quotes,
+                         bool keep_gaps) {
   Dialect dialect = header.dialect;
   dialect.quotes = quotes;
   Reading reading;
@@ -127,7 +127,9 @@ inline Reading read_rows(const Header& header, const std::vector<std::size_t>& c
     if (reading.fault) break;
     std::size_t filled = fields.size();
     while (filled > 0 && is_blank(fields[filled - 1].raw)) --filled;
-    if (filled == 0 || repeats(header, fields)) continue;
+    // pandas writes "" for an empty text, where a blank row would be mistaken for none.
+    const bool is_gap = keep_gaps && std::ranges::any_of(fields, &Field::quoted);
+    if ((filled == 0 && !is_gap) || repeats(header, fields)) continue;
     reading.fault = widths.add(line, fields.size(), filled);
     if (reading.fault) break;
     reading.evidence.add(fields, header.named);
@@ -151,12 +153,13 @@ inline Index first_difference(const data::Table& a, const data::Table& b) {
   return a.size() == b.size() ? 0 : (a.size() > common ? a : b).lines[common];
 }
 
-inline Reading read_rows_either_way(const Header& header, const std::vector<std::size_t>& columns) {
-  Reading quoted = read_rows(header, columns, true);
+inline Reading read_rows_either_way(const Header& header, const std::vector<std::size_t>& columns,
+                                    bool keep_gaps) {
+  Reading quoted = read_rows(header, columns, true, keep_gaps);
   if (!quoted.fault && (!quoted.evidence.any_quoted() || quoted.evidence.says_quoted())) {
     return quoted;
   }
-  Reading literal = read_rows(header, columns, false);
+  Reading literal = read_rows(header, columns, false, keep_gaps);
   if (quoted.fault) {
     if (quoted.evidence.says_quoted()) {
       if (!literal.fault) quoted.fault.cause += "; if quotes are text, set quoting to 'literal'";
@@ -176,7 +179,8 @@ inline Reading read_rows_either_way(const Header& header, const std::vector<std:
 }
 
 inline data::Table read(const TextFile& file, const std::vector<std::string>& wanted,
-                        data::Quoting quoting, bool named_tsv) {
+                        const data::TableOptions& options, bool named_tsv) {
+  const data::Quoting quoting = options.quoting;
   const bool quotes = quoting != data::Quoting::literal;
   const Header header = find_header(file, wanted, quotes);
   std::vector<std::size_t> columns;
@@ -186,8 +190,8 @@ inline data::Table read(const TextFile& file, const std::vector<std::string>& wa
   const char separator = header.dialect.separator;
   const bool in_doubt = quoting == data::Quoting::automatic && !header.has_quotes &&
                         (separator == '\t' || separator == '|' || (separator == '\n' && named_tsv));
-  Reading reading =
-      in_doubt ? read_rows_either_way(header, columns) : read_rows(header, columns, quotes);
+  Reading reading = in_doubt ? read_rows_either_way(header, columns, options.keep_gaps)
+                             : read_rows(header, columns, quotes, options.keep_gaps);
   if (reading.fault) file.refuse(reading.fault.line, reading.fault.cause);
   return std::move(reading.table);
 }

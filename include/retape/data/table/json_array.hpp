@@ -19,7 +19,7 @@ class JsonArrayReader {
   /// The file's text must start with "[", apart from white space.
   explicit JsonArrayReader(const TextFile& file) : file_(file), rest_(file.text()) { advance(0); }
 
-  data::Table read(const std::vector<std::string>& wanted) {
+  data::Table read(const std::vector<std::string>& wanted, const data::TableOptions& options) {
     data::Table table;
     table.columns.resize(wanted.size());
     take('[');
@@ -27,7 +27,7 @@ class JsonArrayReader {
     do {
       if (!rest_.starts_with('{')) refuse_next("a row, which is an object in braces");
       const std::string_view row = rest_.substr(0, row_bytes());
-      append_json_row(table, file_, line_, row, wanted);
+      append_json_row(table, file_, line_, row, wanted, options);
       advance(row.size());
     } while (take(','));
     if (!take(']')) refuse_next("',' or ']' after the row");

@@ -23,7 +23,8 @@ inline void check_json_line(const TextFile& file, Index line, std::string_view t
   if (!text.starts_with('{')) file.refuse(line, join("it holds ", excerpt(text), rule));
 }
 
-inline data::Table read_json_lines(const TextFile& file, const std::vector<std::string>& wanted) {
+inline data::Table read_json_lines(const TextFile& file, const std::vector<std::string>& wanted,
+                                   const data::TableOptions& options) {
   data::Table table;
   table.columns.resize(wanted.size());
   std::string_view rest = file.text();
@@ -31,7 +32,7 @@ inline data::Table read_json_lines(const TextFile& file, const std::vector<std::
     const std::string_view text = trim_left(take_line(rest));
     if (text.empty()) continue;
     check_json_line(file, line, text);
-    append_json_row(table, file, line, text, wanted);
+    append_json_row(table, file, line, text, wanted, options);
   }
   return table;
 }

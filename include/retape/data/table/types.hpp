@@ -1,4 +1,4 @@
-// The result of `read_table`, its error for a missing column, and its choices of quoting.
+// The result of `read_table`, its error for a missing column, and its options.
 #pragma once
 
 #include <string>
@@ -7,6 +7,7 @@
 
 #include "retape/core/error.hpp"
 #include "retape/core/shape.hpp"
+#include "retape/data/text_file.hpp"
 
 namespace retape::data {
 
@@ -33,6 +34,16 @@ enum class Quoting {
               ///< decides
   quoted,     ///< it encloses the field, in which two quotes stand for one
   literal,    ///< it is part of the text
+};
+
+struct TableOptions {
+  Quoting quoting = Quoting::automatic;
+  Index max_bytes = detail::default_max_text_bytes;  ///< a larger file is refused
+  /// The columns in which JSON may have an array. The cell is then that array's JSON text.
+  std::vector<std::string> lists{};
+  /// Keeps the rows that lack a value, with empty cells: JSON's null or missing key, and a row of
+  /// "".
+  bool keep_gaps = false;
 };
 
 }  // namespace retape::data

@@ -1,4 +1,4 @@
-// How well a validation set's images and captions find each other.
+// How well the two halves of a validation set's pairs find each other.
 #pragma once
 
 #include <algorithm>
@@ -12,11 +12,11 @@
 #include <retape/cpu.hpp>
 #include <retape/ops.hpp>
 
-#include "../common/data.hpp"
+#include "data.hpp"
 
 namespace trainer {
 
-/// The images of all pairs, or their captions. Equal ones are one item.
+/// One half of all pairs, such as their images. Equal ones are one item.
 class RetrievalSide {
  public:
   /// `embeddings` has a row for each pair, and `keys[pair][field]` tells the items apart.
@@ -86,12 +86,12 @@ class RetrievalSide {
   std::vector<std::vector<std::size_t>> pairs_of_item_;
 };
 
-/// Takes the loss and the recalls from each pair's scaled image embedding, its text embedding and
-/// its keys.
-inline Scalars retrieval_measures(const Totals& totals) {
+/// Takes the loss and the recalls from each pair's scaled "first" embedding, its "second" one and its
+/// "keys". The recalls' names start with `forward` and `backward`.
+inline Scalars retrieval_measures(const Totals& totals, const std::string& forward, const std::string& backward) {
   const nlohmann::json keys = totals.records("keys");
-  const RetrievalSide images(totals.gathered("images"), keys, 0);
-  const RetrievalSide texts(totals.gathered("texts"), keys, 1);
+  const RetrievalSide first(totals.gathered("first"), keys, 0);
+  const RetrievalSide second(totals.gathered("second"), keys, 1);
   Scalars measures{{"loss", 0}};
   const auto add = [&](const std::string& name, const RetrievalSide::Search& search) {
     measures[0].second += search.loss / 2;
@@ -101,8 +101,8 @@ inline Scalars retrieval_measures(const Totals& totals) {
                             static_cast<double>(found) / static_cast<double>(search.ranks.size()));
     }
   };
-  add("image_to_text_r", images.search_in(texts));
-  add("text_to_image_r", texts.search_in(images));
+  add(forward, first.search_in(second));
+  add(backward, second.search_in(first));
   return measures;
 }
 

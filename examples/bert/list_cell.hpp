@@ -1,0 +1,60 @@
+// A table's cell that holds a list, as JSON or as pandas and NumPy print one.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <retape/data/text_file.hpp>
+
+#include "../common/text.hpp"
+
+namespace trainer {
+
+using Strings = std::vector<std::string>;
+
+/// Reads the inside of ['a', "b's"], ['a' 'b'] or [1 2]. Python escapes only the backslash and the
+/// quote in printable text, and a list with any other escape is not read.
+inline std::optional<Strings> python_items(std::string_view text) {
+  constexpr std::string_view gaps = ", \n";
+  Strings items;
+  for (std::size_t at = text.find_first_not_of(gaps); at < text.size();
+       at = text.find_first_not_of(gaps, at)) {
+    const char quote = text[at];
+    if (quote != '\'' && quote != '"') {
+      items.emplace_back(text.substr(at, text.find_first_of(gaps, at) - at));
+      at += items.back().size();
+      if (items.back().find_first_not_of("0123456789.") != std::string::npos) return std::nullopt;
+      continue;
+    }
+    std::string& item = items.emplace_back();
+    for (++at; at < text.size() && text[at] != quote; ++at) {
+      if (text[at] == '\\') {
+        ++at;
+        if (at == text.size() || (text[at] != quote && text[at] != '\\')) return std::nullopt;
+      }
+      item += text[at];
+    }
+    if (at++ == text.size()) return std::nullopt;
+  }
+  return items;
+}
+
+/// Gives nothing unless the cell is a list of texts or numbers, in brackets.
+inline std::optional<Strings> list_in(std::string_view cell) {
+  cell = rt::data::trim(cell);
+  if (!cell.starts_with('[') || !cell.ends_with(']')) return std::nullopt;
+  const nlohmann::json list = nlohmann::json::parse(cell, nullptr, false);
+  if (!list.is_array()) return python_items(cell.substr(1, cell.size() - 2));
+  Strings items;
+  for (const nlohmann::json& item : list) {
+    if (!item.is_string() && !item.is_number()) return std::nullopt;
+    items.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+  }
+  return items;
+}
+
+}  // namespace trainer

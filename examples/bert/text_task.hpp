@@ -1,0 +1,126 @@
+// The model and the losses of --task classify, regress and multilabel.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include <retape/models/bert/heads.hpp>
+#include <retape/ops/losses.hpp>
+
+#include "../common/model_task.hpp"
+#include "../common/predictions.hpp"
+#include "batches.hpp"
+
+namespace trainer {
+
+/// Adam moves a weight by about the rate in each step, whatever the size of the labels. So a
+/// regression's head learns standardised labels, and takes on their own scale in an export.
+template <rt::Floating T, rt::DeviceTag Device>
+class TextTask final : public ModelTask<rt::models::BertForSequenceClassification<T, Device>,
+                                        LabelledTexts, Device> {
+ public:
+  explicit TextTask(const BertSettings& settings)
+      : TextTask::ModelTask(settings.config, {"classifier.*", "pre_classifier.*", "*pooler.*"}),
+        task_(settings.task),
+        labels_(settings.labels) {
+    if (settings.config.classifier_pooling != rt::models::Pooling::pooler) {
+      rt::nn::freeze(this->model.bert.pooler);
+    }
+  }
+
+ private:
+  using Numbers = rt::Tensor<float, Device>;
+  using Head = rt::nn::Linear<T, Device>;
+
+  Numbers forward(const LabelledTexts& batch, Metrics& metrics) const override {
+    const rt::Tensor<T, Device> logits = this->model(batch.texts.on<Device>());
+    if (task_ == "classify") return classification_loss(logits, batch.labels, metrics);
+    std::vector<float> scaled;
+    for (const double target : batch.targets) {
+      scaled.push_back(static_cast<float>((target - scale_.mean) / scale_.deviation));
+    }
+    const Numbers outputs = rt::cast<float>(logits);
+    const Numbers targets = rt::tensor<float, Device>(outputs.shape(), scaled);
+    metrics.gather("outputs", outputs);
+    metrics.gather("targets", targets);
+    if (task_ == "multilabel") {
+      return rt::binary_cross_entropy_with_logits(outputs, targets,
+                                                  {.reduction = rt::Reduction::sum}) /
+             static_cast<double>(outputs.size(1));
+    }
+    // The loss has its value in the labels' units, and the gradient of the standardised one.
+    const Numbers loss = rt::sum(rt::square(outputs - targets));
+    const Numbers change = loss - loss.detach();
+    const Numbers value = loss.detach() * (scale_.deviation * scale_.deviation);
+    return value + change;
+  }
+
+  std::vector<nlohmann::json> predictions(const LabelledTexts& batch) const override {
+    const Numbers outputs = rt::cast<float>(this->model(batch.texts.on<Device>()));
+    std::vector<float> values = outputs.to_vector();
+    for (float& value : values) value = static_cast<float>(value * scale_.deviation + scale_.mean);
+    return json_rows(values, outputs.size(1));
+  }
+
+  /// Where no pooler feeds the last layer, a new layer does, and its output has no lasting size.
+  double head_input_norm(const Data<LabelledTexts>& data) override {
+    if (!this->model.config().head_reads_pooler()) return 0;
+    const rt::NoGrad no_grad;
+    rt::nn::eval(this->model);
+    std::vector<Index> samples(std::min<Index>(data.size(Split::train), 4));
+    std::iota(samples.begin(), samples.end(), 0);
+    const LabelledTexts batch = data.prepare(Split::train, samples, 0);
+    double sum = 0;
+    for (const T value : this->model.features(batch.texts.on<Device>()).to_vector()) {
+      sum += std::abs(static_cast<float>(value));
+    }
+    return sum / static_cast<double>(batch.items());
+  }
+
+  void before_training(const rt::ParameterList& trained) override {
+    Head& head = this->model.classifier;
+    if (task_ != "regress" || !head.weight.requires_grad() || !head.bias.requires_grad() ||
+        head.lora_a.defined())
+      return;
+    scale_ = labels_;
+    if (std::ranges::count(trained, rt::AnyParameter(head.weight)) == 0) return;
+    const Head standardised = rescaled(1 / scale_.deviation, -scale_.mean / scale_.deviation);
+    head.weight.copy_(standardised.weight);
+    head.bias.copy_(standardised.bias);
+  }
+
+  void as_exported(const std::function<void()>& write) override {
+    if (scale_.mean == 0 && scale_.deviation == 1) return write();
+    Head other = rescaled(scale_.deviation, scale_.mean);
+    std::swap(this->model.classifier, other);
+    try {
+      write();
+    } catch (...) {
+      std::swap(this->model.classifier, other);
+      throw;
+    }
+    std::swap(this->model.classifier, other);
+  }
+
+  /// A head whose output is `factor` times the model's, plus `shift`. It is made from the masters.
+  Head rescaled(double factor, double shift) const {
+    const Head& head = this->model.classifier;
+    Head result;
+    result.weight = rt::Parameter<T, Device>::zeros(head.weight.shape());
+    result.bias = rt::Parameter<T, Device>::zeros(head.bias.shape());
+    result.weight.add_(head.weight, factor);
+    result.bias.copy_(rt::full<float, Device>(head.bias.shape(), static_cast<float>(shift)));
+    result.bias.add_(head.bias, factor);
+    return result;
+  }
+
+  std::string task_;
+  LabelScale labels_;
+  LabelScale scale_;  ///< of the head's outputs
+};
+
+}  // namespace trainer

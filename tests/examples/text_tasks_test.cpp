@@ -1,0 +1,251 @@
+// train_bert's regress, multilabel, tokens and contrastive, and the predictions of all its tasks.
+#include <doctest/doctest.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "../../examples/bert/entities.hpp"
+#include "examples/text_workspace.hpp"
+
+namespace text_tasks_test {
+
+using namespace retape::testing;
+using nlohmann::json;
+using Lines = std::vector<json>;
+
+struct Tasks : TextWorkspace {
+  /// The labels are `scale` times 1, 2 and 3, by the topic.
+  void write_numbers(double scale) const {
+    std::minstd_rand random;
+    std::string table = "text,label\n";
+    for (int row = 0; row < 48; ++row)
+      table += text(row % 3, random) + ',' + json(scale * (1 + row % 3)).dump() + '\n';
+    write("numbers.csv", table);
+  }
+
+  /// Each word's tag depends on the word alone.
+  void write_sentences() const {
+    std::minstd_rand random;
+    std::string conll = "-DOCSTART- O\n\n";
+    std::string lines;
+    for (int row = 0; row < 32; ++row) {
+      json sentence;
+      for (auto left = 3 + random() % 9; left > 0; --left) {
+        const std::size_t word = random() % words.size();
+        sentence["tokens"].push_back(words.at(word));
+        sentence["tags"].push_back(tags.at(word));
+        conll.append(words.at(word)).append("\t").append(tags.at(word)).append("\r\n");
+      }
+      conll += "\t\r\n";
+      lines += sentence.dump() + '\n';
+    }
+    write("words.conll", conll);
+    write("words.jsonl", lines);
+  }
+
+  static inline const std::vector<std::string> words{"the", "cat", "cards", "film", "has"};
+  static inline const std::vector<std::string> tags{"O", "B-pet", "B-bank", "B-art", "O"};
+  static inline const std::string trained = "--model out/model --threads 1 --output out ";
+};
+
+TEST_CASE_FIXTURE(Tasks,
+                  "predictions keep their places, on any number of ranks, and bad rows say why") {
+  write("new.csv", "text\nthe cat sat\n\"\"\nthe card has\nthe best film seen\nthe mat\n");
+  const Lines after_training =
+      predict(model + classify + "--lr 0.005 --epochs 12 --best-by accuracy --predict new.csv");
+  REQUIRE(after_training.size() == 5);
+  CHECK(after_training[0]["label"] == "pets");
+  CHECK(after_training[1] ==
+        json{{"line", 3}, {"label", nullptr}, {"score", nullptr}, {"error", "'text' is empty"}});
+  CHECK(after_training[2]["label"] == "bank");
+  CHECK(after_training[3]["label"] == "films");
+  CHECK(predict(trained + "--predict new.csv") == after_training);
+
+  write("new.jsonl", "{\"text\": \"the cat sat\"}\n{\"text\": null}\n{\"id\": 3}\n");
+  launcher = mpirun(2);
+  const Lines on_two = predict(trained + "--batch-size 1 --predict new.jsonl");
+  REQUIRE(on_two.size() == 3);
+  CHECK(on_two[0]["score"].get<double>() ==
+        doctest::Approx(after_training[0]["score"].get<double>()));
+  CHECK(on_two[1].contains("error"));
+  CHECK(on_two[2].contains("error"));
+
+  launcher.clear();
+  check_refused("--predict new.csv", "tiny has no weights");
+  check_refused(mlm + "--predict new.csv", "--task mlm has no predictions");
+  check_refused(classify + "--predict val-pairs.csv",
+                "only one of it and the training set has pairs");
+  check_refused(classify + "--best-by f1", "an evaluation has no val_f1");
+  check_fails(trained + "--task regress --predict new.csv", "no trained head with one output");
+}
+
+TEST_CASE_FIXTURE(Tasks, "ranks agree on the best evaluation and on when to stop") {
+  const std::string flags = classify + "--epochs 3 --lr 0.3 --eval-every 2 --patience 2 ";
+  launcher = mpirun(2);
+  const Run run = train(flags + "--batch-size 4 --shard gradients");
+  CHECK(run["step"].back() < 21);
+  launcher.clear();
+  check_close(evaluate_export("--val-data val.csv")["val_loss"],
+              {std::ranges::min(run["val_loss"])});
+}
+
+TEST_CASE_FIXTURE(Tasks, "regress learns labels of any size, and its exports have their scale") {
+  const std::string data = "--task regress --train-data numbers.csv --val-data numbers.csv ";
+  for (const double scale : {1e-6, 1e6}) {
+    CAPTURE(scale);
+    write_numbers(scale);
+    const Run run = train(data + "--lr 0.005 --epochs 12 --schedule linear");
+    CHECK(run["val_pearson"].back() > 0.98);
+    CHECK(run["val_spearman"].back() > 0.9);
+    CHECK(run["val_loss"].back() < 0.03 * scale * scale);
+    check_close(evaluate_export("--task regress --val-data numbers.csv")["val_loss"],
+                {run["val_loss"].back()}, 1e-3);
+    CHECK(std::abs(predict(trained + "--predict numbers.csv").at(2)["value"].get<double>() / scale -
+                   3) < 0.4);
+    CHECK(json_in("out/model/config.json")["problem_type"] == "regression");
+  }
+
+  // A trained head is kept, whatever trains beside it.
+  const double loss = evaluate_export("--task regress --val-data numbers.csv")["val_loss"].at(0);
+  keep_export("base");
+  for (const std::string flags : {"--freeze 'classifier.*'", "--lora-rank 2"}) {
+    check_close(train(data + "--model base --lr 1e-9 " + flags)["val_loss"], {loss}, 1e-3);
+  }
+  const Lines merged = predict(trained + "--predict numbers.csv");
+  CHECK(predict(model + "--model base --adapter out/adapter --predict numbers.csv")
+            .at(0)["value"]
+            .get<double>() == doctest::Approx(merged.at(0)["value"].get<double>()));
+  launcher = mpirun(2);
+  train(data + "--model base --lr 1e-9 --precision bf16 --shard gradients");
+  launcher.clear();
+  check_close(evaluate_export("--task regress --val-data numbers.csv")["val_loss"], {loss}, 1e-3);
+
+  write("numbers.csv", "text,label\na,1\nb,much\n");
+  check_refused(data, "line 3: the label 'much' is not a number");
+  write("numbers.csv", "text,label\na,1\nb,1\n");
+  check_refused(data, "every sample has the label 1");
+}
+
+TEST_CASE_FIXTURE(Tasks, "multilabel reads lists as they are usually written") {
+  std::string lines;
+  std::string printed = "text,labels\n";
+  std::string separated = "text,label\n";
+  for (int round = 0; round < 8; ++round) {
+    lines += R"({"text": "cat card", "labels": ["pets", "bank"]}
+{"text": "cat", "labels": ["pets"]}
+{"text": "film", "labels": []}
+{"text": "card", "labels": "bank"}
+)";
+    printed += "cat card,\"['pets', 'bank']\"\ncat,['pets']\nfilm,[]\ncard,['bank' 'bank']\n";
+    separated += "cat card,pets; bank\ncat,pets\nfilm,\ncard,bank\n";
+  }
+  write("a.jsonl", lines);
+  write("b.csv", printed);
+  write("c.csv", separated);
+  const std::string task =
+      "--task multilabel --epochs 12 --lr 0.005 --val-data a.jsonl --train-data ";
+  const Run run = train(task + "a.jsonl");
+  CHECK(run["val_f1"].back() == 1);
+  for (const char* file : {"b.csv", "c.csv"}) CHECK(train(task + file)["loss"] == run["loss"]);
+  CHECK(json_in("out/model/config.json")["problem_type"] == "multi_label_classification");
+  const Lines predictions = predict(trained + "--predict c.csv");
+  CHECK(predictions.at(0)["labels"] == json::array({"bank", "pets"}));
+  CHECK(predictions.at(2)["labels"] == json::array());
+
+  for (const auto& [rows, message] : {std::pair{"a,\"[0, 1, 0]\"\n", "a 0 or a 1 for each class"},
+                                      {"a,\"[0, 1]\"\nb,\"[1, 1]\"\n", "a 0 or a 1 for each class"},
+                                      {"a,x;y\nb,x|y\n", "line 3: both ';' and '|'"},
+                                      {"a,[x\n", "is not a list of labels"},
+                                      {"a,\n", "no row has a label"}}) {
+    write("c.csv", std::string("text,label\n") + rows);
+    check_refused(task + "c.csv", message);
+  }
+}
+
+TEST_CASE_FIXTURE(Tasks, "tokens tags every word, also beyond --max-length") {
+  write_sentences();
+  const std::string task =
+      "--task tokens --epochs 10 --max-length 8 --val-data words.jsonl --train-data ";
+  for (const std::string family : {"roberta", "bert"}) {
+    write_model(family, 0);
+    CHECK(train(task + "words.conll")["val_f1"].back() == 1);
+    write("new.csv", "text\nthe cat has cards the film has the cat the cards\n\"\"\n");
+    const Lines predictions = predict(trained + "--predict new.csv");
+    CHECK(predictions.at(0)["tags"] ==
+          json{"O", "B-pet", "O", "B-bank", "O", "B-art", "O", "O", "B-pet", "O", "B-bank"});
+    CHECK(predictions.at(1)["error"] == "'text' is empty");
+  }
+  const Run alone = train(task + "words.conll --epochs 1 --batch-size 6");
+  launcher = mpirun(2);
+  check_same_run(train(task + "words.jsonl --epochs 1 --batch-size 3 --grad-checkpointing"), alone,
+                 1e-3);
+  launcher.clear();
+
+  write("bad.jsonl", R"({"tokens": ["a", "b"], "tags": ["O"]})");
+  check_refused(task + "bad.jsonl", "line 1: it has 2 words but 1 tags");
+  write("bad.conll", "a O\nb\n");
+  check_refused(task + "bad.conll", "line 2: 'b' is not a word with a tag");
+  write("bad.conll", "a O\nb B-new\n");
+  check_refused(task + "words.conll --val-data bad.conll",
+                "the tag 'B-new', which is not in the training set");
+  check_fails(trained + "--task tokens --val-data bad.conll",
+              "'B-new' is not one of the model's classes");
+}
+
+TEST_CASE("entities are counted as seqeval counts them") {
+  const trainer::EntityTags tags({"O", "B-A", "I-A", "I-B", "E-A", "S-A"});
+  using Ids = std::vector<retape::Index>;
+  // The truth has A at 0-1, B at 2, A at 4, and in the second sentence A at 5-6 and A at 7.
+  const Ids truth{1, 2, 3, 0, 2, 2, 4, 5};
+  const Ids found{2, 2, 2, 0, 1, 1, 2, 1};
+  const trainer::Scalars measures = tags.measures(found, truth, Ids{5, 3});
+  CHECK(measures == trainer::Scalars{{"f1", 2 * (3.0 / 9)}, {"precision", 0.75}, {"recall", 0.6}});
+  CHECK_FALSE(trainer::EntityTags({"NOUN", "VERB"}).marks_entities());
+}
+
+TEST_CASE_FIXTURE(Tasks,
+                  "contrastive has the same steps in chunks and on ranks, and its export embeds") {
+  write("pairs.csv",
+        "text1,text2\ncat,mat\ncard,pay\nfilm,best\nsat,the cat\nhas,the card\nseen,the "
+        "film\nthe,a\n");
+  const std::string task =
+      "--task contrastive --train-data pairs.csv --val-data pairs.csv --lr 0.003 ";
+  const Run whole = train(task + "--epochs 3 --batch-size 6");
+  check_same_run(train(task + "--epochs 3 --batch-size 2 --accum-steps 3"), whole, 1e-3);
+  launcher = mpirun(2);
+  check_same_run(train(task + "--epochs 3 --batch-size 3 --chunk-size 2"), whole, 1e-3);
+  launcher.clear();
+
+  CHECK(train(task + "--epochs 40")["val_recall_at_1"].back() == 1);
+  write("new.csv", "text\ncat\nmat\npay\n");
+  const Lines lines = predict(trained + "--predict new.csv");
+  const auto cosine = [&](int first, int second) {
+    const auto dot = [&](int a, int b) {
+      const auto x = lines.at(a)["embedding"].get<Numbers>();
+      return std::inner_product(x.begin(), x.end(), lines.at(b)["embedding"].get<Numbers>().begin(),
+                                0.0);
+    };
+    return dot(first, second) / std::sqrt(dot(first, first) * dot(second, second));
+  };
+  CHECK(lines.at(0)["embedding"].size() == 16);
+  CHECK(cosine(0, 1) > cosine(0, 2));
+}
+
+TEST_CASE_FIXTURE(Tasks, "DistilBERT trains, also with adapters and layer decay") {
+  write("tiny/config.json",
+        R"({"model_type": "distilbert", "vocab_size": 400, "dim": 16, "n_layers": 2,
+      "n_heads": 2, "hidden_dim": 32, "max_position_embeddings": 32, "initializer_range": 0.1})");
+  train(mlm);
+  keep_export("base");
+  const std::string flags =
+      "--model base --train-data train-pairs.csv --val-data val-pairs.csv --layer-decay 0.8 ";
+  const Run run = train(flags + "--lora-rank 2");
+  check_close(evaluate_export("--val-data val-pairs.csv")["val_loss"], run["val_loss"]);
+  CHECK(json_in("out/model/config.json")["architectures"][0] ==
+        "DistilBertForSequenceClassification");
+}
+
+}  // namespace text_tasks_test
