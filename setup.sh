@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 
 packages=(g++ cmake ninja-build ccache libeigen3-dev libdnnl-dev zlib1g-dev libcli11-dev
   libopenmpi-dev openmpi-bin nlohmann-json3-dev libicu-dev libvips-dev libarchive-dev
-  libpugixml-dev pkg-config doctest-dev time "$@")
+  libpugixml-dev libcurl4-openssl-dev libssl-dev pkg-config doctest-dev time "$@")
 
 apt_get() {
   local sudo=()

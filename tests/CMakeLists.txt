@@ -2,7 +2,7 @@ set(RETAPE_TEST_AREAS "" CACHE STRING "Build only these folders of tests/; empty
 
 find_package(doctest REQUIRED)
 if(NOT RETAPE_TEST_AREAS)  # the engine's areas need no component
-  retape_require_components(cli data mpi)
+  retape_require_components(cli data hub mpi)
 endif()
 
 add_library(retape_test_flags INTERFACE)
@@ -16,7 +16,7 @@ target_compile_options(retape_test_flags INTERFACE
   $<$<CONFIG:Release>:-O$<IF:$<BOOL:$<TARGET_PROPERTY:BARELY_OPTIMISED>>,g,2>>)
 target_link_libraries(retape_test_flags INTERFACE retape::retape retape_build_flags doctest::doctest
   $<TARGET_NAME_IF_EXISTS:retape::cli> $<TARGET_NAME_IF_EXISTS:retape::data>
-  $<TARGET_NAME_IF_EXISTS:retape::mpi>)
+  $<TARGET_NAME_IF_EXISTS:retape::hub> $<TARGET_NAME_IF_EXISTS:retape::mpi>)
 
 add_library(retape_test_main OBJECT main.cpp)
 target_link_libraries(retape_test_main PRIVATE doctest::doctest retape_build_flags)
@@ -75,7 +75,7 @@ if(TARGET models_tests)
     --bind-to none -n 2 $<TARGET_FILE:models_tests> "--test-case=on any number of ranks*")
 endif()
 if(TARGET examples_tests AND TARGET train_vit)
-  # train_vit as a machine without MPI, ICU and libvips builds it.
+  # train_vit as a machine without MPI, ICU, libvips and libcurl builds it.
   add_executable(train_vit_plain ../examples/train_vit.cpp ../examples/common/common.cpp)
   target_link_libraries(train_vit_plain PRIVATE retape::cli retape::compiled retape_build_flags)
   target_compile_options(train_vit_plain PRIVATE -O0)

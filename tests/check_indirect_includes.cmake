@@ -24,22 +24,23 @@ function(forbid_indirectly mode forbidden)
 endfunction()
 
 set(of_images "vips/|archive|pugixml")
-set(of_components "${of_images}|unicode/|mpi\\.h")
+set(of_hub "curl/|openssl/")
+set(of_components "${of_images}|${of_hub}|unicode/|mpi\\.h")
 
 # Each header needs only the libraries of its own CMake component.
 forbid_indirectly(header_only "${of_components}|zlib|nlohmann"
   retape.hpp data/box_ap.hpp data/brace_pattern.hpp data/image_folder.hpp data/image_processor.hpp
   data/masking.hpp data/padding.hpp data/sample_random.hpp)
 forbid_indirectly(header_only "${of_components}"
-  data/idx.hpp data/image_processor_config.hpp data/json.hpp data/loader.hpp)
-forbid_indirectly(header_only "${of_images}|mpi\\.h"
+  data/idx.hpp data/image_processor_config.hpp data/json.hpp data/loader.hpp io/hub_name.hpp)
+forbid_indirectly(header_only "${of_images}|${of_hub}|mpi\\.h"
   data/table.hpp data/text_file.hpp data/tokenizer.hpp data/tokenizer_files.hpp)
 
 # With retape::compiled, a program parses neither those libraries nor the internals that use them.
 file(GLOB public RELATIVE "${ROOT}" "${ROOT}/data/*.hpp" "${ROOT}/dist/*.hpp")
 forbid_indirectly(compiled
   "${of_components}|zlib|retape/data/tokenizer/|retape/dist/(mpi/|reducer/(reducer|buckets|replicas))"
-  retape.hpp mpi.hpp ${public})
+  retape.hpp mpi.hpp io/hub.hpp ${public})
 forbid_indirectly(compiled "zlib|nlohmann/json\\.hpp"
   io/chrome_trace.hpp io/memory_chart.hpp io/pretrained.hpp io/safetensors.hpp io/tensorboard.hpp)
 

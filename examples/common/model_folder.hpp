@@ -14,6 +14,7 @@
 
 #include <retape/data/json.hpp>
 #include <retape/io/files.hpp>
+#include <retape/io/hub_name.hpp>
 #include <retape/io/pretrained.hpp>
 
 #include "task.hpp"
@@ -88,10 +89,11 @@ Config model_config(const Options& options, const auto& read_folder,
     try {
       config = preset(options.model);
     } catch (const rt::Error& error) {
-      throw rt::Error(
-          "--model: there is no folder of that name (`hf download NAME --local-dir DIR` "
-          "makes one), and " +
-          std::string(error.what()));
+      const char* hint =
+          rt::io::is_hub_name(options.model)
+              ? "its first part is a folder; for the hub's model, add --revision main"
+              : "a model on the hub is named org/name";
+      fail("--model", "there is no folder of that name (", hint, "), and ", error.what());
     }
   }
   config.gradient_checkpointing = options.grad_checkpointing;
@@ -107,7 +109,7 @@ inline rt::ParameterList without(const rt::ParameterList& all, const rt::Paramet
 /// Prints what the folder lacks or has to spare, and returns the parameters that stay random.
 inline rt::ParameterList load_weights(AnyTask& task, const AnyData& data, const Options& options) {
   const bool pretrained = model_has_weights(options);
-  std::cout << "model       " << options.model
+  std::cout << "model       " << options.model_name()
             << (pretrained ? ", pretrained, " : ", randomly initialised, ") << options.precision
             << (options.grad_checkpointing ? ", checkpointed per block\n" : "\n");
   if (!pretrained) return {};

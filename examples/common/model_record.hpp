@@ -30,6 +30,7 @@ class ModelRecord {
     notes["model"] = files_;
     if (!adapter_.is_null()) notes["adapter"] = adapter_;
     notes["flags"]["--model"] = name();
+    if (!options_.revision.empty()) notes["flags"]["--revision"] = options_.revision;
   }
 
   /// The run's own export can stand in for the model that it started from.
@@ -65,7 +66,8 @@ class ModelRecord {
   /// --model as it reads back from a save, where a file's name of any bytes becomes UTF-8.
   std::string name() const {
     const auto replace = nlohmann::json::error_handler_t::replace;
-    return nlohmann::json::parse(nlohmann::json(options_.model).dump(-1, ' ', false, replace))
+    return nlohmann::json::parse(
+               nlohmann::json(options_.model_name()).dump(-1, ' ', false, replace))
         .get<std::string>();
   }
 

@@ -24,7 +24,8 @@ struct UsualRates {
 };
 
 struct Options : rt::train::Options {
-  std::string model;
+  std::string model;  ///< a preset or a folder, which for a hub name is the one in the cache
+  std::string revision;
   std::string train_data;
   std::string val_data;
   std::string adapter;
@@ -48,6 +49,9 @@ struct Options : rt::train::Options {
   bool grad_checkpointing = false;
   bool workers_given = false;
 
+  std::string hub_name;  ///< what --model was, if it named a model on the hub
+  std::string hub_commit;
+
   // These have no flags: a trainer sets them for its model.
   std::string task;  ///< of a trainer that has several
   UsualRates usual_rates;
@@ -58,6 +62,11 @@ struct Options : rt::train::Options {
   bool has_adapters() const { return lora_rank > 0 || !adapter.empty(); }
   bool on_gpu() const { return device == "cuda"; }
   bool is_first_rank() const { return world->rank() == 0; }
+
+  /// The arguments of --model that give the same files again, even after a branch has moved.
+  std::string model_name() const {
+    return hub_name.empty() ? model : hub_name + " --revision " + hub_commit;
+  }
 
   /// Whether the command line gave this flag, which must be one that a save records.
   bool has_flag(const std::string& flag) const { return settings.at(flag) != rt::train::not_given; }

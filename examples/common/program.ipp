@@ -4,14 +4,18 @@
 #include <retape/train.hpp>
 
 #include "gpu.hpp"
+#include "hub_model.hpp"
 #include "program.hpp"
 
 namespace trainer {
 
 inline void add_data_flags(CLI::App& app, Options& options) {
   app.option_defaults()->group(rt::cli::groups::files);
-  app.add_option("--model", options.model, "A Hugging Face folder, or the name of a preset")
+  app.add_option("--model", options.model,
+                 "A Hugging Face folder, org/name on the hub, or the name of a preset")
       ->required();
+  app.add_option("--revision", options.revision,
+                 "The branch, tag or commit of a --model on the hub. Default: main");
   app.add_option("--adapter", options.adapter,
                  "A PEFT folder with LoRA adapters for --model, to use or to train further")
       ->check(CLI::ExistingDirectory.description(""))
@@ -140,7 +144,11 @@ RETAPE_INLINE void Program::add_predict_flag(const std::string& description) {
 }
 
 RETAPE_INLINE int Program::run(int argc, char** argv, const rt::cli::Program::Body& body) {
-  return program_.run(argc, argv, body, [&](const rt::train::Options& options) {
+  const auto with_model = [&] {
+    fetch_hub_model(options_);
+    body();
+  };
+  return program_.run(argc, argv, with_model, [&](const rt::train::Options& options) {
     if constexpr (has_cuda) {
       options_.workers_given = flags().count("--workers") > 0;
       if (options_.on_gpu()) return start_on_gpu(options);

@@ -8,6 +8,8 @@
 
 #include <retape/io/chrome_trace.hpp>
 #include <retape/io/files.hpp>
+#include <retape/io/hub.hpp>
+#include <retape/io/hub_name.hpp>
 #include <retape/io/memory_chart.hpp>
 #include <retape/io/pretrained.hpp>
 #include <retape/io/safetensors.hpp>
@@ -189,6 +191,12 @@ void reports(const Path& path, const rt::Trace& trace, const rt::MemoryReport& r
   writer.add_scalar("loss", 0.5, 1);
   writer.flush();
   are<Path>(writer.path());
+}
+
+void hub(const std::string& name) {
+  are<bool>(io::is_hub_name(name));
+  are<Path>(io::hub_folder(name));
+  are<Path>(io::hub_folder(name, {.revision = "v1", .offline = true, .progress = false}, "op"));
 }
 
 }  // namespace api::files

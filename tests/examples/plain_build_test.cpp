@@ -1,4 +1,4 @@
-// train_vit as it is built on a machine without MPI, ICU and libvips.
+// train_vit as it is built on a machine without MPI, ICU, libvips and libcurl.
 #include <doctest/doctest.h>
 
 #include <filesystem>
@@ -23,12 +23,14 @@ TEST_CASE_FIXTURE(PlainBuild, "without the optional components, train_vit trains
   const ProgramResult symbols =
       run_command("nm --undefined-only " + program("train_vit_plain"), folder);
   check_contains(symbols.out, "crc32");
-  for (const char* library : {" MPI_", " vips_", "icu_", " u_is"}) {
+  for (const char* library : {" MPI_", " vips_", "icu_", " u_is", " curl_"}) {
     CHECK(occurrences(symbols.out, library) == 0);
   }
 }
 
-TEST_CASE_FIXTURE(PlainBuild, "it refuses an image folder, and several ranks") {
+TEST_CASE_FIXTURE(PlainBuild, "it refuses a hub name, an image folder, and several ranks") {
+  check_fails("--model org/vit " + train_data, "built without the component hub");
+
   write("photos/cat/1.png", "");
   check_fails(model + "--train-data photos", "built without the component images");
 

@@ -269,7 +269,7 @@ TEST_CASE_FIXTURE(TextWorkspace, "train_bert names a bad row, file or flag") {
            {"--max-length 2", "no room for text"},
            {"--model cut", "cut/model.safetensors"},
            {"--model bert-tiny", "--tokenizer"},
-           {"--model google-bert/bert-base-uncased", "hf download"},
+           {"--model ./google-bert/bert-base-uncased", "there is no folder of that name"},
            {"--lora-rank 2 --lora-target '*.querry'", "*.querry"},
        }) {
     check_refused("--train-data train.csv " + std::string(flags), message);

@@ -29,10 +29,13 @@ inline std::string mpirun(int ranks, const std::string& binding = "--bind-to non
   return "timeout 60 " RETAPE_MPIRUN " " + binding + " -n " + std::to_string(ranks) + ' ';
 }
 
-/// The shell reads `command`, in `folder`.
+/// The shell reads `command`, in `folder`. A trainer may take a missing folder a/b for a model on
+/// the hub, so the command is offline and has a cache of its own.
 inline ProgramResult run_command(const std::string& command, const ScratchFolder& folder) {
-  const int status =
-      std::system(("cd '" + folder / "" + "' && exec >stdout 2>stderr && " + command).c_str());
+  const std::string setup =
+      "cd '" + folder / "" + "' && exec >stdout 2>stderr && " +
+      "export HF_HUB_OFFLINE=1 HF_HOME=\"$PWD/hf\" HF_HUB_CACHE=\"$PWD/hf/hub\" && ";
+  const int status = std::system((setup + command).c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           read_file(folder / "stdout"), read_file(folder / "stderr")};
 }
