@@ -74,9 +74,13 @@ class CachingAllocator {
     void* (*map)(std::size_t bytes) = nullptr;
     void (*unmap)(void* pages, std::size_t bytes) = nullptr;
     std::size_t page_bytes = 1;  ///< any whole pages of a mapping can be unmapped
+    bool is_host = false;
   };
 
   explicit CachingAllocator(System system) : system_(system) {}
+
+  /// Whether the blocks are the process's own memory, rather than a device's.
+  bool is_host() const { return system_.is_host; }
 
   /// With a `budget` for the thread's activations, the cache gives way to it.
   void* allocate(const MemoryClaim& claim, std::size_t budget);

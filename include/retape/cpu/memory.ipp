@@ -55,7 +55,8 @@ RETAPE_INLINE CachingAllocator& Memory::allocator() {
                             .trim = &trim_heap,
                             .map = &map_pages,
                             .unmap = [](void* pages, std::size_t bytes) { munmap(pages, bytes); },
-                            .page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE))});
+                            .page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE)),
+                            .is_host = true});
   return *instance;
 }
 

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "retape/core/pager.hpp"
-#include "retape/cpu/storage.hpp"
 #include "retape/data/loader.hpp"
 #include "retape/dist/sampler.hpp"
 #include "retape/train/task.hpp"
@@ -38,8 +37,7 @@ class Batches {
  private:
   static Pager* limited_host() {
     Pager* const pager = Pager::active;
-    return pager != nullptr && &pager->allocator() == &StorageBackend<Cpu>::allocator() ? pager
-                                                                                        : nullptr;
+    return pager != nullptr && pager->allocator().is_host() ? pager : nullptr;
   }
 
   void start(Index workers, Index prefetch) {
