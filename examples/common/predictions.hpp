@@ -18,7 +18,7 @@ namespace trainer {
 /// What a batch of --predict knows of an image beside its pixels.
 struct ImageToPredict {
   std::string file;
-  rt::Size2d size{};
+  rt::Size2d size = 0;
   std::string error{};  ///< why it could not be read
 
   /// The start of its line, in which `key` is null until there is a prediction.

@@ -20,6 +20,7 @@ BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 VIT = "google/vit-base-patch16-224"
+DINOV2 = "facebook/dinov2-small"
 CLASSES = {
     "encoder": transformers.AutoModel,
     "classifier": transformers.AutoModelForSequenceClassification,
@@ -40,13 +41,14 @@ CASES = [
     (VIT, "vit_encoder", "", ["last_hidden_state"]),
     (VIT, "vit_classifier", "", ["logits"]),
     (VIT, "vit_classifier", "resize", ["logits"]),
+    (DINOV2, "vit_encoder", "", ["last_hidden_state"]),
 ]
 FIRST = ["My card has not arrived, and I ordered it two weeks ago.", "Thanks!"]
 SECOND = ["Where is it?", "That was quick."]
 
 
 def inputs_for(model, change):
-    if model == VIT:
+    if model in (VIT, DINOV2):
         torch.manual_seed(0)
         size = (160, 256) if change == "resize" else (224, 224)
         return {"pixel_values": torch.rand(2, 3, *size) * 2 - 1}

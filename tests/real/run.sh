@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Compares retape with transformers on published models, which it downloads (2.6 GB).
+# Compares retape with transformers on published models, which it downloads (5 GB).
 #   RETAPE_TEST_DATA=FOLDER tests/real/run.sh \
 #     [models] [tokenizers] [images] [formats] [training] [clip] [blip2] [vitdet] \
-#     [tokenizer_folders] [sentence_folders] [exports] [defaults] [decoders]
+#     [tokenizer_folders] [sentence_folders] [exports] [defaults] [decoders] [tasks]
 # By default, all run. docs/contributing.md says what FOLDER holds. PYTHON names an interpreter that
 # has the packages of requirements.txt; without it, they are installed in build/real-venv.
 set -euo pipefail
@@ -13,9 +13,9 @@ cd "$(dirname "$0")/../.."
 declare -A targets=([models]=real_forward [tokenizers]=real_tokenize [images]=real_prepare_image
   [formats]=real_decode_image [training]=train_bert [clip]=train_clip [blip2]=train_blip2 [vitdet]=train_vitdet
   [tokenizer_folders]=real_tokenize [sentence_folders]=train_bert [exports]=train_bert
-  [defaults]=train_bert [decoders]=train_lm)
+  [defaults]=train_bert [decoders]=train_lm [tasks]=train_bert)
 (($# > 0)) || set -- models tokenizers images formats training clip blip2 vitdet \
-  tokenizer_folders sentence_folders exports defaults decoders
+  tokenizer_folders sentence_folders exports defaults decoders tasks
 for part; do
   if [[ ! -v targets[$part] ]]; then
     echo "run.sh: there is no part '$part'; choose from ${!targets[*]}" >&2
