@@ -86,11 +86,11 @@ struct Standard {
         std::hypot(x, y),
         std::hypot(y, 3 * x),
         std::fma(x, y, x),
-        std::pow(2, x),
+        static_cast<T>(std::pow(2, x)),
         std::copysign(y, x),
         std::trunc(x) * x,
-        std::fmax(x, y) - std::fmin(y, 1),
-        std::isfinite(x) && !std::isinf(x) ? x / Limits::epsilon() / 1e15 : y,
+        static_cast<T>(std::fmax(x, y) - std::fmin(y, 1)),
+        static_cast<T>(std::isfinite(x) && !std::isinf(x) ? x / Limits::epsilon() / 1e15 : y),
         std::round(x) * std::rint(y),
         std::atan2(x, y)};
     return all.at(which);
