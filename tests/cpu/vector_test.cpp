@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <numeric>
 #include <vector>
 
+#include <retape/cpu/conversion.hpp>
 #include <retape/cpu/random_words.hpp>
 
 namespace cpu_tests {
@@ -68,6 +71,40 @@ TEST_CASE_TEMPLATE("the largest value is found in every lane, beside NaN", T, fl
     CHECK(cpu::largest_of<T>(values.data(), 32, -5) == -2);
     CHECK(cpu::largest_of<T>(values.data(), 32, -1) == -1);
   }
+}
+
+TEST_CASE_TEMPLATE("a vector widens every 16-bit number as a single one does", T, retape::bf16,
+                   retape::fp16) {
+  constexpr Index n = cpu::vector_size<float>;
+  Index wrong = 0;
+  for (Index first = 0; first < 65536; first += n) {
+    std::array<T, n> narrow;
+    for (Index i = 0; i < n; ++i) narrow[i].bits = static_cast<std::uint16_t>(first + i);
+    std::array<float, n> wide;
+    cpu::store_vector(cpu::load_wide(narrow.data()), wide.data());
+    for (Index i = 0; i < n; ++i) {
+      const float expected = narrow[i];
+      const bool same = std::bit_cast<int>(wide[i]) == std::bit_cast<int>(expected);
+      wrong += same || (std::isnan(wide[i]) && std::isnan(expected)) ? 0 : 1;
+    }
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("a vector rounds to fp16 as a single number does, at every tie and beside it") {
+  constexpr Index n = cpu::vector_size<float>;
+  Index wrong = 0;
+  for (std::uint32_t tie = 0; tie < 0x7F800000U; tie += 0x1000U) {
+    std::array<float, n> wide;
+    for (Index i = 0; i < n; ++i) {
+      const std::uint32_t bits = tie + std::array{0U, 1U, 0xFFFU, 0x80000000U}[i % 4];
+      wide[i] = std::bit_cast<float>(bits);
+    }
+    std::array<retape::fp16, n> narrow;
+    cpu::store_rounded(cpu::load_vector(wide.data()), narrow.data());
+    for (Index i = 0; i < n; ++i) wrong += narrow[i].bits == retape::fp16(wide[i]).bits ? 0 : 1;
+  }
+  CHECK(wrong == 0);
 }
 
 }  // namespace

@@ -41,6 +41,12 @@ template <class T>
     return Vector<float>(Vector<std::uint32_t>(_mm256_cvtepu16_epi32(bits)) << 16U);
   } else {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#elif defined(RETAPE_HAS_NEON)
+  } else {
+    uint16x4_t bits;
+    std::memcpy(&bits, from, sizeof bits);
+    if constexpr (std::same_as<T, bf16>) return vreinterpretq_f32_u32(vshll_n_u16(bits, 16));
+    return vcvt_f32_f16(vreinterpret_f16_u16(bits));
 #else
   } else {
     std::array<float, vector_size<float>> values;
@@ -67,6 +73,10 @@ template <class T>
   } else if constexpr (std::same_as<T, fp16>) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
                      _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(RETAPE_HAS_NEON)
+  } else if constexpr (std::same_as<T, fp16>) {
+    const float16x4_t rounded = vcvt_f16_f32(values);
+    std::memcpy(static_cast<void*>(to), &rounded, sizeof rounded);
 #endif
   } else {
     std::array<float, vector_size<float>> wide;

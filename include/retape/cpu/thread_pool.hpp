@@ -71,6 +71,9 @@ class ThreadPool {
   static void relax() {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    // Most cores ignore the hint `yield`, whereas this instruction takes some tens of cycles.
+    asm volatile("isb");
 #endif
   }
 

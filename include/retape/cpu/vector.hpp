@@ -9,6 +9,12 @@
 #include "retape/core/bits.hpp"
 #include "retape/core/shape.hpp"
 
+// The NEON of 32-bit ARM has no doubles, and treats subnormal numbers as zero.
+#if defined(__aarch64__) && defined(__ARM_NEON)
+#define RETAPE_HAS_NEON
+#include <arm_neon.h>
+#endif
+
 // Code that depends on the target's vectors lies in a namespace that is named for them. Otherwise a
 // program whose files have different -march flags would link one target's loops to another's
 // helpers.
@@ -30,6 +36,8 @@
 #define RETAPE_VECTOR_NAMESPACE vectors_of_32_fma
 #elif defined(__AVX__)
 #define RETAPE_VECTOR_NAMESPACE vectors_of_32
+#elif defined(RETAPE_HAS_NEON)
+#define RETAPE_VECTOR_NAMESPACE vectors_of_16_neon
 #else
 #define RETAPE_VECTOR_NAMESPACE vectors_of_16
 #endif
@@ -37,7 +45,11 @@
 namespace retape::detail::cpu::inline RETAPE_VECTOR_NAMESPACE {
 
 inline constexpr Index vector_bytes = RETAPE_VECTOR_BYTES;
+#ifdef RETAPE_HAS_NEON
+inline constexpr Index vector_registers = 32;
+#else
 inline constexpr Index vector_registers = vector_bytes == 64 ? 32 : 16;
+#endif
 
 template <class C>
 struct VectorOf {
@@ -103,6 +115,8 @@ template <class C>
   Vector<std::uint64_t> product;
   asm("vpmuludq {%2, %1, %0|%0, %1, %2}" : "=v"(product) : "v"(a), "v"(b));
   return product;
+#elif defined(RETAPE_HAS_NEON)
+  return vmull_u32(vmovn_u64(a), vmovn_u64(b));
 #else
   return (a & 0xFFFFFFFFU) * (b & 0xFFFFFFFFU);
 #endif

@@ -37,15 +37,20 @@ class WideRow {
   std::optional<Scratch<Wide<T>>> copy_;
 };
 
-#if defined(RETAPE_USE_ONEDNN) && !defined(__FMA__) && !defined(__AVX512F__)
+#if defined(RETAPE_HAS_NEON)
+using FloatKernel = VectorKernel<float>;
+using DoubleKernel = VectorKernel<double>;
+#elif defined(RETAPE_USE_ONEDNN) && !defined(__FMA__) && !defined(__AVX512F__)
 using FloatKernel = LibraryKernel<float>;
+using DoubleKernel = LibraryKernel<double>;
 #else
 using FloatKernel = VectorKernel<float>;
+using DoubleKernel = LibraryKernel<double>;
 #endif
 
 template <class T, class Use>
 auto with_gemm_kernel(const Use& use) {
-  using Widening = std::conditional_t<std::same_as<T, double>, LibraryKernel<double>, FloatKernel>;
+  using Widening = std::conditional_t<std::same_as<T, double>, DoubleKernel, FloatKernel>;
   return with_kernel<T, Widening>(use);
 }
 

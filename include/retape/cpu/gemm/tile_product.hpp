@@ -62,6 +62,17 @@ struct TileProduct {
   static constexpr Index width = vector_size<C>;
 
   [[gnu::always_inline]] static void multiply_add(Word left, Vector<Word> right, Vector<C>& sum) {
+#ifdef RETAPE_HAS_NEON
+    // With intrinsics, GCC loads every row's `left` first, and moves sums to the stack to make
+    // room. It keeps volatile statements in their order.
+    Vector<C> total = sum;  // naming the array's element would keep the whole array in memory
+    if constexpr (std::same_as<Word, float>) {  // NOLINT(bugprone-branch-clone): the text differs
+      asm volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(total) : "w"(right), "w"(left));
+    } else {
+      asm volatile("fmla %0.2d, %1.2d, %2.d[0]" : "+w"(total) : "w"(right), "w"(left));
+    }
+    sum = total;
+#else
 #ifdef __AVX512BF16__
     if constexpr (std::same_as<Word, Bf16Pair>) {
       // NOLINTNEXTLINE(portability-simd-intrinsics)
@@ -71,6 +82,7 @@ struct TileProduct {
     {
       sum += left * right;
     }
+#endif
   }
 
   // NOLINTBEGIN(*-avoid-c-arrays): std::array would drop the vector attribute
