@@ -14,7 +14,7 @@ include(cmake/Components.cmake)
 
 retape_find_component(retape)
 retape_require_components(retape)
-set(components io train cli text images data mpi)
+set(components io train cli text parquet images data mpi)
 if(DEFINED RETAPE_COMPONENTS)  # fewer components leave retape::compiled less to build
   set(components ${RETAPE_COMPONENTS})
 endif()

@@ -30,7 +30,7 @@ endforeach()
 # These parts of the library read files and flags, or run once in a step. They gain nothing from -O3,
 # and the quick start and a first build wait for them to compile.
 set(retape_glue_flags $<$<CONFIG:Release>:-O1>)
-set(units cli images io mpi train)
+set(units cli images io mpi parquet train)
 list(TRANSFORM units REPLACE ".+" "${CMAKE_BINARY_DIR}/retape_compiled/\\0.cpp")
 set_source_files_properties(${units} PROPERTIES COMPILE_OPTIONS ${retape_glue_flags})
 

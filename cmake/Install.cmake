@@ -14,6 +14,14 @@ install(DIRECTORY kernels DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/retape")
 install(DIRECTORY cmake/ "${PROJECT_BINARY_DIR}/package/" DESTINATION "${package_dir}"
   PATTERN BuildFlags.cmake EXCLUDE PATTERN Install.cmake EXCLUDE PATTERN *.in EXCLUDE)
 
+# The Arrow of tools/fetch_arrow.sh lies in the checkout, which the installed trainers must outlive.
+if(RETAPE_BUILD_EXAMPLES AND TARGET retape::parquet AND RETAPE_FETCHED_ARROW)
+  install(DIRECTORY "${RETAPE_FETCHED_ARROW}/" DESTINATION "${CMAKE_INSTALL_LIBDIR}/retape"
+    COMPONENT trainers)
+  file(RELATIVE_PATH libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}/retape")
+  list(APPEND CMAKE_INSTALL_RPATH "$ORIGIN/${libraries}")
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
   if(NOT RETAPE_BUILD_EXAMPLES)

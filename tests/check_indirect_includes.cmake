@@ -24,7 +24,7 @@ function(forbid_indirectly mode forbidden)
 endfunction()
 
 set(of_images "vips/|archive|pugixml")
-set(of_components "${of_images}|unicode/|mpi\\.h")
+set(of_components "${of_images}|arrow/|parquet/|unicode/|mpi\\.h")
 
 # Each header needs only the libraries of its own CMake component.
 forbid_indirectly(header_only "${of_components}|zlib|nlohmann"

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <filesystem>
 #include <ranges>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include <retape/data/file_names.hpp>
@@ -124,7 +126,10 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
 inline std::vector<Sentence> read_sentences(const std::string& path, const BertOptions& own,
                                             bool to_predict = false) {
   if (path.empty()) return {};
-  if (rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson"}))
+  // For a folder, `read_table` explains what to do with shards.
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored) ||
+      rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson", ".parquet"}))
     return read_word_lists(path, own, to_predict);
   return read_conll(path, to_predict);
 }

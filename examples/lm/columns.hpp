@@ -1,8 +1,10 @@
 // Which columns of a table train_lm reads.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include <retape/data/file_names.hpp>
@@ -27,9 +29,12 @@ class LmColumns {
                 "a row has either a text, or a prompt and a completion; name only one kind");
   }
 
+  /// A folder counts too, because `read_table` explains what to do with one of shards.
   bool is_table(const std::string& path) const {
-    return wants_texts_ || wants_pairs_ ||
-           rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson", ".tsv"});
+    std::error_code ignored;
+    return wants_texts_ || wants_pairs_ || std::filesystem::is_directory(path, ignored) ||
+           rt::data::has_extension(path,
+                                   {".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv"});
   }
 
   /// Returns one column of texts, or one of prompts and one of completions.

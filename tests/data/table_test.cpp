@@ -171,7 +171,7 @@ TEST_CASE("read_table says what is wrong with a file as a whole") {
   check_refused("a.csv", utf16(u"\uFEFFtext,label\n", false) + 'a', "it starts as UTF-16LE");
   check_refused("a.csv", "{\"text\": \"a\", \"label\": 1}\n", "it looks like JSON Lines");
   check_refused("a.xlsx", "PK\3\4\24\0"s, "it is an xlsx workbook");
-  check_refused("a.parquet", "PAR1\25\4\0"s, "it is a Parquet file");
+  check_refused("a.pq", "PAR1\25\4\0"s, "it is a Parquet file");
   check_refused("a.csv.gz", "\x1F\x8B\10", "it is compressed with gzip");
   CHECK(refusal("a.csv", "text,label\n", text_and_label, {.max_bytes = 10}) ==
         "a.csv: its 11 bytes exceed the limit of 10");

@@ -161,7 +161,7 @@ RETAPE_INLINE void TextFile::refuse_known_formats() const {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 8> formats{{
       {"PK\x03\x04", "an xlsx workbook or another zip archive, not text; export or unpack it"},
       {"\xD0\xCF\x11\xE0", "an xls workbook, not text; export it as CSV in UTF-8"},
-      {"PAR1", "a Parquet file, not text; export it as CSV or JSON Lines"},
+      {"PAR1", "a Parquet file, not text; as a table, it needs a name that ends in .parquet"},
       {"ARROW1", "an Arrow file, not text; export it as CSV or JSON Lines"},
       {"\x1F\x8B", "compressed with gzip; unpack it first"},
       {"BZh", "compressed with bzip2; unpack it first"},

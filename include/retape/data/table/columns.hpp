@@ -51,15 +51,20 @@ class ColumnNames {
   /// Returns the one matching column, or throws. `kind` is "column" or "key".
   std::size_t find(const std::string& wanted, const TextFile& file, Index line,
                    std::string_view kind) const {
+    return find(wanted, file.op(), file.place(line), kind);
+  }
+
+  std::size_t find(const std::string& wanted, std::string_view op, const std::string& place,
+                   std::string_view kind) const {
     const std::vector<std::size_t> found = matches(wanted);
     if (found.empty()) {
-      throw data::MissingColumn(join(file.op(), ": ", file.place(line), ": no ", kind, " '", wanted,
-                                     "'; the ", kind, "s are ", listed()),
-                                wanted);
+      throw data::MissingColumn(
+          join(op, ": ", place, ": no ", kind, " '", wanted, "'; the ", kind, "s are ", listed()),
+          wanted);
     }
     if (found.size() > 1) {
-      file.refuse(line, join("duplicate ", kind, "s: both ", excerpt(names[found[0]]), " and ",
-                             excerpt(names[found[1]]), " match '", wanted, "'"));
+      fail(op, place, ": duplicate ", kind, "s: both ", excerpt(names[found[0]]), " and ",
+           excerpt(names[found[1]]), " match '", wanted, "'");
     }
     return found.front();
   }

@@ -14,12 +14,12 @@ namespace retape::data {
 /// What `read_table` returns: `columns[column][row]`, as text. Its size is the number of rows.
 struct Table {
   std::vector<std::vector<std::string>> columns;  ///< in the order asked for
-  std::vector<Index> lines;                       ///< where each row starts, from 1
+  std::vector<Index> lines;  ///< where each row starts, from 1; in Parquet, its number
 
   Index size() const { return std::ssize(lines); }
 };
 
-/// The header, or a row of JSON, lacks a column that was asked for.
+/// The header, a row of JSON or a Parquet schema lacks a column that was asked for.
 class MissingColumn : public Error {
  public:
   MissingColumn(const std::string& message, std::string name)
@@ -38,10 +38,12 @@ enum class Quoting {
 
 struct TableOptions {
   Quoting quoting = Quoting::automatic;
-  Index max_bytes = detail::default_max_text_bytes;  ///< a larger file is refused
-  /// The columns in which JSON may have an array. The cell is then that array's JSON text.
+  /// A larger file is refused, and so is Parquet whose wanted columns unpack to more.
+  Index max_bytes = detail::default_max_text_bytes;
+  /// The columns in which JSON or Parquet may have an array. The cell is then that array's JSON
+  /// text.
   std::vector<std::string> lists{};
-  /// Keeps the rows that lack a value, with empty cells: JSON's null or missing key, and a row of
+  /// Keeps the rows that lack a value, with empty cells: a null, JSON's missing key, and a row of
   /// "".
   bool keep_gaps = false;
 };
