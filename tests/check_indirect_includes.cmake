@@ -25,7 +25,7 @@ endfunction()
 
 set(of_images "vips/|archive|pugixml")
 set(of_hub "curl/|openssl/")
-set(of_components "${of_images}|${of_hub}|unicode/|mpi\\.h")
+set(of_components "${of_images}|${of_hub}|arrow/|parquet/|unicode/|mpi\\.h")
 
 # Each header needs only the libraries of its own CMake component.
 forbid_indirectly(header_only "${of_components}|zlib|nlohmann"

@@ -72,28 +72,49 @@ struct Standard {
   T derivative(T x) const {
     using Limits = std::numeric_limits<T>;
     const T y = x * x - T{0.3};
-    const std::array<T, 20> all{
-        std::sinh(x),
-        std::cosh(x),
-        std::asinh(x),
-        std::acosh(2 + y),
-        std::atanh(x / 3),
-        std::exp2(x),
-        std::log2(2 + y),
-        std::log10(2 + y),
-        std::cbrt(x),
-        std::erfc(x),
-        std::hypot(x, y),
-        std::hypot(y, 3 * x),
-        std::fma(x, y, x),
-        static_cast<T>(std::pow(2, x)),
-        std::copysign(y, x),
-        std::trunc(x) * x,
-        static_cast<T>(std::fmax(x, y) - std::fmin(y, 1)),
-        static_cast<T>(std::isfinite(x) && !std::isinf(x) ? x / Limits::epsilon() / 1e15 : y),
-        std::round(x) * std::rint(y),
-        std::atan2(x, y)};
-    return all.at(which);
+    switch (which) {
+      case 0:
+        return std::sinh(x);
+      case 1:
+        return std::cosh(x);
+      case 2:
+        return std::asinh(x);
+      case 3:
+        return std::acosh(2 + y);
+      case 4:
+        return std::atanh(x / 3);
+      case 5:
+        return std::exp2(x);
+      case 6:
+        return std::log2(2 + y);
+      case 7:
+        return std::log10(2 + y);
+      case 8:
+        return std::cbrt(x);
+      case 9:
+        return std::erfc(x);
+      case 10:
+        return std::hypot(x, y);
+      case 11:
+        return std::hypot(y, 3 * x);
+      case 12:
+        return std::fma(x, y, x);
+      case 13:
+        return static_cast<T>(std::pow(2, x));
+      case 14:
+        return std::copysign(y, x);
+      case 15:
+        return std::trunc(x) * x;
+      case 16:
+        return static_cast<T>(std::fmax(x, y) - std::fmin(y, 1));
+      case 17:
+        return static_cast<T>(std::isfinite(x) && !std::isinf(x) ? x / Limits::epsilon() / 1e15
+                                                                 : y);
+      case 18:
+        return std::round(x) * std::rint(y);
+      default:
+        return std::atan2(x, y);
+    }
   }
 };
 
