@@ -23,7 +23,8 @@ inline std::vector<double> centred_ranks(std::span<const float> values) {
 }
 
 inline std::vector<double> centred(std::span<const float> values) {
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  const double mean =
+      std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
   std::vector<double> result;
   for (const float value : values) result.push_back(value - mean);
   return result;

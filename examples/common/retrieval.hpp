@@ -86,9 +86,10 @@ class RetrievalSide {
   std::vector<std::vector<std::size_t>> pairs_of_item_;
 };
 
-/// Takes the loss and the recalls from each pair's scaled "first" embedding, its "second" one and its
-/// "keys". The recalls' names start with `forward` and `backward`.
-inline Scalars retrieval_measures(const Totals& totals, const std::string& forward, const std::string& backward) {
+/// Takes the loss and the recalls from each pair's scaled "first" embedding, its "second" one and
+/// its "keys". The recalls' names start with `forward` and `backward`.
+inline Scalars retrieval_measures(const Totals& totals, const std::string& forward,
+                                  const std::string& backward) {
   const nlohmann::json keys = totals.records("keys");
   const RetrievalSide first(totals.gathered("first"), keys, 0);
   const RetrievalSide second(totals.gathered("second"), keys, 1);
