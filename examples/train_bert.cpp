@@ -1,5 +1,6 @@
 // Trains BERT or a relative to classify, score, tag or embed texts, or to fill in masked tokens.
 // docs/train-bert.md describes the flags.
+#include <iostream>
 #include <memory>
 #include <string>
 #include <utility>
@@ -35,7 +36,25 @@ std::string task_of(const rt::models::BertConfig& config, const trainer::Options
         trainer::source_keys(config)["problem_type"] == trainer::MultilabelData::problem_type;
     return has_many ? "multilabel" : "classify";
   }
-  return std::filesystem::exists(options.model + "/modules.json") ? "siamese" : "classify";
+  // Both tasks of embeddings predict alike, but each has measures of its own.
+  const bool embeds =
+      options.val_data.empty() && std::filesystem::exists(options.model + "/modules.json");
+  return embeds ? "siamese" : "classify";
+}
+
+/// A run that trains classifies, and any other does what its model was trained for.
+std::string default_task(const rt::models::BertConfig& config, const trainer::Options& options) {
+  // An adapter's head is not the base's, so the adapter says what it was trained for.
+  const auto adapter = trainer::adapter_weights(options);
+  std::string trained = adapter ? "classify" : task_of(config, options);
+  if (adapter && adapter->metadata().contains("task")) trained = adapter->metadata().at("task");
+  if (options.train_data.empty()) return trained;
+  if (trainer::is_one_of(trained, {"regress", "tokens", "multilabel"}) && options.is_first_rank()) {
+    std::cerr << "warning: this run trains a classifier, which is the default; to go on with the "
+                 "model's own task, give --task "
+              << trained << '\n';
+  }
+  return "classify";
 }
 
 std::unique_ptr<trainer::TextData> text_data(const trainer::Vocabulary& vocabulary,
@@ -62,12 +81,7 @@ void contrast_whole_steps(trainer::BertSettings& settings, const trainer::BertOp
 
 void train(trainer::BertOptions& own, bool names_task, trainer::Options& options) {
   auto config = trainer::model_config(options, rt::io::read_bert_config, rt::models::bert_preset);
-  if (!names_task && options.train_data.empty() && options.val_data.empty()) {
-    // An adapter's head is not the base's, so the adapter says what it was trained for.
-    const auto adapter = trainer::adapter_weights(options);
-    if (!adapter) own.task = task_of(config, options);
-    if (adapter && adapter->metadata().contains("task")) own.task = adapter->metadata().at("task");
-  }
+  if (!names_task) own.task = default_task(config, options);
   trainer::require_weights_to_predict(options);
   rt::require(options.predict.empty() || own.task != "mlm", "--predict",
               "--task mlm has no predictions");

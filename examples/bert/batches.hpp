@@ -16,22 +16,6 @@
 
 namespace trainer {
 
-/// The mean and the standard deviation of a regression's training labels.
-struct LabelScale {
-  double mean = 0;
-  double deviation = 1;
-};
-
-struct BertSettings {
-  rt::models::BertConfig config;
-  rt::models::Pooling pooling;
-  std::string task;
-  LabelScale labels{};
-  /// For contrastive, whose loss spans the ranks.
-  std::optional<rt::dist::World> world{};
-  Index chunk_size = 0;
-};
-
 /// Texts end to end, with no padding.
 struct TokenRows {
   std::vector<Index> ids;
@@ -92,6 +76,28 @@ struct MarkedTokens {
   std::vector<Index> words{};  ///< for tokens, how many positions each sample has
 
   Index items() const { return std::ssize(targets); }
+};
+
+/// The mean and the standard deviation of a regression's training labels.
+struct LabelScale {
+  double mean = 0;
+  double deviation = 1;
+
+  bool operator==(const LabelScale&) const = default;
+};
+
+struct BertSettings {
+  rt::models::BertConfig config;
+  rt::models::Pooling pooling;
+  std::string task;
+  LabelScale labels{};
+  /// For regress, training samples that show whether a trained head suits the labels.
+  std::vector<LabelledTexts> trial{};
+  /// For multilabel, how likely each class is in the training set.
+  std::vector<float> log_odds{};
+  /// For contrastive, whose loss spans the ranks.
+  std::optional<rt::dist::World> world{};
+  Index chunk_size = 0;
 };
 
 }  // namespace trainer

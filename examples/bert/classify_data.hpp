@@ -23,12 +23,18 @@ class ClassifyData final : public TextData {
     }
   }
 
-  void configure(BertSettings& settings) const override { classes_.configure(settings.config); }
+  void configure(BertSettings& settings) const override {
+    classes_.configure(settings.config);
+    settings.config.problem_type = "single_label_classification";
+  }
+
   bool keeps_trained_head() const override { return classes_.keeps_trained_head(); }
   std::string objective() const override { return classes_.objective(); }
   std::vector<std::string> class_names() const override { return classes_.names(); }
   std::string new_head() const override { return classes_.has_new_head() ? "classifier.*" : ""; }
-  std::uint32_t checksum() const override { return with_texts(checksum_of(labels_[0])); }
+  std::uint32_t checksum(Split split) const override {
+    return with_texts(split, checksum_of(labels_[place_of(split)]));
+  }
   std::string description() const override { return classes_.description() + cut_texts(); }
 
  private:

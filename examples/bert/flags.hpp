@@ -29,7 +29,7 @@ struct BertOptions : TextOptions {
 
 inline void add_bert_flags(CLI::App& app, BertOptions& options) {
   app.add_option("--task", options.task,
-                 "With --predict alone, the default is the model's own task")
+                 "Without --train-data, the default is the model's own task")
       ->check(CLI::IsMember(
           {"classify", "regress", "multilabel", "tokens", "siamese", "contrastive", "mlm"}));
   add_text_flags(app, options, "the model's; for mlm, up to 128");
@@ -39,7 +39,7 @@ inline void add_bert_flags(CLI::App& app, BertOptions& options) {
                  "Default: text, or text1 of a pair; for tokens, tokens");
   app.add_option("--text2-column", options.text2_column, "Default: text2 of a pair");
   app.add_option("--label-column", options.label_column,
-                 "Or else labels for multilabel, and tags for tokens");
+                 "Or else labels for multilabel, and tags or ner_tags for tokens");
   add_quoting_flag(app, options.quoting);
   app.add_option("--mask-probability", options.mask_probability,
                  "The share of tokens for mlm to predict")

@@ -3,18 +3,35 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <retape/data/number.hpp>
 #include <retape/data/text_file.hpp>
 
+#include "../common/label_checks.hpp"
 #include "../common/text.hpp"
 
 namespace trainer {
 
 using Strings = std::vector<std::string>;
+
+/// The parts of `text` between any of the `separators`, without the blank ones.
+inline Strings split_at(std::string_view text, std::string_view separators) {
+  Strings parts;
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t end = std::min(text.find_first_of(separators, at), text.size());
+    if (const auto part = rt::data::trim(text.substr(at, end - at)); !part.empty())
+      parts.emplace_back(part);
+    at = end + 1;
+  }
+  return parts;
+}
+
+inline bool is_number(const std::string& text) { return rt::data::parse_number(text).has_value(); }
 
 /// Reads the inside of ['a', "b's"], ['a' 'b'] or [1 2]. Python escapes only the backslash and the
 /// quote in printable text, and a list with any other escape is not read.
@@ -43,10 +60,12 @@ inline std::optional<Strings> python_items(std::string_view text) {
   return items;
 }
 
-/// Gives nothing unless the cell is a list of texts or numbers, in brackets.
+/// Gives nothing unless the cell is a list of texts or numbers, or Python's tuple or set of them.
 inline std::optional<Strings> list_in(std::string_view cell) {
   cell = rt::data::trim(cell);
-  if (!cell.starts_with('[') || !cell.ends_with(']')) return std::nullopt;
+  if (cell == "set()") return Strings{};
+  if (cell.empty() || !is_one_of(join(cell.front(), cell.back()), {"[]", "()", "{}"}))
+    return std::nullopt;
   const nlohmann::json list = nlohmann::json::parse(cell, nullptr, false);
   if (!list.is_array()) return python_items(cell.substr(1, cell.size() - 2));
   Strings items;

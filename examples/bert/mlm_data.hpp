@@ -60,7 +60,9 @@ class MlmData final : public Data<MarkedTokens> {
   }
 
   std::string objective() const override { return "masked tokens"; }
-  std::uint32_t checksum() const override { return checksum_of(tokens_[0], block_); }
+  std::uint32_t checksum(Split split) const override {
+    return checksum_of(tokens_[place_of(split)], block_);
+  }
   Files preprocessing() const override { return vocabulary_.files; }
 
   std::string description() const override {

@@ -15,6 +15,11 @@
 
 namespace trainer {
 
+inline bool is_flag(const std::string& label) {
+  const std::optional<double> number = rt::data::parse_number(label);
+  return number == 0 || number == 1;
+}
+
 /// Reads each row's labels: a list in brackets, or names with one kind of separator between them.
 class LabelLists {
  public:
@@ -36,8 +41,7 @@ class LabelLists {
   Strings labels_of(const TextTable& table, Index row) {
     const std::string& cell = table.label(row);
     Strings labels;
-    if (cell.starts_with('[')) {
-      const std::optional<Strings> list = list_in(cell);
+    if (const std::optional<Strings> list = list_in(cell); list || cell.starts_with('[')) {
       table.check(list.has_value(), row, shown(cell.substr(0, 40)),
                   R"( is not a list of labels, such as ["a", "b"])");
       labels = list.value_or(Strings{});
@@ -54,9 +58,12 @@ class LabelLists {
     }
     for (std::string& label : labels) label = std::string(rt::data::trim(label));
     std::erase(labels, "");
-    const auto is_flag = [](const std::string& label) {
-      return is_one_of(label_key(label), {"0", "1"});
-    };
+    for (const std::string& label : labels) {
+      const Strings parts = split_at(label, " ");
+      table.check(parts.size() < 2 || !std::ranges::all_of(parts, is_number), row,
+                  shown(label.substr(0, 40)),
+                  " is several numbers; list the classes that apply, with commas between them");
+    }
     table.check(labels.size() < 3 || !std::ranges::all_of(labels, is_flag), row,
                 "its labels are a 0 or a 1 for each class; list only the classes that apply");
     return labels;
@@ -74,6 +81,14 @@ class MultilabelData final : public TextData {
   void configure(BertSettings& settings) const override {
     classes_.configure(settings.config);
     settings.config.problem_type = problem_type;
+    std::vector<double> counts(classes_.names().size());
+    for (const std::vector<Index>& ids : labels_[0]) {
+      for (const Index id : ids) ++counts[id];
+    }
+    for (const double count : counts) {
+      const double others = static_cast<double>(labels_[0].size()) - count;
+      settings.log_odds.push_back(static_cast<float>(std::log((count + 0.5) / (others + 0.5))));
+    }
   }
 
   bool keeps_trained_head() const override { return classes_.keeps_trained_head(); }
@@ -82,11 +97,11 @@ class MultilabelData final : public TextData {
   std::string new_head() const override { return classes_.has_new_head() ? "classifier.*" : ""; }
   std::string description() const override { return classes_.description() + cut_texts(); }
 
-  std::uint32_t checksum() const override {
+  std::uint32_t checksum(Split split) const override {
     std::uint32_t sum = 0;
-    for (const std::vector<Index>& ids : labels_[0])
+    for (const std::vector<Index>& ids : labels_[place_of(split)])
       sum = checksum_of(ids, checksum_of(join(ids.size()), sum));
-    return with_texts(sum);
+    return with_texts(split, sum);
   }
 
   /// F1 is over all pairs of a sample and a class, which is the micro average.
@@ -134,8 +149,7 @@ class MultilabelData final : public TextData {
                 options.train_data, "no row has a label");
     // One row of [0, 1] may name two classes, but not every row.
     const auto are_two_flags = [](const Strings& row) {
-      return row.size() == 2 && is_one_of(label_key(row[0]), {"0", "1"}) &&
-             is_one_of(label_key(row[1]), {"0", "1"});
+      return row.size() == 2 && std::ranges::all_of(row, is_flag);
     };
     rt::require(lists.rows[0].empty() || !std::ranges::all_of(lists.rows[0], are_two_flags),
                 options.train_data,

@@ -95,9 +95,9 @@ class PairData final : public Data<TextPairs> {
     return join(scored_ ? "similarity" : "retrieval", " with pooling ", name_of(pooling_));
   }
 
-  std::uint32_t checksum() const override {
-    const Set& train = sets_[0];
-    return token_checksum(train.first, token_checksum(train.second, checksum_of(train.scores)));
+  std::uint32_t checksum(Split split) const override {
+    const Set& set = sets_[place_of(split)];
+    return token_checksum(set.first, token_checksum(set.second, checksum_of(set.scores)));
   }
 
   std::string description() const override {

@@ -1,9 +1,11 @@
 // The labels of --task regress: one number for each sample.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <retape/data/number.hpp>
@@ -49,12 +51,15 @@ class RegressData final : public TextData {
     settings.config.num_labels = 1;
     settings.config.problem_type = "regression";
     settings.labels = scale_;
+    if (trained_head_) settings.trial = trial_batches();
   }
 
   bool keeps_trained_head() const override { return trained_head_; }
   std::string objective() const override { return "a number for each sample"; }
   std::string new_head() const override { return trained_head_ ? "" : "classifier.*"; }
-  std::uint32_t checksum() const override { return with_texts(checksum_of(labels_[0])); }
+  std::uint32_t checksum(Split split) const override {
+    return with_texts(split, checksum_of(labels_[place_of(split)]));
+  }
 
   std::string description() const override {
     if (labels_[0].empty()) return cut_texts();
@@ -71,6 +76,21 @@ class RegressData final : public TextData {
  private:
   /// The squares of such numbers still add up in a float.
   static constexpr double largest = 1e15;
+
+  /// Up to 256 training samples, spread evenly over the labels' order. Each is a batch, so that
+  /// they fit any memory that a step does.
+  std::vector<LabelledTexts> trial_batches() const {
+    std::vector<std::pair<double, Index>> order;
+    for (const double label : labels_[0]) order.emplace_back(label, std::ssize(order));
+    std::ranges::sort(order);
+    const std::size_t count = std::min<std::size_t>(order.size(), 256);
+    std::vector<LabelledTexts> batches;
+    for (std::size_t k = 0; k < count; ++k) {
+      const Index sample = order[k * (order.size() - 1) / (count - 1)].second;
+      batches.push_back(prepare(Split::train, {&sample, 1}, 0));
+    }
+    return batches;
+  }
 
   static std::vector<double> numbers(const TextTable& table) {
     std::vector<double> labels;

@@ -3,9 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <ranges>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <vector>
 
@@ -13,74 +11,21 @@
 #include <retape/data/table.hpp>
 
 #include "../common/labels.hpp"
+#include "conll.hpp"
 #include "flags.hpp"
 #include "list_cell.hpp"
 
 namespace trainer {
 
-struct Sentence {
-  Strings words{};
-  Strings tags{};
-  Index line = 0;       ///< where it starts
-  std::string error{};  ///< why it cannot be predicted
-};
-
-/// The parts of `text` between any of the `separators`, without the blank ones.
-inline Strings split_at(std::string_view text, std::string_view separators) {
-  Strings parts;
-  for (std::size_t at = 0; at < text.size();) {
-    const std::size_t end = std::min(text.find_first_of(separators, at), text.size());
-    if (const auto part = rt::data::trim(text.substr(at, end - at)); !part.empty())
-      parts.emplace_back(part);
-    at = end + 1;
-  }
-  return parts;
-}
-
-/// Each line has a word in its first column and a tag in its last. A blank line ends a sentence.
-inline std::vector<Sentence> read_conll(const std::string& path, bool to_predict) {
-  rt::require(!rt::data::has_extension(path, {".conllu"}), path,
-              "CoNLL-U has several kinds of tags; keep the column of words and one of tags");
-  const std::string text = rt::data::read_text(path);
-  std::vector<Sentence> sentences(1);
-  std::size_t columns = 0;
-  Index first_line = 0;
-  Index line = 0;
-  for (const auto piece : std::views::split(text, '\n')) {
-    ++line;
-    const std::string_view row(piece.begin(), piece.end());
-    const Strings fields =
-        split_at(row, rt::data::trim(row).find('\t') == std::string_view::npos ? " " : "\t");
-    if (fields.empty() || fields[0].starts_with("-DOCSTART-")) {
-      if (!sentences.back().words.empty()) sentences.emplace_back();
-      continue;
-    }
-    if (columns == 0) {
-      columns = fields.size();
-      first_line = line;
-    }
-    rt::require(to_predict || fields.size() > 1, path, "line ", line, ": ",
-                shown(fields[0].substr(0, 40)), " is not a word with a tag");
-    rt::require(fields.size() == columns, path, "line ", line, " has ", fields.size(),
-                " columns and line ", first_line, " has ", columns,
-                "; CoNLL has one word on each line, and a blank line after each sentence");
-    Sentence& sentence = sentences.back();
-    if (sentence.words.empty()) sentence.line = line;
-    sentence.words.push_back(fields.front());
-    if (!to_predict) sentence.tags.push_back(fields.back());
-  }
-  if (sentences.back().words.empty()) sentences.pop_back();
-  rt::require(!sentences.empty(), path, "it has no words");
-  return sentences;
-}
-
-/// Reads the lists `tokens` and `tags`. To predict, a column `text` will do, split at white space.
+/// Reads the lists `tokens` and `tags`, or the hub's `ner_tags`. To predict, a column `text` will
+/// do, split at white space.
 inline std::vector<Sentence> read_word_lists(const std::string& path, const BertOptions& own,
                                              bool to_predict) {
   Strings names{own.text_column.empty() ? "tokens" : own.text_column};
   if (!to_predict) names.push_back(own.label_column == "label" ? "tags" : own.label_column);
   rt::data::TableOptions reading = table_options(own.quoting);
   reading.lists = names;
+  reading.lists.emplace_back("ner_tags");
   reading.keep_gaps = to_predict;
   rt::data::Table table;
   bool is_text = false;
@@ -89,9 +34,10 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
   } catch (const rt::data::MissingColumn& missing) {
     const std::string message =
         join(missing.what(), "; see --", missing.column == names[0] ? "text" : "label", "-column");
-    if (!to_predict || !own.text_column.empty()) throw rt::Error(message);
-    names = {"text"};
-    is_text = true;
+    if (to_predict ? !own.text_column.empty() : own.label_column != "label")
+      throw rt::Error(message);
+    names.back() = to_predict ? "text" : "ner_tags";
+    is_text = to_predict;
     try {
       table = rt::data::read_table(path, names, reading);
     } catch (const rt::data::MissingColumn&) {
@@ -111,6 +57,7 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
       return items.value_or(Strings{});
     };
     sentence.words = list(0);
+    if (table.faults.contains(row)) sentence.error = table.faults.at(row);
     if (sentence.error.empty() && sentence.words.empty())
       sentence.error = join("'", names[0], "' is empty");
     if (to_predict) continue;
@@ -122,6 +69,25 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
   return sentences;
 }
 
+/// A .tsv file may be CoNLL too. A table's header names its words, and is followed by whole
+/// sentences: lists, or texts to predict.
+inline bool is_table_with_tabs(const std::string& path, const BertOptions& own, bool to_predict) {
+  if (!rt::data::has_extension(path, {".tsv"})) return false;
+  for (const std::string& name :
+       own.text_column.empty() ? Strings{"tokens", "text"} : Strings{own.text_column}) {
+    try {
+      const rt::data::Table table = rt::data::read_table(path, {name}, table_options(own.quoting));
+      const auto is_sentence = [&](const std::string& cell) {
+        return list_in(cell) || (to_predict && split_at(cell, " ").size() > 1);
+      };
+      return 2 * std::ranges::count_if(table.columns[0], is_sentence) >= table.size();
+    } catch (const rt::Error&) {
+      continue;  // the CoNLL reader says what is wrong with a file that is neither
+    }
+  }
+  return false;
+}
+
 /// An empty `path` gives none.
 inline std::vector<Sentence> read_sentences(const std::string& path, const BertOptions& own,
                                             bool to_predict = false) {
@@ -129,7 +95,8 @@ inline std::vector<Sentence> read_sentences(const std::string& path, const BertO
   // For a folder, `read_table` explains what to do with shards.
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored) ||
-      rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson", ".parquet"}))
+      rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson", ".parquet"}) ||
+      is_table_with_tabs(path, own, to_predict))
     return read_word_lists(path, own, to_predict);
   return read_conll(path, to_predict);
 }

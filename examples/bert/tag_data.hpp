@@ -22,6 +22,7 @@ class TagData final : public Data<MarkedTokens> {
                 {read_sentences(options.train_data, own), read_sentences(options.val_data, own)},
                 options) {
     unlabelled_ = read_sentences(options.predict, own, true);
+    require_known_tags(unlabelled_, classes_.names(), options.predict);
   }
 
   const Classes& classes() const { return classes_; }
@@ -84,9 +85,9 @@ class TagData final : public Data<MarkedTokens> {
     return words / static_cast<double>(sets_[0].size());
   }
 
-  std::uint32_t checksum() const override {
+  std::uint32_t checksum(Split split) const override {
     std::uint32_t sum = 0;
-    for (const MarkedTokens& sentence : sets_[0]) {
+    for (const MarkedTokens& sentence : sets_[place_of(split)]) {
       sum = checksum_of(sentence.targets,
                         checksum_of(sentence.positions, checksum_of(sentence.texts.ids, sum)));
     }

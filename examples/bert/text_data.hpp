@@ -16,8 +16,6 @@ inline TextTables read_text_tables(const BertOptions& own, const Options& option
   return {TextTable(options.train_data, own), TextTable(options.val_data, own)};
 }
 
-inline std::size_t place_of(Split split) { return split == Split::train ? 0 : 1; }
-
 /// A sample is a text, or a pair that the model reads as one.
 class TextData : public Data<LabelledTexts> {
  public:
@@ -72,7 +70,9 @@ class TextData : public Data<LabelledTexts> {
   virtual nlohmann::json answer(nlohmann::json line, const nlohmann::json& outputs,
                                 const std::string& error) const = 0;
 
-  std::uint32_t with_texts(std::uint32_t labels) const { return token_checksum(texts_[0], labels); }
+  std::uint32_t with_texts(Split split, std::uint32_t labels) const {
+    return token_checksum(texts_[place_of(split)], labels);
+  }
   std::string cut_texts() const {
     if (texts_[0].empty() && texts_[1].empty()) return "";
     return truncation({texts_.data(), &texts_[1]}, vocabulary_.max_length);

@@ -86,6 +86,7 @@ class TextTable {
 
  private:
   std::string empty_text(Index row) const {
+    if (table_.faults.contains(row)) return table_.faults.at(row);
     for (std::size_t column = 0; column < text_names_.size(); ++column) {
       if (rt::data::is_blank(table_.columns[column][row]))
         return join("'", text_names_[column], "' is empty");

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <iostream>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "../common/model_task.hpp"
 #include "../common/predictions.hpp"
 #include "batches.hpp"
+#include "correlation.hpp"
 
 namespace trainer {
 
@@ -26,7 +28,9 @@ class TextTask final : public ModelTask<rt::models::BertForSequenceClassificatio
   explicit TextTask(const BertSettings& settings)
       : TextTask::ModelTask(settings.config, {"classifier.*", "pre_classifier.*", "*pooler.*"}),
         task_(settings.task),
-        labels_(settings.labels) {
+        labels_(settings.labels),
+        trial_(settings.trial),
+        log_odds_(settings.log_odds) {
     if (settings.config.classifier_pooling != rt::models::Pooling::pooler) {
       rt::nn::freeze(this->model.bert.pooler);
     }
@@ -83,18 +87,65 @@ class TextTask final : public ModelTask<rt::models::BertForSequenceClassificatio
 
   void before_training(const rt::ParameterList& trained) override {
     Head& head = this->model.classifier;
+    const bool is_new = std::ranges::count(trained, rt::AnyParameter(head.weight)) == 0;
+    // A head that starts at even odds for many rare classes drives the encoder to one constant
+    // output before its bias has moved, and then learns nothing.
+    if (is_new && task_ == "multilabel") {
+      head.bias.copy_(rt::tensor<float, Device>(head.bias.shape(), log_odds_));
+    }
     if (task_ != "regress" || !head.weight.requires_grad() || !head.bias.requires_grad() ||
         head.lora_a.defined())
       return;
     scale_ = labels_;
-    if (std::ranges::count(trained, rt::AnyParameter(head.weight)) == 0) return;
-    const Head standardised = rescaled(1 / scale_.deviation, -scale_.mean / scale_.deviation);
+    if (is_new) return;
+    const Line line = line_to_labels();
+    const Head standardised =
+        rescaled(line.slope / scale_.deviation, (line.intercept - scale_.mean) / scale_.deviation);
     head.weight.copy_(standardised.weight);
     head.bias.copy_(standardised.bias);
   }
 
+  /// A trained head may have other units than the labels, as a reranker's logits have beside 0 and
+  /// 1. The encoder would then unlearn its ranking to shrink the outputs, so a line takes them
+  /// there.
+  Line line_to_labels() {
+    const rt::NoGrad no_grad;
+    rt::nn::eval(this->model);
+    std::vector<double> outputs;
+    std::vector<double> targets;
+    double error = 0;
+    double error_of_mean = 0;
+    for (const LabelledTexts& sample : std::exchange(trial_, {})) {
+      const Numbers output = rt::cast<float>(this->model(sample.texts.template on<Device>()));
+      outputs.push_back(output.item());
+      targets.push_back(sample.targets[0]);
+      error += std::pow(outputs.back() - targets.back(), 2);
+      error_of_mean += std::pow(labels_.mean - targets.back(), 2);
+    }
+    if (!(error > error_of_mean)) return {};
+    const Line line = least_squares(outputs, targets);
+    std::cout << "head        its values are far from the labels, so it starts as " << line.slope
+              << " x value + " << line.intercept << '\n';
+    return line;
+  }
+
+  void write_notes(nlohmann::json& notes) const override {
+    if (task_ == "regress") notes["label_scale"] = {scale_.mean, scale_.deviation};
+  }
+
+  /// The save's head has the scale of the labels that its run began with.
+  void read_notes(const nlohmann::json& notes) override {
+    if (task_ != "regress") return;
+    const LabelScale saved{notes.at("label_scale").at(0).get<double>(),
+                           notes.at("label_scale").at(1).get<double>()};
+    // A save need not hold a frozen head, so the one that has just been rescaled may have stayed.
+    rt::require(saved != LabelScale{} || scale_ == LabelScale{}, "--resume",
+                "the saved run's head was frozen; to train it, start from that run's model/");
+    scale_ = saved;
+  }
+
   void as_exported(const std::function<void()>& write) override {
-    if (scale_.mean == 0 && scale_.deviation == 1) return write();
+    if (scale_ == LabelScale{}) return write();
     Head other = rescaled(scale_.deviation, scale_.mean);
     std::swap(this->model.classifier, other);
     try {
@@ -120,6 +171,8 @@ class TextTask final : public ModelTask<rt::models::BertForSequenceClassificatio
 
   std::string task_;
   LabelScale labels_;
+  std::vector<LabelledTexts> trial_;
+  std::vector<float> log_odds_;
   LabelScale scale_;  ///< of the head's outputs
 };
 

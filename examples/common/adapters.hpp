@@ -79,9 +79,12 @@ inline void write_adapter(AnyTask& task, const AnyData& data, const rt::io::Base
   }
   // The merged model is about to take the place of such a base, and PEFT must not adapt that.
   const bool stays = !lies_in(task.source, options.output);
-  task.save_adapter(folder, {.base_model = stays ? std::filesystem::absolute(task.source) : "",
-                             .whole = task.parameters().filter(is_new),
-                             .metadata = notes});
+  const std::string base_folder = stays ? std::filesystem::absolute(task.source) : "";
+  task.save_adapter(folder,
+                    {.base_model = options.hub_name.empty() ? base_folder : options.hub_name,
+                     .whole = task.parameters().filter(is_new),
+                     .metadata = notes,
+                     .revision = options.hub_commit});
   for (const auto& [name, bytes] : data.preprocessing()) rt::io::write_file(folder / name, bytes);
 }
 

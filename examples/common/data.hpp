@@ -21,6 +21,9 @@ using rt::train::Scalars;
 using rt::train::Split;
 using rt::train::Totals;
 
+/// Where a split is in an array of both.
+inline std::size_t place_of(Split split) { return split == Split::train ? 0 : 1; }
+
 /// The contents of files, by their paths in a folder.
 using Files = std::map<std::string, std::string>;
 
@@ -44,7 +47,7 @@ class AnyData {
   virtual double items_per_sample() const { return 1; }
   /// The numbers in one sample's image, or 0 for a sample without one.
   virtual Index image_values() const { return 0; }
-  virtual std::uint32_t checksum() const = 0;
+  virtual std::uint32_t checksum(Split split) const = 0;
   virtual std::string objective() const = 0;
   virtual std::string description() const = 0;
 
@@ -91,7 +94,6 @@ class Data : public AnyData {
     if (data.train.size == 0) return data;
     data.train.items_per_sample = items_per_sample();
     data.train.shuffles_itself = shuffles_itself();
-    data.train.checksum = checksum();
     return data;
   }
 
@@ -103,6 +105,7 @@ class Data : public AnyData {
                                    Index epoch) { return prepare(split, samples, epoch); },
             .items = &Batch::items,
             .needs_empty_batches = true,
+            .checksum = checksum(split),
             .source = path,
             .name = flag};
   }

@@ -110,19 +110,13 @@ class ModelTask : public Task<Batch> {
       return values;
     };
     before_predicting();
-    rt::train::predict<Device>(model, data.to_predict(), lines, options);
+    rt::train::predict<Device>(model, pinned(data.to_predict()), lines, options);
   }
 
   rt::train::Result run(rt::optim::Optimizer* optimizer, rt::train::Data<Batch> data,
                         const Options& options, const rt::train::Hooks& hooks) final {
-    for (rt::train::Dataset<Batch>* set : {&data.train, &data.val}) {
-      if (!set->batch) continue;
-      set->batch = [this, prepare = set->batch](Samples samples, Index epoch) {
-        Batch batch = prepare(samples, epoch);
-        pin(batch);
-        return batch;
-      };
-    }
+    data.train = pinned(data.train);
+    data.val = pinned(data.val);
     const auto loss = [&](const Batch& batch, Metrics& metrics) {
       return rt::train::SummedLoss(forward(batch, metrics));
     };
@@ -144,6 +138,16 @@ class ModelTask : public Task<Batch> {
   Model model;
 
  private:
+  rt::train::Dataset<Batch> pinned(rt::train::Dataset<Batch> set) const {
+    if (!set.batch) return set;
+    set.batch = [this, prepare = set.batch](Samples samples, Index epoch) {
+      Batch batch = prepare(samples, epoch);
+      pin(batch);
+      return batch;
+    };
+    return set;
+  }
+
   std::vector<std::string> may_be_new_;
 };
 

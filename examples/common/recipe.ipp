@@ -51,10 +51,15 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
       .write_notes =
           [this](nlohmann::json& notes) {
             record_->write(notes);
+            task_.write_notes(notes);
             notes["plan"]["rates"] = rates_;
             notes["plan"]["default_lr"] = !options_.lr;
           },
-      .on_resume = [this](const auto& saved, bool finished) { record_->resume(saved, finished); }};
+      .on_resume =
+          [this](const auto& saved, bool finished) {
+            record_->resume(saved, finished);
+            task_.read_notes(saved.notes());
+          }};
   // No save can rely on a folder that the run's own export may replace.
   if (base_ && !lies_in(task_.source, options_.output)) hooks.base = &*base_;
   if (base_ && model_has_weights(options_)) {

@@ -32,6 +32,9 @@ class AnyTask {
 
   /// Is called before the optimizer is made. `trained` are the parameters that are not random.
   virtual void before_training(const rt::ParameterList& /*trained*/) {}
+  /// Adds to a save's notes whatever the meaning of its weights depends on.
+  virtual void write_notes(nlohmann::json& /*notes*/) const {}
+  virtual void read_notes(const nlohmann::json& /*notes*/) {}
   /// Calls `write` while the model is in the form that an export has.
   virtual void as_exported(const std::function<void()>& write) { write(); }
 

@@ -49,8 +49,8 @@ class LmColumns {
     return table;
   }
 
-  std::vector<std::string> prompts(const std::string& path) const {
-    return read(path, {prompt_}, "see --prompt-column").columns[0];
+  rt::data::Table prompts(const std::string& path) const {
+    return read(path, {prompt_}, "see --prompt-column", true);
   }
 
  private:
@@ -70,9 +70,11 @@ class LmColumns {
   }
 
   rt::data::Table read(const std::string& path, const std::vector<std::string>& names,
-                       const char* remedy) const try {
+                       const char* remedy, bool keep_gaps = false) const try {
     if (names[0] == "messages") refuse_chats(path);
-    return rt::data::read_table(path, names, reading_);
+    rt::data::TableOptions reading = reading_;
+    reading.keep_gaps = keep_gaps;
+    return rt::data::read_table(path, names, reading);
   } catch (const rt::data::MissingColumn& missing) {
     if (has(path, "messages")) refuse_chats(path);
     throw rt::Error(join(missing.what(), "; ", remedy));

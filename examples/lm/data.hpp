@@ -47,20 +47,27 @@ class LmData final : public Data<LmBatch> {
     const auto prepare_prompts = [this](Samples samples, Index /*epoch*/) {
       LmBatch batch{.samples = {samples.begin(), samples.end()}};
       for (const Index sample : samples) {
-        std::string prompt = prompts_[sample];
+        std::string prompt = prompts_.columns[0][sample];
+        const bool is_gap = prompt.empty();
         if (ends_in_one_space(prompt)) prompt.pop_back();
-        batch.prompts.push_back(vocabulary_.encode(prompt));
+        batch.prompts.push_back(is_gap ? std::vector<Index>() : vocabulary_.encode(prompt));
       }
       return batch;
     };
-    return {.size = std::ssize(prompts_), .batch = prepare_prompts};
+    return {.size = prompts_.size(), .batch = prepare_prompts};
   }
 
   /// `value` has the new tokens, or is null for a prompt that the model cannot take.
   nlohmann::json prediction(const LmBatch& batch, std::size_t row,
                             const nlohmann::json& value) const override {
     std::vector<Index> ids = batch.prompts[row];
-    nlohmann::json line{{"prompt", prompts_[batch.samples[row]]}, {"completion", nullptr}};
+    const Index sample = batch.samples[row];
+    const std::string& prompt = prompts_.columns[0][sample];
+    nlohmann::json line{{"prompt", prompt}, {"completion", nullptr}};
+    if (prompts_.faults.contains(sample)) {
+      line["error"] = prompts_.faults.at(sample);
+      return line;
+    }
     if (value.is_null()) {
       line["error"] = join("the prompt has ", ids.size(), " tokens, but the model takes from 1 to ",
                            vocabulary_.max_positions);
@@ -72,8 +79,7 @@ class LmData final : public Data<LmBatch> {
     for (const nlohmann::json& id : value) ids.push_back(id.get<Index>());
     const std::string all = vocabulary_.tokenizer().decode(ids);
     std::string completion(std::ranges::mismatch(before, all).in2, all.end());
-    if (ends_in_one_space(prompts_[batch.samples[row]]) && completion.starts_with(' '))
-      completion.erase(0, 1);
+    if (ends_in_one_space(prompt) && completion.starts_with(' ')) completion.erase(0, 1);
     line["completion"] = completion;
     return line;
   }
@@ -89,8 +95,8 @@ class LmData final : public Data<LmBatch> {
   std::string objective() const override { return "next tokens"; }
   Files preprocessing() const override { return vocabulary_.files; }
 
-  std::uint32_t checksum() const override {
-    const LmRows& all = rows_[0];
+  std::uint32_t checksum(Split split) const override {
+    const LmRows& all = rows_[place_of(split)];
     return checksum_of(all.tokens, checksum_of(all.starts, checksum_of(all.first_learnt)));
   }
 
@@ -121,7 +127,7 @@ class LmData final : public Data<LmBatch> {
   bool packs_;
   LmColumns columns_;
   std::array<LmRows, 2> rows_;
-  std::vector<std::string> prompts_;
+  rt::data::Table prompts_;
 };
 
 }  // namespace trainer

@@ -131,7 +131,7 @@ class BoxData final : public Data<BoxBatch> {
     return classes_.has_new_head() ? "detector.head.classes.*" : "";
   }
 
-  std::uint32_t checksum() const override { return sets_[0].checksum(); }
+  std::uint32_t checksum(Split split) const override { return sets_[place_of(split)].checksum(); }
   Files preprocessing() const override { return images_.files(); }
 
   std::string description() const override {

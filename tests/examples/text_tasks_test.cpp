@@ -74,6 +74,20 @@ TEST_CASE_FIXTURE(Tasks,
   CHECK(on_two[2].contains("error"));
 
   launcher.clear();
+  const std::string good = R"({"text": "the cat sat"})";
+  write("a.jsonl", "{\"id\": 1}\n{\"text\": NaN}\n{\"text\": [\"a\"]}\n{\"te\n" + good);
+  write("a.json", "[null, {}, {\"text\": NaN}, {\"text\": {}}, " + good + "]");
+  write("a.csv", "id,text\n,\n1,\n,\n\n,\n2,the cat sat\n,\n,\n");
+  for (const char* file : {"a.jsonl", "a.json", "a.csv"}) {
+    CAPTURE(file);
+    const Lines lines = predict(trained + "--predict " + file);
+    REQUIRE(lines.size() == 5);
+    for (int row = 0; row < 4; ++row) CHECK(lines[row].contains("error"));
+    CHECK(lines[4]["label"] == "pets");
+  }
+  write("a.jsonl", "{\"id\": 1}\n{\"id\": 2}\n");
+  check_fails(trained + "--predict a.jsonl", "no key 'text'");
+  check_fails(trained + "--task multilabel --predict new.csv", "no trained head");
   check_refused("--predict new.csv", "tiny has no weights");
   check_refused(mlm + "--predict new.csv", "--task mlm has no predictions");
   check_refused(classify + "--predict val-pairs.csv",
@@ -129,10 +143,50 @@ TEST_CASE_FIXTURE(Tasks, "regress learns labels of any size, and its exports hav
   check_refused(data, "every sample has the label 1");
 }
 
+TEST_CASE_FIXTURE(Tasks, "a trained head in other units than the labels is fitted to them first") {
+  const std::string data = "--task regress --train-data numbers.csv --val-data numbers.csv ";
+  write_numbers(50);
+  const double pearson =
+      train(data + "--lr 0.005 --epochs 12 --schedule linear")["val_pearson"].back();
+  keep_export("base");
+  write_numbers(-0.25);
+  const Run run = train(data + "--model base --lr 1e-9");
+  check_close(run["val_pearson"], {pearson}, 1e-4);
+  // The least squared error of a line follows from the correlation and the labels' variance.
+  const double least = 0.25 * 0.25 * 2 / 3 * (1 - pearson * pearson);
+  CHECK(run["val_loss"].at(0) == doctest::Approx(least).scale(0).epsilon(0.01));
+  check_close(evaluate_export("--val-data numbers.csv")["val_pearson"], {pearson}, 1e-4);
+}
+
+TEST_CASE_FIXTURE(Tasks, "a resumed regression keeps the scale of its head") {
+  const std::string data =
+      "--task regress --train-data numbers.csv --predict val.csv --schedule constant ";
+  write_numbers(1000);
+  const auto value = [&](const std::string& flags) {
+    return predict(model + data + flags).at(0)["value"].get<double>();
+  };
+  const double before = value("--lr 0.005 --epochs 2");
+  write_numbers(7);
+  CHECK(value("--lr 1e-12 --epochs 3 --resume latest") == doctest::Approx(before));
+  CHECK(value("--lr 1e-12 --epochs 4 --resume latest --freeze 'classifier.*'") ==
+        doctest::Approx(before));
+}
+
+TEST_CASE_FIXTURE(Tasks, "a new head for many labels starts at their frequencies") {
+  std::string table = "text,label\n";
+  for (int row = 0; row < 200; ++row)
+    table += "cat," + std::string(1, static_cast<char>('a' + row % 20)) + "x\n";
+  write("many.csv", table);
+  const double entropy = -0.05 * std::log(0.05) - 0.95 * std::log(0.95);
+  const Run run = train("--task multilabel --train-data many.csv --val-data many.csv --lr 1e-9");
+  CHECK(run["val_loss"].at(0) < 1.05 * entropy);
+}
+
 TEST_CASE_FIXTURE(Tasks, "multilabel reads lists as they are usually written") {
   std::string lines;
   std::string printed = "text,labels\n";
   std::string separated = "text,label\n";
+  std::string tuples = separated;
   for (int round = 0; round < 8; ++round) {
     lines += R"({"text": "cat card", "labels": ["pets", "bank"]}
 {"text": "cat", "labels": ["pets"]}
@@ -140,16 +194,19 @@ TEST_CASE_FIXTURE(Tasks, "multilabel reads lists as they are usually written") {
 {"text": "card", "labels": "bank"}
 )";
     printed += "cat card,\"['pets', 'bank']\"\ncat,['pets']\nfilm,[]\ncard,['bank' 'bank']\n";
+    tuples += "cat card,\"{'pets', 'bank'}\"\ncat,\"('pets',)\"\nfilm,set()\ncard,{'bank'}\n";
     separated += "cat card,pets; bank\ncat,pets\nfilm,\ncard,bank\n";
   }
   write("a.jsonl", lines);
   write("b.csv", printed);
   write("c.csv", separated);
+  write("d.csv", tuples);
   const std::string task =
-      "--task multilabel --epochs 12 --lr 0.005 --val-data a.jsonl --train-data ";
+      "--task multilabel --epochs 24 --lr 0.005 --val-data a.jsonl --train-data ";
   const Run run = train(task + "a.jsonl");
   CHECK(run["val_f1"].back() == 1);
-  for (const char* file : {"b.csv", "c.csv"}) CHECK(train(task + file)["loss"] == run["loss"]);
+  for (const char* file : {"b.csv", "c.csv", "d.csv"})
+    CHECK(train(task + file)["loss"] == run["loss"]);
   CHECK(json_in("out/model/config.json")["problem_type"] == "multi_label_classification");
   const Lines predictions = predict(trained + "--predict c.csv");
   CHECK(predictions.at(0)["labels"] == json::array({"bank", "pets"}));
@@ -157,6 +214,8 @@ TEST_CASE_FIXTURE(Tasks, "multilabel reads lists as they are usually written") {
 
   for (const auto& [rows, message] : {std::pair{"a,\"[0, 1, 0]\"\n", "a 0 or a 1 for each class"},
                                       {"a,\"[0, 1]\"\nb,\"[1, 1]\"\n", "a 0 or a 1 for each class"},
+                                      {"a,[1. 0. 0.]\n", "a 0 or a 1 for each class"},
+                                      {"a,1 0 0\n", "is several numbers"},
                                       {"a,x;y\nb,x|y\n", "line 3: both ';' and '|'"},
                                       {"a,[x\n", "is not a list of labels"},
                                       {"a,\n", "no row has a label"}}) {
@@ -193,6 +252,31 @@ TEST_CASE_FIXTURE(Tasks, "tokens tags every word, also beyond --max-length") {
                 "the tag 'B-new', which is not in the training set");
   check_fails(trained + "--task tokens --val-data bad.conll",
               "'B-new' is not one of the model's classes");
+}
+
+TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
+  const std::string task = "--task tokens --epochs 2 --train-data ";
+  write("clean.txt", "# O\ncat B-pet\nhas O\n\nthe O\nfilm B-art\n");
+  const Run clean = train(task + "clean.txt");
+  for (const auto& [name, text] :
+       {std::pair{"a.tsv", "Token\tTag\n#\tO\ncat\tB-pet\nhas\tO\n\nthe\tO\nfilm\tB-art\n"},
+        {"a.txt", "# id = 1\n# O\ncat B-pet\nhas O\n\n# 2\nthe O\nfilm B-art\n"},
+        {"a.tsv",
+         "tokens\tner_tags\n['#', 'cat', 'has']\t['O', 'B-pet', 'O']\n['the', 'film']\t['O', "
+         "'B-art']\n"}}) {
+    CAPTURE(text);
+    write(name, text);
+    CHECK(train(task + name)["loss"] == clean["loss"]);
+  }
+  CHECK(predict(trained + "--predict clean.txt").at(1)["tokens"] == json::array({"the", "film"}));
+  write("a.tsv", "id\ttext\n1\tthe cat\n2\tthe film\n");
+  CHECK(predict(trained + "--predict a.tsv").at(1)["tokens"] == json::array({"the", "film"}));
+  for (const char* text : {"the cat has\n", "the cat\nthe film\n", "the cat has\nthe film\n"}) {
+    write("a.txt", text);
+    check_fails(trained + "--predict a.txt", "For a sentence on each line");
+  }
+  write("a.txt", "1 cat B-pet\n2 has O\n");
+  check_refused(task + "a.txt", "its first column holds only numbers");
 }
 
 TEST_CASE("entities are counted as seqeval counts them") {

@@ -230,7 +230,7 @@ TEST_CASE_FIXTURE(TextWorkspace, "1.0 and 1 are one class") {
         nlohmann::json{{"0", 0}, {"1", 1}, {"10", 2}});
 }
 
-TEST_CASE_FIXTURE(TextWorkspace, "a head without names takes numbers, and loses its problem_type") {
+TEST_CASE_FIXTURE(TextWorkspace, "a head without names takes numbers, and a new problem_type") {
   train(classify);
   nlohmann::json config = json_in("out/model/config.json");
   config.erase("id2label");
@@ -239,9 +239,10 @@ TEST_CASE_FIXTURE(TextWorkspace, "a head without names takes numbers, and loses 
   write("out/model/config.json", config.dump());
 
   write("numbers.csv", "text,label\ncat,0\nfilm,1\ncard,2\n");
-  check_refused("--model out/model --val-data numbers.csv", "its problem_type is");
-  train("--model out/model --train-data numbers.csv");
-  CHECK_FALSE(json_in("out/model/config.json").contains("problem_type"));
+  check_refused("--task classify --model out/model --val-data numbers.csv", "its problem_type is");
+  check_contains(launch(model + "--model out/model --train-data numbers.csv").err,
+                 "give --task multilabel");
+  CHECK(json_in("out/model/config.json")["problem_type"] == "single_label_classification");
 }
 
 TEST_CASE_FIXTURE(TextWorkspace, "train_bert names a bad row, file or flag") {

@@ -124,6 +124,12 @@ TEST_CASE_FIXTURE(LmWorkspace,
   launcher = mpirun(2);
   REQUIRE(launch(flags + "--batch-size 1").status == 0);
   CHECK(predictions() == expected);
+
+  write("gaps.jsonl", "{\"prompt\": null}\n{\"id\": 2}\n{\"prompt\": \"the card has\"}\n");
+  REQUIRE(launch(flags + "--predict gaps.jsonl").status == 0);
+  check_contains(predictions().at(0)["error"], "has 0 tokens");
+  check_contains(predictions().at(1)["error"], "no key 'prompt'");
+  CHECK(predictions().at(2) == expected[2]);
 }
 
 TEST_CASE_FIXTURE(LmWorkspace,

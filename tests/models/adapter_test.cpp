@@ -51,11 +51,11 @@ TEST_CASE("PEFT's adapters give PEFT's logits, and are written back as they were
   check_adapter<Classifier>(
       "bert_classifier", [] { return loaded<Classifier>(fixture("bert_classifier")); },
       [](Classifier& model) { return model(batch_of("bert_classifier")); });
-  check_adapter<VitClassifier>(
-      "vit_classifier", [] { return loaded<VitClassifier>(fixture("vit_classifier")); },
-      [](VitClassifier& model) {
-        return model(expected_of("vit_classifier").read<float>("pixel_values"));
-      });
+  for (const std::string name : {"vit_classifier", "dinov2_classifier"}) {
+    check_adapter<VitClassifier>(
+        name, [&] { return loaded<VitClassifier>(fixture(name)); },
+        [&](VitClassifier& model) { return model(expected_of(name).read<float>("pixel_values")); });
+  }
 }
 
 TEST_CASE(

@@ -114,6 +114,33 @@ TEST_CASE("patience ends a run, and more of it lets the run go on") {
   CHECK(result.metrics.at("val_loss") == std::ranges::min(diverging.logged("val_loss")));
 }
 
+TEST_CASE("a run that patience has ended refuses changes, since no step would follow") {
+  Scripted run;
+  run.options.patience = 3;
+  run.options.resume = "latest";
+  run.fit();
+  run.options.seed = 5;
+  run.check_refused("has no step left");
+  run.check_refused("patience to go on");
+}
+
+TEST_CASE("the validation set is known by its samples, and an earlier set's best save stays") {
+  for (const bool same_samples : {true, false}) {
+    Scripted run;
+    run.scores.back() = 0;
+    run.options.resume = "latest";
+    run.data.val.source = "val.csv";
+    run.fails_after = 7;
+    run.check_refused("a fault");
+    run.fails_after = -1;
+    if (!same_samples) run.data.val = rt::testing::point_set(run.data.val.size, -20);
+    run.data.val.source = same_samples ? "./val.csv" : "val.csv";
+    run.fit();
+    CHECK(run.weights == weights_after(same_samples ? 4 : 8));
+    CHECK(run.saved_steps().front() == 4);
+  }
+}
+
 TEST_CASE("a run that fails anywhere resumes to the same best model and the same stop") {
   for (Index at = 1; at <= 10; ++at) {
     for (const bool in_evaluation : {false, true}) {

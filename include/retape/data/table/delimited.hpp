@@ -121,6 +121,7 @@ inline Reading read_rows(const Header& header, const std::vector<std::size_t>& c
   reading.table.columns.resize(columns.size());
   WidthCheck widths(header);
   std::vector<Field> fields;
+  std::vector<Index> gaps;
   for (RowSplitter rows(header.body, header.body_line, dialect); !rows.done();) {
     const Index line = rows.line();
     reading.fault = rows.next(fields);
@@ -129,7 +130,13 @@ inline Reading read_rows(const Header& header, const std::vector<std::size_t>& c
     while (filled > 0 && is_blank(fields[filled - 1].raw)) --filled;
     // pandas writes "" for an empty text, where a blank row would be mistaken for none.
     const bool is_gap = keep_gaps && std::ranges::any_of(fields, &Field::quoted);
+    // A row of separators is a gap too, but not among those with which a spreadsheet's file ends.
+    if (keep_gaps && filled == 0 && !is_gap && fields.size() > 1) gaps.push_back(line);
     if ((filled == 0 && !is_gap) || repeats(header, fields)) continue;
+    for (const Index gap : std::exchange(gaps, {})) {
+      for (std::vector<std::string>& column : reading.table.columns) column.emplace_back();
+      reading.table.lines.push_back(gap);
+    }
     reading.fault = widths.add(line, fields.size(), filled);
     if (reading.fault) break;
     reading.evidence.add(fields, header.named);

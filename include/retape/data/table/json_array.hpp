@@ -20,19 +20,22 @@ class JsonArrayReader {
   explicit JsonArrayReader(const TextFile& file) : file_(file), rest_(file.text()) { advance(0); }
 
   data::Table read(const std::vector<std::string>& wanted, const data::TableOptions& options) {
-    data::Table table;
-    table.columns.resize(wanted.size());
+    JsonRows rows(wanted.size(), options.keep_gaps);
     take('[');
     if (rest_.starts_with(']')) file_.refuse("no rows: the array is empty");
     do {
-      if (!rest_.starts_with('{')) refuse_next("a row, which is an object in braces");
-      const std::string_view row = rest_.substr(0, row_bytes());
-      append_json_row(table, file_, line_, row, wanted, options);
+      const bool is_gap = options.keep_gaps && rest_.starts_with("null");
+      if (!is_gap && !rest_.starts_with('{')) refuse_next("a row, which is an object in braces");
+      const std::string_view row = rest_.substr(0, is_gap ? 4 : row_bytes());
+      rows.add(line_, [&] {
+        if (is_gap) file_.refuse(line_, "the row is null");
+        return json_cells(file_, line_, row, wanted, options);
+      });
       advance(row.size());
     } while (take(','));
     if (!take(']')) refuse_next("',' or ']' after the row");
     if (!rest_.empty()) refuse_next("the end of the file after the array");
-    return table;
+    return rows.take();
   }
 
  private:

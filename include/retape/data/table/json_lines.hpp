@@ -25,16 +25,19 @@ inline void check_json_line(const TextFile& file, Index line, std::string_view t
 
 inline data::Table read_json_lines(const TextFile& file, const std::vector<std::string>& wanted,
                                    const data::TableOptions& options) {
-  data::Table table;
-  table.columns.resize(wanted.size());
+  JsonRows rows(wanted.size(), options.keep_gaps);
   std::string_view rest = file.text();
   for (Index line = 1; !rest.empty(); ++line) {
     const std::string_view text = trim_left(take_line(rest));
     if (text.empty()) continue;
-    check_json_line(file, line, text);
-    append_json_row(table, file, line, text, wanted, options);
+    // Such a line shows that the file has another layout, in which lines are no rows.
+    if (text.starts_with('[') || is_blank(text.substr(1))) check_json_line(file, line, text);
+    rows.add(line, [&] {
+      check_json_line(file, line, text);
+      return json_cells(file, line, text, wanted, options);
+    });
   }
-  return table;
+  return rows.take();
 }
 
 }  // namespace retape::detail

@@ -1,4 +1,4 @@
-// Turns one JSON object into a row of a table.
+// Turns JSON objects into the rows of a table.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +6,11 @@
 #include <charconv>
 #include <cmath>
 #include <cstddef>
+#include <exception>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "retape/data/json.hpp"
@@ -28,25 +31,18 @@ inline std::string json_cell(const nlohmann::json& value) {
   return {first, std::to_chars(first, first + digits.size(), number, std::chars_format::fixed).ptr};
 }
 
-/// Gives null for a key that the row lacks, if it `may_lack` it.
 inline const nlohmann::json& json_value(const nlohmann::json& row, const std::string& key,
-                                        const TextFile& file, Index line, bool may_lack) {
+                                        const TextFile& file, Index line) {
   if (const auto value = row.find(key); value != row.end()) return *value;
   ColumnNames keys;
   for (auto item = row.begin(); item != row.end(); ++item) keys.names.push_back(item.key());
-  try {
-    return row.at(keys.names[keys.find(key, file, line, "key")]);
-  } catch (const data::MissingColumn&) {
-    if (!may_lack) throw;
-    static const nlohmann::json none;
-    return none;
-  }
+  return row.at(keys.names[keys.find(key, file, line, "key")]);
 }
 
 /// `text` is the object, which starts on `line` of the file.
-inline void append_json_row(data::Table& table, const TextFile& file, Index line,
-                            std::string_view text, const std::vector<std::string>& wanted,
-                            const data::TableOptions& options) {
+inline std::vector<std::string> json_cells(const TextFile& file, Index line, std::string_view text,
+                                           const std::vector<std::string>& wanted,
+                                           const data::TableOptions& options) {
   if (text.size() > max_json_bytes) {
     file.refuse(line, join("its ", text.size(), " bytes exceed the limit of ", max_json_bytes));
   }
@@ -54,17 +50,57 @@ inline void append_json_row(data::Table& table, const TextFile& file, Index line
   const bool is_one_line = text.find('\n') == std::string_view::npos;
   const nlohmann::json row = parse_json(
       text, file.op(), file.place(line) + (is_one_line ? "" : ": in the row that starts here"));
+  std::vector<std::string> cells;
   for (std::size_t column = 0; column < wanted.size(); ++column) {
-    const nlohmann::json& value =
-        json_value(row, wanted[column], file, line, options.keep_gaps && table.size() > 0);
+    const nlohmann::json& value = json_value(row, wanted[column], file, line);
     const bool is_list = value.is_array() && std::ranges::count(options.lists, wanted[column]) > 0;
     if (value.is_null() ? !options.keep_gaps : value.is_structured() && !is_list) {
       file.refuse(line, join("'", wanted[column], "' is ", value.is_null() ? "" : "an ",
                              value.type_name(), ", not a string, a number or a boolean"));
     }
-    table.columns[column].push_back(value.is_null() ? "" : json_cell(value));
+    cells.push_back(value.is_null() ? "" : json_cell(value));
   }
-  table.lines.push_back(line);
+  return cells;
 }
+
+/// Collects a table's rows. With `keep_gaps` a row that cannot be read keeps its place, unless the
+/// file starts with nothing but such rows: the fault is then the file's.
+class JsonRows {
+ public:
+  JsonRows(std::size_t columns, bool keep_gaps) : keep_gaps_(keep_gaps) {
+    table_.columns.resize(columns);
+  }
+
+  /// `read` returns the row's cells, or throws.
+  void add(Index line, const std::function<std::vector<std::string>()>& read) {
+    constexpr Index most_faults_at_start = 100;
+    std::vector<std::string> cells(table_.columns.size());
+    try {
+      cells = read();
+    } catch (const Error& fault) {
+      if (!keep_gaps_) throw;
+      if (!first_fault_) first_fault_ = std::current_exception();
+      table_.faults[table_.size()] = fault.what();
+    }
+    for (std::size_t k = 0; k < cells.size(); ++k) table_.columns[k].push_back(std::move(cells[k]));
+    table_.lines.push_back(line);
+    if (table_.size() == most_faults_at_start) require_a_good_row();
+  }
+
+  data::Table take() {
+    require_a_good_row();
+    return std::move(table_);
+  }
+
+ private:
+  void require_a_good_row() const {
+    if (first_fault_ && std::ssize(table_.faults) == table_.size())
+      std::rethrow_exception(first_fault_);
+  }
+
+  bool keep_gaps_;
+  data::Table table_;
+  std::exception_ptr first_fault_;
+};
 
 }  // namespace retape::detail

@@ -1,6 +1,7 @@
 // The result of `read_table`, its error for a missing column, and its options.
 #pragma once
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,8 @@ namespace retape::data {
 struct Table {
   std::vector<std::vector<std::string>> columns;  ///< in the order asked for
   std::vector<Index> lines;  ///< where each row starts, from 1; in Parquet, its number
+  /// With `keep_gaps`, why a row of JSON could not be read, by row. Its cells are empty.
+  std::map<Index, std::string> faults{};
 
   Index size() const { return std::ssize(lines); }
 };
@@ -43,8 +46,8 @@ struct TableOptions {
   /// The columns in which JSON or Parquet may have an array. The cell is then that array's JSON
   /// text.
   std::vector<std::string> lists{};
-  /// Keeps the rows that lack a value, with empty cells: a null, JSON's missing key, and a row of
-  /// "".
+  /// Keeps the place of each row that lacks a value, with empty cells: a null, a row of "" or of
+  /// separators, and a row of JSON that cannot be read.
   bool keep_gaps = false;
 };
 

@@ -19,6 +19,8 @@ struct SaveAdapterOptions {
   std::optional<ParameterList> whole{};
   /// Texts for the header of adapter_model.safetensors.
   std::map<std::string, std::string> metadata{};
+  /// The branch, tag or commit of a `base_model` on the hub.
+  std::string revision{};
 };
 
 }  // namespace retape::io

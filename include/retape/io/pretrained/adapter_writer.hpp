@@ -132,6 +132,7 @@ class AdapterWriter {
                           {"fan_in_fan_out", is_transposed(format_.names, first.path() + ".weight",
                                                            first.weight().shape)},
                           {"inference_mode", true}};
+    if (!options_.revision.empty()) config["revision"] = options_.revision;
     for (const LoraSite& site : sites_) {
       const std::string path = respelled(site.path());
       config["target_modules"].push_back(path);

@@ -5,21 +5,28 @@
 
 namespace retape::detail {
 
-RETAPE_INLINE io::StoredNames vit_names() {
-  // A `state_dict()` of transformers 5 has these spellings. Its `save_pretrained` turns them back.
-  return {.prefixes = {"vit."},
-          .respellings = {{"encoder.layer.", "layers."},
-                          {"attention.attention.query", "attention.q_proj"},
+/// A `state_dict()` of transformers 5 has these spellings. Its `save_pretrained` turns them back.
+inline io::StoredNames dinov2_names() {
+  return {.prefixes = {"dinov2."},
+          .respellings = {{"attention.attention.query", "attention.q_proj"},
                           {"attention.attention.key", "attention.k_proj"},
                           {"attention.attention.value", "attention.v_proj"},
-                          {"attention.output.dense", "attention.o_proj"},
-                          {"intermediate.dense", "mlp.fc1"},
-                          {"output.dense", "mlp.fc2"}},
+                          {"attention.output.dense", "attention.o_proj"}},
           .modules_are_respelled = true};
 }
 
+/// transformers 5 spells ViT's attention as DINOv2's, and has renamed more of it.
+RETAPE_INLINE io::StoredNames vit_names() {
+  io::StoredNames names = dinov2_names();
+  names.prefixes = {"vit."};
+  names.respellings.push_back({"encoder.layer.", "layers."});
+  names.respellings.push_back({"intermediate.dense", "mlp.fc1"});
+  names.respellings.push_back({"output.dense", "mlp.fc2"});
+  return names;
+}
+
 RETAPE_INLINE io::PretrainedFormat vit_format(const models::VitConfig& config, const char* head) {
-  if (config.is_dinov2()) return {{config, join("Dinov2", head)}, {.prefixes = {"dinov2."}}};
+  if (config.is_dinov2()) return {{config, join("Dinov2", head)}, dinov2_names()};
   return {{config, join("ViT", head)}, vit_names()};
 }
 

@@ -81,10 +81,13 @@ class BestEvaluation {
             {"latest", latest_}, {"misses", misses_}, {"other_saves", other_saves_.string()}};
   }
 
-  /// `other_saves` is the folder that the resumed save lies in, unless that is this run's own. The
-  /// notes of a run with another rule say nothing about this one.
+  /// The notes of a run with another rule say nothing about this one.
+  bool follows(const nlohmann::json& notes) const {
+    return is_wanted() && notes.at("rule") == rule();
+  }
+
+  /// `other_saves` is the folder that the resumed save lies in, unless that is this run's own.
   void resume(const nlohmann::json& notes, const std::filesystem::path& other_saves) {
-    if (!is_wanted() || notes.at("rule") != rule()) return;
     step_ = notes.at("step").get<Index>();
     latest_ = notes.at("latest").get<Index>();
     misses_ = notes.at("misses").get<Index>();

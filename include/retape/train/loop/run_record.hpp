@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -25,10 +26,7 @@ class RunRecord {
   RunRecord(const AnyData& data, double lr, const Context& context, const EarlierFits& earlier)
       : context_(context), earlier_(earlier), data_name_(name_of(data.train, "data.train")) {
     const train::Options& options = context.options;
-    const nlohmann::json validation =
-        data.val.source.empty()
-            ? nlohmann::json(data_checksum(data.val, name_of(data.val, "data.val")))
-            : nlohmann::json(data.val.source);
+    const std::uint32_t validation = data_checksum(data.val, name_of(data.val, "data.val"));
     const auto number = [](const std::optional<Index>& value) {
       return value ? nlohmann::json(*value) : nlohmann::json(train::not_given);
     };
@@ -97,12 +95,12 @@ class RunRecord {
   }
 
   /// Reports what has changed. In a run that is `finished` no change could take effect, so each is
-  /// an error.
-  void resume(const io::SavedState& saved, bool finished) {
+  /// an error. More of the option `limit` would let such a run go on.
+  void resume(const io::SavedState& saved, bool finished, const char* limit) {
     const nlohmann::json& before = saved.notes();
     const auto refuse = [&](const std::string& what) {
       fail(context_.name("--resume"), saved.folder().string(), " has no step left, and ", what,
-           "; give more ", context_.name("--epochs"), " to go on from it, or start afresh without ",
+           "; give more ", context_.name(limit), " to go on from it, or start afresh without ",
            context_.name("--resume"));
     };
     if (finished && earlier_.completed_here()) {
@@ -124,7 +122,7 @@ class RunRecord {
     bool changed = false;
     const auto report = [&](const std::string& key, const std::string& name,
                             const std::string& earlier, const std::string& value) {
-      if (finished && key != "--epochs" && key != "--max-steps") {
+      if (finished && key != "--epochs" && key != "--max-steps" && key != limit) {
         refuse(join("had ", name, ' ', earlier, ", where this run has ", value));
       }
       context_.out() << "changed     " << name << ": " << value << ", where the saved run had "
@@ -147,11 +145,12 @@ class RunRecord {
         if (earlier != value) report(flag, context_.name(flag), text_of(earlier), text_of(value));
       }
     }
-    same_validation_ = before.value("validation", notes_["validation"]) == notes_["validation"];
   }
 
-  /// Whether the resumed run's evaluations were of this run's validation set.
-  bool has_same_validation() const { return same_validation_; }
+  /// Whether the saved run's evaluations were of this run's validation set.
+  bool has_same_validation(const io::SavedState& saved) const {
+    return saved.notes().value("validation", notes_["validation"]) == notes_["validation"];
+  }
 
  private:
   /// Returns `json` as it reads back from a save, where a file's name of any bytes becomes UTF-8.
@@ -191,7 +190,6 @@ class RunRecord {
   const EarlierFits& earlier_;
   std::string data_name_;
   nlohmann::json notes_;
-  bool same_validation_ = true;
 };
 
 }  // namespace retape::detail::training

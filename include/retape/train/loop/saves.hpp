@@ -81,14 +81,16 @@ class Saves {
       require(step <= plan.total_steps(), context_.name("--resume"), saved->folder().string(),
               " is past this run's last step, ", plan.total_steps(), "; raise ",
               context_.name("--max-steps"), ", or name an earlier save");
-      const bool finished = step == plan.total_steps();
-      if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, finished);
-      record_.resume(*saved, finished);
+      same_validation_ = record_.has_same_validation(*saved);
       if (std::filesystem::equivalent(saved->folder() / "..", folder_, absent)) {
         own_ = unpruned_ = step;  // the run may have been killed before it could prune
         timed_ = saved->notes().value("timed_saves", timed_);
       }
       resume_best(*saved, plan);
+      const bool at_end = step == plan.total_steps();
+      const bool finished = at_end || best_.is_out_of_patience();
+      if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, finished);
+      record_.resume(*saved, finished, at_end ? "--epochs" : "--patience");
     } catch (const nlohmann::json::exception&) {
       require(!saved->notes().contains("write_notes_failed"), context_.name("--resume"),
               saved->folder().string(),
@@ -104,7 +106,7 @@ class Saves {
   /// The step of the newest save that this run has in its own folder.
   std::optional<Index> own_step() const { return own_; }
 
-  bool has_same_validation() const { return record_.has_same_validation(); }
+  bool has_same_validation() const { return same_validation_; }
 
   /// Gives the model, and the optimizer, the state of the best evaluation's step.
   void restore_best(const io::TrainingState& state) const {
@@ -180,9 +182,10 @@ class Saves {
   /// A best save is deleted once there is a better one. A run that resumes from before that comes
   /// to the better one again, so it can start its comparison afresh.
   void resume_best(const io::SavedState& saved, const Plan& plan) {
-    if (!saved.notes().contains("best") || !has_same_validation()) return;
-    best_.resume(saved.notes()["best"],
-                 own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
+    if (!saved.notes().contains("best")) return;
+    const nlohmann::json& notes = saved.notes()["best"];
+    if (!same_validation_ || !best_.follows(notes)) return leave_best(notes);
+    best_.resume(notes, own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
     const bool is_gone = best_.step() > 0 && !std::filesystem::exists(best_save());
     if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return;
     const bool may_be_best = plan.evaluates_after(saved.step()) && !best_.has_judged(saved.step());
@@ -191,6 +194,17 @@ class Saves {
                          saved.step(), " on"));
     }
     best_.forget();
+  }
+
+  /// The saved run's best cannot be compared with this run's evaluations. It becomes an ordinary
+  /// save, since it may be the model that the user wants in the end.
+  void leave_best(const nlohmann::json& notes) {
+    const auto step = notes.at("step").get<Index>();
+    if (step == 0) return;
+    timed_.erase(step);
+    context_.out() << "changed     "
+                   << (same_validation_ ? context_.name("--best-by") : "the validation set")
+                   << ", so step " << step << " no longer counts as the best\n";
   }
 
   nlohmann::json loop_notes(const Plan& plan, Index step) const {
@@ -212,6 +226,7 @@ class Saves {
   std::optional<Index> unpruned_;
   std::set<Index> timed_;  ///< the steps of the timer's saves that are still on the disk
   Stopwatch since_save_;
+  bool same_validation_ = true;
 };
 
 }  // namespace retape::detail::training
