@@ -32,8 +32,7 @@ std::string task_of(const rt::models::BertConfig& config, const trainer::Options
   if (trainer::is_model_for("ForTokenClassification", config)) return "tokens";
   if (trainer::is_model_for("ForSequenceClassification", config)) {
     if (config.num_labels == 1) return "regress";
-    const bool has_many =
-        trainer::source_keys(config)["problem_type"] == trainer::MultilabelData::problem_type;
+    const bool has_many = trainer::problem_type_of(config) == trainer::MultilabelData::problem_type;
     return has_many ? "multilabel" : "classify";
   }
   // Both tasks of embeddings predict alike, but each has measures of its own.

@@ -82,8 +82,6 @@ struct MarkedTokens {
 struct LabelScale {
   double mean = 0;
   double deviation = 1;
-
-  bool operator==(const LabelScale&) const = default;
 };
 
 struct BertSettings {

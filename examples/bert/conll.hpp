@@ -33,11 +33,19 @@ struct ConllLine {
   Strings fields{};  ///< none between sentences
 };
 
+inline bool is_conll_header(const Strings& fields) {
+  return fields.size() > 1 &&
+         is_one_of(folded(fields[0]), {"word", "words", "token", "tokens", "text", "id"}) &&
+         is_one_of(folded(fields.back()),
+                   {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "pos"});
+}
+
 /// The lines of a file, without its comments and its header.
 inline std::vector<ConllLine> conll_lines(const std::string& text) {
   std::vector<ConllLine> lines;
   std::vector<std::size_t> hashes;  // the lines that are a comment, or the word "#" with its tag
   std::set<std::string> tags;
+  std::size_t columns = 0;
   bool starts_sentence = true;
   for (const auto piece : std::views::split(text, '\n')) {
     const std::string_view row = rt::data::trim({piece.begin(), piece.end()});
@@ -48,21 +56,19 @@ inline std::vector<ConllLine> conll_lines(const std::string& text) {
     } else {
       starts_sentence = fields.empty();
       if (!fields.empty()) tags.insert(fields.back());
+      columns = std::max(columns, fields.size());
     }
     lines.push_back({std::ssize(lines) + 1, std::move(fields)});
   }
   const auto is_word = [](const ConllLine& line) { return !line.fields.empty(); };
   for (const std::size_t at : hashes) {
-    if (lines[at].fields[0] != "#" || !tags.contains(lines[at].fields.back())) lines[at].number = 0;
+    const Strings& fields = lines[at].fields;
+    if (fields[0] != "#" || fields.size() != columns || !tags.contains(fields.back()))
+      lines[at].number = 0;
   }
   std::erase_if(lines, [](const ConllLine& line) { return line.number == 0; });
   const auto first = std::ranges::find_if(lines, is_word);
-  if (first != lines.end() && first->fields.size() > 1 &&
-      is_one_of(folded(first->fields.back()),
-                {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "pos"}) &&
-      is_one_of(folded(first->fields[0]), {"word", "words", "token", "tokens", "text", "id"})) {
-    lines.erase(first);
-  }
+  if (first != lines.end() && is_conll_header(first->fields)) lines.erase(first);
   return lines;
 }
 
@@ -86,6 +92,10 @@ inline std::vector<Sentence> read_conll(const std::string& path, bool to_predict
     rt::require(fields.size() == first.fields.size(), path, "line ", line.number, " has ",
                 fields.size(), " columns and line ", first.number, " has ", first.fields.size(),
                 "; ", conll_layout, to_predict ? running_text : "");
+    rt::require(
+        to_predict || !(list_in(fields.back()) || fields.back().find(' ') != std::string::npos),
+        path, "line ", line.number, ": ", shown(fields.back().substr(0, 40)),
+        R"( is not one tag. A table of sentences needs lists such as ["a", "b"], under `tokens` and `tags` or under --text-column and --label-column)");
     Sentence& sentence = sentences.back();
     if (sentence.words.empty()) sentence.line = line.number;
     sentence.words.push_back(fields.front());
@@ -108,8 +118,9 @@ inline void require_known_tags(const std::vector<Sentence>& sentences, const Str
       lead += std::ranges::count(known, tag) > 0 ? 1 : -1;
   }
   rt::require(lead >= 0, path,
-              "it has several columns, and the last does not hold the model's tags; ", conll_layout,
-              running_text);
+              "it has several columns, and the last does not hold the model's tags, so keep only "
+              "the words; ",
+              conll_layout, running_text);
 }
 
 }  // namespace trainer

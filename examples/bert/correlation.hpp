@@ -1,4 +1,4 @@
-// The correlations that measure --task siamese and regress, and a fitted line.
+// The correlations that measure --task siamese and regress.
 #pragma once
 
 #include <algorithm>
@@ -44,25 +44,6 @@ inline double spearman(std::span<const float> first, std::span<const float> seco
 
 inline double pearson(std::span<const float> first, std::span<const float> second) {
   return cosine(centred(first), centred(second));
-}
-
-struct Line {
-  double slope = 1;
-  double intercept = 0;
-};
-
-/// The line from `x` to `y` with the least squared error. It is level if all `x` are equal.
-inline Line least_squares(const std::vector<double>& x, const std::vector<double>& y) {
-  const double x_mean = std::reduce(x.begin(), x.end()) / static_cast<double>(x.size());
-  const double y_mean = std::reduce(y.begin(), y.end()) / static_cast<double>(y.size());
-  double products = 0;
-  double squares = 0;
-  for (std::size_t k = 0; k < x.size(); ++k) {
-    products += (x[k] - x_mean) * (y[k] - y_mean);
-    squares += (x[k] - x_mean) * (x[k] - x_mean);
-  }
-  const double slope = std::ranges::min(x) < std::ranges::max(x) ? products / squares : 0;
-  return {slope, y_mean - slope * x_mean};
 }
 
 }  // namespace trainer

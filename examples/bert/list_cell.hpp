@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <unicode/unistr.h>
 
 #include <algorithm>
 #include <optional>
@@ -33,8 +34,16 @@ inline Strings split_at(std::string_view text, std::string_view separators) {
 
 inline bool is_number(const std::string& text) { return rt::data::parse_number(text).has_value(); }
 
-/// Reads the inside of ['a', "b's"], ['a' 'b'] or [1 2]. Python escapes only the backslash and the
-/// quote in printable text, and a list with any other escape is not read.
+/// Resolves the backslashes with which Python writes quotes and invisible characters.
+inline std::optional<std::string> unescaped(std::string_view text) {
+  const icu::UnicodeString plain = icu::UnicodeString::fromUTF8(text).unescape();
+  if (plain.length() == 0 && !text.empty()) return std::nullopt;
+  std::string result;
+  plain.toUTF8String(result);
+  return result;
+}
+
+/// Reads the inside of ['a', "b's"], ['a' 'b'] or [1 2].
 inline std::optional<Strings> python_items(std::string_view text) {
   constexpr std::string_view gaps = ", \n";
   Strings items;
@@ -47,15 +56,13 @@ inline std::optional<Strings> python_items(std::string_view text) {
       if (items.back().find_first_not_of("0123456789.") != std::string::npos) return std::nullopt;
       continue;
     }
-    std::string& item = items.emplace_back();
-    for (++at; at < text.size() && text[at] != quote; ++at) {
-      if (text[at] == '\\') {
-        ++at;
-        if (at == text.size() || (text[at] != quote && text[at] != '\\')) return std::nullopt;
-      }
-      item += text[at];
-    }
-    if (at++ == text.size()) return std::nullopt;
+    const std::size_t start = at + 1;
+    for (at = start; at < text.size() && text[at] != quote;) at += text[at] == '\\' ? 2 : 1;
+    if (at >= text.size()) return std::nullopt;
+    const std::optional<std::string> item = unescaped(text.substr(start, at - start));
+    if (!item) return std::nullopt;
+    items.push_back(*item);
+    ++at;
   }
   return items;
 }

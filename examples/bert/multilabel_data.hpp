@@ -41,7 +41,8 @@ class LabelLists {
   Strings labels_of(const TextTable& table, Index row) {
     const std::string& cell = table.label(row);
     Strings labels;
-    if (const std::optional<Strings> list = list_in(cell); list || cell.starts_with('[')) {
+    if (const std::optional<Strings> list = list_in(cell);
+        list || cell.starts_with('[') || cell.starts_with('{')) {
       table.check(list.has_value(), row, shown(cell.substr(0, 40)),
                   R"( is not a list of labels, such as ["a", "b"])");
       labels = list.value_or(Strings{});
@@ -139,7 +140,7 @@ class MultilabelData final : public TextData {
   static bool suits(const rt::models::BertConfig& config, const Options& options) {
     const bool suits = config.num_labels >= 2 && has_head_for_samples(config);
     // Older folders have no problem_type, whatever their head was trained for.
-    const nlohmann::json problem = source_keys(config)["problem_type"];
+    const nlohmann::json problem = problem_type_of(config);
     return suits && (problem == problem_type || problem.is_null() || !options.train_data.empty());
   }
 

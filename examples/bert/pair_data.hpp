@@ -101,7 +101,7 @@ class PairData final : public Data<TextPairs> {
   }
 
   std::string description() const override {
-    const std::string pooling = "pooling     " + name_of(pooling_) + '\n';
+    std::string pooling = "pooling     " + name_of(pooling_) + '\n';
     if (size(Split::train) + size(Split::val) == 0) return pooling;
     return truncation({&sets_[0].first, &sets_[0].second, &sets_[1].first, &sets_[1].second},
                       vocabulary_.max_length) +

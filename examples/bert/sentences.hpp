@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <vector>
 
@@ -73,6 +74,15 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
 /// sentences: lists, or texts to predict.
 inline bool is_table_with_tabs(const std::string& path, const BertOptions& own, bool to_predict) {
   if (!rt::data::has_extension(path, {".tsv"})) return false;
+  const std::string text = rt::data::read_text(path);
+  const std::string_view rest = rt::data::trim(text);
+  const Strings header = split_at(rest.substr(0, rest.find('\n')), "\t");
+  const auto names_texts = [&](const std::string& name) {
+    return folded(name) == (own.text_column.empty() ? "text" : folded(own.text_column));
+  };
+  if (to_predict && std::ranges::any_of(header, names_texts) &&
+      (folded(header[0]) == "id" || !is_conll_header(header)))
+    return true;
   for (const std::string& name :
        own.text_column.empty() ? Strings{"tokens", "text"} : Strings{own.text_column}) {
     try {

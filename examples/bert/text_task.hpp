@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <iostream>
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -15,7 +15,7 @@
 #include "../common/model_task.hpp"
 #include "../common/predictions.hpp"
 #include "batches.hpp"
-#include "correlation.hpp"
+#include "head_units.hpp"
 
 namespace trainer {
 
@@ -97,55 +97,50 @@ class TextTask final : public ModelTask<rt::models::BertForSequenceClassificatio
         head.lora_a.defined())
       return;
     scale_ = labels_;
+    is_standardised_ = true;
     if (is_new) return;
-    const Line line = line_to_labels();
+    const std::optional<Line> fitted = line_for_head();
+    const Line line = fitted.value_or(Line{});
+    if (fitted) {
+      this->start_lines = join("head        its values are far from the labels, so it starts as ",
+                               line.slope, " x value + ", line.intercept, '\n');
+    }
     const Head standardised =
         rescaled(line.slope / scale_.deviation, (line.intercept - scale_.mean) / scale_.deviation);
     head.weight.copy_(standardised.weight);
     head.bias.copy_(standardised.bias);
   }
 
-  /// A trained head may have other units than the labels, as a reranker's logits have beside 0 and
-  /// 1. The encoder would then unlearn its ranking to shrink the outputs, so a line takes them
-  /// there.
-  Line line_to_labels() {
+  std::optional<Line> line_for_head() {
     const rt::NoGrad no_grad;
     rt::nn::eval(this->model);
-    std::vector<double> outputs;
-    std::vector<double> targets;
-    double error = 0;
-    double error_of_mean = 0;
+    std::vector<float> values;
+    std::vector<float> targets;
     for (const LabelledTexts& sample : std::exchange(trial_, {})) {
       const Numbers output = rt::cast<float>(this->model(sample.texts.template on<Device>()));
-      outputs.push_back(output.item());
-      targets.push_back(sample.targets[0]);
-      error += std::pow(outputs.back() - targets.back(), 2);
-      error_of_mean += std::pow(labels_.mean - targets.back(), 2);
+      values.push_back(output.item());
+      targets.push_back(static_cast<float>(sample.targets[0]));
     }
-    if (!(error > error_of_mean)) return {};
-    const Line line = least_squares(outputs, targets);
-    std::cout << "head        its values are far from the labels, so it starts as " << line.slope
-              << " x value + " << line.intercept << '\n';
-    return line;
+    return line_to_labels(values, targets, labels_);
   }
 
   void write_notes(nlohmann::json& notes) const override {
-    if (task_ == "regress") notes["label_scale"] = {scale_.mean, scale_.deviation};
+    if (is_standardised_) notes["label_scale"] = {scale_.mean, scale_.deviation};
   }
 
   /// The save's head has the scale of the labels that its run began with.
   void read_notes(const nlohmann::json& notes) override {
-    if (task_ != "regress") return;
-    const LabelScale saved{notes.at("label_scale").at(0).get<double>(),
-                           notes.at("label_scale").at(1).get<double>()};
     // A save need not hold a frozen head, so the one that has just been rescaled may have stayed.
-    rt::require(saved != LabelScale{} || scale_ == LabelScale{}, "--resume",
+    rt::require(notes.contains("label_scale") || !is_standardised_, "--resume",
                 "the saved run's head was frozen; to train it, start from that run's model/");
-    scale_ = saved;
+    is_standardised_ = notes.contains("label_scale");
+    if (!is_standardised_) return;
+    scale_.mean = notes["label_scale"].at(0).get<double>();
+    scale_.deviation = notes["label_scale"].at(1).get<double>();
   }
 
   void as_exported(const std::function<void()>& write) override {
-    if (scale_ == LabelScale{}) return write();
+    if (!is_standardised_) return write();
     Head other = rescaled(scale_.deviation, scale_.mean);
     std::swap(this->model.classifier, other);
     try {
@@ -173,6 +168,7 @@ class TextTask final : public ModelTask<rt::models::BertForSequenceClassificatio
   LabelScale labels_;
   std::vector<LabelledTexts> trial_;
   std::vector<float> log_odds_;
+  bool is_standardised_ = false;
   LabelScale scale_;  ///< of the head's outputs
 };
 

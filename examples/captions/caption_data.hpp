@@ -27,7 +27,7 @@ class CaptionData : public Data<Batch> {
   Index size(Split split) const final { return set(split).size(); }
   bool shuffles_itself() const final { return set(Split::train).is_stream(); }
   Index image_values() const final { return images.shape(1).numel(); }
-  std::uint32_t checksum(Split split) const final { return set(split).checksum(); }
+  std::uint32_t checksum(Split split) const final { return set(split).checksum(split); }
   Files preprocessing() const final { return files_; }
 
   rt::train::Dataset<Batch> to_predict() const final {

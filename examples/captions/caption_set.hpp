@@ -78,10 +78,11 @@ class CaptionSet {
     }
   }
 
-  std::uint32_t checksum() const {
+  std::uint32_t checksum(Split split) const {
     std::uint32_t sum = shards_ ? shards_->checksum() : 0;
     for (const auto& [image, caption] : pairs_) {
       sum = checksum_of(coco_.images[image].captions[caption], sum);
+      if (split == Split::val) sum = with_size_of(coco_.images[image].file, sum);
     }
     return sum;
   }

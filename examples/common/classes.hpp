@@ -42,6 +42,7 @@ class Classes {
     config.id2label = names_;
     config.num_labels = std::ssize(names_);
     set_source_key(config, "problem_type", nullptr);
+    set_source_key(config, "retape_problem_type", nullptr);
   }
 
   std::string objective() const {

@@ -4,9 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string>
+#include <system_error>
 
 #include <retape/train/checksum.hpp>
 #include <retape/train/hooks.hpp>
@@ -23,6 +26,13 @@ using rt::train::Totals;
 
 /// Where a split is in an array of both.
 inline std::size_t place_of(Split split) { return split == Split::train ? 0 : 1; }
+
+/// Adds a file's size to `sum`. That tells an image from another of the same name without reading
+/// it.
+inline std::uint32_t with_size_of(const std::filesystem::path& file, std::uint32_t sum) {
+  std::error_code absent;  // reading the file reports that
+  return checksum_of(std::array{std::filesystem::file_size(file, absent)}, sum);
+}
 
 /// The contents of files, by their paths in a folder.
 using Files = std::map<std::string, std::string>;
@@ -47,6 +57,7 @@ class AnyData {
   virtual double items_per_sample() const { return 1; }
   /// The numbers in one sample's image, or 0 for a sample without one.
   virtual Index image_values() const { return 0; }
+  /// A training image counts by its name alone, so that a corrupt one can be repaired.
   virtual std::uint32_t checksum(Split split) const = 0;
   virtual std::string objective() const = 0;
   virtual std::string description() const = 0;

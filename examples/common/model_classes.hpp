@@ -76,7 +76,7 @@ bool has_head_for_samples(const auto& config) {
 /// sample.
 ModelClasses classifier_classes(const auto& config, const Options& options) {
   const bool suits = config.num_labels >= 2 && has_head_for_samples(config);
-  const nlohmann::json problem = source_keys(config)["problem_type"];
+  const nlohmann::json problem = problem_type_of(config);
   rt::require(!suits || !options.train_data.empty() ||
                   (problem != "multi_label_classification" && problem != "regression"),
               options.model, "its problem_type is ", problem,

@@ -71,6 +71,12 @@ inline nlohmann::json source_keys(const auto& config) {
   return nlohmann::json::parse(config.source_json.empty() ? "{}" : config.source_json);
 }
 
+/// An export that transformers must not load has its problem_type under another key.
+inline nlohmann::json problem_type_of(const auto& config) {
+  nlohmann::json keys = source_keys(config);
+  return keys[keys.contains("retape_problem_type") ? "retape_problem_type" : "problem_type"];
+}
+
 /// A null `value` removes the key.
 inline void set_source_key(auto& config, const char* key, const nlohmann::json& value) {
   nlohmann::json keys = source_keys(config);

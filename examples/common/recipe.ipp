@@ -78,6 +78,7 @@ RETAPE_INLINE rt::train::Hooks Recipe::hooks() {
 RETAPE_INLINE rt::train::Rates Recipe::choose_rates(Index total_steps,
                                                     const rt::io::SavedState* resumed) {
   record_.emplace(options_);  // by now the loop has compared the ranks' data and parameters
+  if (resumed == nullptr) std::cout << task_.start_lines;
   rates_ = first_rates(start_, total_steps, options_);
   std::string source = options_.lr ? "" : join(", the default for ", start_.name());
   // A default depends on the release and on the run's length, so a run keeps those it began with.

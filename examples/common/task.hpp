@@ -40,6 +40,7 @@ class AnyTask {
 
   std::string source;        ///< the folder that weights came from
   rt::ParameterList loaded;  ///< the parameters that it supplied
+  std::string start_lines;   ///< for the summary of a run that does not resume
 };
 
 template <CountedBatch Batch>

@@ -91,9 +91,12 @@ struct ImageSet {
   }
 
   /// It covers a folder's file names but not its pixels, so that a damaged file can be replaced.
-  std::uint32_t checksum() const {
+  std::uint32_t checksum(Split split) const {
     std::uint32_t sum = checksum_of(labels, checksum_of(idx.pixels));
-    for (const auto& file : folder.files) sum = checksum_of(file.filename().string(), sum);
+    for (const auto& file : folder.files) {
+      sum = checksum_of(file.filename().string(), sum);
+      if (split == Split::val) sum = with_size_of(file, sum);
+    }
     return sum;
   }
 

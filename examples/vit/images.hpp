@@ -114,7 +114,7 @@ class Images final : public Data<ImageBatch> {
   std::string objective() const override { return classes_.objective(); }
   std::vector<std::string> class_names() const override { return classes_.names(); }
   std::string new_head() const override { return classes_.has_new_head() ? "classifier.*" : ""; }
-  std::uint32_t checksum(Split split) const override { return set(split).checksum(); }
+  std::uint32_t checksum(Split split) const override { return set(split).checksum(split); }
   Files preprocessing() const override { return {{settings_file, to_json(processor_)}}; }
 
   std::string description() const override {

@@ -45,10 +45,11 @@ struct BoxSet : rt::data::Annotations {
                                 {.channels = channels, .apply_exif_orientation = upright_});
   }
 
-  std::uint32_t checksum() const {
+  std::uint32_t checksum(Split split) const {
     std::uint32_t sum = 0;
     for (const rt::data::AnnotatedImage& image : images) {
       sum = checksum_of(image.file.filename().string(), sum);
+      if (split == Split::val) sum = with_size_of(image.file, sum);
       for (const rt::LabeledBox& object : image.objects) {
         const auto [left, top, right, bottom] = object.box;
         sum = checksum_of(std::array{left, top, right, bottom, static_cast<double>(object.label)},

@@ -131,7 +131,9 @@ class BoxData final : public Data<BoxBatch> {
     return classes_.has_new_head() ? "detector.head.classes.*" : "";
   }
 
-  std::uint32_t checksum(Split split) const override { return sets_[place_of(split)].checksum(); }
+  std::uint32_t checksum(Split split) const override {
+    return sets_[place_of(split)].checksum(split);
+  }
   Files preprocessing() const override { return images_.files(); }
 
   std::string description() const override {

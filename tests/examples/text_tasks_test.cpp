@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../../examples/bert/entities.hpp"
+#include "../../examples/bert/head_units.hpp"
 #include "examples/text_workspace.hpp"
 
 namespace text_tasks_test {
@@ -85,7 +86,9 @@ TEST_CASE_FIXTURE(Tasks,
     for (int row = 0; row < 4; ++row) CHECK(lines[row].contains("error"));
     CHECK(lines[4]["label"] == "pets");
   }
-  write("a.jsonl", "{\"id\": 1}\n{\"id\": 2}\n");
+  write("a.jsonl", good + "\n[\"a\"]\n{");
+  check_contains(launch(trained + "--predict a.jsonl").out, "3 samples, 2 with an error");
+  write("a.jsonl", "{\"id\": 1}\n{\"id\": 2}\n" + good);
   check_fails(trained + "--predict a.jsonl", "no key 'text'");
   check_fails(trained + "--task multilabel --predict new.csv", "no trained head");
   check_refused("--predict new.csv", "tiny has no weights");
@@ -125,7 +128,7 @@ TEST_CASE_FIXTURE(Tasks, "regress learns labels of any size, and its exports hav
   // A trained head is kept, whatever trains beside it.
   const double loss = evaluate_export("--task regress --val-data numbers.csv")["val_loss"].at(0);
   keep_export("base");
-  for (const std::string flags : {"--freeze 'classifier.*'", "--lora-rank 2"}) {
+  for (const char* flags : {"--freeze 'classifier.*'", "--lora-rank 2"}) {
     check_close(train(data + "--model base --lr 1e-9 " + flags)["val_loss"], {loss}, 1e-3);
   }
   const Lines merged = predict(trained + "--predict numbers.csv");
@@ -156,6 +159,23 @@ TEST_CASE_FIXTURE(Tasks, "a trained head in other units than the labels is fitte
   const double least = 0.25 * 0.25 * 2 / 3 * (1 - pearson * pearson);
   CHECK(run["val_loss"].at(0) == doctest::Approx(least).scale(0).epsilon(0.01));
   check_close(evaluate_export("--val-data numbers.csv")["val_pearson"], {pearson}, 1e-4);
+}
+
+TEST_CASE("one wrong label among rare ones does not turn a head round") {
+  std::vector<float> values(256);
+  std::iota(values.begin(), values.end(), -128.0F);
+  std::vector<float> targets(256);
+  targets[0] = 1;
+  const auto line = trainer::line_to_labels(values, targets, {.mean = 0.003, .deviation = 0.05});
+  CHECK(line.value_or(trainer::Line{.slope = 0}).slope > 0);
+  CHECK_FALSE(trainer::line_to_labels(targets, targets, {.mean = 0.003, .deviation = 0.05}));
+}
+
+TEST_CASE_FIXTURE(Tasks, "an export that transformers must refuse still names its task") {
+  write("a.csv", "text,label\ncat,pets\ncard,bank\n");
+  REQUIRE(launch(model + "--task multilabel --pooling mean --train-data a.csv").status == 0);
+  check_contains(json_in("out/model/config.json")["problem_type"], "only retape can run");
+  CHECK(predict(trained + "--predict a.csv").at(0).contains("labels"));
 }
 
 TEST_CASE_FIXTURE(Tasks, "a resumed regression keeps the scale of its head") {
@@ -215,6 +235,7 @@ TEST_CASE_FIXTURE(Tasks, "multilabel reads lists as they are usually written") {
   for (const auto& [rows, message] : {std::pair{"a,\"[0, 1, 0]\"\n", "a 0 or a 1 for each class"},
                                       {"a,\"[0, 1]\"\nb,\"[1, 1]\"\n", "a 0 or a 1 for each class"},
                                       {"a,[1. 0. 0.]\n", "a 0 or a 1 for each class"},
+                                      {"a,\"{x,y}\"\n", "is not a list of labels"},
                                       {"a,1 0 0\n", "is several numbers"},
                                       {"a,x;y\nb,x|y\n", "line 3: both ';' and '|'"},
                                       {"a,[x\n", "is not a list of labels"},
@@ -260,9 +281,9 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
   const Run clean = train(task + "clean.txt");
   for (const auto& [name, text] :
        {std::pair{"a.tsv", "Token\tTag\n#\tO\ncat\tB-pet\nhas\tO\n\nthe\tO\nfilm\tB-art\n"},
-        {"a.txt", "# id = 1\n# O\ncat B-pet\nhas O\n\n# 2\nthe O\nfilm B-art\n"},
+        {"a.txt", "# text = a O\n# O\ncat B-pet\nhas O\n\n# 2\nthe O\nfilm B-art\n"},
         {"a.tsv",
-         "tokens\tner_tags\n['#', 'cat', 'has']\t['O', 'B-pet', 'O']\n['the', 'film']\t['O', "
+         "tokens\tner_tags\n['#', 'cat', 'has']\t['O', 'B-pet', 'O']\n['the', 'fil\\x6d']\t['O', "
          "'B-art']\n"}}) {
     CAPTURE(text);
     write(name, text);
@@ -274,6 +295,12 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
   for (const char* text : {"the cat has\n", "the cat\nthe film\n", "the cat has\nthe film\n"}) {
     write("a.txt", text);
     check_fails(trained + "--predict a.txt", "For a sentence on each line");
+  }
+  write("a.tsv", "text\ncat\nfilm\n");
+  CHECK(predict(trained + "--predict a.tsv").size() == 2);
+  for (const char* text : {"words\tlabels\n['a']\t['O']\n", "tokens\ttags\na b\tO O\n"}) {
+    write("a.tsv", text);
+    check_refused(task + "a.tsv", "is not one tag");
   }
   write("a.txt", "1 cat B-pet\n2 has O\n");
   check_refused(task + "a.txt", "its first column holds only numbers");

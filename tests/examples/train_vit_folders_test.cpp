@@ -40,6 +40,13 @@ struct ClassFolders : TrainerFolder {
   static inline const std::string training = common + "--train-data train ";
 };
 
+TEST_CASE_FIXTURE(ClassFolders, "other validation images of the same names are another set") {
+  const std::string flags = training + "--best-by loss --resume latest --epochs ";
+  run(flags + "2");
+  write("val/red/0.png", png_bytes({1, 1, 3, {0, 0, 0}}));
+  retape::testing::check_contains(launch(flags + "3").out, "changed     the validation set");
+}
+
 TEST_CASE_FIXTURE(ClassFolders, "train_vit learns class folders, and exports what it learnt") {
   write("train/red/Thumbs.db", "x");
   const Run result = run(training + "--epochs 8");

@@ -61,6 +61,7 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
     dist::Sampler sampler(world, set.size, {.batch_size = options.batch_size, .shuffle = false});
     Batches batches(set, sampler, 0, sampler.steps_per_epoch(), 1, options.workers);
     Index step = 0;
+    Index failed = 0;
     try {
       dist::fail_together(world, [&] {
         for (; step < sampler.steps_per_epoch(); ++step) {
@@ -73,6 +74,7 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
           step == 0 ? run_first_batch(run) : run();
           const std::string lines = gathered_lines(world, sampler.step(step).batches[0], values);
           if (file) file->write(lines);
+          for (const nlohmann::json& value : values) failed += value.contains("error") ? 1 : 0;
         }
       });
     } catch (const dist::GroupError& error) {
@@ -90,7 +92,9 @@ RETAPE_INLINE std::filesystem::path run_prediction(const Members& members, const
       folder->set_aside({name, unfinished_name});
       file->commit();
     }
-    context.out() << "predicted   " << counted(set.size, "sample") << ", in "
+    failed = dist::all_reduce(world, failed);
+    context.out() << "predicted   " << counted(set.size, "sample")
+                  << (failed > 0 ? join(", ", failed, " with an error") : "") << ", in "
                   << (output / name).string() << '\n';
     return output / name;
   });

@@ -30,8 +30,10 @@ inline data::Table read_json_lines(const TextFile& file, const std::vector<std::
   for (Index line = 1; !rest.empty(); ++line) {
     const std::string_view text = trim_left(take_line(rest));
     if (text.empty()) continue;
-    // Such a line shows that the file has another layout, in which lines are no rows.
-    if (text.starts_with('[') || is_blank(text.substr(1))) check_json_line(file, line, text);
+    // Before any row, such a line shows that the file has another layout, in which lines are no
+    // rows.
+    if (!rows.has_good_row() && (text.starts_with('[') || is_blank(text.substr(1))))
+      check_json_line(file, line, text);
     rows.add(line, [&] {
       check_json_line(file, line, text);
       return json_cells(file, line, text, wanted, options);

@@ -51,56 +51,65 @@ inline std::vector<std::string> json_cells(const TextFile& file, Index line, std
   const nlohmann::json row = parse_json(
       text, file.op(), file.place(line) + (is_one_line ? "" : ": in the row that starts here"));
   std::vector<std::string> cells;
-  for (std::size_t column = 0; column < wanted.size(); ++column) {
-    const nlohmann::json& value = json_value(row, wanted[column], file, line);
-    const bool is_list = value.is_array() && std::ranges::count(options.lists, wanted[column]) > 0;
+  for (const std::string& key : wanted) {
+    const nlohmann::json& value = json_value(row, key, file, line);
+    const bool is_list = value.is_array() && std::ranges::count(options.lists, key) > 0;
     if (value.is_null() ? !options.keep_gaps : value.is_structured() && !is_list) {
-      file.refuse(line, join("'", wanted[column], "' is ", value.is_null() ? "" : "an ",
-                             value.type_name(), ", not a string, a number or a boolean"));
+      file.refuse(line, join("'", key, "' is ", value.is_null() ? "" : "an ", value.type_name(),
+                             ", not a string, a number or a boolean"));
     }
     cells.push_back(value.is_null() ? "" : json_cell(value));
   }
   return cells;
 }
 
-/// Collects a table's rows. With `keep_gaps` a row that cannot be read keeps its place, unless the
-/// file starts with nothing but such rows: the fault is then the file's.
+/// Collects a table's rows. With `keep_gaps` a row that cannot be read keeps its place. The fault
+/// is the file's if none of its first rows can be read, or if most of them lack a key.
 class JsonRows {
  public:
   JsonRows(std::size_t columns, bool keep_gaps) : keep_gaps_(keep_gaps) {
     table_.columns.resize(columns);
   }
 
+  bool has_good_row() const { return std::ssize(table_.faults) < table_.size(); }
+
   /// `read` returns the row's cells, or throws.
   void add(Index line, const std::function<std::vector<std::string>()>& read) {
-    constexpr Index most_faults_at_start = 100;
     std::vector<std::string> cells(table_.columns.size());
     try {
       cells = read();
     } catch (const Error& fault) {
       if (!keep_gaps_) throw;
       if (!first_fault_) first_fault_ = std::current_exception();
+      if (dynamic_cast<const data::MissingColumn*>(&fault) != nullptr) {
+        if (missing_ == 0) first_missing_ = std::current_exception();
+        ++missing_;
+      }
       table_.faults[table_.size()] = fault.what();
     }
     for (std::size_t k = 0; k < cells.size(); ++k) table_.columns[k].push_back(std::move(cells[k]));
     table_.lines.push_back(line);
-    if (table_.size() == most_faults_at_start) require_a_good_row();
+    if (table_.size() == first_rows) check_first_rows();
   }
 
   data::Table take() {
-    require_a_good_row();
+    if (table_.size() < first_rows) check_first_rows();
     return std::move(table_);
   }
 
  private:
-  void require_a_good_row() const {
-    if (first_fault_ && std::ssize(table_.faults) == table_.size())
-      std::rethrow_exception(first_fault_);
+  static constexpr Index first_rows = 100;
+
+  void check_first_rows() const {
+    if (2 * missing_ > table_.size()) std::rethrow_exception(first_missing_);
+    if (first_fault_ && !has_good_row()) std::rethrow_exception(first_fault_);
   }
 
   bool keep_gaps_;
   data::Table table_;
+  Index missing_ = 0;  // the rows that lack a key
   std::exception_ptr first_fault_;
+  std::exception_ptr first_missing_;
 };
 
 }  // namespace retape::detail

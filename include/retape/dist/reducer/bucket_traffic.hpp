@@ -86,7 +86,7 @@ class BucketTraffic {
     std::size_t bytes = 0;
     dist::Communicator::Ticket ticket = 0;
     double start = 0;
-    PinnedBlock pin{nullptr};
+    std::optional<PinnedBlock> pin{};
     std::optional<RankMajor> buffer{};
   };
 
@@ -99,7 +99,7 @@ class BucketTraffic {
       if (parts_ != nullptr) gradients.push_back(state.gradient.set_aside());
     }
     if (parts_ == nullptr) {
-      work.pin = PinnedBlock(work.bucket->flat.storage);
+      work.pin.emplace(work.bucket->flat.storage);
       work.ticket = communicator_->all_reduce(numbers_of(work.bucket->flat), dist::ReduceOp::sum);
     } else {
       RankMajor& buffer = work.buffer.emplace(std::move(gradients), communicator_->rank(),
@@ -120,7 +120,7 @@ class BucketTraffic {
     }
     if (!work.buffer) {
       divide(work.bucket->flat, work.members.front());
-      work.pin = PinnedBlock(nullptr);
+      work.pin.reset();
       return;
     }
     for (std::size_t n = 0; n < work.members.size(); ++n) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -26,7 +27,7 @@ class RankMajor {
     buffer_ = is_in_place_ ? arrays_.front() : Array::allocate(type, {ranks * width_}, kind);
     if (!is_in_place_ && std::reduce(sizes_.begin(), sizes_.end()) < ranks * width_)
       type.zero(buffer_);
-    pin_ = PinnedBlock(buffer_.storage);
+    pin_.emplace(buffer_.storage);
   }
 
   const Array& buffer() const { return buffer_; }
@@ -88,7 +89,7 @@ class RankMajor {
   std::vector<Index> offsets_;  // within a rank's part
   Index width_ = 0;             // of a rank's part
   Array buffer_;
-  PinnedBlock pin_{nullptr};
+  std::optional<PinnedBlock> pin_;
 };
 
 }  // namespace retape::detail

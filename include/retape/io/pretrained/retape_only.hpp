@@ -17,17 +17,25 @@ namespace retape::detail {
 inline constexpr std::array retape_only_keys{"transformers_weights", "problem_type"};
 inline constexpr std::string_view retape_only_text = "only retape can run this model: ";
 
-inline void mark_retape_only(nlohmann::json& config, std::string_view reason) {
-  for (const char* key : retape_only_keys) config[key] = join(retape_only_text, reason);
-}
+/// Where the model's own problem_type waits while the mark has its key.
+inline constexpr const char* displaced_problem_type = "retape_problem_type";
 
-/// Removes what `mark_retape_only` wrote.
+/// Undoes `mark_retape_only`.
 inline void unmark_retape_only(nlohmann::json& config) {
   for (const char* key : retape_only_keys) {
     const auto value = config.find(key);
     if (value == config.end() || !value->is_string()) continue;
     if (value->get<std::string>().starts_with(retape_only_text)) config.erase(value);
   }
+  if (!config.contains(displaced_problem_type)) return;
+  if (!config.contains("problem_type")) config["problem_type"] = config[displaced_problem_type];
+  config.erase(displaced_problem_type);
+}
+
+inline void mark_retape_only(nlohmann::json& config, std::string_view reason) {
+  unmark_retape_only(config);
+  if (config.contains("problem_type")) config[displaced_problem_type] = config["problem_type"];
+  for (const char* key : retape_only_keys) config[key] = join(retape_only_text, reason);
 }
 
 }  // namespace retape::detail

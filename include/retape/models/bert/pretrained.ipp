@@ -110,11 +110,10 @@ RETAPE_INLINE void config_fields(const io::ConfigFields& fields, BertConfig& con
   fields.size("max_position_embeddings", config.max_position_embeddings);
   fields.size("pad_token_id", config.pad_token_id, 0);
   fields.flag("tie_word_embeddings", config.tie_word_embeddings);
-  detail::bert_pooling_field(fields, config);
-  if (fields.writing()) {
-    if (!config.problem_type.empty()) fields.text("problem_type", config.problem_type);
-    return;
-  }
+  if (fields.writing() && !config.problem_type.empty())
+    fields.text("problem_type", config.problem_type);
+  detail::bert_pooling_field(fields, config);  // which may replace that key
+  if (fields.writing()) return;
   detail::check_bert_config(config, fields.where());
   const Index rows = config.vocab_size + config.max_position_embeddings + config.type_vocab_size +
                      config.hidden_size + config.num_labels;

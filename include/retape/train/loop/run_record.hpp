@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -94,13 +95,17 @@ class RunRecord {
                 : "");
   }
 
-  /// Reports what has changed. In a run that is `finished` no change could take effect, so each is
-  /// an error. More of the option `limit` would let such a run go on.
-  void resume(const io::SavedState& saved, bool finished, const char* limit) {
+  /// Reports what has changed. In a run that has finished no change could take effect, so each is
+  /// an error. More of its `limits`, which are options, would let such a run go on.
+  void resume(const io::SavedState& saved, const std::vector<std::string>& limits) {
+    const bool finished = !limits.empty();
     const nlohmann::json& before = saved.notes();
     const auto refuse = [&](const std::string& what) {
+      std::string names;
+      for (const std::string& limit : limits)
+        names += join(names.empty() ? "" : " and ", context_.name(limit));
       fail(context_.name("--resume"), saved.folder().string(), " has no step left, and ", what,
-           "; give more ", context_.name(limit), " to go on from it, or start afresh without ",
+           "; give more ", names, " to go on from it, or start afresh without ",
            context_.name("--resume"));
     };
     if (finished && earlier_.completed_here()) {
@@ -122,7 +127,8 @@ class RunRecord {
     bool changed = false;
     const auto report = [&](const std::string& key, const std::string& name,
                             const std::string& earlier, const std::string& value) {
-      if (finished && key != "--epochs" && key != "--max-steps" && key != limit) {
+      if (finished && key != "--epochs" && key != "--max-steps" &&
+          std::ranges::count(limits, key) == 0) {
         refuse(join("had ", name, ' ', earlier, ", where this run has ", value));
       }
       context_.out() << "changed     " << name << ": " << value << ", where the saved run had "

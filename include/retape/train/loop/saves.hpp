@@ -10,6 +10,7 @@
 #include <string>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "retape/io/save_history.hpp"
 #include "retape/train/loop/best_evaluation.hpp"
@@ -87,10 +88,12 @@ class Saves {
         timed_ = saved->notes().value("timed_saves", timed_);
       }
       resume_best(*saved, plan);
-      const bool at_end = step == plan.total_steps();
-      const bool finished = at_end || best_.is_out_of_patience();
-      if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, finished);
-      record_.resume(*saved, finished, at_end ? "--epochs" : "--patience");
+      std::vector<std::string> limits;  // those that the run has reached
+      if (step == plan.total_steps()) limits.emplace_back("--epochs");
+      if (best_.is_out_of_patience()) limits.emplace_back("--patience");
+      if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, !limits.empty());
+      record_.resume(*saved, limits);
+      leave_best(*saved);
     } catch (const nlohmann::json::exception&) {
       require(!saved->notes().contains("write_notes_failed"), context_.name("--resume"),
               saved->folder().string(),
@@ -182,10 +185,9 @@ class Saves {
   /// A best save is deleted once there is a better one. A run that resumes from before that comes
   /// to the better one again, so it can start its comparison afresh.
   void resume_best(const io::SavedState& saved, const Plan& plan) {
-    if (!saved.notes().contains("best")) return;
-    const nlohmann::json& notes = saved.notes()["best"];
-    if (!same_validation_ || !best_.follows(notes)) return leave_best(notes);
-    best_.resume(notes, own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
+    if (!has_comparable_best(saved)) return;
+    best_.resume(saved.notes()["best"],
+                 own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
     const bool is_gone = best_.step() > 0 && !std::filesystem::exists(best_save());
     if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return;
     const bool may_be_best = plan.evaluates_after(saved.step()) && !best_.has_judged(saved.step());
@@ -196,10 +198,16 @@ class Saves {
     best_.forget();
   }
 
-  /// The saved run's best cannot be compared with this run's evaluations. It becomes an ordinary
-  /// save, since it may be the model that the user wants in the end.
-  void leave_best(const nlohmann::json& notes) {
-    const auto step = notes.at("step").get<Index>();
+  bool has_comparable_best(const io::SavedState& saved) const {
+    return saved.notes().contains("best") && same_validation_ &&
+           best_.follows(saved.notes()["best"]);
+  }
+
+  /// A best that cannot be compared with this run's evaluations becomes an ordinary save, since it
+  /// may be the model that the user wants in the end.
+  void leave_best(const io::SavedState& saved) {
+    if (!saved.notes().contains("best") || has_comparable_best(saved)) return;
+    const auto step = saved.notes()["best"].at("step").get<Index>();
     if (step == 0) return;
     timed_.erase(step);
     context_.out() << "changed     "
