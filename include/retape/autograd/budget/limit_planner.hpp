@@ -128,14 +128,15 @@ class LimitPlanner {
     if (!first_overhead_) first_overhead_ = planned_overhead_;
   }
 
-  /// The limit that it names has a margin, since the overhead differs a little from run to run, and
-  /// a larger limit lets more batches be made ahead.
+  /// The limit that it names has a margin. The overhead differs from run to run, since the resident
+  /// part of the libraries depends on the page cache, and a larger limit lets more batches be made
+  /// ahead.
   [[noreturn]] void refuse(std::size_t activations, bool saw_whole_pass) const {
     pager_->measure_overhead();
     pager_->note_refusal();
     const std::size_t tensors = room_for(activations) + unmovable_bytes();
     std::size_t enough =
-        (tensors + tensors / 16) / 31 * 32 + 32 + pager_->overhead() + pager_->overhead() / 8;
+        (tensors + tensors / 16) / 31 * 32 + 32 + pager_->overhead() + pager_->overhead() / 4;
     if (pager_->overhead() > 0) enough += enough / 32;
     const std::string size =
         enough > 16_MiB ? join((enough + 1_MiB - 1) / 1_MiB, "MiB") : join(enough, " bytes");
