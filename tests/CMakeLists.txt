@@ -52,7 +52,7 @@ foreach(area IN LISTS areas)
       add_test(NAME dist/${ranks}_ranks COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh"
         --bind-to none -n ${ranks} $<TARGET_FILE:dist_tests>)
     endforeach()
-  elseif(area STREQUAL autograd)  # in parts, since it takes a quarter of an hour under ASan
+  elseif(area STREQUAL autograd)  # in parts, since it takes ten minutes under ASan
     add_test(NAME autograd/long_tape COMMAND autograd_tests --test-case=*million*)
     add_test(NAME autograd/bf16 COMMAND autograd_tests --test-case=*bf16>)
     add_test(NAME autograd/rest COMMAND autograd_tests --test-case-exclude=*million*,*bf16>)

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <functional>
 #include <numeric>
+#include <type_traits>
 
 #include "retape/tensor/tensor.hpp"
 
@@ -36,8 +37,10 @@ class TapTable {
     };
     Index count = 0;
     for_each_tap([&](Index /*row*/, Index /*place*/, double /*weight*/) { ++count; });
-    starts_ = Array::allocate(array_type<Index, Cpu>, {outputs + 2});
-    places_ = Array::allocate(array_type<Index, Cpu>, {count});
+    // The name depends on Device, or clang would need the CPU's backend wherever this is included.
+    using Host = std::conditional_t<std::same_as<Device, Cpu>, Device, Cpu>;
+    starts_ = Array::allocate(array_type<Index, Host>, {outputs + 2});
+    places_ = Array::allocate(array_type<Index, Host>, {count});
     weights_ = Array::allocate(array_type<C, Cpu>, {count});
 
     if (!rehearsing()) {
