@@ -47,7 +47,6 @@ if(buildable)
 
   # A trainer's .cpp file has its flags, its data and the CPU; its .cu file has the model on a GPU.
   if(RETAPE_USE_CUDA)
-    target_compile_definitions(trainer_common PUBLIC TRAINERS_HAVE_CUDA)
     # The models share their kernels, so they are compiled as one.
     set(on_gpu common/gpu ${names})
     list(TRANSFORM on_gpu REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0.cu\"\n")

@@ -6,13 +6,9 @@
 
 namespace trainer {
 
-template std::unique_ptr<Task<LabelledTexts>> make_task_on_gpu<TextTask, LabelledTexts>(
-    const Options&, const BertSettings&);
-template std::unique_ptr<Task<TextPairs>> make_task_on_gpu<PairTask, TextPairs>(
-    const Options&, const BertSettings&);
-template std::unique_ptr<Task<MarkedTokens>> make_task_on_gpu<TagTask, MarkedTokens>(
-    const Options&, const BertSettings&);
-template std::unique_ptr<Task<MarkedTokens>> make_task_on_gpu<MaskedLm, MarkedTokens>(
-    const Options&, const BertSettings&);
+template struct GpuTask<TextTask, LabelledTexts, BertSettings>;
+template struct GpuTask<PairTask, TextPairs, BertSettings>;
+template struct GpuTask<TagTask, MarkedTokens, BertSettings>;
+template struct GpuTask<MaskedLm, MarkedTokens, BertSettings>;
 
 }  // namespace trainer

@@ -4,7 +4,6 @@
 
 namespace trainer {
 
-template std::unique_ptr<Task<CaptionBatch>> make_task_on_gpu<Blip2Task, CaptionBatch>(
-    const Options&, const Blip2Settings&);
+template struct GpuTask<Blip2Task, CaptionBatch, Blip2Settings>;
 
 }  // namespace trainer

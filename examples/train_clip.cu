@@ -4,7 +4,6 @@
 
 namespace trainer {
 
-template std::unique_ptr<Task<PairBatch>> make_task_on_gpu<ClipTask, PairBatch>(
-    const Options&, const ClipSettings&);
+template struct GpuTask<ClipTask, PairBatch, ClipSettings>;
 
 }  // namespace trainer

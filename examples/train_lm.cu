@@ -4,9 +4,7 @@
 
 namespace trainer {
 
-template std::unique_ptr<Task<LmBatch>> make_task_on_gpu<LlamaTask, LmBatch>(
-    const Options&, const LmSettings<rt::models::LlamaConfig>&);
-template std::unique_ptr<Task<LmBatch>> make_task_on_gpu<Gpt2Task, LmBatch>(
-    const Options&, const LmSettings<rt::models::Gpt2Config>&);
+template struct GpuTask<LlamaTask, LmBatch, LmSettings<rt::models::LlamaConfig>>;
+template struct GpuTask<Gpt2Task, LmBatch, LmSettings<rt::models::Gpt2Config>>;
 
 }  // namespace trainer

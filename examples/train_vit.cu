@@ -4,7 +4,6 @@
 
 namespace trainer {
 
-template std::unique_ptr<Task<ImageBatch>> make_task_on_gpu<VitClassification, ImageBatch>(
-    const Options&, const VitSettings&);
+template struct GpuTask<VitClassification, ImageBatch, VitSettings>;
 
 }  // namespace trainer

@@ -4,7 +4,6 @@
 
 namespace trainer {
 
-template std::unique_ptr<Task<BoxBatch>> make_task_on_gpu<VitDetTask, BoxBatch>(
-    const Options&, const VitDetSettings&);
+template struct GpuTask<VitDetTask, BoxBatch, VitDetSettings>;
 
 }  // namespace trainer

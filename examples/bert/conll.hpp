@@ -100,7 +100,7 @@ inline std::vector<Sentence> read_conll(const std::string& path, bool to_predict
     if (sentence.words.empty()) sentence.line = line.number;
     sentence.words.push_back(fields.front());
     if (fields.size() > 1) sentence.tags.push_back(fields.back());
-    all_numbers = all_numbers && is_number(fields.front());
+    all_numbers = all_numbers && number_in(fields.front());
   }
   if (sentences.back().words.empty()) sentences.pop_back();
   rt::require(!sentences.empty(), path, "it has no words");

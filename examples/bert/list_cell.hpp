@@ -10,7 +10,6 @@
 #include <string_view>
 #include <vector>
 
-#include <retape/data/number.hpp>
 #include <retape/data/text_file.hpp>
 
 #include "../common/label_checks.hpp"
@@ -31,8 +30,6 @@ inline Strings split_at(std::string_view text, std::string_view separators) {
   }
   return parts;
 }
-
-inline bool is_number(const std::string& text) { return rt::data::parse_number(text).has_value(); }
 
 /// Resolves the backslashes with which Python writes quotes and invisible characters.
 inline std::optional<std::string> unescaped(std::string_view text) {

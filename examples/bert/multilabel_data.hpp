@@ -61,8 +61,10 @@ class LabelLists {
     std::erase(labels, "");
     for (const std::string& label : labels) {
       const Strings parts = split_at(label, " ");
-      table.check(parts.size() < 2 || !std::ranges::all_of(parts, is_number), row,
-                  shown(label.substr(0, 40)),
+      table.check(parts.size() < 2 ||
+                      !std::ranges::all_of(
+                          parts, [](const auto& part) { return number_in(part).has_value(); }),
+                  row, shown(label.substr(0, 40)),
                   " is several numbers; list the classes that apply, with commas between them");
     }
     table.check(labels.size() < 3 || !std::ranges::all_of(labels, is_flag), row,

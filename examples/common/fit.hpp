@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "gpu.hpp"
 #include "model_task.hpp"
 #include "recipe.hpp"
 
@@ -24,11 +23,10 @@ inline Index useful_workers(const AnyData& data, const Options& options) {
 /// training set, it only evaluates or predicts.
 template <template <class, class> class Kind, CountedBatch Batch, class Settings>
 void fit(const Settings& settings, const Data<Batch>& data, const Options& options) {
-  std::unique_ptr<Task<Batch>> task;
-  if constexpr (has_cuda) {
-    if (options.on_gpu()) task = make_task_on_gpu<Kind, Batch>(options, settings);
-  }
-  if (!task) task = make_task<Kind, rt::Cpu, Batch>(options, settings);
+  const auto make = options.on_gpu() ? make_task_on_gpu<Kind, Batch, Settings>
+                                     : make_task<Kind, rt::Cpu, Batch, Settings>;
+  rt::require(make != nullptr, "--device", "the trainer's .cu file has no GpuTask for this task");
+  const std::unique_ptr<Task<Batch>> task = make(options, settings);
   Recipe recipe(*task, data, options, [&] { return task->head_input_norm(data); });
   Options of_loop = options;
   of_loop.workers = useful_workers(data, options);

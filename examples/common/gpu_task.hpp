@@ -1,7 +1,5 @@
-// For a trainer's .cu file, which instantiates `make_task_on_gpu` for each of the trainer's tasks.
+// For a trainer's .cu file, which instantiates `GpuTask` for each of the trainer's tasks.
 #pragma once
-
-#include <memory>
 
 #include <retape/cuda.hpp>
 
@@ -9,9 +7,11 @@
 
 namespace trainer {
 
+/// An explicit instantiation compiles the task for the GPU, and hands it to `fit`.
 template <template <class, class> class Kind, CountedBatch Batch, class Settings>
-std::unique_ptr<Task<Batch>> make_task_on_gpu(const Options& options, const Settings& settings) {
-  return make_task<Kind, rt::Cuda, Batch>(options, settings);
-}
+struct GpuTask {
+  static inline const auto make = make_task_on_gpu<Kind, Batch, Settings> =
+      make_task<Kind, rt::Cuda, Batch, Settings>;
+};
 
 }  // namespace trainer

@@ -160,8 +160,9 @@ std::unique_ptr<Task<Batch>> make_task(const Options& options, const Settings& s
   return std::make_unique<Kind<float, Device>>(settings);
 }
 
-/// `make_task` for a GPU. It is defined in gpu_task.hpp, so that nvcc alone compiles those models.
+/// `make_task` for a GPU. A `GpuTask` in a .cu file sets it, so that nvcc alone compiles those
+/// models.
 template <template <class, class> class Kind, CountedBatch Batch, class Settings>
-std::unique_ptr<Task<Batch>> make_task_on_gpu(const Options& options, const Settings& settings);
+inline std::unique_ptr<Task<Batch>> (*make_task_on_gpu)(const Options&, const Settings&) = nullptr;
 
 }  // namespace trainer

@@ -102,7 +102,7 @@ inline void check_flags(const Options& options) {
               "it needs --train-data");
   rt::require(options.memory_report.empty() || !options.train_data.empty(), "--memory-report",
               "it needs --train-data");
-  rt::require(!options.on_gpu() || has_cuda, "--device",
+  rt::require(!options.on_gpu() || start_on_gpu != nullptr, "--device",
               "this build has no CUDA backend; use cpu, or build the preset cuda");
   rt::require(!options.tf32 || (options.on_gpu() && options.precision == "fp32"), "--tf32",
               "only --device cuda with --precision fp32 takes it");
@@ -149,11 +149,9 @@ RETAPE_INLINE int Program::run(int argc, char** argv, const rt::cli::Program::Bo
     body();
   };
   return program_.run(argc, argv, with_model, [&](const rt::train::Options& options) {
-    if constexpr (has_cuda) {
-      options_.workers_given = flags().count("--workers") > 0;
-      if (options_.on_gpu()) return start_on_gpu(options);
-    }
-    return rt::train::start<rt::Cpu>(options);
+    if (!options_.on_gpu() || start_on_gpu == nullptr) return rt::train::start<rt::Cpu>(options);
+    options_.workers_given = flags().count("--workers") > 0;
+    return start_on_gpu(options);
   });
 }
 

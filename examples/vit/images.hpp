@@ -62,12 +62,9 @@ class Images final : public Data<ImageBatch> {
 
   ImageBatch prepare(Split split, Samples samples, Index epoch) const override {
     const ImageSet& from = set(split);
-    const std::size_t values = image_values();
     ImageBatch batch;
-    batch.pixels.values.resize(samples.size() * values);
     for (const Index sample : samples) {
-      const auto pixels =
-          std::span(batch.pixels.values).subspan(batch.labels.size() * values, values);
+      const std::span pixels = add_image(batch, samples.size());
       const rt::data::Image image = from.image(sample, channels_);
       if (split == Split::train && augmented_) {
         rt::data::SampleRandom random(seed_, epoch, sample);
@@ -82,12 +79,9 @@ class Images final : public Data<ImageBatch> {
 
   rt::train::Dataset<ImageBatch> to_predict() const override {
     const auto prepare_images = [this](Samples samples, Index /*epoch*/) {
-      const std::size_t values = image_values();
       ImageBatch batch;
-      batch.pixels.values.resize(samples.size() * values);
       for (const Index sample : samples) {
-        const auto pixels =
-            std::span(batch.pixels.values).subspan(batch.samples.size() * values, values);
+        const std::span pixels = add_image(batch, samples.size());
         batch.samples.push_back(sample);
         batch.errors.emplace_back();
         try {
@@ -131,6 +125,14 @@ class Images final : public Data<ImageBatch> {
   static inline const std::string settings_file = "preprocessor_config.json";
 
   const ImageSet& set(Split split) const { return sets_[split == Split::train ? 0 : 1]; }
+
+  /// Returns the place for the next image of a batch that will have `count` of them.
+  std::span<float> add_image(ImageBatch& batch, std::size_t count) const {
+    auto& values = batch.pixels.values;
+    values.reserve(count * image_values());
+    values.resize(values.size() + image_values());
+    return std::span(values).last(image_values());
+  }
 
   LabelCounts count_labels() const {
     LabelCounts counts;
