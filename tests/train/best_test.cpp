@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 #include <stdexcept>
+#include <utility>
 
 #include "retape/io/save_history.hpp"
 #include "support/captured_errors.hpp"
@@ -180,6 +181,40 @@ TEST_CASE("a run that resumes in another folder finds the best save, or says tha
   run.fit();
   CHECK(warnings.text().find("step-00000004 is gone") != std::string::npos);
   CHECK(run.weights == weights_after(8));
+}
+
+TEST_CASE("a finished run never exports a worse model in place of its best") {
+  for (const bool by_patience : {false, true}) {
+    CAPTURE(by_patience);
+    Scripted run;
+    run.scores.back() = 0;
+    run.options.resume = "latest";
+    run.options.keep_saves = 1;
+    if (by_patience) run.options.patience = 3;
+    run.fit();
+    const Values saves = run.saved_steps();
+
+    const auto val = std::exchange(run.data.val, rt::testing::point_set(run.data.val.size, -20));
+    run.check_refused("its best model was chosen on other validation samples");
+    CHECK(run.saved_steps() == saves);
+    run.data.val = val;
+
+    std::filesystem::remove_all(run.options.output + "/checkpoints/step-00000004");
+    run.check_refused("step-00000004 had the best model and is gone");
+    CHECK(run.exports == 1);
+    CHECK(std::filesystem::exists(run.options.output + "/model/config.json"));
+  }
+}
+
+TEST_CASE("a run whose last step is its best resumes without the best save before it") {
+  Scripted run;
+  run.options.resume = "latest";
+  run.options.keep_saves = 1;
+  run.fit();
+  REQUIRE(run.saved_steps() == Values{12});
+  const rt::testing::CapturedErrors warnings;
+  CHECK(run.fit().metrics.at("val_score") == 5);
+  CHECK(warnings.text().empty());
 }
 
 TEST_CASE("options for evaluations that cannot work are refused before the first step") {

@@ -87,10 +87,16 @@ class Saves {
         own_ = unpruned_ = step;  // the run may have been killed before it could prune
         timed_ = saved->notes().value("timed_saves", timed_);
       }
-      resume_best(*saved, plan);
+      resume_best(*saved);
       std::vector<std::string> limits;  // those that the run has reached
       if (step == plan.total_steps()) limits.emplace_back("--epochs");
       if (best_.is_out_of_patience()) limits.emplace_back("--patience");
+      require(same_validation_ || limits.empty() || best_.step() == 0, context_.name("--resume"),
+              saved->folder().string(),
+              " has no step left, and its best model was chosen on other validation samples; to "
+              "score these, evaluate the run's ",
+              RunFolder::model, "/");
+      if (!same_validation_) best_.forget();
       if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, !limits.empty());
       record_.resume(*saved, limits);
       leave_best(*saved);
@@ -114,6 +120,22 @@ class Saves {
   /// Gives the model, and the optimizer, the state of the best evaluation's step.
   void restore_best(const io::TrainingState& state) const {
     dist::fail_together(context_.world, [&] { io::SavedState(best_save()).restore(state); });
+  }
+
+  /// A best save is deleted once there is a better one, so call this only when the resumed step has
+  /// been judged. A run that has steps left then compares afresh. A `finished` one would export a
+  /// worse model in place of its best, and is refused.
+  void check_best_save(Index step, bool finished) {
+    const bool is_gone = best_.step() > 0 && !std::filesystem::exists(best_save());
+    if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return;
+    require(!finished, context_.name("--resume"), best_save().string(),
+            " had the best model and is gone, and no step is left; use the run's ",
+            RunFolder::model, "/, or let the run go on for more steps");
+    if (context_.is_first_rank()) {
+      print_warning(
+          join(best_save().string(), " is gone, so the best model is chosen after step ", step));
+    }
+    best_.forget();
   }
 
   /// Moves later saves aside, so that "latest" never mixes two runs. Rank 0 gets their new folder.
@@ -182,31 +204,20 @@ class Saves {
     return best_.other_saves().empty() ? own : best_.other_saves() / own.filename();
   }
 
-  /// A best save is deleted once there is a better one. A run that resumes from before that comes
-  /// to the better one again, so it can start its comparison afresh.
-  void resume_best(const io::SavedState& saved, const Plan& plan) {
-    if (!has_comparable_best(saved)) return;
+  void resume_best(const io::SavedState& saved) {
+    if (!has_same_rule(saved)) return;
     best_.resume(saved.notes()["best"],
                  own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
-    const bool is_gone = best_.step() > 0 && !std::filesystem::exists(best_save());
-    if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return;
-    const bool may_be_best = plan.evaluates_after(saved.step()) && !best_.has_judged(saved.step());
-    if (context_.is_first_rank() && !may_be_best) {
-      print_warning(join(best_save().string(), " is gone, so the best model is chosen from step ",
-                         saved.step(), " on"));
-    }
-    best_.forget();
   }
 
-  bool has_comparable_best(const io::SavedState& saved) const {
-    return saved.notes().contains("best") && same_validation_ &&
-           best_.follows(saved.notes()["best"]);
+  bool has_same_rule(const io::SavedState& saved) const {
+    return saved.notes().contains("best") && best_.follows(saved.notes()["best"]);
   }
 
   /// A best that cannot be compared with this run's evaluations becomes an ordinary save, since it
   /// may be the model that the user wants in the end.
   void leave_best(const io::SavedState& saved) {
-    if (!saved.notes().contains("best") || has_comparable_best(saved)) return;
+    if (!saved.notes().contains("best") || (same_validation_ && has_same_rule(saved))) return;
     const auto step = saved.notes()["best"].at("step").get<Index>();
     if (step == 0) return;
     timed_.erase(step);
