@@ -35,9 +35,11 @@ std::string task_of(const rt::models::BertConfig& config, const trainer::Options
     const bool has_many = trainer::problem_type_of(config) == trainer::MultilabelData::problem_type;
     return has_many ? "multilabel" : "classify";
   }
+  const bool embeds = std::filesystem::exists(options.model + "/modules.json");
   // Both tasks of embeddings predict alike, but each has measures of its own.
-  const bool embeds =
-      options.val_data.empty() && std::filesystem::exists(options.model + "/modules.json");
+  rt::require(!embeds || options.val_data.empty() || !options.train_data.empty(), options.model,
+              "it has no trained head; to evaluate its embeddings, give --task siamese or --task "
+              "contrastive");
   return embeds ? "siamese" : "classify";
 }
 
@@ -81,6 +83,10 @@ void contrast_whole_steps(trainer::BertSettings& settings, const trainer::BertOp
 void train(trainer::BertOptions& own, bool names_task, trainer::Options& options) {
   auto config = trainer::model_config(options, rt::io::read_bert_config, rt::models::bert_preset);
   if (!names_task) own.task = default_task(config, options);
+  rt::require(own.task != "classify" || options.adapter.empty() || !options.train_data.empty() ||
+                  default_task(config, options) != "multilabel",
+              "--adapter",
+              "it was trained for --task multilabel, so its outputs are not scores for one class");
   trainer::require_weights_to_predict(options);
   rt::require(options.predict.empty() || own.task != "mlm", "--predict",
               "--task mlm has no predictions");

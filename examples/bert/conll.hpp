@@ -1,9 +1,9 @@
-// CoNLL files. The format has no marks of its own, so most of this tells it from its lookalikes.
+// The sentences of a CoNLL file. The format has no marks of its own, so most of this tells it from
+// its lookalikes.
 #pragma once
 
 #include <algorithm>
-#include <ranges>
-#include <set>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,7 +12,7 @@
 #include <retape/data/file_names.hpp>
 
 #include "../common/label_checks.hpp"
-#include "list_cell.hpp"
+#include "conll_lines.hpp"
 
 namespace trainer {
 
@@ -27,87 +27,137 @@ inline constexpr const char* conll_layout =
     "CoNLL has one word on each line, and a blank line after each sentence";
 inline constexpr const char* running_text =
     ". For a sentence on each line, name the file .tsv and add the header `text`";
+inline constexpr const char* word_lists =
+    R"(. A table of sentences needs lists such as ["a", "b"], under `tokens` and `tags` or under --text-column and --label-column)";
 
-struct ConllLine {
-  Index number = 0;
-  Strings fields{};  ///< none between sentences
-};
-
-inline bool is_conll_header(const Strings& fields) {
-  return fields.size() > 1 &&
-         is_one_of(folded(fields[0]), {"word", "words", "token", "tokens", "text", "id"}) &&
-         is_one_of(folded(fields.back()),
-                   {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "pos"});
-}
-
-/// The lines of a file, without its comments and its header.
-inline std::vector<ConllLine> conll_lines(const std::string& text) {
-  std::vector<ConllLine> lines;
-  std::vector<std::size_t> hashes;  // the lines that are a comment, or the word "#" with its tag
-  std::set<std::string> tags;
-  std::size_t columns = 0;
-  bool starts_sentence = true;
-  for (const auto piece : std::views::split(text, '\n')) {
-    const std::string_view row = rt::data::trim({piece.begin(), piece.end()});
-    Strings fields = split_at(row, row.find('\t') == std::string_view::npos ? " " : "\t");
-    if (row.starts_with("-DOCSTART-")) fields.clear();
-    if (starts_sentence && row.starts_with("# ")) {
-      hashes.push_back(lines.size());
-    } else {
-      starts_sentence = fields.empty();
-      if (!fields.empty()) tags.insert(fields.back());
-      columns = std::max(columns, fields.size());
-    }
-    lines.push_back({std::ssize(lines) + 1, std::move(fields)});
+class ConllReader {
+ public:
+  /// A file `to_predict` may have the words alone.
+  ConllReader(std::string path, const BertOptions& own, bool to_predict)
+      : path_(std::move(path)), own_(own), to_predict_(to_predict) {
+    rt::require(!rt::data::has_extension(path_, {".conllu"}), path_,
+                "CoNLL-U has several kinds of tags; keep the column of words and one of tags");
+    lines_ = conll_lines(rt::data::read_text(path_));
+    header_ = take_header(lines_, own);
+    const auto first = std::ranges::find_if(lines_, &ConllLine::has_word);
+    rt::require(first != lines_.end(), path_, "it has no words");
+    first_ = header_.has_word() ? header_ : *first;
+    choose_columns();
   }
-  const auto is_word = [](const ConllLine& line) { return !line.fields.empty(); };
-  for (const std::size_t at : hashes) {
-    const Strings& fields = lines[at].fields;
-    if (fields[0] != "#" || fields.size() != columns || !tags.contains(fields.back()))
-      lines[at].number = 0;
-  }
-  std::erase_if(lines, [](const ConllLine& line) { return line.number == 0; });
-  const auto first = std::ranges::find_if(lines, is_word);
-  if (first != lines.end() && is_conll_header(first->fields)) lines.erase(first);
-  return lines;
-}
 
-/// Each line has a word in its first column and a tag in its last. A blank line ends a sentence.
-/// A file `to_predict` may have the words alone.
-inline std::vector<Sentence> read_conll(const std::string& path, bool to_predict) {
-  rt::require(!rt::data::has_extension(path, {".conllu"}), path,
-              "CoNLL-U has several kinds of tags; keep the column of words and one of tags");
-  std::vector<Sentence> sentences(1);
-  ConllLine first;
-  bool all_numbers = true;
-  for (const ConllLine& line : conll_lines(rt::data::read_text(path))) {
-    const Strings& fields = line.fields;
-    if (fields.empty()) {
-      if (!sentences.back().words.empty()) sentences.emplace_back();
-      continue;
+  std::vector<Sentence> sentences() const {
+    refuse_title();
+    std::vector<Sentence> all(1);
+    for (const ConllLine& line : lines_) {
+      if (line.has_word()) {
+        add_word(all.back(), line);
+      } else if (!all.back().words.empty()) {
+        all.emplace_back();
+      }
     }
-    if (first.fields.empty()) first = line;
-    rt::require(to_predict || fields.size() > 1, path, "line ", line.number, ": ",
-                shown(fields[0].substr(0, 40)), " is not a word with a tag");
-    rt::require(fields.size() == first.fields.size(), path, "line ", line.number, " has ",
-                fields.size(), " columns and line ", first.number, " has ", first.fields.size(),
-                "; ", conll_layout, to_predict ? running_text : "");
+    if (all.back().words.empty()) all.pop_back();
+    refuse_other_words(all);
+    return all;
+  }
+
+ private:
+  /// Without a header, the words are in the first column and the tags in the last.
+  void choose_columns() {
+    const Strings& fields = first_.fields;
+    if (header_.has_word()) {
+      words_ = column_of_words(fields, own_).value_or(0);
+      tags_ = column_of_tags(fields, own_);
+      rt::require(to_predict_ || tags_ || own_.label_column == "label", path_, "line ",
+                  first_.number, ": no column ", shown(own_.label_column), "; see --label-column");
+    } else if (fields.size() == 1 && !lines_.front().starts_document) {
+      rt::require(
+          !to_predict_ || !column_of_words(fields, own_), path_, "line ", first_.number, ": ",
+          shown(fields[0]),
+          " may be a header or a word. Delete a header; above a word, add the line -DOCSTART-");
+    }
+    if (!tags_ && words_ + 1 < fields.size()) tags_ = fields.size() - 1;
+  }
+
+  /// A title, or a header with names of its own, would become a word with a class of its own.
+  void refuse_title() const {
+    if (header_.has_word()) return;
+    const auto has_entity_tag = [](const ConllLine& line) {
+      return line.fields.size() > 1 && is_entity_tag(line.fields.back());
+    };
+    const auto body = std::ranges::find_if(lines_, has_entity_tag);
+    if (body == lines_.end() || body->number == first_.number) return;
+    bool has_outside = false;
+    for (const ConllLine& line : std::ranges::subrange(body, lines_.end())) {
+      if (line.has_word() && !has_entity_tag(line)) return;
+      has_outside = has_outside || (line.has_word() && line.fields.back() == "O");
+    }
     rt::require(
-        to_predict || !(list_in(fields.back()) || fields.back().find(' ') != std::string::npos),
-        path, "line ", line.number, ": ", shown(fields.back().substr(0, 40)),
-        R"( is not one tag. A table of sentences needs lists such as ["a", "b"], under `tokens` and `tags` or under --text-column and --label-column)");
-    Sentence& sentence = sentences.back();
-    if (sentence.words.empty()) sentence.line = line.number;
-    sentence.words.push_back(fields.front());
-    if (fields.size() > 1) sentence.tags.push_back(fields.back());
-    all_numbers = all_numbers && number_in(fields.front());
+        !has_outside, path_, "line ", first_.number, " ends in ",
+        shown(first_.fields.back().substr(0, 40)), ", unlike the tags from line ", body->number,
+        " on. Delete a title, or give a header's names as --text-column and --label-column");
   }
-  if (sentences.back().words.empty()) sentences.pop_back();
-  rt::require(!sentences.empty(), path, "it has no words");
-  rt::require(!all_numbers || first.fields.size() == 1, path,
-              "its first column holds only numbers, and CoNLL has the words there");
-  return sentences;
-}
+
+  static bool is_one_tag(const std::string& tag) {
+    const Strings parts = split_at(tag, " ,;");
+    if (list_in(tag) || (parts.size() > 1 && is_entity_tag(parts.back()))) return false;
+    return tag.find(' ') == std::string::npos || is_entity_tag(tag);
+  }
+
+  void add_word(Sentence& sentence, const ConllLine& line) const {
+    const Strings& fields = line.fields;
+    rt::require(to_predict_ || (tags_ && fields.size() > 1), path_, "line ", line.number, ": ",
+                shown(fields[0].substr(0, 40)), " is not a word with a tag");
+    rt::require(fields.size() == first_.fields.size(), path_, "line ", line.number, " has ",
+                fields.size(), " columns and line ", first_.number, " has ", first_.fields.size(),
+                "; ", conll_layout, to_predict_ ? running_text : "");
+    if (sentence.words.empty()) sentence.line = line.number;
+    sentence.words.push_back(fields[words_]);
+    if (!tags_) return;
+    const std::string& tag = sentence.tags.emplace_back(fields[*tags_]);
+    rt::require(to_predict_ || is_one_tag(tag), path_, "line ", line.number, ": ",
+                shown(tag.substr(0, 40)), " is not one tag", word_lists);
+  }
+
+  /// Any word may be a number or have a space, but not most of them.
+  void refuse_other_words(const std::vector<Sentence>& all) const {
+    Index words = 0;
+    Index numbers = 0;
+    Index phrases = 0;
+    Index with_tag = 0;
+    for (const Sentence& sentence : all) {
+      for (const std::string& word : sentence.words) {
+        const std::size_t separator = word.find_last_of(",;|");
+        ++words;
+        numbers += number_in(word) ? 1 : 0;
+        phrases += word.find(' ') != std::string::npos ? 1 : 0;
+        with_tag +=
+            separator != std::string::npos && is_entity_tag(word.substr(separator + 1)) ? 1 : 0;
+      }
+    }
+    // One word that is no number may be a header that was not recognised.
+    rt::require(!tags_ || header_.has_word() || numbers < words - (words > 2 ? 1 : 0), path_,
+                "its first column holds only numbers, and CoNLL has the words there");
+    rt::require(2 * with_tag <= words, path_,
+                "its words end in their tags; CoNLL has a tab or a space between the columns");
+    // A language without spaces shows only in the header of its table.
+    const bool has_texts =
+        header_.has_word() && all.size() == 1 && folded(header_.fields[words_]) == "text";
+    rt::require(2 * phrases <= words && (to_predict_ || !has_texts), path_,
+                "its rows are whole texts; ", conll_layout,
+                to_predict_ ? running_text : word_lists);
+    rt::require(words_ == 0 || all.size() > 1, path_, "it has no blank line, and the column ",
+                shown(first_.fields[0]), " does not end sentences; ", conll_layout);
+  }
+
+  std::string path_;
+  const BertOptions& own_;
+  bool to_predict_;
+  std::vector<ConllLine> lines_;
+  ConllLine header_;
+  ConllLine first_;  ///< the header, or else the first word
+  std::size_t words_ = 0;
+  std::optional<std::size_t> tags_;
+};
 
 /// Refuses a file to predict whose columns are no words with tags, but the words of sentences.
 inline void require_known_tags(const std::vector<Sentence>& sentences, const Strings& known,

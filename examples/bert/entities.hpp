@@ -80,4 +80,6 @@ class EntityTags {
   bool marks_entities_ = true;
 };
 
+inline bool is_entity_tag(const std::string& name) { return EntityTags({name}).marks_entities(); }
+
 }  // namespace trainer

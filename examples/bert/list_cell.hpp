@@ -2,9 +2,11 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <unicode/uchar.h>
 #include <unicode/unistr.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +33,16 @@ inline Strings split_at(std::string_view text, std::string_view separators) {
   return parts;
 }
 
+/// The parts of `text` between Unicode's white space, as Python's `split` gives them.
+inline Strings split_words(std::string_view text) {
+  icu::UnicodeString plain = icu::UnicodeString::fromUTF8(text);
+  for (std::int32_t at = 0; at < plain.length(); ++at) {
+    if (u_isUWhiteSpace(plain[at])) plain.setCharAt(at, u' ');
+  }
+  std::string spaced;
+  return split_at(plain.toUTF8String(spaced), " ");
+}
+
 /// Resolves the backslashes with which Python writes quotes and invisible characters.
 inline std::optional<std::string> unescaped(std::string_view text) {
   const icu::UnicodeString plain = icu::UnicodeString::fromUTF8(text).unescape();
@@ -50,11 +62,18 @@ inline std::optional<Strings> python_items(std::string_view text) {
     if (quote != '\'' && quote != '"') {
       items.emplace_back(text.substr(at, text.find_first_of(gaps, at) - at));
       at += items.back().size();
-      if (items.back().find_first_not_of("0123456789.") != std::string::npos) return std::nullopt;
+      if (items.back().find_first_not_of("0123456789.") != std::string::npos ||
+          items.back() == "...")
+        return std::nullopt;
       continue;
     }
     const std::size_t start = at + 1;
-    for (at = start; at < text.size() && text[at] != quote;) at += text[at] == '\\' ? 2 : 1;
+    for (at = start; at < text.size() && text[at] != quote; ++at) {
+      if (text[at] != '\\') continue;
+      // Python writes only these escapes, and ICU would drop the backslash of another.
+      ++at;
+      if (text.substr(at, 1).find_first_of(R"(\'"tnrxuU)") != 0) return std::nullopt;
+    }
     if (at >= text.size()) return std::nullopt;
     const std::optional<std::string> item = unescaped(text.substr(start, at - start));
     if (!item) return std::nullopt;
@@ -78,6 +97,13 @@ inline std::optional<Strings> list_in(std::string_view cell) {
     items.push_back(item.is_string() ? item.get<std::string>() : item.dump());
   }
   return items;
+}
+
+/// The end of a message about a cell that is no list, if NumPy is the cause.
+inline const char* shortened_list(std::string_view cell) {
+  return cell.find(" ...") == std::string_view::npos
+             ? ""
+             : "; NumPy has left out its middle, so call tolist() before you save it";
 }
 
 }  // namespace trainer

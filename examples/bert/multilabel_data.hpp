@@ -41,10 +41,12 @@ class LabelLists {
   Strings labels_of(const TextTable& table, Index row) {
     const std::string& cell = table.label(row);
     Strings labels;
+    const bool is_tuple = cell.starts_with('(') && cell.find(')') == cell.size() - 1 &&
+                          cell.find(',') != std::string::npos;
     if (const std::optional<Strings> list = list_in(cell);
-        list || cell.starts_with('[') || cell.starts_with('{')) {
+        list || is_tuple || cell.starts_with('[') || cell.starts_with('{')) {
       table.check(list.has_value(), row, shown(cell.substr(0, 40)),
-                  R"( is not a list of labels, such as ["a", "b"])");
+                  R"( is not a list of labels, such as ["a", "b"])", shortened_list(cell));
       labels = list.value_or(Strings{});
     } else {
       for (const char mark : {',', ';', '|'}) {

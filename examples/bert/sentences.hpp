@@ -29,7 +29,6 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
   reading.lists.emplace_back("ner_tags");
   reading.keep_gaps = to_predict;
   rt::data::Table table;
-  bool is_text = false;
   try {
     table = rt::data::read_table(path, names, reading);
   } catch (const rt::data::MissingColumn& missing) {
@@ -38,23 +37,28 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
     if (to_predict ? !own.text_column.empty() : own.label_column != "label")
       throw rt::Error(message);
     names.back() = to_predict ? "text" : "ner_tags";
-    is_text = to_predict;
     try {
       table = rt::data::read_table(path, names, reading);
     } catch (const rt::data::MissingColumn&) {
       throw rt::Error(message);
     }
   }
+  // A text may look like a list, as "[URGENT]" does, so the whole column decides.
+  const auto is_list = [](const std::string& cell) { return list_in(cell).has_value(); };
+  const Index filled = table.size() - std::ranges::count_if(table.columns[0], rt::data::is_blank);
+  const bool is_text =
+      to_predict && folded(names[0]) != "tokens" &&
+      (2 * std::ranges::count_if(table.columns[0], is_list) < filled || own.text_column.empty());
   std::vector<Sentence> sentences;
   for (Index row = 0; row < table.size(); ++row) {
     Sentence& sentence = sentences.emplace_back(Sentence{.line = table.lines[row]});
     const auto list = [&](std::size_t column) {
       const std::string& cell = table.columns[column][row];
       std::optional<Strings> items = is_text ? std::nullopt : list_in(cell);
-      if (!items && to_predict && (is_text || !cell.starts_with('[')))
-        items = split_at(cell, " \t\n");
+      if (!items && to_predict && (is_text || !cell.starts_with('['))) items = split_words(cell);
       if (!items)
-        sentence.error = join("'", names[column], R"(' is not a list such as ["a", "b"])");
+        sentence.error =
+            join("'", names[column], R"(' is not a list such as ["a", "b"])", shortened_list(cell));
       return items.value_or(Strings{});
     };
     sentence.words = list(0);
@@ -70,19 +74,26 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
   return sentences;
 }
 
+/// Whether the first line names a column of texts, and no column has tags. Such texts may be single
+/// words, or in a language without spaces.
+inline bool has_header_of_texts(const std::string& path, const BertOptions& own) {
+  std::vector<ConllLine> lines = conll_lines(rt::data::read_text(path));
+  std::erase_if(lines, [](const ConllLine& line) { return !line.has_word(); });
+  const auto has_tag = [](const ConllLine& line) {
+    return line.fields.size() > 1 && is_entity_tag(line.fields.back());
+  };
+  const std::string name = own.text_column.empty() ? "text" : own.text_column;
+  return !lines.empty() && column_named(lines[0].fields, {name, join('"', name, '"')}) &&
+         !column_named(lines[0].fields,
+                       {own.label_column, "tag", "tags", "labels", "ner", "pos"}) &&
+         2 * std::ranges::count_if(lines, has_tag) < std::ssize(lines);
+}
+
 /// A .tsv file may be CoNLL too. A table's header names its words, and is followed by whole
 /// sentences: lists, or texts to predict.
 inline bool is_table_with_tabs(const std::string& path, const BertOptions& own, bool to_predict) {
   if (!rt::data::has_extension(path, {".tsv"})) return false;
-  const std::string text = rt::data::read_text(path);
-  const std::string_view rest = rt::data::trim(text);
-  const Strings header = split_at(rest.substr(0, rest.find('\n')), "\t");
-  const auto names_texts = [&](const std::string& name) {
-    return folded(name) == (own.text_column.empty() ? "text" : folded(own.text_column));
-  };
-  if (to_predict && std::ranges::any_of(header, names_texts) &&
-      (folded(header[0]) == "id" || !is_conll_header(header)))
-    return true;
+  if (to_predict && has_header_of_texts(path, own)) return true;
   for (const std::string& name :
        own.text_column.empty() ? Strings{"tokens", "text"} : Strings{own.text_column}) {
     try {
@@ -108,7 +119,7 @@ inline std::vector<Sentence> read_sentences(const std::string& path, const BertO
       rt::data::has_extension(path, {".csv", ".json", ".jsonl", ".ndjson", ".parquet"}) ||
       is_table_with_tabs(path, own, to_predict))
     return read_word_lists(path, own, to_predict);
-  return read_conll(path, to_predict);
+  return ConllReader(path, own, to_predict).sentences();
 }
 
 }  // namespace trainer

@@ -231,11 +231,18 @@ TEST_CASE_FIXTURE(Tasks, "multilabel reads lists as they are usually written") {
   const Lines predictions = predict(trained + "--predict c.csv");
   CHECK(predictions.at(0)["labels"] == json::array({"bank", "pets"}));
   CHECK(predictions.at(2)["labels"] == json::array());
+  keep_export("base");
+  train(task + "a.jsonl --epochs 1 --model base --lora-rank 2");
+  check_refused("--model base --adapter out/adapter --task classify --predict c.csv",
+                "it was trained for --task multilabel");
 
   for (const auto& [rows, message] : {std::pair{"a,\"[0, 1, 0]\"\n", "a 0 or a 1 for each class"},
                                       {"a,\"[0, 1]\"\nb,\"[1, 1]\"\n", "a 0 or a 1 for each class"},
                                       {"a,[1. 0. 0.]\n", "a 0 or a 1 for each class"},
                                       {"a,\"{x,y}\"\n", "is not a list of labels"},
+                                      {"a,\"(x, y)\"\n", "is not a list of labels"},
+                                      {"a,['C:\\dir']\n", "is not a list of labels"},
+                                      {"a,['x' ... 'y']\n", "NumPy has left out its middle"},
                                       {"a,1 0 0\n", "is several numbers"},
                                       {"a,x;y\nb,x|y\n", "line 3: both ';' and '|'"},
                                       {"a,[x\n", "is not a list of labels"},
@@ -281,6 +288,17 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
   const Run clean = train(task + "clean.txt");
   for (const auto& [name, text] :
        {std::pair{"a.tsv", "Token\tTag\n#\tO\ncat\tB-pet\nhas\tO\n\nthe\tO\nfilm\tB-art\n"},
+        {"a.tsv",
+         "id\tword\tentity\n1\t#\tO\n2\tcat\tB-pet\n3\thas\tO\n\n1\tthe\tO\n2\tfilm\tB-art\n"},
+        {"a.txt", "word ner pos\n# O X\ncat B-pet N\nhas O V\n\nthe O D\nfilm B-art N\n"},
+        {"a.txt", "token gold\n# O\ncat B-pet\nhas O\ntoken gold\nthe O\nfilm B-art\n"},
+        {"a.txt", R"("word" "tag"
+"#" "O"
+"cat" "B-pet"
+"has" "O"
+
+"the" "O"
+"film" "B-art")"},
         {"a.txt", "# text = a O\n# O\ncat B-pet\nhas O\n\n# 2\nthe O\nfilm B-art\n"},
         {"a.tsv",
          "tokens\tner_tags\n['#', 'cat', 'has']\t['O', 'B-pet', 'O']\n['the', 'fil\\x6d']\t['O', "
@@ -302,8 +320,48 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
     write("a.tsv", text);
     check_refused(task + "a.tsv", "is not one tag");
   }
-  write("a.txt", "1 cat B-pet\n2 has O\n");
-  check_refused(task + "a.txt", "its first column holds only numbers");
+  write("a.txt",
+        "pos form gold lemma\nX # O x\nN cat B-pet x\nV has O x\n\nD the O x\nN film B-art x\n");
+  CHECK(train(task + "a.txt --text-column form --label-column gold")["loss"] == clean["loss"]);
+  check_refused(task + "a.txt --text-column form --label-column ner", "no column 'ner'");
+  write("a.tsv", "the\tO\ncard\tB-credit card\n");
+  CHECK(train(task + "a.tsv")["loss"].size() == 2);
+  for (const auto& [text, message] :
+       {std::pair{"1 cat B-pet\n2 has O\n", "its first column holds only numbers"},
+        {"n form pos\n1 cat N\n2 has V\n", "its first column holds only numbers"},
+        {"NER export\ncat B-pet\nhas O\n", "line 1 ends in 'export'"},
+        {"My data\nword\ttag\ncat\tB-pet\nhas\tO\n", "line 1 ends in 'data'"},
+        {"sentence_id\twords\tlabels\n0\tcat\tB-pet\n1\thas\tO\n", "it has no blank line"},
+        {"Sentence #\tWord\tTag\nSentence: 1\tcat\tB-pet\n\thas\tO\n", "line 3 has 2 columns"},
+        {"the cat\tpets\nthe card\tbank\n", "its rows are whole texts"},
+        {"text\tlabel\n猫です\tpets\n銀行です\tbank\n", "its rows are whole texts"},
+        {"the cat\tO,B-pet\n", "is not one tag"}}) {
+    write("a.tsv", text);
+    check_refused(task + "a.tsv", message);
+  }
+}
+
+TEST_CASE_FIXTURE(Tasks, "tokens predicts the words of a file, and nothing else") {
+  write("clean.txt", "cat B-pet\nhas O\n");
+  train("--task tokens --train-data clean.txt");
+  const auto check_words = [&](const std::string& name, const char* text, const std::string& flags,
+                               const std::vector<std::string>& expected) {
+    CAPTURE(text);
+    write(name, text);
+    CHECK(predict(trained + flags + " --predict " + name).at(0)["tokens"] == json(expected));
+  };
+  check_words("a.tsv", "text\tgold\ncat\tB-pet\nhas\tO\n", "", {"cat", "has"});
+  check_words("a.tsv", "text\tO\ncat\tB-pet\n", "", {"text", "cat"});
+  check_words("a.tsv", "\"text\"\n\"猫です\"\n\"銀行\"\n", "", {"猫です"});
+  check_words("a.txt", "-DOCSTART-\nword\ncat\n", "", {"word", "cat"});
+  check_words("a.csv", "text\na\u00a0b\u3000c\n", "", {"a", "b", "c"});
+  check_words("a.csv", "body\n[URGENT] cat\n(5)\nhas\n", "--text-column body", {"[URGENT]", "cat"});
+  check_words("a.csv", "body\n['a b' 'c']\n\"\"\n\"\"\n", "--text-column body", {"a b", "c"});
+  for (const auto& [text, message] : {std::pair{"word\ncat\n", "may be a header or a word"},
+                                      {"cat,B-pet\nhas,O\n", "its words end in their tags"}}) {
+    write("a.txt", text);
+    check_fails(trained + "--predict a.txt", message);
+  }
 }
 
 TEST_CASE("entities are counted as seqeval counts them") {
@@ -331,6 +389,7 @@ TEST_CASE_FIXTURE(Tasks,
   launcher.clear();
 
   CHECK(train(task + "--epochs 40")["val_recall_at_1"].back() == 1);
+  check_fails(trained + "--val-data pairs.csv", "give --task siamese or --task contrastive");
   write("new.csv", "text\ncat\nmat\npay\n");
   const Lines lines = predict(trained + "--predict new.csv");
   const auto cosine = [&](int first, int second) {
