@@ -56,6 +56,7 @@ class ConllReader {
       }
     }
     if (all.back().words.empty()) all.pop_back();
+    refuse_numbered_sentences();
     refuse_other_words(all);
     return all;
   }
@@ -64,42 +65,84 @@ class ConllReader {
   /// Without a header, the words are in the first column and the tags in the last.
   void choose_columns() {
     const Strings& fields = first_.fields;
+    for (const auto& [name, flag] :
+         {std::pair{own_.text_column, "--text-column"},
+          {own_.names_label_column ? own_.label_column : "", "--label-column"}}) {
+      rt::require(to_predict_ || name.empty() || column_named(header_.fields, {name}), path_,
+                  "line ", first_.number, ": no column ", shown(name), "; see ", flag);
+    }
     if (header_.has_word()) {
       words_ = column_of_words(fields, own_).value_or(0);
-      tags_ = column_of_tags(fields, own_);
-      rt::require(to_predict_ || tags_ || own_.label_column == "label", path_, "line ",
-                  first_.number, ": no column ", shown(own_.label_column), "; see --label-column");
-    } else if (fields.size() == 1 && !lines_.front().starts_document) {
+      tags_ = column_of_tags();
+    } else if (fields.size() > 1) {
+      tags_ = fields.size() - 1;
+    } else {
       rt::require(
-          !to_predict_ || !column_of_words(fields, own_), path_, "line ", first_.number, ": ",
-          shown(fields[0]),
+          !to_predict_ || lines_.front().starts_document || !column_of_words(fields, own_), path_,
+          "line ", first_.number, ": ", shown(fields[0]),
           " may be a header or a word. Delete a header; above a word, add the line -DOCSTART-");
     }
-    if (!tags_ && words_ + 1 < fields.size()) tags_ = fields.size() - 1;
+  }
+
+  /// Of the columns that have a name of tags or come last, it takes the only one, or the only one
+  /// with entity tags.
+  std::optional<std::size_t> column_of_tags() const {
+    const Strings& names = header_.fields;
+    if (own_.names_label_column) return column_named(names, {own_.label_column});
+    std::vector<std::size_t> columns;
+    for (std::size_t column = 0; column < names.size(); ++column) {
+      if (column != words_ && (column + 1 == names.size() || names_tags(names[column], own_)))
+        columns.push_back(column);
+    }
+    if (columns.size() > 1) {
+      std::erase_if(columns, [&](std::size_t column) { return !has_entity_tags(column); });
+      rt::require(to_predict_ || columns.size() == 1, path_, "line ", header_.number,
+                  ": several columns may hold the tags; name one with --label-column");
+    }
+    return columns.size() == 1 ? std::optional(columns[0]) : std::nullopt;
+  }
+
+  bool has_entity_tags(std::size_t column) const {
+    return std::ranges::all_of(lines_, [&](const ConllLine& line) {
+      return line.fields.size() <= column || is_entity_tag(line.fields[column]);
+    });
   }
 
   /// A title, or a header with names of its own, would become a word with a class of its own.
   void refuse_title() const {
-    if (header_.has_word()) return;
-    const auto has_entity_tag = [](const ConllLine& line) {
-      return line.fields.size() > 1 && is_entity_tag(line.fields.back());
-    };
-    const auto body = std::ranges::find_if(lines_, has_entity_tag);
-    if (body == lines_.end() || body->number == first_.number) return;
+    const auto body = std::ranges::find_if(lines_, &ConllLine::ends_in_entity_tag);
+    if (header_.has_word() || body == lines_.end() || body->number == first_.number) return;
     bool has_outside = false;
+    bool has_entity = false;
     for (const ConllLine& line : std::ranges::subrange(body, lines_.end())) {
-      if (line.has_word() && !has_entity_tag(line)) return;
-      has_outside = has_outside || (line.has_word() && line.fields.back() == "O");
+      if (!line.has_word()) continue;
+      if (!line.ends_in_entity_tag()) return;
+      (line.ends_in_outside_tag() ? has_outside : has_entity) = true;
     }
     rt::require(
-        !has_outside, path_, "line ", first_.number, " ends in ",
+        !has_outside || !has_entity, path_, "line ", first_.number, " ends in ",
         shown(first_.fields.back().substr(0, 40)), ", unlike the tags from line ", body->number,
         " on. Delete a title, or give a header's names as --text-column and --label-column");
   }
 
+  /// Some files number their sentences in a column, and have no blank lines.
+  void refuse_numbered_sentences() const {
+    const auto column =
+        column_named(header_.fields, {"sentence_id", "sent_id", "sentence #", "sentence"});
+    if (!column || column == words_) return;
+    const auto joined =
+        std::ranges::adjacent_find(lines_, [&](const ConllLine& a, const ConllLine& b) {
+          return a.has_word() && b.has_word() && a.fields[*column] != b.fields[*column];
+        });
+    if (joined == lines_.end()) return;
+    fail(path_, "it has no blank line after the sentence that ends in line ", joined->number, "; ",
+         conll_layout);
+  }
+
   static bool is_one_tag(const std::string& tag) {
     const Strings parts = split_at(tag, " ,;");
-    if (list_in(tag) || (parts.size() > 1 && is_entity_tag(parts.back()))) return false;
+    if (list_in(tag) || (parts.size() > 1 && std::ranges::all_of(parts, is_entity_tag)))
+      return false;
     return tag.find(' ') == std::string::npos || is_entity_tag(tag);
   }
 
@@ -140,13 +183,15 @@ class ConllReader {
     rt::require(2 * with_tag <= words, path_,
                 "its words end in their tags; CoNLL has a tab or a space between the columns");
     // A language without spaces shows only in the header of its table.
-    const bool has_texts =
-        header_.has_word() && all.size() == 1 && folded(header_.fields[words_]) == "text";
+    const bool has_texts = header_.has_word() &&
+                           is_one_of(folded(header_.fields[words_]), {"text", "sentence"}) &&
+                           all.size() == 1 && tags_ && !has_entity_tags(*tags_);
     rt::require(2 * phrases <= words && (to_predict_ || !has_texts), path_,
                 "its rows are whole texts; ", conll_layout,
                 to_predict_ ? running_text : word_lists);
-    rt::require(words_ == 0 || all.size() > 1, path_, "it has no blank line, and the column ",
-                shown(first_.fields[0]), " does not end sentences; ", conll_layout);
+    rt::require(words_ == 0 || tags_ == 0 || all.size() > 1, path_,
+                "it has no blank line, and the column ", shown(first_.fields[0]),
+                " does not end sentences; ", conll_layout);
   }
 
   std::string path_;

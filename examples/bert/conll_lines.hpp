@@ -22,19 +22,27 @@ struct ConllLine {
   bool starts_document = false;
 
   bool has_word() const { return !fields.empty(); }
+  bool ends_in_entity_tag() const { return fields.size() > 1 && is_entity_tag(fields.back()); }
+  bool ends_in_outside_tag() const { return fields.size() > 1 && fields.back() == "O"; }
 };
 
-/// A quote is a word like any other, so only those are removed that enclose every field of a line,
-/// as R writes them.
+/// A quote is a word like any other, so only those are removed that enclose every field of a line
+/// but its numbers, as R writes them. pandas quotes only the quote itself.
 inline Strings conll_fields(std::string_view row) {
   Strings fields = split_at(row, row.find('\t') == std::string_view::npos ? " " : "\t");
   const auto is_quoted = [](const std::string& field) {
     return field.size() > 2 && field.starts_with('"') && field.ends_with('"');
   };
-  if (fields.size() < 2 || !std::ranges::all_of(fields, is_quoted)) return fields;
+  const bool all_quoted =
+      fields.size() > 1 && std::ranges::all_of(fields, [&](const std::string& field) {
+        return is_quoted(field) || number_in(field);
+      });
   for (std::string& field : fields) {
-    field = field.substr(1, field.size() - 2);
-    if (field == R"("")" || field == R"(\")") field = "\"";
+    if (field == R"("""")" || field == R"("\"")") {
+      field = "\"";
+    } else if (all_quoted && is_quoted(field)) {
+      field = field.substr(1, field.size() - 2);
+    }
   }
   return fields;
 }
@@ -78,30 +86,36 @@ inline std::optional<std::size_t> column_named(const Strings& header, const Stri
 }
 
 inline std::optional<std::size_t> column_of_words(const Strings& header, const BertOptions& own) {
-  return column_named(header, {own.text_column, "word", "words", "token", "tokens", "text"});
+  return column_named(
+      header, {own.text_column, "word", "words", "token", "tokens", "form", "text", "sentence"});
 }
 
-inline std::optional<std::size_t> column_of_tags(const Strings& header, const BertOptions& own) {
-  if (own.label_column != "label") return column_named(header, {own.label_column});
-  return column_named(header,
-                      {"ner_tags", "ner_tag", "ner", "entity", "tag", "tags", "label", "labels"});
+inline bool names_tags(const std::string& field, const BertOptions& own) {
+  return folded(field) == folded(own.label_column) ||
+         is_one_of(folded(field), {"ner_tags", "ner_tag", "ner", "entity", "tag", "tags", "labels",
+                                   "label", "pos", "upos"});
 }
 
-/// Removes the header and returns it, or an empty line if there is none. The first line is a header
-/// if it names the words, and ends in no tag. Files that were joined repeat it.
+/// A word may be "Text", so a line that names the words needs a second sign of being a header.
+inline bool is_header(const Strings& fields, const std::vector<ConllLine>& lines,
+                      const BertOptions& own) {
+  if (fields.size() < 2 || !column_of_words(fields, own) || is_entity_tag(fields.back()))
+    return false;
+  const auto is_sign = [&](const std::string& field) { return names_tags(field, own); };
+  const auto has_other_end = [&](const ConllLine& line) {
+    return line.has_word() && line.fields != fields && !line.ends_in_entity_tag();
+  };
+  return std::ranges::any_of(fields, is_sign) || column_named(fields, {own.text_column, "id"}) ||
+         (std::ranges::none_of(lines, has_other_end) &&
+          std::ranges::any_of(lines, &ConllLine::ends_in_outside_tag));
+}
+
+/// Removes the header and returns it, or an empty line if there is none. Files that were joined
+/// repeat it.
 inline ConllLine take_header(std::vector<ConllLine>& lines, const BertOptions& own) {
   const auto first = std::ranges::find_if(lines, &ConllLine::has_word);
-  if (first == lines.end() || first->fields.size() < 2 || !column_of_words(first->fields, own))
-    return {};
+  if (first == lines.end() || !is_header(first->fields, lines, own)) return {};
   ConllLine header = *first;
-  const auto has_that_tag = [&](const ConllLine& line) {
-    return line.has_word() && line.fields != header.fields &&
-           line.fields.back() == header.fields.back();
-  };
-  const bool names_tags = column_of_tags(header.fields, own).value_or(0) > 0;
-  if (!names_tags &&
-      (is_entity_tag(header.fields.back()) || std::ranges::any_of(lines, has_that_tag)))
-    return {};
   for (ConllLine& line : lines) {
     if (line.fields == header.fields) line.fields.clear();
   }

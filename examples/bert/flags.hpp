@@ -15,6 +15,7 @@ struct BertOptions : TextOptions {
   std::string text_column;
   std::string text2_column;
   std::string label_column = "label";
+  bool names_label_column = false;  ///< whether the flag was given
   std::string quoting = "automatic";
   double mask_probability = 0.15;
   std::optional<Index> chunk_size;
@@ -39,7 +40,8 @@ inline void add_bert_flags(CLI::App& app, BertOptions& options) {
                  "Default: text, or text1 of a pair; for tokens, tokens");
   app.add_option("--text2-column", options.text2_column, "Default: text2 of a pair");
   app.add_option("--label-column", options.label_column,
-                 "Or else labels for multilabel, and tags or ner_tags for tokens");
+                 "Or else labels for multilabel, and tags or ner_tags for tokens")
+      ->each([&options](const std::string&) { options.names_label_column = true; });
   add_quoting_flag(app, options.quoting);
   app.add_option("--mask-probability", options.mask_probability,
                  "The share of tokens for mlm to predict")

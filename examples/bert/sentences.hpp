@@ -23,7 +23,7 @@ namespace trainer {
 inline std::vector<Sentence> read_word_lists(const std::string& path, const BertOptions& own,
                                              bool to_predict) {
   Strings names{own.text_column.empty() ? "tokens" : own.text_column};
-  if (!to_predict) names.push_back(own.label_column == "label" ? "tags" : own.label_column);
+  if (!to_predict) names.push_back(own.names_label_column ? own.label_column : "tags");
   rt::data::TableOptions reading = table_options(own.quoting);
   reading.lists = names;
   reading.lists.emplace_back("ner_tags");
@@ -34,8 +34,7 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
   } catch (const rt::data::MissingColumn& missing) {
     const std::string message =
         join(missing.what(), "; see --", missing.column == names[0] ? "text" : "label", "-column");
-    if (to_predict ? !own.text_column.empty() : own.label_column != "label")
-      throw rt::Error(message);
+    if (to_predict ? !own.text_column.empty() : own.names_label_column) throw rt::Error(message);
     names.back() = to_predict ? "text" : "ner_tags";
     try {
       table = rt::data::read_table(path, names, reading);
@@ -43,19 +42,19 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
       throw rt::Error(message);
     }
   }
-  // A text may look like a list, as "[URGENT]" does, so the whole column decides.
-  const auto is_list = [](const std::string& cell) { return list_in(cell).has_value(); };
-  const Index filled = table.size() - std::ranges::count_if(table.columns[0], rt::data::is_blank);
-  const bool is_text =
-      to_predict && folded(names[0]) != "tokens" &&
-      (2 * std::ranges::count_if(table.columns[0], is_list) < filled || own.text_column.empty());
+  // A text may start with a bracket, as "[URGENT] Call" does.
+  const auto is_text = [&](std::string_view cell) {
+    cell = rt::data::trim(cell);
+    const bool is_list = (cell.starts_with('[') && cell.ends_with(']')) ||
+                         is_one_of(std::string(cell.substr(0, 2)), {"['", "[\"", "('", "(\""});
+    return to_predict && (folded(names[0]) == "text" || !is_list);
+  };
   std::vector<Sentence> sentences;
   for (Index row = 0; row < table.size(); ++row) {
     Sentence& sentence = sentences.emplace_back(Sentence{.line = table.lines[row]});
     const auto list = [&](std::size_t column) {
       const std::string& cell = table.columns[column][row];
-      std::optional<Strings> items = is_text ? std::nullopt : list_in(cell);
-      if (!items && to_predict && (is_text || !cell.starts_with('['))) items = split_words(cell);
+      const std::optional<Strings> items = is_text(cell) ? split_words(cell) : list_in(cell);
       if (!items)
         sentence.error =
             join("'", names[column], R"(' is not a list such as ["a", "b"])", shortened_list(cell));
@@ -79,14 +78,13 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
 inline bool has_header_of_texts(const std::string& path, const BertOptions& own) {
   std::vector<ConllLine> lines = conll_lines(rt::data::read_text(path));
   std::erase_if(lines, [](const ConllLine& line) { return !line.has_word(); });
-  const auto has_tag = [](const ConllLine& line) {
-    return line.fields.size() > 1 && is_entity_tag(line.fields.back());
-  };
   const std::string name = own.text_column.empty() ? "text" : own.text_column;
-  return !lines.empty() && column_named(lines[0].fields, {name, join('"', name, '"')}) &&
-         !column_named(lines[0].fields,
-                       {own.label_column, "tag", "tags", "labels", "ner", "pos"}) &&
-         2 * std::ranges::count_if(lines, has_tag) < std::ssize(lines);
+  if (lines.empty() || !column_named(lines[0].fields, {name, join('"', name, '"')})) return false;
+  const Strings& header = lines[0].fields;
+  const bool has_tags =
+      std::ranges::any_of(lines, &ConllLine::ends_in_outside_tag) &&
+      2 * std::ranges::count_if(lines, &ConllLine::ends_in_entity_tag) >= std::ssize(lines);
+  return !has_tags && (folded(header[0]) == "id" || !names_tags(header.back(), own));
 }
 
 /// A .tsv file may be CoNLL too. A table's header names its words, and is followed by whole

@@ -107,14 +107,14 @@ class TextTable {
         const std::string& column = missing.column;
         const bool is_second = pair && column == text_names_[1];
         const bool was_a_guess = (column == "text1" && !first_error.empty()) ||
-                                 (column == "labels" && own_.label_column == "label");
+                                 (column == "labels" && !own_.names_label_column);
         if (was_a_guess) throw rt::Error(first_error);
         first_error = join(missing.what(), "; see --",
                            column == label_name_ ? "label"
                            : is_second           ? "text2"
                                                  : "text",
                            "-column");
-        if (column == "label" && own_.task == "multilabel") {
+        if (column == "label" && own_.task == "multilabel" && !own_.names_label_column) {
           label_name_ = "labels";
         } else if (column == "text" && !pair && !must_be_single && own_.text_column.empty()) {
           pair = true;

@@ -6,7 +6,6 @@
 #include <functional>
 #include <sstream>
 #include <string>
-#include <vector>
 
 #include "examples/box_workspace.hpp"
 #include "examples/caption_workspace.hpp"
@@ -54,12 +53,11 @@ TEST_CASE_FIXTURE(TextWorkspace, "train_bert trains each task as on the CPU") {
   write_model("bert", 0.1);
   write_tables(4, 3);
   write("words.conll", "the O\ncat B-pet\n\nthe O\ncard B-bank\nhas O\n\nfilm B-art\n");
-  for (const std::string& task : std::vector<std::string>{
-           classify + "--lora-rank 2 ", siamese, mlm, classify + "--task multilabel ",
-           "--task regress --train-data train-pairs.csv --val-data val-pairs.csv ",
-           "--task contrastive --chunk-size 1 --train-data train-pairs.csv --val-data "
-           "val-pairs.csv ",
-           "--task tokens --train-data words.conll --val-data words.conll "}) {
+  const std::string pairs = "--train-data train-pairs.csv --val-data val-pairs.csv ";
+  const std::string tokens = "--task tokens --train-data words.conll --val-data words.conll ";
+  for (const std::string& task :
+       {classify + "--lora-rank 2 ", siamese, mlm, classify + "--task multilabel ",
+        pairs + "--task regress ", pairs + "--task contrastive --chunk-size 1 ", tokens}) {
     const std::string flags = task + "--batch-size 2 --max-steps 2 --optimizer sgd --lr 0.05 ";
     const Run cpu = train(flags);
     check_same_run(train(flags + "--device cuda --grad-checkpointing"), cpu, 1e-4);

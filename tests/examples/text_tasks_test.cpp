@@ -291,6 +291,7 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
         {"a.tsv",
          "id\tword\tentity\n1\t#\tO\n2\tcat\tB-pet\n3\thas\tO\n\n1\tthe\tO\n2\tfilm\tB-art\n"},
         {"a.txt", "word ner pos\n# O X\ncat B-pet N\nhas O V\n\nthe O D\nfilm B-art N\n"},
+        {"a.txt", "word tag label\n# X O\ncat N B-pet\nhas V O\n\nthe D O\nfilm N B-art\n"},
         {"a.txt", "token gold\n# O\ncat B-pet\nhas O\ntoken gold\nthe O\nfilm B-art\n"},
         {"a.txt", R"("word" "tag"
 "#" "O"
@@ -324,15 +325,23 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
         "pos form gold lemma\nX # O x\nN cat B-pet x\nV has O x\n\nD the O x\nN film B-art x\n");
   CHECK(train(task + "a.txt --text-column form --label-column gold")["loss"] == clean["loss"]);
   check_refused(task + "a.txt --text-column form --label-column ner", "no column 'ner'");
+  write("a.txt", "word label ner\n# O O\ncat B-pet O\nhas O O\n\nthe O O\nfilm B-art O\n");
+  CHECK(train(task + "a.txt --label-column label")["loss"] == clean["loss"]);
+  check_refused(task + "clean.txt --text-column form", "no column 'form'");
+  write("a.txt", "Text NN\nis V;PRS;3;S\n");
+  train(task + "a.txt");
+  CHECK(json_in("out/model/config.json")["label2id"].contains("NN"));
   write("a.tsv", "the\tO\ncard\tB-credit card\n");
   CHECK(train(task + "a.tsv")["loss"].size() == 2);
   for (const auto& [text, message] :
        {std::pair{"1 cat B-pet\n2 has O\n", "its first column holds only numbers"},
-        {"n form pos\n1 cat N\n2 has V\n", "its first column holds only numbers"},
+        {"n item kind\n1 cat N\n2 has V\n", "its first column holds only numbers"},
         {"NER export\ncat B-pet\nhas O\n", "line 1 ends in 'export'"},
         {"My data\nword\ttag\ncat\tB-pet\nhas\tO\n", "line 1 ends in 'data'"},
         {"sentence_id\twords\tlabels\n0\tcat\tB-pet\n1\thas\tO\n", "it has no blank line"},
         {"Sentence #\tWord\tTag\nSentence: 1\tcat\tB-pet\n\thas\tO\n", "line 3 has 2 columns"},
+        {"word\ttag\tsentence_id\ncat\tB-pet\t0\nhas\tO\t1\n", "that ends in line 2"},
+        {"word\ttag\tlabel\ncat\tO\tB-pet\n", "several columns may hold the tags"},
         {"the cat\tpets\nthe card\tbank\n", "its rows are whole texts"},
         {"text\tlabel\n猫です\tpets\n銀行です\tbank\n", "its rows are whole texts"},
         {"the cat\tO,B-pet\n", "is not one tag"}}) {
@@ -353,6 +362,10 @@ TEST_CASE_FIXTURE(Tasks, "tokens predicts the words of a file, and nothing else"
   check_words("a.tsv", "text\tgold\ncat\tB-pet\nhas\tO\n", "", {"cat", "has"});
   check_words("a.tsv", "text\tO\ncat\tB-pet\n", "", {"text", "cat"});
   check_words("a.tsv", "\"text\"\n\"猫です\"\n\"銀行\"\n", "", {"猫です"});
+  check_words("a.tsv", "id\ttext\tlabel\n1\t猫です\tpets\n2\t銀行\tbank\n", "", {"猫です"});
+  check_words("a.tsv", "\"id\"\t\"word\"\n1\t\"a\"\n2\t\"\"\"\"\n\n1\t\"b\"\n", "", {"a", "\""});
+  write("a.csv", "words\n\"[cat, has]\"\n");
+  CHECK(predict(trained + "--text-column words --predict a.csv").at(0).contains("error"));
   check_words("a.txt", "-DOCSTART-\nword\ncat\n", "", {"word", "cat"});
   check_words("a.csv", "text\na\u00a0b\u3000c\n", "", {"a", "b", "c"});
   check_words("a.csv", "body\n[URGENT] cat\n(5)\nhas\n", "--text-column body", {"[URGENT]", "cat"});

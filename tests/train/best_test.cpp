@@ -184,13 +184,14 @@ TEST_CASE("a run that resumes in another folder finds the best save, or says tha
 }
 
 TEST_CASE("a finished run never exports a worse model in place of its best") {
-  for (const bool by_patience : {false, true}) {
-    CAPTURE(by_patience);
+  for (const int variant : {0, 1, 2, 3}) {
+    CAPTURE(variant);
     Scripted run;
     run.scores.back() = 0;
     run.options.resume = "latest";
     run.options.keep_saves = 1;
-    if (by_patience) run.options.patience = 3;
+    if (variant % 2 == 1) run.options.patience = 3;
+    if (variant >= 2) run.options.save_every = 2;
     run.fit();
     const Values saves = run.saved_steps();
 
@@ -204,6 +205,20 @@ TEST_CASE("a finished run never exports a worse model in place of its best") {
     CHECK(run.exports == 1);
     CHECK(std::filesystem::exists(run.options.output + "/model/config.json"));
   }
+}
+
+TEST_CASE("the resumed step is a candidate in place of a best save that is gone") {
+  Scripted run;
+  run.scores = {9, 1, 8, 2, 7, 3, 4};
+  run.options.resume = "latest";
+  run.options.max_steps = 8;
+  run.fit();
+  std::filesystem::remove_all(run.options.output + "/checkpoints/step-00000004");
+  run.options.max_steps = 12;
+  const rt::testing::CapturedErrors warnings;
+  CHECK(run.fit().metrics.at("val_score") == 7);
+  CHECK(warnings.text().find("chosen from step 8 on") != std::string::npos);
+  CHECK(run.logged("val_samples").size() == 6);
 }
 
 TEST_CASE("a run whose last step is its best resumes without the best save before it") {

@@ -44,8 +44,8 @@ class BestEvaluation {
 
   bool has_judged(Index step) const { return latest_ == step; }
 
-  bool is_out_of_patience() const {
-    return context_.options.patience && misses_ >= *context_.options.patience;
+  bool is_out_of_patience(Index more_misses = 0) const {
+    return context_.options.patience && misses_ + more_misses >= *context_.options.patience;
   }
 
   void require_key(const Values& values) const {

@@ -88,15 +88,10 @@ class Saves {
         timed_ = saved->notes().value("timed_saves", timed_);
       }
       resume_best(*saved);
+      if (!same_validation_) start_comparison(*saved, plan);
       std::vector<std::string> limits;  // those that the run has reached
       if (step == plan.total_steps()) limits.emplace_back("--epochs");
       if (best_.is_out_of_patience()) limits.emplace_back("--patience");
-      require(same_validation_ || limits.empty() || best_.step() == 0, context_.name("--resume"),
-              saved->folder().string(),
-              " has no step left, and its best model was chosen on other validation samples; to "
-              "score these, evaluate the run's ",
-              RunFolder::model, "/");
-      if (!same_validation_) best_.forget();
       if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, !limits.empty());
       record_.resume(*saved, limits);
       leave_best(*saved);
@@ -123,19 +118,22 @@ class Saves {
   }
 
   /// A best save is deleted once there is a better one, so call this only when the resumed step has
-  /// been judged. A run that has steps left then compares afresh. A `finished` one would export a
-  /// worse model in place of its best, and is refused.
-  void check_best_save(Index step, bool finished) {
+  /// been judged. Returns true if the save is gone, and the comparison starts afresh. A finished
+  /// run would export a worse model in place of its best, and is refused.
+  bool forget_lost_best(Index step, const Plan& plan) {
     const bool is_gone = best_.step() > 0 && !std::filesystem::exists(best_save());
-    if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return;
-    require(!finished, context_.name("--resume"), best_save().string(),
-            " had the best model and is gone, and no step is left; use the run's ",
-            RunFolder::model, "/, or let the run go on for more steps");
+    if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return false;
+    require(step < plan.total_steps() && !best_.is_out_of_patience(), context_.name("--resume"),
+            best_save().string(),
+            " had the best model and is gone, and no step is left; use the model that the run "
+            "exported, or give more ",
+            context_.name(step < plan.total_steps() ? "--patience" : "--epochs"));
     if (context_.is_first_rank()) {
-      print_warning(
-          join(best_save().string(), " is gone, so the best model is chosen after step ", step));
+      print_warning(join(best_save().string(), " is gone, so the best model is chosen from step ",
+                         step, " on"));
     }
     best_.forget();
+    return true;
   }
 
   /// Moves later saves aside, so that "latest" never mixes two runs. Rank 0 gets their new folder.
@@ -208,6 +206,19 @@ class Saves {
     if (!has_same_rule(saved)) return;
     best_.resume(saved.notes()["best"],
                  own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
+  }
+
+  /// Evaluations of other samples cannot be compared. A run at its end would only lose its best,
+  /// and a save may be from just before the evaluation that ended it.
+  void start_comparison(const io::SavedState& saved, const Plan& plan) {
+    const Index step = saved.step();
+    const bool is_pending = plan.evaluates_after(step) && !best_.has_judged(step);
+    const bool ends = step == plan.total_steps() || best_.is_out_of_patience(is_pending ? 1 : 0);
+    require(!ends || best_.step() == 0, context_.name("--resume"), saved.folder().string(),
+            " is at the run's end, and its best model was chosen on other validation samples; "
+            "resume with "
+            "those, or evaluate the exported model on these");
+    best_.forget();
   }
 
   bool has_same_rule(const io::SavedState& saved) const {

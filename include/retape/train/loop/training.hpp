@@ -143,8 +143,6 @@ class Training {
     folder_->require_room(save_bytes * (best_.is_wanted() ? 2 : 1), export_bytes);
   }
 
-  bool is_finished() const { return step_ >= plan_.total_steps() || best_.is_out_of_patience(); }
-
   /// Returns false if a signal asked the run to stop.
   bool take_steps() {
     first_step_ = step_;
@@ -155,9 +153,9 @@ class Training {
       begin_writing();
       const bool evaluated = on_any_rank(files_.kept_an_evaluation());
       if (!after_step(evaluated && saves_.has_same_validation())) return false;
-      saves_.check_best_save(step_, is_finished());
+      if (saves_.forget_lost_best(step_, plan_) && !after_step(true)) return false;
     }
-    while (!is_finished()) {
+    while (step_ < plan_.total_steps() && !best_.is_out_of_patience()) {
       if (on_any_rank(signals_->received())) {
         finish_steps();
         return false;
