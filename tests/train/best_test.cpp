@@ -116,13 +116,16 @@ TEST_CASE("patience ends a run, and more of it lets the run go on") {
 }
 
 TEST_CASE("a run that patience has ended refuses changes, since no step would follow") {
-  Scripted run;
-  run.options.patience = 3;
-  run.options.resume = "latest";
-  run.fit();
-  run.options.seed = 5;
-  run.check_refused("has no step left");
-  run.check_refused("patience to go on");
+  for (const bool saves_before_evaluating : {false, true}) {
+    Scripted run;
+    run.options.patience = 3;
+    run.options.resume = "latest";
+    if (saves_before_evaluating) run.options.save_every = 2;
+    run.fit();
+    run.options.seed = 5;
+    run.check_refused("has no step left");
+    run.check_refused("patience to go on");
+  }
 }
 
 TEST_CASE("the validation set is known by its samples, and an earlier set's best save stays") {
@@ -183,6 +186,48 @@ TEST_CASE("a run that resumes in another folder finds the best save, or says tha
   CHECK(run.weights == weights_after(8));
 }
 
+TEST_CASE("a run that has resumed in another folder no longer needs the first") {
+  for (const Index resumed : {4, 7}) {
+    CAPTURE(resumed);
+    Scripted run;
+    run.scores.back() = 0;
+    run.fails_after = 7;
+    run.check_refused("a fault");
+    run.fails_after = -1;
+    const std::string first = run.options.output;
+    run.options.resume = rt::io::SaveHistory(first + "/checkpoints").path_of(resumed);
+    run.options.output = run.folder / "second";
+    run.fit();
+    CHECK(run.saved_steps() == Values{4, 12});
+
+    Scripted other;
+    other.options.output = first;
+    other.options.seed = 5;
+    other.options.save_every = 2;
+    other.fit();
+    REQUIRE(other.saved_steps().at(1) == 4);
+
+    run.options.resume = "latest";
+    run.fit();
+    CHECK(run.weights == weights_after(4));
+  }
+}
+
+TEST_CASE("a run that is refused for its lost best save moves no file") {
+  Scripted run;
+  run.scores = {9, 3, 1, 1, 5, 1, 1};
+  run.options.save_every = 6;
+  run.fit();
+  REQUIRE(run.saved_steps() == Values{6, 8, 12});
+  run.options.resume = run.options.output + "/checkpoints/step-00000006";
+  run.options.max_steps = 6;
+  run.check_refused("step-00000002 had the best model and is gone");
+  run.check_refused("give more .max_steps");
+  CHECK(run.saved_steps() == Values{6, 8, 12});
+  CHECK(run.logged("val_samples").size() == 6);
+  CHECK(std::filesystem::exists(run.options.output + "/model/config.json"));
+}
+
 TEST_CASE("a finished run never exports a worse model in place of its best") {
   for (const int variant : {0, 1, 2, 3}) {
     CAPTURE(variant);
@@ -199,6 +244,11 @@ TEST_CASE("a finished run never exports a worse model in place of its best") {
     run.check_refused("its best model was chosen on other validation samples");
     CHECK(run.saved_steps() == saves);
     run.data.val = val;
+    if (!run.options.patience) {
+      run.options.best_by = "val_loss";
+      run.check_refused("its best model was chosen by the highest val_score");
+      run.options.best_by = "val_score";
+    }
 
     std::filesystem::remove_all(run.options.output + "/checkpoints/step-00000004");
     run.check_refused("step-00000004 had the best model and is gone");
@@ -207,18 +257,25 @@ TEST_CASE("a finished run never exports a worse model in place of its best") {
   }
 }
 
-TEST_CASE("the resumed step is a candidate in place of a best save that is gone") {
-  Scripted run;
-  run.scores = {9, 1, 8, 2, 7, 3, 4};
-  run.options.resume = "latest";
-  run.options.max_steps = 8;
-  run.fit();
-  std::filesystem::remove_all(run.options.output + "/checkpoints/step-00000004");
-  run.options.max_steps = 12;
-  const rt::testing::CapturedErrors warnings;
-  CHECK(run.fit().metrics.at("val_score") == 7);
-  CHECK(warnings.text().find("chosen from step 8 on") != std::string::npos);
-  CHECK(run.logged("val_samples").size() == 6);
+TEST_CASE("the resumed step is a candidate in place of a best save that is gone or damaged") {
+  for (const bool is_cut_short : {false, true}) {
+    Scripted run;
+    run.scores = {9, 1, 8, 2, 7, 3, 4};
+    run.options.resume = "latest";
+    run.options.max_steps = 8;
+    run.fit();
+    const std::string best = run.options.output + "/checkpoints/step-00000004";
+    if (is_cut_short) {
+      std::filesystem::resize_file(best + "/state.safetensors", 100);
+    } else {
+      std::filesystem::remove_all(best);
+    }
+    run.options.max_steps = 12;
+    const rt::testing::CapturedErrors warnings;
+    CHECK(run.fit().metrics.at("val_score") == 7);
+    CHECK(warnings.text().find("chosen from step 8 on") != std::string::npos);
+    CHECK(run.logged("val_samples").size() == 6);
+  }
 }
 
 TEST_CASE("a run whose last step is its best resumes without the best save before it") {

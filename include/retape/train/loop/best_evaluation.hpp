@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
@@ -39,13 +38,11 @@ class BestEvaluation {
   Index step() const { return step_; }
   const Values& values() const { return values_; }
   double value() const { return values_.at(key_); }
-  /// The saves of another run, if the best step is one of that run's. It is otherwise empty.
-  const std::filesystem::path& other_saves() const { return other_saves_; }
 
   bool has_judged(Index step) const { return latest_ == step; }
 
-  bool is_out_of_patience(Index more_misses = 0) const {
-    return context_.options.patience && misses_ + more_misses >= *context_.options.patience;
+  bool is_out_of_patience() const {
+    return context_.options.patience && misses_ >= *context_.options.patience;
   }
 
   void require_key(const Values& values) const {
@@ -67,18 +64,19 @@ class BestEvaluation {
     step_ = step;
     values_ = values;
     misses_ = 0;
-    other_saves_.clear();
   }
 
   void forget() {
     step_ = latest_ = misses_ = 0;
     values_.clear();
-    other_saves_.clear();
   }
 
   nlohmann::json notes() const {
-    return {{"rule", rule()},    {"step", step_},     {"values", values_},
-            {"latest", latest_}, {"misses", misses_}, {"other_saves", other_saves_.string()}};
+    return {{"rule", rule()},
+            {"step", step_},
+            {"values", values_},
+            {"latest", latest_},
+            {"misses", misses_}};
   }
 
   /// The notes of a run with another rule say nothing about this one.
@@ -86,16 +84,13 @@ class BestEvaluation {
     return is_wanted() && notes.at("rule") == rule();
   }
 
-  /// `other_saves` is the folder that the resumed save lies in, unless that is this run's own.
-  void resume(const nlohmann::json& notes, const std::filesystem::path& other_saves) {
+  void resume(const nlohmann::json& notes) {
     step_ = notes.at("step").get<Index>();
     latest_ = notes.at("latest").get<Index>();
     misses_ = notes.at("misses").get<Index>();
     for (const auto& [key, value] : notes.at("values").items()) {
       values_[key] = value.is_null() ? std::nan("") : value.get<double>();
     }
-    other_saves_ = notes.at("other_saves").get<std::string>();
-    if (other_saves_.empty()) other_saves_ = other_saves;
   }
 
  private:
@@ -114,7 +109,6 @@ class BestEvaluation {
   Index latest_ = 0;  // the step of the last evaluation
   Index misses_ = 0;  // the evaluations since the best
   Values values_;
-  std::filesystem::path other_saves_;
 };
 
 }  // namespace retape::detail::training

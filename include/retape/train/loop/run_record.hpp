@@ -129,7 +129,9 @@ class RunRecord {
                             const std::string& earlier, const std::string& value) {
       if (finished && key != "--epochs" && key != "--max-steps" &&
           std::ranges::count(limits, key) == 0) {
-        refuse(join("had ", name, ' ', earlier, ", where this run has ", value));
+        refuse(join(
+            earlier == train::not_given ? join("had no ", name) : join("had ", name, ' ', earlier),
+            ", where this run has ", value == train::not_given ? "none" : value));
       }
       context_.out() << "changed     " << name << ": " << value << ", where the saved run had "
                      << earlier << '\n';

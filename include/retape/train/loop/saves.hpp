@@ -12,7 +12,10 @@
 #include <utility>
 #include <vector>
 
+#include "retape/io/files/durable_folder.hpp"
+#include "retape/io/files/mapped_file.hpp"
 #include "retape/io/save_history.hpp"
+#include "retape/io/state/state_parts.hpp"
 #include "retape/train/loop/best_evaluation.hpp"
 #include "retape/train/loop/modes.hpp"
 #include "retape/train/loop/plan.hpp"
@@ -87,11 +90,9 @@ class Saves {
         own_ = unpruned_ = step;  // the run may have been killed before it could prune
         timed_ = saved->notes().value("timed_saves", timed_);
       }
-      resume_best(*saved);
+      resume_best(*saved, plan);
       if (!same_validation_) start_comparison(*saved, plan);
-      std::vector<std::string> limits;  // those that the run has reached
-      if (step == plan.total_steps()) limits.emplace_back("--epochs");
-      if (best_.is_out_of_patience()) limits.emplace_back("--patience");
+      const std::vector<std::string> limits = limits_reached(step, plan);
       if (context_.hooks.on_resume) context_.hooks.on_resume(*saved, !limits.empty());
       record_.resume(*saved, limits);
       leave_best(*saved);
@@ -114,26 +115,49 @@ class Saves {
 
   /// Gives the model, and the optimizer, the state of the best evaluation's step.
   void restore_best(const io::TrainingState& state) const {
-    dist::fail_together(context_.world, [&] { io::SavedState(best_save()).restore(state); });
+    dist::fail_together(context_.world,
+                        [&] { io::SavedState(history_.path_of(best_.step())).restore(state); });
   }
 
-  /// A best save is deleted once there is a better one, so call this only when the resumed step has
-  /// been judged. Returns true if the save is gone, and the comparison starts afresh. A finished
-  /// run would export a worse model in place of its best, and is refused.
-  bool forget_lost_best(Index step, const Plan& plan) {
-    const bool is_gone = best_.step() > 0 && !std::filesystem::exists(best_save());
-    if (dist::all_reduce(context_.world, static_cast<int>(is_gone)) == 0) return false;
-    require(step < plan.total_steps() && !best_.is_out_of_patience(), context_.name("--resume"),
-            best_save().string(),
-            " had the best model and is gone, and no step is left; use the model that the run "
-            "exported, or give more ",
-            context_.name(step < plan.total_steps() ? "--patience" : "--epochs"));
+  /// Whether the resumed run's best save is gone or damaged.
+  bool has_lost_best(Index step) const {
+    if (best_.step() == 0 || best_.step() == step) return false;
+    const bool is_lost = dist::fail_together(
+        context_.world, [&] { return context_.is_first_rank() && !is_whole(resumed_best_); });
+    return dist::all_reduce(context_.world, static_cast<int>(is_lost)) > 0;
+  }
+
+  /// Starts the comparison afresh. A finished run would export a worse model in place of its best,
+  /// and is refused.
+  void forget_lost_best(Index step, const Plan& plan) {
+    const std::vector<std::string> limits = limits_reached(step, plan);
+    require(limits.empty(), context_.name("--resume"), resumed_best_.string(),
+            " had the best model and is gone or damaged, and no step is left; use the model that "
+            "the run exported, or give more ",
+            limits.empty() ? "" : context_.name(limits.front()));
     if (context_.is_first_rank()) {
-      print_warning(join(best_save().string(), " is gone, so the best model is chosen from step ",
-                         step, " on"));
+      print_warning(join(resumed_best_.string(),
+                         " is gone or damaged, so the best model is chosen from step ", step,
+                         " on"));
     }
     best_.forget();
-    return true;
+  }
+
+  /// Takes the best save of another folder's run into this one, since that folder may be deleted or
+  /// used for a new run. Call it once this folder's earlier saves have been set aside.
+  void adopt_best(Index resumed_step) {
+    if (own_ || best_.step() == 0) return;
+    const std::filesystem::path& source = best_.step() == resumed_step ? resumed_ : resumed_best_;
+    dist::fail_together(context_.world, [&] {
+      if (!context_.is_first_rank()) return;
+      DurableFolder durable(history_.path_of(best_.step()));
+      const std::filesystem::path from = std::filesystem::canonical(source / state_file);
+      const std::filesystem::path to = durable.staging() / state_file;
+      if (!link_files(from, to)) write_file_durably(to, MappedFile(from, "the best save").text());
+      sync_entry(to);
+      durable.commit();
+    });
+    timed_.insert(best_.step());
   }
 
   /// Moves later saves aside, so that "latest" never mixes two runs. Rank 0 gets their new folder.
@@ -165,7 +189,10 @@ class Saves {
   /// `write_notes` throws, the save is made without its notes, and the error follows.
   void save(const io::TrainingState& state, const Plan& plan, Index step, bool timed = false) {
     if (folder_.empty() || step == 0) return;
-    if (dist::all_gather(context_.world, own_.value_or(0)).front() == step) return;
+    // A save from before the evaluation that used up the patience would not show the run's end.
+    const bool is_stale = best_.is_out_of_patience() && best_.has_judged(step) && !own_is_judged_ &&
+                          step < plan.total_steps();
+    if (dist::all_gather(context_.world, own_.value_or(0)).front() == step && !is_stale) return;
     if (timed) timed_.insert(step);
     nlohmann::json all;
     std::exception_ptr failure;
@@ -178,6 +205,7 @@ class Saves {
     }
     history_.save(state, step, all);
     own_ = unpruned_ = step;
+    own_is_judged_ = best_.has_judged(step);
     since_save_ = {};
     if (failure) std::rethrow_exception(failure);
   }
@@ -197,27 +225,46 @@ class Saves {
   }
 
  private:
-  std::filesystem::path best_save() const {
-    const std::filesystem::path own = history_.path_of(best_.step());
-    return best_.other_saves().empty() ? own : best_.other_saves() / own.filename();
+  static bool is_whole(const std::filesystem::path& save) {
+    try {
+      return io::SavedState(save).step() > 0;
+    } catch (const io::DamagedSave&) {
+      return false;
+    }
   }
 
-  void resume_best(const io::SavedState& saved) {
-    if (!has_same_rule(saved)) return;
-    best_.resume(saved.notes()["best"],
-                 own_ ? "" : std::filesystem::canonical(saved.folder()).parent_path());
+  /// The options that end the run at `step`.
+  std::vector<std::string> limits_reached(Index step, const Plan& plan) const {
+    std::vector<std::string> limits;
+    if (step == plan.total_steps())
+      limits.emplace_back(context_.options.max_steps == step ? "--max-steps" : "--epochs");
+    if (best_.is_out_of_patience()) limits.emplace_back("--patience");
+    return limits;
   }
 
-  /// Evaluations of other samples cannot be compared. A run at its end would only lose its best,
-  /// and a save may be from just before the evaluation that ended it.
+  /// The saves of one folder are all of one run, so the best save lies beside the resumed one.
+  void resume_best(const io::SavedState& saved, const Plan& plan) {
+    if (!saved.notes().contains("best")) return;
+    const nlohmann::json& notes = saved.notes()["best"];
+    if (!has_same_rule(saved)) {
+      require(!best_.is_wanted() || saved.step() < plan.total_steps(), context_.name("--resume"),
+              saved.folder().string(), " is at the run's end, and its best model was chosen by ",
+              notes.at("rule").get<std::string>(), "; resume with that, or start afresh");
+      return;
+    }
+    best_.resume(notes);
+    own_is_judged_ = best_.has_judged(saved.step());
+    resumed_ = std::filesystem::canonical(saved.folder());
+    const std::filesystem::path best = history_.path_of(best_.step());
+    resumed_best_ = own_ ? best : resumed_.parent_path() / best.filename();
+  }
+
+  /// Evaluations of other samples cannot be compared. A run at its end would only lose its best.
   void start_comparison(const io::SavedState& saved, const Plan& plan) {
-    const Index step = saved.step();
-    const bool is_pending = plan.evaluates_after(step) && !best_.has_judged(step);
-    const bool ends = step == plan.total_steps() || best_.is_out_of_patience(is_pending ? 1 : 0);
-    require(!ends || best_.step() == 0, context_.name("--resume"), saved.folder().string(),
+    require(best_.step() == 0 || limits_reached(saved.step(), plan).empty(),
+            context_.name("--resume"), saved.folder().string(),
             " is at the run's end, and its best model was chosen on other validation samples; "
-            "resume with "
-            "those, or evaluate the exported model on these");
+            "resume with those, or evaluate the exported model on these");
     best_.forget();
   }
 
@@ -253,6 +300,9 @@ class Saves {
   io::SaveHistory history_;
   RunRecord record_;
   std::optional<Index> own_;
+  bool own_is_judged_ = false;  ///< whether that save has the verdict of its step's evaluation
+  std::filesystem::path resumed_;
+  std::filesystem::path resumed_best_;
   std::optional<Index> unpruned_;
   std::set<Index> timed_;  ///< the steps of the timer's saves that are still on the disk
   Stopwatch since_save_;

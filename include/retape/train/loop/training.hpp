@@ -77,7 +77,9 @@ class Training {
     }
 
     if (best_.is_wanted()) context_.out() << "best        by " << best_.rule() << '\n';
-    if (best_.key_is_in_doubt()) try_evaluation();
+    if (best_.key_is_in_doubt()) {  // a run must not be lost to a misspelt key
+      if (const auto values = try_evaluation(&*signals_)) best_.require_key(*values);
+    }
 
     earlier_.note_start(task_.members());
     if (step_ > 0) earlier_.note_reached(step_);
@@ -149,11 +151,12 @@ class Training {
     Batches batches(data_.train, plan_.sampler, step_, plan_.total_steps(),
                     plan_.batches_per_step(), options_.workers);
     if (step_ > 0) {
+      if (saves_.has_lost_best(step_)) replace_lost_best();
       // The earlier run may have stopped between its save and what follows it.
       begin_writing();
+      saves_.adopt_best(step_);
       const bool evaluated = on_any_rank(files_.kept_an_evaluation());
       if (!after_step(evaluated && saves_.has_same_validation())) return false;
-      if (saves_.forget_lost_best(step_, plan_) && !after_step(true)) return false;
     }
     while (step_ < plan_.total_steps() && !best_.is_out_of_patience()) {
       if (on_any_rank(signals_->received())) {
@@ -355,14 +358,34 @@ class Training {
     return is_done || data_.val.size == 0 || evaluate(!is_logged);
   }
 
-  /// Evaluates once before the first step, so that a run is not lost to a misspelt key.
-  void try_evaluation() {
+  /// Evaluates without a trace in any file. Returns nothing if a signal cut it short.
+  std::optional<BestEvaluation::Values> try_evaluation(const StopSignals* signals) {
     const ScopedValue undisturbed(default_generator(), default_generator());
     modes_.set_training(false);
-    if (const auto totals = validate(task_, data_.val, context_, &*signals_)) {
-      best_.require_key(by_key(validation_metrics(*totals, data_.val.size, step_, context_.hooks)));
+    std::optional<BestEvaluation::Values> values;
+    if (const auto totals = validate(task_, data_.val, context_, signals)) {
+      values = by_key(validation_metrics(*totals, data_.val.size, step_, context_.hooks));
     }
     modes_.set_training(true);
+    return values;
+  }
+
+  /// The hook `measures` may give each rank other numbers, and the ranks must decide alike.
+  BestEvaluation::Values of_first_rank(const BestEvaluation::Values& values) const {
+    std::string own;
+    nlohmann::json::to_cbor(values, own);
+    return nlohmann::json::from_cbor(dist::all_gather(world_, own).front())
+        .get<BestEvaluation::Values>();
+  }
+
+  /// A best save is deleted once there is a better one, and the resumed save may be that one, from
+  /// before its evaluation. A refusal here comes before any file has moved.
+  void replace_lost_best() {
+    if (plan_.evaluates_after(step_) && !best_.has_judged(step_)) {
+      parallel_.broadcast_buffers();
+      best_.judge(step_, of_first_rank(try_evaluation(nullptr).value()));
+    }
+    if (best_.step() != step_) saves_.forget_lost_best(step_, plan_);
   }
 
   /// The last step is saved first, so that the run can go on from it.
@@ -394,11 +417,7 @@ class Training {
         [&] { metrics = validation_metrics(*totals, data_.val.size, step_, context_.hooks); });
     last_evaluation_ = by_key(metrics);
     if (best_.is_wanted() && !best_.has_judged(step_)) {
-      // The hook `measures` may give each rank other numbers, and the ranks must decide alike.
-      std::string own;
-      nlohmann::json::to_cbor(last_evaluation_, own);
-      const auto agreed = nlohmann::json::from_cbor(dist::all_gather(world_, own).front())
-                              .get<BestEvaluation::Values>();
+      const BestEvaluation::Values agreed = of_first_rank(last_evaluation_);
       saving_on_failure([&] { best_.judge(step_, agreed); });
     }
     const bool is_best = best_.step() == step_;
