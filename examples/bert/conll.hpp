@@ -3,7 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <optional>
+#include <ranges>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -56,7 +60,8 @@ class ConllReader {
       }
     }
     if (all.back().words.empty()) all.pop_back();
-    refuse_numbered_sentences();
+    refuse_comments(all);
+    refuse_numbered_sentences(all.size() == 1);
     refuse_other_words(all);
     return all;
   }
@@ -85,7 +90,7 @@ class ConllReader {
   }
 
   /// Of the columns that have a name of tags or come last, it takes the only one, or the only one
-  /// with entity tags.
+  /// with entity tags. It does not pass over entity tags under another name.
   std::optional<std::size_t> column_of_tags() const {
     const Strings& names = header_.fields;
     if (own_.names_label_column) return column_named(names, {own_.label_column});
@@ -94,8 +99,12 @@ class ConllReader {
       if (column != words_ && (column + 1 == names.size() || names_tags(names[column], own_)))
         columns.push_back(column);
     }
-    if (columns.size() > 1) {
-      std::erase_if(columns, [&](std::size_t column) { return !has_entity_tags(column); });
+    const auto has_entities = [&](std::size_t column) {
+      return column != words_ && has_entity_tags(column);
+    };
+    if (columns.size() > 1 ||
+        std::ranges::any_of(std::views::iota(std::size_t{0}, names.size()), has_entities)) {
+      std::erase_if(columns, std::not_fn(has_entities));
       rt::require(to_predict_ || columns.size() == 1, path_, "line ", header_.number,
                   ": several columns may hold the tags; name one with --label-column");
     }
@@ -125,18 +134,59 @@ class ConllReader {
         " on. Delete a title, or give a header's names as --text-column and --label-column");
   }
 
+  /// A comment without a space after its # looks like a hashtag, but its tag is unlike the others.
+  void refuse_comments(const std::vector<Sentence>& all) const {
+    std::map<std::string, Index> uses;
+    bool marks_entities = true;
+    for (const Sentence& sentence : all) {
+      for (std::size_t at = 0; at < sentence.tags.size(); ++at) {
+        ++uses[sentence.tags[at]];
+        if (!sentence.words[at].starts_with('#'))
+          marks_entities = marks_entities && is_entity_tag(sentence.tags[at]);
+      }
+    }
+    for (const Sentence& sentence : all) {
+      if (sentence.tags.empty() || !sentence.words[0].starts_with('#')) continue;
+      const std::string& tag = sentence.tags[0];
+      rt::require(is_entity_tag(tag) || (!marks_entities && uses[tag] > 1), path_, "line ",
+                  sentence.line, " may be a comment, or a word with the tag ",
+                  shown(tag.substr(0, 40)), "; a comment has a space after its #");
+    }
+  }
+
+  static bool has_digit(const std::string& field) {
+    return field.find_first_of("0123456789") != std::string::npos;
+  }
+
+  /// Whether every value has a digit and some repeat, as the numbers of sentences do, and those of
+  /// the words in them.
+  bool holds_repeated_ids(std::size_t column) const {
+    std::set<std::string> ids;
+    bool repeats = false;
+    for (const ConllLine& line : lines_) {
+      if (!line.has_word()) continue;
+      if (!has_digit(line.fields[column])) return false;
+      repeats = !ids.insert(line.fields[column]).second || repeats;
+    }
+    return repeats;
+  }
+
   /// Some files number their sentences in a column, and have no blank lines.
-  void refuse_numbered_sentences() const {
-    const auto column =
-        column_named(header_.fields, {"sentence_id", "sent_id", "sentence #", "sentence"});
-    if (!column || column == words_) return;
-    const auto joined =
-        std::ranges::adjacent_find(lines_, [&](const ConllLine& a, const ConllLine& b) {
-          return a.has_word() && b.has_word() && a.fields[*column] != b.fields[*column];
-        });
-    if (joined == lines_.end()) return;
-    fail(path_, "it has no blank line after the sentence that ends in line ", joined->number, "; ",
-         conll_layout);
+  void refuse_numbered_sentences(bool is_one_block) const {
+    for (std::size_t column = 0; column < first_.fields.size(); ++column) {
+      if (column == words_ || column == tags_) continue;
+      const std::string name = header_.has_word() ? folded(header_.fields[column]) : "";
+      const bool is_named = name.starts_with("sent") && !name.starts_with("sentiment");
+      if (!is_named && !(is_one_block && holds_repeated_ids(column))) continue;
+      const auto joined =
+          std::ranges::adjacent_find(lines_, [&](const ConllLine& a, const ConllLine& b) {
+            return a.has_word() && b.has_word() && a.fields[column] != b.fields[column];
+          });
+      if (joined == lines_.end()) continue;
+      fail(path_, "it has no blank line where column ", column + 1, " changes, after line ",
+           joined->number, ", so that column seems to number its sentences or their words; ",
+           conll_layout);
+    }
   }
 
   static bool is_one_tag(const std::string& tag) {
@@ -165,6 +215,7 @@ class ConllReader {
   void refuse_other_words(const std::vector<Sentence>& all) const {
     Index words = 0;
     Index numbers = 0;
+    Index with_digit = 0;
     Index phrases = 0;
     Index with_tag = 0;
     for (const Sentence& sentence : all) {
@@ -172,6 +223,7 @@ class ConllReader {
         const std::size_t separator = word.find_last_of(",;|");
         ++words;
         numbers += number_in(word) ? 1 : 0;
+        with_digit += has_digit(word) ? 1 : 0;
         phrases += word.find(' ') != std::string::npos ? 1 : 0;
         with_tag +=
             separator != std::string::npos && is_entity_tag(word.substr(separator + 1)) ? 1 : 0;
@@ -180,6 +232,9 @@ class ConllReader {
     // One word that is no number may be a header that was not recognised.
     rt::require(!tags_ || header_.has_word() || numbers < words - (words > 2 ? 1 : 0), path_,
                 "its first column holds only numbers, and CoNLL has the words there");
+    rt::require(header_.has_word() || first_.fields.size() < 3 || 2 * with_digit <= words, path_,
+                "its first column seems to hold ids, and CoNLL has the words there; delete that "
+                "column, or add a header that names the columns `word` and `tag`");
     rt::require(2 * with_tag <= words, path_,
                 "its words end in their tags; CoNLL has a tab or a space between the columns");
     // A language without spaces shows only in the header of its table.

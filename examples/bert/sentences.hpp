@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -87,11 +88,35 @@ inline bool has_header_of_texts(const std::string& path, const BertOptions& own)
   return !has_tags && (folded(header[0]) == "id" || !names_tags(header.back(), own));
 }
 
+/// Under the header of a table, single words in groups may be texts or the sentences of CoNLL.
+inline void refuse_groups_of_words(const std::string& path, const BertOptions& own) {
+  const std::vector<ConllLine> lines = conll_lines(rt::data::read_text(path));
+  const auto header = std::ranges::find_if(lines, &ConllLine::has_word);
+  const std::size_t column = column_of_words(header->fields, own).value_or(0);
+  Index groups = 0;
+  bool has_pair = false;
+  for (auto line = std::next(header); line != lines.end(); ++line) {
+    if (!line->has_word()) continue;
+    if (line->fields.size() != header->fields.size() ||
+        line->fields[column].find(' ') != std::string::npos)
+      return;
+    const bool follows_word = std::prev(line) != header && std::prev(line)->has_word();
+    groups += follows_word ? 0 : 1;
+    has_pair = has_pair || follows_word;
+  }
+  rt::require(groups < 2 || !has_pair, path,
+              "its rows are single words with blank lines among them. If those end sentences, "
+              "name the file .conll; if each row is a text, delete them");
+}
+
 /// A .tsv file may be CoNLL too. A table's header names its words, and is followed by whole
 /// sentences: lists, or texts to predict.
 inline bool is_table_with_tabs(const std::string& path, const BertOptions& own, bool to_predict) {
   if (!rt::data::has_extension(path, {".tsv"})) return false;
-  if (to_predict && has_header_of_texts(path, own)) return true;
+  if (to_predict && has_header_of_texts(path, own)) {
+    refuse_groups_of_words(path, own);
+    return true;
+  }
   for (const std::string& name :
        own.text_column.empty() ? Strings{"tokens", "text"} : Strings{own.text_column}) {
     try {

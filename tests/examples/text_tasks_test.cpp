@@ -331,6 +331,10 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
   write("a.txt", "Text NN\nis V;PRS;3;S\n");
   train(task + "a.txt");
   CHECK(json_in("out/model/config.json")["label2id"].contains("NN"));
+  for (const char* text : {"#cat B-pet\nhas O\n", "#cat HT\nhas V\n\n#film HT\n"}) {
+    write("a.txt", text);
+    CHECK(train(task + "a.txt")["loss"].size() == 2);
+  }
   write("a.tsv", "the\tO\ncard\tB-credit card\n");
   CHECK(train(task + "a.tsv")["loss"].size() == 2);
   for (const auto& [text, message] :
@@ -340,7 +344,14 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
         {"My data\nword\ttag\ncat\tB-pet\nhas\tO\n", "line 1 ends in 'data'"},
         {"sentence_id\twords\tlabels\n0\tcat\tB-pet\n1\thas\tO\n", "it has no blank line"},
         {"Sentence #\tWord\tTag\nSentence: 1\tcat\tB-pet\n\thas\tO\n", "line 3 has 2 columns"},
-        {"word\ttag\tsentence_id\ncat\tB-pet\t0\nhas\tO\t1\n", "that ends in line 2"},
+        {"word\ttag\tsentence_id\ncat\tB-pet\t0\nhas\tO\t1\n", "column 3 changes, after line 2"},
+        {"word\tsent\ttag\ncat\t0\tB-pet\nhas\t1\tO\n", "column 2 changes, after line 2"},
+        {"cat s0 B-pet\nhas s0 O\nthe s1 O\n", "column 2 changes, after line 2"},
+        {"1-1 cat B-pet\n1-2 has O\n\n2-1 the O\n", "its first column seems to hold ids"},
+        {"1 cat _\n2-3 it's _\n\n1 the _\n2-3 it's _\n", "its first column seems to hold ids"},
+        {"#doc 0\ncat B-pet\n\n#doc 0\nhas O\n", "line 1 may be a comment"},
+        {"cat N\n\n#\tid1\nhas V\n", "line 3 may be a comment"},
+        {"word BIO pos\ncat B-pet N\nhas O V\n", "several columns may hold the tags"},
         {"word\ttag\tlabel\ncat\tO\tB-pet\n", "several columns may hold the tags"},
         {"the cat\tpets\nthe card\tbank\n", "its rows are whole texts"},
         {"text\tlabel\n猫です\tpets\n銀行です\tbank\n", "its rows are whole texts"},
@@ -364,6 +375,10 @@ TEST_CASE_FIXTURE(Tasks, "tokens predicts the words of a file, and nothing else"
   check_words("a.tsv", "\"text\"\n\"猫です\"\n\"銀行\"\n", "", {"猫です"});
   check_words("a.tsv", "id\ttext\tlabel\n1\t猫です\tpets\n2\t銀行\tbank\n", "", {"猫です"});
   check_words("a.tsv", "\"id\"\t\"word\"\n1\t\"a\"\n2\t\"\"\"\"\n\n1\t\"b\"\n", "", {"a", "\""});
+  const char* groups = "id\ttext\n1\tthe\n2\tcat\n\n1\thas\n";
+  check_words("a.conll", groups, "", {"the", "cat"});
+  write("a.tsv", groups);
+  check_fails(trained + "--predict a.tsv", "single words with blank lines among them");
   write("a.csv", "words\n\"[cat, has]\"\n");
   CHECK(predict(trained + "--text-column words --predict a.csv").at(0).contains("error"));
   check_words("a.txt", "-DOCSTART-\nword\ncat\n", "", {"word", "cat"});
