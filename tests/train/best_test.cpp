@@ -29,8 +29,9 @@ struct Scripted : Regression {
     };
     hooks.measures = [this](const rt::train::Totals&) {
       if (step == fails_to_evaluate) throw std::runtime_error("a fault");
-      return rt::train::Scalars{{"score", scores.at(step / 2)}};
+      return rt::train::Scalars{{"score", scores.at(step / 2)}, {"undefined", NAN}};
     };
+    hooks.write_notes = [](nlohmann::json& notes) { notes["own"] = 1; };
     hooks.results["step.txt"] = [this](const rt::train::Totals&) { return std::to_string(step); };
     hooks.export_model = [this](const std::filesystem::path& to) {
       ++exports;
@@ -199,6 +200,7 @@ TEST_CASE("a run that has resumed in another folder no longer needs the first") 
     run.options.output = run.folder / "second";
     run.fit();
     CHECK(run.saved_steps() == Values{4, 12});
+    CHECK(std::filesystem::exists(run.options.output + "/step.txt"));
 
     Scripted other;
     other.options.output = first;
@@ -211,6 +213,52 @@ TEST_CASE("a run that has resumed in another folder no longer needs the first") 
     run.fit();
     CHECK(run.weights == weights_after(4));
   }
+}
+
+TEST_CASE("results that stayed with the earlier run are made again by the best model") {
+  Scripted run;
+  run.scores.back() = 0;
+  run.hooks.results["step.txt"] = [](const rt::train::Totals& totals) {
+    return std::to_string(totals.loss());
+  };
+  run.options.save_every = 6;
+  run.fit();
+  const std::string best = rt::testing::read_file(run.options.output + "/step.txt");
+  run.options.resume = run.options.output + "/checkpoints/step-00000006";
+  run.fit();
+  CHECK(rt::testing::read_file(run.options.output + "/step.txt") == best);
+}
+
+TEST_CASE("saves that are set aside keep their best save") {
+  for (const Index resumed : {4, 6}) {
+    CAPTURE(resumed);
+    Scripted run;
+    run.scores.back() = 0;
+    run.options.save_every = 2;
+    run.fit();
+    const std::string saves = run.options.output + "/checkpoints";
+    run.options.resume = rt::io::SaveHistory(saves).path_of(resumed);
+    run.fit();
+    run.options.resume = saves + "/earlier-1";
+    run.options.output = run.folder / "second";
+    run.fit();
+    CHECK(run.weights == weights_after(4));
+  }
+}
+
+TEST_CASE("a run's last step stays its best in a longer run that does not evaluate there") {
+  Scripted run;
+  run.options.resume = "latest";
+  run.options.keep_saves = 1;
+  run.options.max_steps = 5;
+  run.scores = {9, 1, 2, 3, 3, 3, 3};
+  run.hooks.measures = [&](const rt::train::Totals&) {
+    return rt::train::Scalars{{"score", run.step == 5 ? 8 : run.scores.at(run.step / 2)}};
+  };
+  run.fit();
+  run.options.max_steps = 12;
+  CHECK(run.fit().metrics.at("val_score") == 8);
+  CHECK(run.weights == weights_after(5));
 }
 
 TEST_CASE("a run that is refused for its lost best save moves no file") {
@@ -292,7 +340,7 @@ TEST_CASE("a run whose last step is its best resumes without the best save befor
 TEST_CASE("options for evaluations that cannot work are refused before the first step") {
   Scripted run;
   run.options.best_by = "val_f1";
-  run.check_refused("an evaluation has no val_f1; its keys are val_loss, val_score");
+  run.check_refused("an evaluation has no val_f1; its keys are val_loss, val_score, val_undefined");
   run.data.val = {};
   run.check_refused(".eval_every: it needs a validation set");
   run.options.output.clear();

@@ -71,10 +71,14 @@ class BestEvaluation {
     values_.clear();
   }
 
+  /// A NaN becomes null, as it does in a file, so that the notes equal a copy of themselves.
   nlohmann::json notes() const {
+    nlohmann::json values = nlohmann::json::object();
+    for (const auto& [key, value] : values_)
+      values[key] = std::isnan(value) ? nlohmann::json() : nlohmann::json(value);
     return {{"rule", rule()},
             {"step", step_},
-            {"values", values_},
+            {"values", values},
             {"latest", latest_},
             {"misses", misses_}};
   }

@@ -147,23 +147,27 @@ class Saves {
   /// used for a new run. Call it once this folder's earlier saves have been set aside.
   void adopt_best(Index resumed_step) {
     if (own_ || best_.step() == 0) return;
-    const std::filesystem::path& source = best_.step() == resumed_step ? resumed_ : resumed_best_;
     dist::fail_together(context_.world, [&] {
       if (!context_.is_first_rank()) return;
-      DurableFolder durable(history_.path_of(best_.step()));
-      const std::filesystem::path from = std::filesystem::canonical(source / state_file);
-      const std::filesystem::path to = durable.staging() / state_file;
-      if (!link_files(from, to)) write_file_durably(to, MappedFile(from, "the best save").text());
-      sync_entry(to);
-      durable.commit();
+      share(best_.step() == resumed_step ? resumed_ : resumed_best_,
+            history_.path_of(best_.step()));
     });
     timed_.insert(best_.step());
   }
 
-  /// Moves later saves aside, so that "latest" never mixes two runs. Rank 0 gets their new folder.
+  /// Moves later saves aside, so that "latest" never mixes two runs. Rank 0 gets their new folder,
+  /// which also has their best save.
   std::optional<std::filesystem::path> set_other_runs_aside() const {
     if (folder_.empty()) return std::nullopt;
-    return history_.set_aside_after(own_.value_or(-1));
+    std::optional<std::filesystem::path> aside = history_.set_aside_after(own_.value_or(-1));
+    dist::fail_together(context_.world, [&] {
+      if (!aside || !own_) return;
+      for (const Index step : possible_bests_) {
+        const std::filesystem::path save = history_.path_of(step);
+        if (std::filesystem::exists(save / state_file)) share(save, *aside / save.filename());
+      }
+    });
+    return aside;
   }
 
   /// By this rank's clock. A step as long as the last one must not take the run past the interval.
@@ -189,9 +193,10 @@ class Saves {
   /// `write_notes` throws, the save is made without its notes, and the error follows.
   void save(const io::TrainingState& state, const Plan& plan, Index step, bool timed = false) {
     if (folder_.empty() || step == 0) return;
-    // A save from before the evaluation that used up the patience would not show the run's end.
-    const bool is_stale = best_.is_out_of_patience() && best_.has_judged(step) && !own_is_judged_ &&
-                          step < plan.total_steps();
+    // The save at a run's end is made again once it has been judged, since a longer run may not
+    // evaluate at that step, and a rerun must see that the patience is used up.
+    const bool is_stale =
+        best_.has_judged(step) && !own_is_judged_ && !limits_reached(step, plan).empty();
     if (dist::all_gather(context_.world, own_.value_or(0)).front() == step && !is_stale) return;
     if (timed) timed_.insert(step);
     nlohmann::json all;
@@ -225,6 +230,16 @@ class Saves {
   }
 
  private:
+  /// Copies a save, by a hard link if the file system allows one.
+  static void share(const std::filesystem::path& save, const std::filesystem::path& copy) {
+    DurableFolder durable(copy);
+    const std::filesystem::path from = std::filesystem::canonical(save / state_file);
+    const std::filesystem::path to = durable.staging() / state_file;
+    if (!link_files(from, to)) write_file_durably(to, MappedFile(from, "the best save").text());
+    sync_entry(to);
+    durable.commit();
+  }
+
   static bool is_whole(const std::filesystem::path& save) {
     try {
       return io::SavedState(save).step() > 0;
@@ -246,6 +261,9 @@ class Saves {
   void resume_best(const io::SavedState& saved, const Plan& plan) {
     if (!saved.notes().contains("best")) return;
     const nlohmann::json& notes = saved.notes()["best"];
+    possible_bests_ = {notes.at("step").get<Index>()};
+    if (plan.evaluates_after(saved.step()) && notes.at("latest") != saved.step())
+      possible_bests_.insert(saved.step());
     if (!has_same_rule(saved)) {
       require(!best_.is_wanted() || saved.step() < plan.total_steps(), context_.name("--resume"),
               saved.folder().string(), " is at the run's end, and its best model was chosen by ",
@@ -303,6 +321,7 @@ class Saves {
   bool own_is_judged_ = false;  ///< whether that save has the verdict of its step's evaluation
   std::filesystem::path resumed_;
   std::filesystem::path resumed_best_;
+  std::set<Index> possible_bests_;  ///< the steps that later saves may name, up to the resumed one
   std::optional<Index> unpruned_;
   std::set<Index> timed_;  ///< the steps of the timer's saves that are still on the disk
   Stopwatch since_save_;

@@ -396,6 +396,7 @@ class Training {
     }
     if (best_.step() > 0) {
       if (best_.step() != step_) saves_.restore_best(state());
+      if (on_any_rank(folder_ && folder_->lacks_results())) remake_results();
       last_evaluation_ = best_.values();
       context_.out() << "best        step " << best_.step() << ", with " << best_.rule() << ", "
                      << fixed(best_.value(), 4) << '\n';
@@ -404,6 +405,16 @@ class Training {
                          ", so the model is the last step's"));
     }
     export_model();
+  }
+
+  /// The best evaluation's files stay with the earlier run, if this one resumed an earlier save or
+  /// came from another folder.
+  void remake_results() {
+    modes_.set_training(false);
+    const train::Totals totals = validate(task_, data_.val, context_, nullptr).value();
+    dist::fail_together(world_, [&] {
+      if (folder_) folder_->write_results(folder_->results_of(totals));
+    });
   }
 
   bool evaluate(bool logs) {

@@ -173,6 +173,12 @@ class RunFolder {
     for (const auto& [name, bytes] : files) write_file_durably(path_ / name, bytes);
   }
 
+  bool lacks_results() const {
+    return std::ranges::any_of(context_.hooks.results, [&](const auto& result) {
+      return result.second && is_blank(result.first);
+    });
+  }
+
   bool has_training_run() const { return !is_blank(saves) || !is_blank(model); }
 
   /// Moves only the results aside, for an evaluation that adds to a training run's folder.
