@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -134,23 +133,22 @@ class ConllReader {
         " on. Delete a title, or give a header's names as --text-column and --label-column");
   }
 
-  /// A comment without a space after its # looks like a hashtag, but its tag is unlike the others.
+  /// A comment without a space after its # looks like a hashtag, but no word has its tag.
   void refuse_comments(const std::vector<Sentence>& all) const {
-    std::map<std::string, Index> uses;
-    bool marks_entities = true;
+    std::set<std::string> tags;
+    const auto starts_with_hash = [](const Sentence& sentence) {
+      return !sentence.tags.empty() && sentence.words[0].starts_with('#');
+    };
+    for (const Sentence& sentence : all)
+      tags.insert(sentence.tags.begin() + (starts_with_hash(sentence) ? 1 : 0),
+                  sentence.tags.end());
     for (const Sentence& sentence : all) {
-      for (std::size_t at = 0; at < sentence.tags.size(); ++at) {
-        ++uses[sentence.tags[at]];
-        if (!sentence.words[at].starts_with('#'))
-          marks_entities = marks_entities && is_entity_tag(sentence.tags[at]);
-      }
-    }
-    for (const Sentence& sentence : all) {
-      if (sentence.tags.empty() || !sentence.words[0].starts_with('#')) continue;
+      if (!starts_with_hash(sentence)) continue;
       const std::string& tag = sentence.tags[0];
-      rt::require(is_entity_tag(tag) || (!marks_entities && uses[tag] > 1), path_, "line ",
-                  sentence.line, " may be a comment, or a word with the tag ",
-                  shown(tag.substr(0, 40)), "; a comment has a space after its #");
+      rt::require(is_entity_tag(tag) || tags.contains(tag), path_, "line ", sentence.line,
+                  " may be a comment, or a word with the tag ", shown(tag.substr(0, 40)),
+                  ". Put a space after the # of a comment; to keep such words, give the sentences "
+                  "as a table");
     }
   }
 
@@ -158,15 +156,18 @@ class ConllReader {
     return field.find_first_of("0123456789") != std::string::npos;
   }
 
-  /// Whether every value has a digit and some repeat, as the numbers of sentences do, and those of
-  /// the words in them.
-  bool holds_repeated_ids(std::size_t column) const {
+  /// Whether every value has a digit, some repeat, and none comes back after another.
+  bool holds_runs_of_ids(std::size_t column) const {
     std::set<std::string> ids;
+    const std::string* last = nullptr;
     bool repeats = false;
     for (const ConllLine& line : lines_) {
       if (!line.has_word()) continue;
-      if (!has_digit(line.fields[column])) return false;
-      repeats = !ids.insert(line.fields[column]).second || repeats;
+      const std::string& id = line.fields[column];
+      const bool goes_on = last != nullptr && id == *last;
+      if (!has_digit(id) || (!goes_on && !ids.insert(id).second)) return false;
+      repeats = repeats || goes_on;
+      last = &id;
     }
     return repeats;
   }
@@ -175,17 +176,15 @@ class ConllReader {
   void refuse_numbered_sentences(bool is_one_block) const {
     for (std::size_t column = 0; column < first_.fields.size(); ++column) {
       if (column == words_ || column == tags_) continue;
-      const std::string name = header_.has_word() ? folded(header_.fields[column]) : "";
-      const bool is_named = name.starts_with("sent") && !name.starts_with("sentiment");
-      if (!is_named && !(is_one_block && holds_repeated_ids(column))) continue;
+      const bool is_named = header_.has_word() && names_sentence_ids(header_.fields[column]);
+      if (!is_named && !(is_one_block && holds_runs_of_ids(column))) continue;
       const auto joined =
           std::ranges::adjacent_find(lines_, [&](const ConllLine& a, const ConllLine& b) {
             return a.has_word() && b.has_word() && a.fields[column] != b.fields[column];
           });
       if (joined == lines_.end()) continue;
       fail(path_, "it has no blank line where column ", column + 1, " changes, after line ",
-           joined->number, ", so that column seems to number its sentences or their words; ",
-           conll_layout);
+           joined->number, ", so that column seems to number its sentences; ", conll_layout);
     }
   }
 
@@ -230,9 +229,10 @@ class ConllReader {
       }
     }
     // One word that is no number may be a header that was not recognised.
-    rt::require(!tags_ || header_.has_word() || numbers < words - (words > 2 ? 1 : 0), path_,
+    const Index nearly_all = words - (words > 2 ? 1 : 0);
+    rt::require(!tags_ || header_.has_word() || numbers < nearly_all, path_,
                 "its first column holds only numbers, and CoNLL has the words there");
-    rt::require(header_.has_word() || first_.fields.size() < 3 || 2 * with_digit <= words, path_,
+    rt::require(header_.has_word() || first_.fields.size() < 3 || with_digit < nearly_all, path_,
                 "its first column seems to hold ids, and CoNLL has the words there; delete that "
                 "column, or add a header that names the columns `word` and `tag`");
     rt::require(2 * with_tag <= words, path_,

@@ -96,6 +96,16 @@ inline bool names_tags(const std::string& field, const BertOptions& own) {
                                    "label", "pos", "upos"});
 }
 
+inline bool names_sentence_ids(const std::string& field) {
+  std::string name = folded(field);
+  std::erase_if(name, [](char letter) {
+    return std::string_view(" _-.#").find(letter) != std::string_view::npos;
+  });
+  if (!name.starts_with("sent")) return false;
+  name.erase(0, name.starts_with("sentence") ? 8 : 4);
+  return is_one_of(name, {"", "id", "idx", "index", "no", "nr", "num", "number"});
+}
+
 /// A word may be "Text", so a line that names the words needs a second sign of being a header.
 inline bool is_header(const Strings& fields, const std::vector<ConllLine>& lines,
                       const BertOptions& own) {

@@ -106,7 +106,9 @@ inline void refuse_groups_of_words(const std::string& path, const BertOptions& o
   }
   rt::require(groups < 2 || !has_pair, path,
               "its rows are single words with blank lines among them. If those end sentences, "
-              "name the file .conll; if each row is a text, delete them");
+              "name the file .conll",
+              header->fields.size() == 1 ? " and delete its header" : "",
+              "; if each row is a text, delete the blank lines");
 }
 
 /// A .tsv file may be CoNLL too. A table's header names its words, and is followed by whole

@@ -331,7 +331,11 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
   write("a.txt", "Text NN\nis V;PRS;3;S\n");
   train(task + "a.txt");
   CHECK(json_in("out/model/config.json")["label2id"].contains("NN"));
-  for (const char* text : {"#cat B-pet\nhas O\n", "#cat HT\nhas V\n\n#film HT\n"}) {
+  for (const char* text :
+       {"#cat B-pet\nhas O\n", "#cat HT\nhas O\n#film HT\n",
+        "word sent_pos tag\ncat 1 B-pet\nhas 2 O\n\nthe 1 O\n", "cat 22 3\nhas 42 0\nthe 22 0\n",
+        "1-0 CD O\n2-1 CD O\n3 CD O\nthe DT O\ncat NN B-pet\n"}) {
+    CAPTURE(text);
     write("a.txt", text);
     CHECK(train(task + "a.txt")["loss"].size() == 2);
   }
@@ -350,6 +354,7 @@ TEST_CASE_FIXTURE(Tasks, "tokens tells CoNLL from the files that resemble it") {
         {"1-1 cat B-pet\n1-2 has O\n\n2-1 the O\n", "its first column seems to hold ids"},
         {"1 cat _\n2-3 it's _\n\n1 the _\n2-3 it's _\n", "its first column seems to hold ids"},
         {"#doc 0\ncat B-pet\n\n#doc 0\nhas O\n", "line 1 may be a comment"},
+        {"#lang en\ncat N\n\n#lang en\nhas V\n", "line 1 may be a comment"},
         {"cat N\n\n#\tid1\nhas V\n", "line 3 may be a comment"},
         {"word BIO pos\ncat B-pet N\nhas O V\n", "several columns may hold the tags"},
         {"word\ttag\tlabel\ncat\tO\tB-pet\n", "several columns may hold the tags"},
