@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <random>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "retape/io/save_history.hpp"
@@ -37,6 +39,14 @@ struct Scripted : Regression {
       ++exports;
       rt::testing::write_file(to / "config.json", "{}");
     };
+  }
+
+  /// Leaves a save of step 7, in a run whose best step is 4.
+  void fail_after_best() {
+    scores.back() = 0;
+    fails_after = 7;
+    check_refused("a fault");
+    fails_after = -1;
   }
 
   Values saved_steps() const {
@@ -167,12 +177,51 @@ TEST_CASE("a run that fails anywhere resumes to the same best model and the same
   }
 }
 
+TEST_CASE("whatever its scores, faults and moves, a run ends with its first best model") {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const auto below = [&](unsigned limit) { return static_cast<Index>(random() % limit); };
+    Scripted run;
+    for (double& score : run.scores) score = static_cast<double>(below(5));
+    if (below(2) == 0) run.options.patience = 1 + below(3);
+    if (below(2) == 0) run.options.save_every = 1 + below(4);
+    run.options.keep_saves = below(3);
+    run.options.resume = "latest";
+
+    Index best = 2;
+    Index end = 2;
+    while (end < 12 && (end - best) / 2 < run.options.patience.value_or(12)) {
+      end += 2;
+      if (run.scores.at(end / 2) > run.scores.at(best / 2)) best = end;
+    }
+
+    std::string left_behind;
+    for (Index at = 1 + below(4); at <= end; at += 1 + below(4)) {
+      (at % 2 == 0 && below(2) == 0 ? run.fails_to_evaluate : run.fails_after) = at;
+      run.check_refused("a fault");
+      run.fails_after = run.fails_to_evaluate = -1;
+      std::filesystem::remove_all(std::exchange(left_behind, ""));
+      run.options.resume = "latest";
+      if (below(2) == 0) continue;
+      run.options.resume = left_behind = run.options.output;
+      run.options.output = run.folder / ("after" + std::to_string(at));
+    }
+    const rt::testing::CapturedErrors warnings;
+    for (int again = 0; again < 2; ++again) {
+      CHECK(run.fit().steps == end);
+      CHECK(run.weights == weights_after(best));
+      CHECK(std::filesystem::exists(run.options.output + "/step.txt"));
+      std::filesystem::remove_all(std::exchange(left_behind, ""));
+      run.options.resume = "latest";
+    }
+    CHECK(warnings.text().empty());
+  }
+}
+
 TEST_CASE("a run that resumes in another folder finds the best save, or says that it is gone") {
   Scripted run;
-  run.scores.back() = 0;
-  run.fails_after = 7;
-  run.check_refused("a fault");
-  run.fails_after = -1;
+  run.fail_after_best();
   const std::string first = run.options.output;
   run.options.resume = first;
   run.options.output = run.folder / "second";
@@ -191,10 +240,7 @@ TEST_CASE("a run that has resumed in another folder no longer needs the first") 
   for (const Index resumed : {4, 7}) {
     CAPTURE(resumed);
     Scripted run;
-    run.scores.back() = 0;
-    run.fails_after = 7;
-    run.check_refused("a fault");
-    run.fails_after = -1;
+    run.fail_after_best();
     const std::string first = run.options.output;
     run.options.resume = rt::io::SaveHistory(first + "/checkpoints").path_of(resumed);
     run.options.output = run.folder / "second";
