@@ -12,8 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "retape/io/files/durable_folder.hpp"
-#include "retape/io/files/mapped_file.hpp"
+#include "retape/io/files/durable_copy.hpp"
 #include "retape/io/save_history.hpp"
 #include "retape/io/state/state_parts.hpp"
 #include "retape/train/loop/best_evaluation.hpp"
@@ -149,8 +148,8 @@ class Saves {
     if (own_ || best_.step() == 0) return;
     dist::fail_together(context_.world, [&] {
       if (!context_.is_first_rank()) return;
-      share(best_.step() == resumed_step ? resumed_ : resumed_best_,
-            history_.path_of(best_.step()));
+      share_folder(best_.step() == resumed_step ? resumed_ : resumed_best_,
+                   history_.path_of(best_.step()));
     });
     timed_.insert(best_.step());
   }
@@ -164,7 +163,8 @@ class Saves {
       if (!aside || !own_) return;
       for (const Index step : possible_bests_) {
         const std::filesystem::path save = history_.path_of(step);
-        if (std::filesystem::exists(save / state_file)) share(save, *aside / save.filename());
+        if (std::filesystem::exists(save / state_file))
+          share_folder(save, *aside / save.filename());
       }
     });
     return aside;
@@ -230,16 +230,6 @@ class Saves {
   }
 
  private:
-  /// Copies a save, by a hard link if the file system allows one.
-  static void share(const std::filesystem::path& save, const std::filesystem::path& copy) {
-    DurableFolder durable(copy);
-    const std::filesystem::path from = std::filesystem::canonical(save / state_file);
-    const std::filesystem::path to = durable.staging() / state_file;
-    if (!link_files(from, to)) write_file_durably(to, MappedFile(from, "the best save").text());
-    sync_entry(to);
-    durable.commit();
-  }
-
   static bool is_whole(const std::filesystem::path& save) {
     try {
       return io::SavedState(save).step() > 0;
@@ -318,10 +308,11 @@ class Saves {
   io::SaveHistory history_;
   RunRecord record_;
   std::optional<Index> own_;
-  bool own_is_judged_ = false;  ///< whether that save has the verdict of its step's evaluation
-  std::filesystem::path resumed_;
-  std::filesystem::path resumed_best_;
-  std::set<Index> possible_bests_;  ///< the steps that later saves may name, up to the resumed one
+  bool own_is_judged_ = false;          ///< whether that save was made after its step's evaluation
+  std::filesystem::path resumed_;       ///< the save that the run has resumed
+  std::filesystem::path resumed_best_;  ///< the save that it names as the best
+  /// The steps up to the resumed one that a later save may name as its best.
+  std::set<Index> possible_bests_;
   std::optional<Index> unpruned_;
   std::set<Index> timed_;  ///< the steps of the timer's saves that are still on the disk
   Stopwatch since_save_;

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "retape/core/shape.hpp"
-#include "retape/io/files/durable_folder.hpp"
+#include "retape/io/files/durable_copy.hpp"
 
 namespace retape::detail::training {
 
@@ -64,17 +64,7 @@ class EarlierRun {
       return sync_entry(path_ / name);
     }
     if (!std::filesystem::is_directory(run_ / name)) return copy(name);
-    DurableFolder durable(path_ / name, "config.json");
-    for (const Path& file : names_in(run_ / name)) {
-      const Path from = run_ / name / file;
-      const Path to = durable.staging() / file;
-      if (is_partial(file)) continue;
-      if (!std::filesystem::is_symlink(from) && link_files(from, to)) continue;
-      std::filesystem::remove_all(to);
-      copy_files(from, to);
-    }
-    sync_entry(durable.staging() / ".");
-    durable.commit();
+    share_folder(run_ / name, path_ / name, "config.json");
   }
 
   /// Saves stay under checkpoints/, which may be on another disk. `target` lies in the run's
@@ -102,15 +92,6 @@ class EarlierRun {
       highest = std::max<Index>(highest, number);
     }
     return highest;
-  }
-
-  static void copy_files(const Path& from, const Path& to) {
-    if (std::filesystem::is_regular_file(from)) {
-      write_file_durably(to, MappedFile(from, "output").text());
-    } else if (std::filesystem::is_directory(from)) {
-      create_folder(to);
-      for (const Path& name : names_in(from)) copy_files(from / name, to / name);
-    }
   }
 
   Path run_;
