@@ -1,6 +1,8 @@
 // One pass over the validation set, and the report of it.
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -13,6 +15,7 @@
 #include "retape/train/fit.hpp"
 #include "retape/train/loop/batches.hpp"
 #include "retape/train/loop/budget_scope.hpp"
+#include "retape/train/loop/modes.hpp"
 #include "retape/train/loop/stop_signals.hpp"
 #include "retape/train/output/summary.hpp"
 
@@ -58,6 +61,32 @@ inline std::map<std::string, double> by_key(const ValMetrics& metrics) {
   std::map<std::string, double> values;
   for (const auto& [key, value] : metrics.keyed()) values[key] = value;
   return values;
+}
+
+/// Evaluates within a run, and leaves no trace in a file or in the generator. Returns nothing if a
+/// signal cut it short.
+inline std::optional<std::map<std::string, double>> try_evaluation(const Task& task, Modes& modes,
+                                                                   const AnyDataset& set,
+                                                                   Index step,
+                                                                   const Context& context,
+                                                                   const StopSignals* signals) {
+  const ScopedValue undisturbed(default_generator(), default_generator());
+  modes.set_training(false);
+  std::optional<std::map<std::string, double>> values;
+  if (const auto totals = validate(task, set, context, signals)) {
+    values = by_key(validation_metrics(*totals, set.size, step, context.hooks));
+  }
+  modes.set_training(true);
+  return values;
+}
+
+/// The hook `measures` may give each rank other numbers, and the ranks must decide alike.
+inline std::map<std::string, double> of_first_rank(const std::map<std::string, double>& values,
+                                                   const dist::World& world) {
+  std::string own;
+  nlohmann::json::to_cbor(values, own);
+  return nlohmann::json::from_cbor(dist::all_gather(world, own).front())
+      .get<std::map<std::string, double>>();
 }
 
 /// An evaluation with no training. In the folder of a training run, it adds to what is there.

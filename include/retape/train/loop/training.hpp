@@ -78,7 +78,8 @@ class Training {
 
     if (best_.is_wanted()) context_.out() << "best        by " << best_.rule() << '\n';
     if (best_.key_is_in_doubt()) {  // a run must not be lost to a misspelt key
-      if (const auto values = try_evaluation(&*signals_)) best_.require_key(*values);
+      const auto values = try_evaluation(task_, modes_, data_.val, step_, context_, &*signals_);
+      if (values) best_.require_key(*values);
     }
 
     earlier_.note_start(task_.members());
@@ -358,32 +359,13 @@ class Training {
     return is_done || data_.val.size == 0 || evaluate(!is_logged);
   }
 
-  /// Evaluates without a trace in any file. Returns nothing if a signal cut it short.
-  std::optional<BestEvaluation::Values> try_evaluation(const StopSignals* signals) {
-    const ScopedValue undisturbed(default_generator(), default_generator());
-    modes_.set_training(false);
-    std::optional<BestEvaluation::Values> values;
-    if (const auto totals = validate(task_, data_.val, context_, signals)) {
-      values = by_key(validation_metrics(*totals, data_.val.size, step_, context_.hooks));
-    }
-    modes_.set_training(true);
-    return values;
-  }
-
-  /// The hook `measures` may give each rank other numbers, and the ranks must decide alike.
-  BestEvaluation::Values of_first_rank(const BestEvaluation::Values& values) const {
-    std::string own;
-    nlohmann::json::to_cbor(values, own);
-    return nlohmann::json::from_cbor(dist::all_gather(world_, own).front())
-        .get<BestEvaluation::Values>();
-  }
-
   /// A best save is deleted once there is a better one, and the resumed save may be that one, from
   /// before its evaluation. A refusal here comes before any file has moved.
   void replace_lost_best() {
     if (plan_.evaluates_after(step_) && !best_.has_judged(step_)) {
       parallel_.broadcast_buffers();
-      best_.judge(step_, of_first_rank(try_evaluation(nullptr).value()));
+      const auto values = try_evaluation(task_, modes_, data_.val, step_, context_, nullptr);
+      best_.judge(step_, of_first_rank(values.value(), world_));
     }
     if (best_.step() != step_) saves_.forget_lost_best(step_, plan_);
   }
@@ -428,7 +410,7 @@ class Training {
         [&] { metrics = validation_metrics(*totals, data_.val.size, step_, context_.hooks); });
     last_evaluation_ = by_key(metrics);
     if (best_.is_wanted() && !best_.has_judged(step_)) {
-      const BestEvaluation::Values agreed = of_first_rank(last_evaluation_);
+      const BestEvaluation::Values agreed = of_first_rank(last_evaluation_, world_);
       saving_on_failure([&] { best_.judge(step_, agreed); });
     }
     const bool is_best = best_.step() == step_;
