@@ -76,21 +76,21 @@ inline std::vector<Sentence> read_word_lists(const std::string& path, const Bert
 
 /// Whether the first line names a column of texts, and no column has tags. Such texts may be single
 /// words, or in a language without spaces.
-inline bool has_header_of_texts(const std::string& path, const BertOptions& own) {
-  std::vector<ConllLine> lines = conll_lines(rt::data::read_text(path));
-  std::erase_if(lines, [](const ConllLine& line) { return !line.has_word(); });
+inline bool has_header_of_texts(const std::vector<ConllLine>& lines, const BertOptions& own) {
+  const auto first = std::ranges::find_if(lines, &ConllLine::has_word);
   const std::string name = own.text_column.empty() ? "text" : own.text_column;
-  if (lines.empty() || !column_named(lines[0].fields, {name, join('"', name, '"')})) return false;
-  const Strings& header = lines[0].fields;
-  const bool has_tags =
-      std::ranges::any_of(lines, &ConllLine::ends_in_outside_tag) &&
-      2 * std::ranges::count_if(lines, &ConllLine::ends_in_entity_tag) >= std::ssize(lines);
+  if (first == lines.end() || !column_named(first->fields, {name, join('"', name, '"')}))
+    return false;
+  const Strings& header = first->fields;
+  const bool has_tags = std::ranges::any_of(lines, &ConllLine::ends_in_outside_tag) &&
+                        2 * std::ranges::count_if(lines, &ConllLine::ends_in_entity_tag) >=
+                            std::ranges::count_if(lines, &ConllLine::has_word);
   return !has_tags && (folded(header[0]) == "id" || !names_tags(header.back(), own));
 }
 
 /// Under the header of a table, single words in groups may be texts or the sentences of CoNLL.
-inline void refuse_groups_of_words(const std::string& path, const BertOptions& own) {
-  const std::vector<ConllLine> lines = conll_lines(rt::data::read_text(path));
+inline void refuse_groups_of_words(const std::vector<ConllLine>& lines, const std::string& path,
+                                   const BertOptions& own) {
   const auto header = std::ranges::find_if(lines, &ConllLine::has_word);
   const std::size_t column = column_of_words(header->fields, own).value_or(0);
   Index groups = 0;
@@ -115,9 +115,12 @@ inline void refuse_groups_of_words(const std::string& path, const BertOptions& o
 /// sentences: lists, or texts to predict.
 inline bool is_table_with_tabs(const std::string& path, const BertOptions& own, bool to_predict) {
   if (!rt::data::has_extension(path, {".tsv"})) return false;
-  if (to_predict && has_header_of_texts(path, own)) {
-    refuse_groups_of_words(path, own);
-    return true;
+  if (to_predict) {
+    const std::vector<ConllLine> lines = conll_lines(rt::data::read_text(path));
+    if (has_header_of_texts(lines, own)) {
+      refuse_groups_of_words(lines, path, own);
+      return true;
+    }
   }
   for (const std::string& name :
        own.text_column.empty() ? Strings{"tokens", "text"} : Strings{own.text_column}) {
