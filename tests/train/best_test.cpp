@@ -383,6 +383,20 @@ TEST_CASE("a run whose last step is its best resumes without the best save befor
   CHECK(warnings.text().empty());
 }
 
+TEST_CASE("a save from before its step became the best needs no earlier best save") {
+  Scripted run;
+  run.scores.back() = 0;
+  run.options.save_every = 4;
+  run.fit();
+  REQUIRE(run.saved_steps() == Values{4, 8, 12});
+  run.options.resume = run.options.output + "/checkpoints/step-00000004";
+  run.options.max_steps = 4;
+  const rt::testing::CapturedErrors warnings;
+  CHECK(run.fit().metrics.at("val_score") == 3);
+  CHECK(run.weights == weights_after(4));
+  CHECK(warnings.text().empty());
+}
+
 TEST_CASE("options for evaluations that cannot work are refused before the first step") {
   Scripted run;
   run.options.best_by = "val_f1";
